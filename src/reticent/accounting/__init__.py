@@ -1,0 +1,1 @@
+"""Internal: privacy losses, their composition and conversions."""

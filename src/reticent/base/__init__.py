@@ -1,0 +1,1 @@
+"""Internal: errors, exact numbers, column types and the privacy unit."""

@@ -1,0 +1,47 @@
+"""The errors that Reticent raises. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ReticentError(Exception):
+    """The base of every error that Reticent raises."""
+
+
+class InvalidInputError(ReticentError, ValueError):
+    """An argument or a query was refused. Nothing was charged."""
+
+
+class DataError(ReticentError):
+    """The data could not be read."""
+
+
+class LedgerError(ReticentError):
+    """The budget could not be read or charged. No answer was shown."""
+
+
+class BudgetExceededError(ReticentError, RuntimeError):
+    """A release needs more than is left. Nothing was charged."""
+
+    def __init__(self, message: str, needed: object = None, remaining: object = None) -> None:
+        super().__init__(message)
+        self.needed = needed
+        self.remaining = remaining
+
+
+def quoted(names: Iterable[str], most: int = 20) -> str:
+    """List names for a message."""
+    listed = [f'"{name}"' for name in names]
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more if listed else "none"
+
+
+def unknown_column(name: str, known: Iterable[str]) -> InvalidInputError:
+    """The error for a column that the table does not have."""
+    by_folded = {column.casefold(): column for column in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    if close:
+        fix = f'Did you mean "{by_folded[close[0]]}"?'
+    else:
+        fix = f"Use one of {quoted(by_folded.values())}."
+    return InvalidInputError(f'There is no column "{name}".\n{fix}')

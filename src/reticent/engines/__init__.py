@@ -1,0 +1,1 @@
+"""Internal: from a plan to exact integers. Engines know nothing of noise or budgets."""

@@ -1,0 +1,1 @@
+"""Internal: ways to build a plan. None holds privacy logic."""

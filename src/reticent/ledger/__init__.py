@@ -1,0 +1,1 @@
+"""Internal: budgets and what was charged to them."""

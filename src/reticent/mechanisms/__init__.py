@@ -1,0 +1,1 @@
+"""Internal: for each statistic, the integers it needs, its noise, estimate and interval."""

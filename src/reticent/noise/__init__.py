@@ -1,0 +1,1 @@
+"""Internal: exact samplers, the only source of noise."""

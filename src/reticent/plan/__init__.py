@@ -1,0 +1,1 @@
+"""Internal: expressions, table operations and key sets, as frozen data."""

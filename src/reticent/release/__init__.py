@@ -1,0 +1,1 @@
+"""Internal: the one path from a plan to a published answer."""

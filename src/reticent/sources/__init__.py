@@ -1,0 +1,1 @@
+"""Internal: files and frames in, with a declared schema."""
