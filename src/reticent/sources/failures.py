@@ -1,0 +1,20 @@
+"""Turning a reader's failure into an error for the curator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from reticent.base.errors import DataError, ReticentError
+
+
+@contextmanager
+def reading(what: object, fix: str) -> Iterator[None]:
+    """Raise `DataError` for whatever fails inside, a user's own function included."""
+    try:
+        yield
+    except ReticentError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise DataError(f"{what} could not be read: {cause}\n{fix}") from error

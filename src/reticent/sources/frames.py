@@ -1,0 +1,120 @@
+"""Accepting a user's frame as a private source or as a public table."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from reticent.base.errors import DataError, InvalidInputError, quoted
+from reticent.base.types import Schema
+from reticent.sources.arrow_frames import from_arrow_column
+from reticent.sources.declaration import read_declaration
+from reticent.sources.failures import reading
+from reticent.sources.pandas_frames import from_pandas_column
+from reticent.sources.source import Source
+
+_PLAIN_PLANS = ("DF [", "Parquet SCAN [", "Ipc SCAN [")
+
+
+def as_source(data: object, schema: Mapping[str, object] | None = None) -> Source:
+    """Make a source of a Polars, pandas or Arrow frame; `schema` is as for `scan`.
+
+    Whatever could fail because of a row fails here, before any query is charged.
+    """
+    if isinstance(data, Source):
+        return data if schema is None else Source(_under_own_names(data), schema)
+    if isinstance(data, pl.LazyFrame):
+        return Source(_settled(data), schema)
+    with reading("The frame", "Convert it to a Polars DataFrame first."):
+        return Source(_to_polars(data, schema).lazy(), schema)
+
+
+def public_frame(data: object) -> tuple[pl.DataFrame, Schema]:
+    """Clean and collect a small public table, which may also be a dict of lists."""
+    source = as_source(_from_dict(data) if isinstance(data, Mapping) else data)
+    with reading("The public table", "Check that it can be collected."):
+        return _under_own_names(source).collect(), source.schema
+
+
+def _under_own_names(source: Source) -> pl.LazyFrame:
+    return source.frame({name: name for name in source.schema})
+
+
+def _settled(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Run a plan once and keep its rows, unless it only reads columns that are already typed.
+
+    A kept result cannot fail, warn or change when a query reads it. An unfamiliar plan is run.
+    """
+    with reading(
+        "The LazyFrame",
+        "Make it collect without error: open a CSV file with dp.scan(path), and cast with "
+        "strict=False.",
+    ):
+        frame.collect_schema()
+        if frame.explain(optimized=False).startswith(_PLAIN_PLANS):
+            return frame
+        return frame.collect(engine="streaming").lazy()
+
+
+def _to_polars(data: Any, schema: object) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    # A library that is not loaded cannot have made `data`, so neither is imported here.
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if pandas and isinstance(data, pandas.DataFrame):
+        names = _distinct(data.columns)
+        declared = read_declaration(schema, names)
+        columns = [
+            from_pandas_column(data.iloc[:, position], name in declared)
+            for position, name in enumerate(names)
+        ]
+        return _table(names, columns)
+    if arrow and isinstance(data, arrow.Table | arrow.RecordBatch):
+        return _table(_distinct(data.schema.names), map(from_arrow_column, data.columns))
+    if hasattr(data, "__arrow_c_stream__"):
+        return pl.DataFrame(data)
+    if isinstance(data, str | os.PathLike):
+        raise InvalidInputError(
+            f"A table is needed here, not a path.\nOpen the file with dp.scan({str(data)!r})."
+        )
+    raise InvalidInputError(
+        f"A table is needed here, not a value of type {type(data).__name__}.\n"
+        "Pass a Polars, pandas or Arrow frame, or open a file with dp.scan(path)."
+    )
+
+
+def _from_dict(data: Mapping[Any, Any]) -> pl.DataFrame:
+    fix = "Give each column a list of values of one type, all lists of the same length."
+    columns = []
+    for name, values in data.items():
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+            raise InvalidInputError(f'The column "{name}" is not a list.\n{fix}')
+        columns.append(values if isinstance(values, pl.Series) else _from_list(name, list(values)))
+    if len({len(column) for column in columns}) > 1:
+        raise InvalidInputError(f"The columns differ in length.\n{fix}")
+    return _table(_distinct(data), columns)
+
+
+def _from_list(name: str, values: list[Any]) -> pl.Series:
+    """Mixed integers and floats are floats. Any other mixture would lose values."""
+    floats = any(isinstance(value, float) for value in values)
+    try:
+        return pl.Series(values, dtype=pl.Float64 if floats else None)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise InvalidInputError(
+            f'The values of "{name}" do not share a type.\nUse one type, and None for null.'
+        ) from error
+
+
+def _distinct(labels: Iterable[object]) -> list[str]:
+    names = [str(label) for label in labels]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"The table repeats the column {quoted(repeated)}.\nRename one of them.")
+    return names
+
+
+def _table(names: list[str], columns: Iterable[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))

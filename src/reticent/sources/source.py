@@ -1,0 +1,78 @@
+"""A private table, read by its declared types."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from reticent.base.errors import DataError
+from reticent.base.types import DataType, Kind, Schema, from_polars
+from reticent.sources.cleaning import clean
+from reticent.sources.conversion import check_conversion, convert
+from reticent.sources.declaration import read_declaration
+
+
+class Source:
+    """A private table, ready to be given to a context. Only its `schema` is public."""
+
+    def __init__(self, rows: pl.LazyFrame, schema: object = None) -> None:
+        """Wrap rows that are known to read without error; `schema` overrides their types."""
+        stored = rows.collect_schema()
+        if not stored:
+            raise DataError("The table has no columns.\nPass a table with at least one.")
+        found = {name: from_polars(dtype) for name, dtype in stored.items()}
+        declared = read_declaration(schema, found)
+        for name, dtype in declared.items():
+            check_conversion(name, found[name], dtype)
+        self._schema = _Columns(found | declared)
+        self._stored = stored
+        # Polars takes some names for patterns, so columns go by their positions.
+        self._slots = {name: f"column {position}" for position, name in enumerate(stored)}
+        self._rows = rows.select(
+            pl.nth(position).alias(slot) for position, slot in enumerate(self._slots.values())
+        )
+
+    @property
+    def schema(self) -> Schema:
+        """The name and type of each column."""
+        return self._schema
+
+    def frame(self, names: Mapping[str, str]) -> pl.LazyFrame:
+        """For engines: the cleaned columns that `names` lists, each under its new name.
+
+        With no names there is one filler column, which keeps the number of rows.
+        """
+        if not names:
+            return self._rows.select(pl.first().is_null().alias("filler"))
+        # `with_columns` stretches a constant to the table's length; `select` would not.
+        cleaned = self._rows.with_columns(
+            self._read(name).alias(self._slots[name]) for name in names
+        )
+        return cleaned.select(pl.col(self._slots[name]).alias(new) for name, new in names.items())
+
+    def _read(self, name: str) -> pl.Expr:
+        stored, wanted = self._stored[name], self._schema[name]
+        if wanted.kind in (Kind.NULL, Kind.OTHER):
+            return pl.lit(None)
+        return convert(clean(pl.col(self._slots[name]), stored), from_polars(stored), wanted)
+
+    def __repr__(self) -> str:
+        return f"Source({self._schema!r})"
+
+
+class _Columns(Mapping[str, DataType]):
+    """A schema that cannot be changed and that prints briefly."""
+
+    def __init__(self, types: dict[str, DataType]) -> None:
+        self._types = types
+
+    def __getitem__(self, name: str) -> DataType:
+        return self._types[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._types)
+
+    def __len__(self) -> int:
+        return len(self._types)
+
+    def __repr__(self) -> str:
+        return repr({name: str(dtype) for name, dtype in self._types.items()})
