@@ -48,7 +48,9 @@ def bernoulli(p: Fraction, size: int) -> Bools:
 def bernoulli_exp(values: Ints, scale: Fraction) -> Bools:
     """For each value >= 0, a coin that is true with probability exp(-value / scale)."""
     flat = values.ravel()
-    heads = bernoulli_exp_lazy(estimate_ratio(flat, scale), lambda at: int(flat[at]) / scale)
+    heads = bernoulli_exp_lazy(
+        estimate_ratio(flat, scale), lambda at: Fraction(int(flat[at]), scale)
+    )
     return heads.reshape(values.shape)
 
 

@@ -16,8 +16,8 @@ def discrete_gaussian(variance: Fraction, size: int) -> Ints:
 
     A geometric magnitude y of scale t is kept with probability exp(-(y - v/t)²/2v). Its weight
     becomes exp(-y/t - y²/2v + y/t - v/2t²), a constant times exp(-y²/2v), and `with_signs` keeps
-    that. Any t is exact. One just above sqrt(v) keeps from 3 tries in 10 to 3 in 4. The variance
-    is never rounded.
+    that. Any t is exact. One just above sqrt(v) keeps from 30% to 76% of tries. The variance is
+    never rounded.
     """
     variance = positive(variance, "variance")
     scale = convenient_scale(Fraction(math.isqrt(math.floor(variance)) + 1))
