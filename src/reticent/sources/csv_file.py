@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from reticent.base.errors import DataError, quoted
-from reticent.base.types import STRING
+from reticent.base.types import STRING, DataType, Kind, to_polars
 from reticent.sources.conversion import check_conversion, convert
 from reticent.sources.csv_records import read_records, without_blank_lines
 from reticent.sources.declaration import read_declaration
@@ -26,10 +26,22 @@ def read_csv(path: Path, schema: object) -> pl.DataFrame:
     types = {slots[names.index(name)]: dtype for name, dtype in declared.items()}
     if undeclared := [slot for slot in slots if slot not in types]:
         types |= infer_types(_text_blocks(path, slots), undeclared)
-    columns = [convert(pl.col(slot), STRING, types[slot]).alias(slot) for slot in slots]
-    table = pl.concat(block.lazy().select(columns).collect() for block in _text_blocks(path, slots))
+    table = pl.concat(
+        pl.DataFrame([_typed(column, types[column.name]) for column in block])
+        for block in _text_blocks(path, slots)
+    )
     table.columns = names
     return table
+
+
+def _typed(text: pl.Series, dtype: DataType) -> pl.Series:
+    if dtype.is_numeric:
+        # A shortcut only: `convert` gives the same value for every cell that a cast can read.
+        plain = text.cast(to_polars(dtype), strict=False)
+        if plain.null_count() == text.null_count():
+            return plain.fill_nan(None) if dtype.kind is Kind.FLOAT else plain
+    parsed = convert(pl.col(text.name), STRING, dtype).alias(text.name)
+    return text.to_frame().lazy().select(parsed).collect().to_series()
 
 
 def _column_names(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turning a reader's failure into an error for the curator."""
+"""Making a reader fail early, with an error for the curator."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,3 +18,10 @@ def reading(what: object, fix: str) -> Iterator[None]:
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise DataError(f"{what} could not be read: {cause}\n{fix}") from error
+
+
+def check_dictionaries(scanned: pl.LazyFrame) -> None:
+    """Some versions of Polars open an ordered Parquet dictionary, then fail on its rows."""
+    if pl.Categorical in scanned.collect_schema().dtypes():
+        with reading("A categorical column", "Upgrade Polars, or store the column as text."):
+            scanned.select(pl.col(pl.Categorical)).head(1).collect()

@@ -9,7 +9,7 @@ import polars as pl
 
 from reticent.base.errors import DataError, InvalidInputError
 from reticent.sources.csv_file import read_csv
-from reticent.sources.failures import reading
+from reticent.sources.failures import check_dictionaries, reading
 from reticent.sources.formats import is_parquet
 from reticent.sources.source import Source
 
@@ -34,7 +34,7 @@ def scan(path: str | os.PathLike[str], *, schema: Mapping[str, object] | None = 
         files = _find_files(os.fspath(path))
         if len(files) == 1 and not _claims_parquet(files[0]):
             return Source(read_csv(files[0], schema).lazy())
-        return Source(_scan_parquet(files, partitioned=not Path(path).is_file()), schema)
+        return Source(_scan_parquet(files, _fixed_depth(path)), schema)
 
 
 def _find_files(path: str) -> list[Path]:
@@ -56,6 +56,12 @@ def _find_files(path: str) -> list[Path]:
     raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
 
 
+def _fixed_depth(path: str | os.PathLike[str]) -> int:
+    """How many leading parts of the absolute path are spelled out, not matched or walked."""
+    place = Path(path).expanduser().absolute()
+    return len(next(fixed for fixed in (place, *place.parents) if fixed.exists()).parts)
+
+
 def _parquet_files_in(folder: Path) -> list[Path]:
     """Writers keep their markers and unfinished files under names that start with _ or a dot."""
     return sorted(
@@ -71,7 +77,7 @@ def _claims_parquet(file: Path) -> bool:
     return file.suffix.lower() in (".parquet", ".pq") or is_parquet(file)
 
 
-def _scan_parquet(files: list[Path], partitioned: bool) -> pl.LazyFrame:
+def _scan_parquet(files: list[Path], fixed_depth: int) -> pl.LazyFrame:
     """Check every file's footer now, since a query may be the first to reach a later file."""
     schemas = []
     for file in files:
@@ -83,9 +89,23 @@ def _scan_parquet(files: list[Path], partitioned: bool) -> pl.LazyFrame:
         with reading(file, "Check that it is a complete Parquet file."):
             alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)
             schemas.append(dict(alone.collect_schema()))
+        check_dictionaries(alone)
         if schemas[-1] != schemas[0]:
             raise DataError(
                 f"{file} and {files[0]} differ in their columns or types.\n"
                 "Write every file with the same schema."
             )
-    return pl.scan_parquet(files, glob=False, hive_partitioning=partitioned)
+    layouts = {_partition_names(file.parts[fixed_depth:-1]) for file in files}
+    if len(layouts) > 1:
+        raise DataError(
+            "The Parquet files are not all partitioned by the same name=value folders.\n"
+            "Move the stray files, or leave them out with a glob."
+        )
+    partitions = layouts.pop()
+    table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
+    # Polars also makes columns of the folders above the one that was asked for.
+    return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
+
+
+def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(folder.partition("=")[0] for folder in folders if "=" in folder)

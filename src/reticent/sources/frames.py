@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
+from uuid import uuid4
 
 import polars as pl
 
@@ -12,8 +13,9 @@ from reticent.base.errors import DataError, InvalidInputError, quoted
 from reticent.base.types import Schema
 from reticent.sources.arrow_frames import from_arrow_column
 from reticent.sources.declaration import read_declaration
-from reticent.sources.failures import reading
+from reticent.sources.failures import check_dictionaries, reading
 from reticent.sources.pandas_frames import from_pandas_column
+from reticent.sources.parsing import PARSED_KINDS
 from reticent.sources.source import Source
 
 _PLAIN_PLANS = ("DF [", "Parquet SCAN [", "Ipc SCAN [")
@@ -53,10 +55,15 @@ def _settled(frame: pl.LazyFrame) -> pl.LazyFrame:
         "Make it collect without error: open a CSV file with dp.scan(path), and cast with "
         "strict=False.",
     ):
-        frame.collect_schema()
-        if frame.explain(optimized=False).startswith(_PLAIN_PLANS):
-            return frame
-        return frame.collect(engine="streaming").lazy()
+        step = frame.explain(optimized=False).partition("\n")[0]
+        if not step.startswith(_PLAIN_PLANS):
+            return frame.collect(engine="streaming").lazy()
+        if not step.startswith("DF") and ", " in step:
+            # Several files may disagree. This opens each, and skips every Parquet row group.
+            index = uuid4().hex
+            frame.with_row_index(index).filter(pl.col(index).is_null()).collect(engine="streaming")
+        check_dictionaries(frame)
+        return frame
 
 
 def _to_polars(data: Any, schema: object) -> pl.DataFrame:
@@ -66,7 +73,8 @@ def _to_polars(data: Any, schema: object) -> pl.DataFrame:
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(data, pandas.DataFrame):
         names = _distinct(data.columns)
-        declared = read_declaration(schema, names)
+        types = read_declaration(schema, names)
+        declared = {name for name, dtype in types.items() if dtype.kind in PARSED_KINDS}
         columns = [
             from_pandas_column(data.iloc[:, position], name in declared)
             for position, name in enumerate(names)
@@ -74,7 +82,8 @@ def _to_polars(data: Any, schema: object) -> pl.DataFrame:
         return _table(names, columns)
     if arrow and isinstance(data, arrow.Table | arrow.RecordBatch):
         return _table(_distinct(data.schema.names), map(from_arrow_column, data.columns))
-    if hasattr(data, "__arrow_c_stream__"):
+    is_column = isinstance(data, pl.Series) or (pandas and isinstance(data, pandas.Series))
+    if hasattr(data, "__arrow_c_stream__") and not is_column:
         return pl.DataFrame(data)
     if isinstance(data, str | os.PathLike):
         raise InvalidInputError(

@@ -40,7 +40,7 @@ def infer_types(blocks: Iterable[pl.DataFrame], columns: Sequence[str]) -> dict[
 
 def _widen(so_far: DataType | None, column: pl.Series) -> DataType | None:
     """The type that fits the earlier cells and these; None while all have been missing."""
-    cells = column.to_frame("cell").select(_CELL.drop_nulls().str.strip_chars())
+    cells = column.to_frame("cell").select(_CELL.unique().drop_nulls().str.strip_chars())
     if so_far is None:
         candidates = list(_FITS)
     else:

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from math import isnan
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,7 +25,7 @@ _OBJECT_TYPES: list[tuple[Any, DataType]] = [
 def from_pandas_column(column: Any, declared: bool) -> pl.Series:
     """Copy a pandas Series. What pandas counts as missing becomes null.
 
-    Where a type is `declared`, Python objects are left as text, to be read one by one.
+    Where a type that can be parsed is `declared`, Python objects are left as text.
     """
     dtype = column.dtype
     if dtype.name == "category":
@@ -69,17 +70,20 @@ def _from_objects(values: Any, declared: bool) -> pl.Series:
     def all_are(kinds: Any) -> bool:
         return bool(classes) and all(issubclass(found, kinds) for found in classes)
 
+    text = pl.Series([_text(value) for value in values], dtype=pl.String)
+    if declared:
+        return text
     if all_are(list | tuple | np.ndarray):
         return _from_lists(values)
     if all_are(timedelta):
         tick = timedelta(microseconds=1)
         ticks = [None if value is None else value // tick for value in values]
         return pl.Series(ticks, dtype=pl.Int64, strict=False).cast(pl.Duration("us"))
-    if all_are(dict | bytes) and not declared:
+    if all_are(dict | bytes):
         return unsupported_column(len(values))
-    text = pl.Series([_text(value) for value in values], dtype=pl.String)
-    shared = (dtype for kinds, dtype in _OBJECT_TYPES if all_are(kinds))
-    dtype = STRING if declared else next(shared, STRING)
+    dtype = next((dtype for kinds, dtype in _OBJECT_TYPES if all_are(kinds)), STRING)
+    if dtype.is_numeric and bool in classes:
+        return text
     if dtype == DATETIME and any(value is not None and value.tzinfo for value in values):
         dtype = DataType(Kind.DATETIME, zone="UTC")
     return text.to_frame("text").select(parse(pl.col("text"), dtype)).to_series()
@@ -88,7 +92,8 @@ def _from_objects(values: Any, declared: bool) -> pl.Series:
 def _from_lists(values: Any) -> pl.Series:
     lengths = [0 if value is None else len(value) for value in values]
     items = (item for value in values if value is not None for item in value)
-    flat = _from_objects(np.fromiter(items, dtype=object), declared=False)
+    present = (None if isinstance(item, float) and isnan(item) else item for item in items)
+    flat = _from_objects(np.fromiter(present, dtype=object), declared=False)
     starts = np.cumsum([0, *lengths])[:-1]
     rows = [
         None if value is None else flat.slice(start, length)

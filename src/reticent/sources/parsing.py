@@ -59,7 +59,7 @@ def _iso(text: pl.Expr) -> pl.Expr:
 
 def _datetime(text: pl.Expr, zone: str | None) -> pl.Expr:
     """A cell with an offset names a moment; one without is a time on the zone's clocks."""
-    minutes = text.str.slice(11, 5).str.pad_end(2, "0").str.replace("^00$", "00:00")
+    minutes = (text + "T00:00").str.slice(11, 5)  # a date alone means midnight
     seconds = text.str.slice(16).str.extract(f"^{_SECONDS}", 0).fill_null(":00")
     clock = pl.concat_str(text.str.slice(0, 10), pl.lit(" "), minutes, seconds).str.to_datetime(
         "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
