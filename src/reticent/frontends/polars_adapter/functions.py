@@ -1,0 +1,206 @@
+"""The allow-list of Polars functions, and those among them that belong to no namespace."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.types import BOOL, FLOAT, INT, NULL
+from reticent.frontends.polars_adapter import text, times
+from reticent.frontends.polars_adapter.constants import cast_to, read_values, unpack_values
+from reticent.frontends.polars_adapter.invocation import Function, Invocation, call, direct, pick
+from reticent.frontends.polars_adapter.refusals import (
+    bins_from_data,
+    reads_other_rows,
+    refusal,
+    unsupported,
+)
+from reticent.frontends.polars_adapter.tree import Node, fields, items, unknown_form, variant
+from reticent.plan.expressions import Call, Expr, Literal, Option
+
+_NULL = Literal(None, NULL)
+
+
+def find_function(description: Node) -> tuple[Function, Node]:
+    """Look a function up, and return it with its options."""
+    tag, body = variant(description)
+    key, options = tag, body
+    if tag in _NAMESPACES:
+        inner, options = variant(body)
+        key = f"{tag}.{inner}"
+    if key not in _FUNCTIONS:
+        raise refusal(tag, body)
+    function = _FUNCTIONS[key]
+    if options is not None and not function.has_options:
+        raise unknown_form(function.name)
+    return function, options
+
+
+def _negated(name: str, op: str) -> Function:
+    return Function(name, lambda use: call("not", call(op, *use.args)))
+
+
+def _with_constant(name: str, op: str, constant: Literal) -> Function:
+    return Function(name, lambda use: call(op, *use.args, constant))
+
+
+def _is_infinite(use: Invocation) -> Expr:
+    return call("not", call("or", call("is_finite", *use.args), call("is_nan", *use.args)))
+
+
+def _log(use: Invocation) -> Expr:
+    return Call("log", (use.args[0],), (use.constant(1, "base"),))
+
+
+def _round(use: Invocation) -> Expr:
+    decimals, mode = use.fields("decimals", "mode")
+    half_even = pick(use, {"HalfToEven": True, "HalfAwayFromZero": False}, mode)
+    return Call("round", tuple(use.args), (decimals, half_even))
+
+
+def _clip(use: Invocation) -> Expr:
+    given = use.fields("has_min", "has_max")
+    x, *bounds = items(use.name, use.args, 1 + sum(given))
+    return call("clip", x, bounds[0] if given[0] else _NULL, bounds[-1] if given[1] else _NULL)
+
+
+def _fill_by_strategy(use: Invocation) -> Expr:
+    strategy, _ = variant(use.options)
+    if strategy not in ("Zero", "One"):
+        name = f'fill_null(strategy="{strategy.lower()}")'
+        raise reads_other_rows(name, "Fill with a constant, as in .fill_null(0).")
+    return call("coalesce", *use.args, Literal(int(strategy == "One"), INT))
+
+
+def _is_between(use: Invocation) -> Expr:
+    (closed,) = use.fields("closed")
+    x, low, high = use.args
+    above = pick(use, {"Both": "ge", "Left": "ge", "Right": "gt", "None": "gt"}, closed)
+    below = "le" if closed in ("Both", "Right") else "lt"
+    return call("and", call(str(above), x, low), call(below, x, high))
+
+
+def _is_in(use: Invocation) -> Expr:
+    (nulls_equal,) = use.fields("nulls_equal")
+    listed = read_values(use.name, *use.lists)
+    found = Call("is_in", tuple(use.args), tuple(listed))
+    return call("coalesce", found, Literal(None in listed.values, BOOL)) if nulls_equal else found
+
+
+def _total(terms: Sequence[Expr]) -> Expr:
+    """Add as a balanced tree, which stays shallow however many columns there are."""
+    if len(terms) == 1:
+        return terms[0]
+    half = (len(terms) + 1) // 2
+    return call("add", _total(terms[:half]), _total(terms[half:]))
+
+
+def _sum_horizontal(use: Invocation) -> Expr:
+    (ignore_nulls,) = use.fields("ignore_nulls")
+    zero = Literal(0, INT)
+    return _total([call("coalesce", arg, zero) if ignore_nulls else arg for arg in use.args])
+
+
+def _mean_horizontal(use: Invocation) -> Expr:
+    present = _total([call("not", call("is_null", arg)) for arg in use.args])
+    return call("divide", _sum_horizontal(use), present)
+
+
+def _mapping(use: Invocation) -> tuple[Option, ...]:
+    old, new = (read_values(use.name, node) for node in use.lists)
+    values = new.values * len(old.values) if len(new.values) == 1 else new.values
+    return (*old, values, new.dtype)
+
+
+def _replace_strict(use: Invocation) -> Expr:
+    (target,) = use.fields("return_dtype")
+    x, default, *_ = *use.args, _NULL
+    found = Call("lookup", (x, default), _mapping(use))
+    return found if target is None else cast_to(found, target)
+
+
+def _cut(use: Invocation) -> Expr:
+    breaks, labels, left_closed, include_breaks = use.fields(
+        "breaks", "labels", "left_closed", "include_breaks"
+    )
+    if include_breaks:
+        raise unsupported("cut(include_breaks=True)", "Leave it out.")
+    if not all(map(math.isfinite, breaks)):
+        raise InvalidInputError(
+            f"The breaks of cut must be finite, unlike {breaks}.\nThe outer bins are open already."
+        )
+    breaks = sorted(breaks)
+    if labels is None:
+        edges = ["-inf", *(format(Decimal(repr(x)), "f").removesuffix(".0") for x in breaks), "inf"]
+        shape = "[{}, {})" if left_closed else "({}, {}]"
+        labels = map(shape.format, edges, edges[1:])
+    return Call("bin", tuple(use.args), (tuple(breaks), FLOAT, not left_closed, tuple(labels)))
+
+
+def _bin(use: Invocation) -> Expr:
+    method, labels, include_intervals = use.fields("method", "labels", "include_intervals")
+    kind, settings = variant(method)
+    if kind != "Intervals":
+        raise bins_from_data(f"bin_{kind.lower()}")
+    spec, right_closed = fields(use.name, settings, "spec", "right_closed")
+    source, breaks = variant(spec)
+    if source != "Breaks":
+        raise bins_from_data("bin_intervals with a number of bins")
+    if include_intervals:
+        raise unsupported("bin_intervals(include_intervals=True)", "Leave it out.")
+    labels = None if labels is None else tuple(labels)
+    return Call("bin", tuple(use.args), (*unpack_values(breaks), right_closed, labels))
+
+
+def _list_contains(use: Invocation) -> Expr:
+    (nulls_equal,) = use.fields("nulls_equal")
+    found = call("list_contains", *use.args)
+    return found if nulls_equal else call("case", call("is_null", use.args[1]), _NULL, found)
+
+
+_FUNCTIONS: dict[str, Function] = {
+    "Negate": _with_constant("negation", "multiply", Literal(-1, INT)),
+    "Abs": direct("abs", "abs"),
+    "Sign": direct("sign", "sign"),
+    "Floor": direct("floor", "floor"),
+    "Ceil": direct("ceil", "ceil"),
+    "Round": Function("round", _round, has_options=True),
+    "Exp": direct("exp", "exp"),
+    "Log": Function("log", _log, (2,)),
+    "Log1p": direct("log1p", "log1p"),
+    "Pow.Generic": direct("pow", "power", arity=2),
+    "Pow.Sqrt": _with_constant("sqrt", "power", Literal(0.5, FLOAT)),
+    "Clip": Function("clip", _clip, (2, 3), has_options=True),
+    "FillNull": direct("fill_null", "coalesce", arity=2),
+    "FillNullWithStrategy": Function("fill_null", _fill_by_strategy, has_options=True),
+    "Coalesce": direct("pl.coalesce", "coalesce", arity=None),
+    "MinHorizontal": direct("pl.min_horizontal", "least", arity=None),
+    "MaxHorizontal": direct("pl.max_horizontal", "greatest", arity=None),
+    "SumHorizontal": Function("pl.sum_horizontal", _sum_horizontal, None, has_options=True),
+    "MeanHorizontal": Function("pl.mean_horizontal", _mean_horizontal, None, has_options=True),
+    "Replace": Function(
+        "replace", lambda use: Call("replace", tuple(use.args), _mapping(use)), (3,), lists=(1, 2)
+    ),
+    "ReplaceStrict": Function(
+        "replace_strict", _replace_strict, (3, 4), has_options=True, lists=(1, 2)
+    ),
+    "Cut": Function("cut", _cut, has_options=True),
+    "Bin": Function("bin_intervals", _bin, has_options=True),
+    "Boolean.Not": direct("not_", "not"),
+    "Boolean.AllHorizontal": direct("pl.all_horizontal", "and", arity=None),
+    "Boolean.AnyHorizontal": direct("pl.any_horizontal", "or", arity=None),
+    "Boolean.IsNull": direct("is_null", "is_null"),
+    "Boolean.IsNotNull": _negated("is_not_null", "is_null"),
+    "Boolean.IsNan": direct("is_nan", "is_nan"),
+    "Boolean.IsNotNan": _negated("is_not_nan", "is_nan"),
+    "Boolean.IsFinite": direct("is_finite", "is_finite"),
+    "Boolean.IsInfinite": Function("is_infinite", _is_infinite),
+    "Boolean.IsBetween": Function("is_between", _is_between, (3,), has_options=True),
+    "Boolean.IsIn": Function("is_in", _is_in, (2,), has_options=True, lists=(1,)),
+    "ListExpr.Contains": Function("list.contains", _list_contains, (2,), has_options=True),
+    "ListExpr.Length": direct("list.len", "list_length"),
+    **{f"StringExpr.{tag}": function for tag, function in text.FUNCTIONS.items()},
+    **{f"TemporalExpr.{tag}": function for tag, function in times.FUNCTIONS.items()},
+}
+
+_NAMESPACES = {key.partition(".")[0] for key in _FUNCTIONS if "." in key}

@@ -1,0 +1,193 @@
+"""Walk a Polars tree: expand its selectors, name its outputs and translate its nodes."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import polars as pl
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.types import Schema
+from reticent.frontends.polars_adapter.constants import cast_to, read_literal
+from reticent.frontends.polars_adapter.functions import find_function
+from reticent.frontends.polars_adapter.invocation import Invocation, call
+from reticent.frontends.polars_adapter.refusals import refusal, unsupported
+from reticent.frontends.polars_adapter.selectors import select
+from reticent.frontends.polars_adapter.tree import Node, fields, items, read_tree, variant
+from reticent.plan.expressions import MAX_DEPTH, Call, Column, Expr, too_complex
+
+Named: TypeAlias = tuple[str, Expr]
+
+_BINARY = {
+    "Plus": "add",
+    "Minus": "subtract",
+    "Multiply": "multiply",
+    "TrueDivide": "divide",
+    "FloorDivide": "floor_divide",
+    "Modulus": "modulo",
+    "Eq": "eq",
+    "NotEq": "ne",
+    "Lt": "lt",
+    "LtEq": "le",
+    "Gt": "gt",
+    "GtEq": "ge",
+    "EqValidity": "eq_missing",
+    "And": "and",
+    "Or": "or",
+}
+
+
+def translate(expr: pl.Expr | str, schema: Schema) -> list[Named]:
+    """Give each output of an expression, with the name that Polars would give it.
+
+    Text is a column's name, never a pattern. The trees are not yet type-checked.
+    """
+    if isinstance(expr, str):
+        return [(expr, Column(expr))]
+    if not isinstance(expr, pl.Expr):
+        raise InvalidInputError(
+            f"Expected a Polars expression or a column name, not {type(expr).__name__}.\n"
+            "Use pl.col(name) for a column and pl.lit(value) for a constant."
+        )
+    return translate_node(read_tree(expr), schema)
+
+
+def translate_node(node: Node, schema: Schema) -> list[Named]:
+    """Translate any part of the tree from `read_tree`, such as an aggregate's input."""
+    return _outputs(node, schema, 0)
+
+
+def _outputs(node: Node, schema: Schema, depth: int) -> list[Named]:
+    if depth > MAX_DEPTH:
+        raise too_complex()
+
+    def walk(child: Node) -> list[Named]:
+        return _outputs(child, schema, depth + 1)
+
+    tag, body = variant(node)
+    match tag:
+        case "Column" if isinstance(body, str):
+            return [(body, Column(body))]
+        case "Selector":
+            return [(name, Column(name)) for name in select(body, schema)]
+        case "Literal":
+            return [("literal", read_literal(body))]
+        case "Alias":
+            inner, name = items("alias", body, 2)
+            return [(name, tree) for _, tree in walk(inner)]
+        case "KeepName":
+            return [(_root_name(tree), tree) for _, tree in walk(body)]
+        case "RenameAlias":
+            how, inner = fields(".name", body, "function", "expr")
+            return [(_renamed(name, how), tree) for name, tree in walk(inner)]
+        case "Cast":
+            inner, target, mode = fields("cast", body, "expr", "dtype", "options")
+            if mode not in ("Strict", "NonStrict"):
+                raise unsupported("cast(wrap_numerical=True)", "Leave it out to get null.")
+            return [(name, cast_to(tree, target)) for name, tree in walk(inner)]
+        case "BinaryExpr":
+            return _binary(body, walk)
+        case "Ternary":
+            return _ternary(body, walk)
+        case "Function":
+            return _function(body, walk)
+    raise refusal(tag, body)
+
+
+_Walk: TypeAlias = Callable[[Node], list[Named]]
+
+
+def _aligned(operands: Sequence[list[Named]]) -> list[list[Named]]:
+    """Pair up the outputs of several operands. A single output goes with each of the others."""
+    counts = {len(outputs) for outputs in operands} - {1}
+    if len(counts) > 1:
+        raise InvalidInputError(
+            "The parts of this expression select different numbers of columns.\n"
+            "Write one expression for each output."
+        )
+    return [
+        [outputs[index if len(outputs) > 1 else 0] for outputs in operands]
+        for index in range(counts.pop() if counts else 1)
+    ]
+
+
+def _binary(body: Node, walk: _Walk) -> list[Named]:
+    left, op, right = fields("an operator", body, "left", "op", "right")
+    if op not in (*_BINARY, "NotEqValidity", "Xor"):
+        raise refusal(*variant(op))
+    later = [right]
+    # A long run of & or | becomes one call, so that it is not deep.
+    while op in ("And", "Or") and variant(left)[0] == "BinaryExpr":
+        inner = fields("an operator", variant(left)[1], "left", "op", "right")
+        if inner[1] != op:
+            break
+        left = inner[0]
+        later.append(inner[2])
+    rows = _aligned([walk(operand) for operand in (left, *reversed(later))])
+    return [(row[0][0], _apply(op, [tree for _, tree in row])) for row in rows]
+
+
+def _apply(op: str, args: list[Expr]) -> Expr:
+    if op == "NotEqValidity":
+        return call("not", call("eq_missing", *args))
+    if op == "Xor":
+        # Negating both sides refuses integers, on which Polars works bit by bit.
+        return call("ne", *(call("not", arg) for arg in args))
+    return call(_BINARY[op], *args)
+
+
+def _ternary(body: Node, walk: _Walk) -> list[Named]:
+    parts, tag = [], "Ternary"
+    while tag == "Ternary":
+        condition, value, rest = fields("when/then", body, "predicate", "truthy", "falsy")
+        parts += [condition, value]
+        tag, body = variant(rest)
+    rows = _aligned([walk(part) for part in (*parts, rest)])
+    return [(row[1][0], call("case", *(tree for _, tree in row))) for row in rows]
+
+
+def _function(body: Node, walk: _Walk) -> list[Named]:
+    inputs, description = fields("a function", body, "input", "function")
+    function, options = find_function(description)
+    trees = [node for index, node in enumerate(inputs) if index not in function.lists]
+    lists = [node for index, node in enumerate(inputs) if index in function.lists]
+    operands = [walk(node) for node in trees]
+    if function.arity is None:
+        rows = [[named for outputs in operands for named in outputs]]
+        if not rows[0]:
+            raise InvalidInputError(f"{function.name} was given no columns.\nName at least one.")
+    else:
+        items(function.name, inputs, len(inputs) if len(inputs) in function.arity else -1)
+        rows = _aligned(operands)
+    return [
+        (
+            function.output or row[0][0],
+            function.build(Invocation(function.name, [tree for _, tree in row], lists, options)),
+        )
+        for row in rows
+    ]
+
+
+def _root_name(tree: Expr) -> str:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Column):
+            return node.name
+        if isinstance(node, Call) and node.op == "case":
+            pending += reversed([*node.args[1::2], node.args[-1], *node.args[:-1:2]])
+        elif isinstance(node, Call):
+            pending += reversed(node.args)
+    raise InvalidInputError(".name.keep() needs a column.\nName the result with .alias(...).")
+
+
+def _renamed(name: str, how: Node) -> str:
+    match variant(how):
+        case "Prefix", str(prefix):
+            return prefix + name
+        case "Suffix", str(suffix):
+            return name + suffix
+        case "ToLowercase", None:
+            return name.lower()
+        case "ToUppercase", None:
+            return name.upper()
+    raise unsupported("That way of renaming", "Use .alias, .name.prefix or .name.suffix.")
