@@ -1,0 +1,20 @@
+"""Real functions with proven bounds, through Arb's ball arithmetic."""
+
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+Ball: TypeAlias = Any
+"""An interval that holds the true value. A comparison is true only when it is certain."""
+
+
+def ball(value: Fraction | int) -> Ball:
+    # Most queries need no transcendental function, so they do not wait for this import.
+    from flint import arb, fmpq
+
+    return arb(fmpq(value.numerator, value.denominator))
+
+
+def upper(value: Ball) -> Fraction:
+    """A rational that is at least the true value."""
+    mantissa, exponent = value.upper().man_exp()
+    return int(mantissa) * Fraction(2) ** int(exponent)

@@ -1,0 +1,71 @@
+"""Exact totals as Polars expressions."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from reticent.base.exact import Ints
+from reticent.base.totals import (
+    Distinct,
+    Grid,
+    GridSquares,
+    GridSum,
+    Histogram,
+    Present,
+    Rows,
+    Total,
+)
+from reticent.base.types import DataType, Kind
+
+
+def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
+    """Give equal floats equal bits, so that a key never shows which row came first."""
+    if dtype.kind is not Kind.FLOAT:
+        return values
+    return pl.when(values == 0).then(0.0).when(values.is_nan()).then(math.nan).otherwise(values)
+
+
+def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:
+    """Make NaN missing."""
+    return values.fill_nan(None) if dtype.kind is Kind.FLOAT else values
+
+
+def term(total: GridSum | GridSquares, values: pl.Expr) -> pl.Expr:
+    """What one row adds to a sum. Terms are below 2^31, so a 128-bit sum cannot wrap."""
+    t, steps = _snap(values, total.grid), total.grid.steps
+    return (t if isinstance(total, GridSum) else (t * t + steps // 2) // steps).cast(pl.Int128)
+
+
+def reduce_rows(total: Total, column: pl.Expr) -> pl.Expr:
+    """Aggregate a column that holds a total's terms, or else its values."""
+    match total:
+        case Rows():
+            return pl.len()
+        case Present():
+            return column.count()
+        case Distinct():
+            return column.n_unique() - (column.count() < pl.len())
+        case GridSum() | GridSquares():
+            return column.sum()
+
+
+def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
+    if isinstance(histogram.bins, Grid):
+        return _snap(values, histogram.bins)
+    edges = pl.lit(pl.Series(histogram.bins, dtype=pl.Float64))
+    return edges.search_sorted(values.cast(pl.Float64), side="right")
+
+
+def to_ints(column: pl.Series) -> Ints:
+    column = column.fill_null(0)
+    narrow = column.cast(pl.Int64, strict=False)
+    return np.array(column.to_list(), dtype=object) if narrow.has_nulls() else narrow.to_numpy()
+
+
+def _snap(values: pl.Expr, grid: Grid) -> pl.Expr:
+    position = values.cast(pl.Float64) * grid.scale
+    if grid.origin:
+        position -= float(grid.origin)
+    # The clipped value is not negative, so the cast rounds down.
+    return (position.clip(0.0, float(grid.steps)) + 0.5).cast(pl.Int64, strict=False)

@@ -1,0 +1,91 @@
+"""A table, who is protected in it, and a budget."""
+
+from collections.abc import Mapping, Sequence
+
+from reticent.accounting.allocation import allocation_of
+from reticent.accounting.composition import in_terms_of
+from reticent.accounting.loss import PrivacyLoss, loss_of
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import Number
+from reticent.base.unit import PrivacyUnit
+from reticent.frontends.context.declarations import Margin, with_margins
+from reticent.frontends.context.query import Query
+from reticent.frontends.frame import Frame
+from reticent.plan.tables import Scan
+from reticent.release.curator import Curator, open_curator
+from reticent.sources.frames import as_source
+
+_TABLE = "data"
+
+
+class Context:
+    """Answers queries about one table until its budget is spent. Make one with `compositor`."""
+
+    def __init__(self, _curator: Curator) -> None:
+        self._curator = _curator
+
+    @staticmethod
+    def compositor(
+        data: object,
+        privacy_unit: PrivacyUnit,
+        privacy_loss: PrivacyLoss,
+        split_evenly_over: int | None = None,
+        split_by_weights: Sequence[Number] | None = None,
+        domain: Mapping[str, object] | None = None,
+        margins: Sequence[Margin] | None = None,
+    ) -> "Context":
+        """Open `data` under a total budget, which may be split over its releases in advance."""
+        if not isinstance(privacy_unit, PrivacyUnit):
+            raise InvalidInputError(
+                "privacy_unit must come from dp.unit_of.\n"
+                "Where each person has one row, pass dp.unit_of(contributions=1)."
+            )
+        if not isinstance(privacy_loss, PrivacyLoss):
+            raise InvalidInputError(
+                "privacy_loss must come from dp.loss_of.\nPass, for example, dp.loss_of(epsilon=1)."
+            )
+        allocation = allocation_of(split_evenly_over, split_by_weights)
+        unit = with_margins(privacy_unit, margins)
+        tables = {_TABLE: (as_source(data, domain), unit)}
+        return Context(open_curator(tables, privacy_loss, allocation))
+
+    def query(
+        self,
+        loss: PrivacyLoss | None = None,
+        *,
+        epsilon: Number | None = None,
+        delta: Number | None = None,
+        rho: Number | None = None,
+    ) -> Query:
+        """Start a query with its own budget, or with the next share of a split one."""
+        spelled = any(part is not None for part in (epsilon, delta, rho))
+        if loss is not None and (spelled or not isinstance(loss, PrivacyLoss)):
+            raise InvalidInputError(
+                "A query takes one budget.\n"
+                "Pass it by name, as in context.query(epsilon=0.5), or pass one PrivacyLoss."
+            )
+        if (spelled or loss) and self._curator.allocation:
+            raise InvalidInputError(
+                "This context's budget is already split over its releases.\n"
+                "Call context.query() with no budget, or open the context without the split."
+            )
+        budget = loss_of(epsilon, delta, rho) if spelled else loss
+        if budget is not None:
+            in_terms_of(self._curator.ledger.balance().total, budget)
+        return Query(self._curator, budget, Frame(Scan(_TABLE), self._curator.catalog))
+
+    def remaining_privacy_loss(self) -> PrivacyLoss:
+        """What is left of the budget."""
+        return self._curator.ledger.balance().remaining
+
+    def current_privacy_loss(self) -> PrivacyLoss:
+        """What has been spent."""
+        return self._curator.ledger.balance().spent
+
+    def __repr__(self) -> str:
+        balance = self._curator.ledger.balance()
+        return f"Context({balance.remaining} left of {balance.total}. {self._curator.protects})"
+
+
+def enable_features(*features: str) -> None:
+    """Does nothing: every feature is on. It lets programs written for OpenDP run."""

@@ -1,0 +1,108 @@
+"""Declaring who is protected, and what is already public."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import positive_int
+from reticent.base.unit import GroupLimit, PrivacyUnit
+
+
+@dataclass(frozen=True)
+class Margin:
+    """What is public about the groups of `by`.
+
+    With `invariant="keys"`, which groups occur; with `"lengths"`, also how many rows each
+    has. `max_length` and `max_groups` are accepted, and no statistic needs them.
+    """
+
+    by: Sequence[str | pl.Expr] = ()
+    max_length: int | None = None
+    max_groups: int | None = None
+    invariant: Literal["keys", "lengths"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.invariant not in (None, "keys", "lengths"):
+            raise InvalidInputError(
+                f'invariant must be "keys", "lengths" or None, not {self.invariant!r}.'
+            )
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A fact about every person: at most `per_group` rows in each of `num_groups` groups."""
+
+    by: Sequence[str | pl.Expr] = ()
+    per_group: int | None = None
+    num_groups: int | None = None
+
+
+def unit_of(
+    *, contributions: int | Sequence[Bound] | None = None, changes: int | None = None
+) -> PrivacyUnit:
+    """One person: up to `contributions` rows added or removed, or `changes` rows replaced."""
+    if (contributions is None) == (changes is None):
+        raise InvalidInputError(
+            "A privacy unit needs exactly one of contributions and changes.\n"
+            "Where each person has one row, pass contributions=1."
+        )
+    if changes is not None:
+        return PrivacyUnit(positive_int(changes, "changes"), replaced=True)
+    if isinstance(contributions, list | tuple):
+        return _from_bounds(contributions)
+    return PrivacyUnit(positive_int(contributions, "contributions"))
+
+
+def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> PrivacyUnit:
+    """Where lengths are public no row can be added or removed, so a person's are replaced."""
+    listed = list(margins or ()) if not isinstance(margins, Margin) else [margins]
+    if not all(isinstance(margin, Margin) for margin in listed):
+        raise InvalidInputError("margins must be a list of dp.polars.Margin(...).")
+    lengths = sorted({column_names(m.by) for m in listed if m.invariant == "lengths"})
+    keys = sorted({column_names(m.by) for m in listed if m.invariant})
+    unit = replace(unit, public_lengths=tuple(lengths), public_keys=tuple(keys))
+    return replace(unit, replaced=True, limits=()) if lengths else unit
+
+
+def column_names(columns: str | pl.Expr | Iterable[str | pl.Expr] | None) -> tuple[str, ...]:
+    listed = [columns] if isinstance(columns, str | pl.Expr) else columns or ()
+    return tuple(sorted({column_name(column) for column in listed}))
+
+
+def column_name(column: object) -> str:
+    if isinstance(column, pl.Expr) and column.meta.is_column():
+        return column.meta.output_name()
+    if not isinstance(column, str):
+        raise InvalidInputError(
+            f"A declaration takes column names, not {column}.\n"
+            "Add the computed column to the table first, and name it here."
+        )
+    return column
+
+
+def _from_bounds(bounds: Sequence[Bound]) -> PrivacyUnit:
+    if not all(isinstance(bound, Bound) for bound in bounds):
+        raise InvalidInputError("contributions must be a number or a list of dp.polars.Bound(...).")
+    limits = [
+        GroupLimit(
+            column_names(bound.by),
+            None if bound.per_group is None else positive_int(bound.per_group, "per_group"),
+            None if bound.num_groups is None else positive_int(bound.num_groups, "num_groups"),
+        )
+        for bound in bounds
+    ]
+    totals = [limit.rows for limit in limits if limit.rows and not limit.by] + [
+        each.rows * spread.groups
+        for each in limits
+        for spread in limits
+        if each.rows and spread.groups and set(each.by) <= set(spread.by)
+    ]
+    if not totals:
+        raise InvalidInputError(
+            "These bounds do not limit one person's rows in all.\nAdd Bound(per_group=...) "
+            "with no by, or give both per_group and num_groups for the same columns."
+        )
+    return PrivacyUnit(min(totals), limits=tuple(limit for limit in limits if limit.by))

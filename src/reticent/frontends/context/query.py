@@ -1,0 +1,167 @@
+"""Queries in the style of a Polars lazy frame."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.aggregates import analyse
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import Number
+from reticent.base.types import to_polars
+from reticent.frontends.context.arguments import flatten, to_columns, to_names
+from reticent.frontends.context.statistics import PrivateExpr, to_statistics
+from reticent.frontends.frame import Frame, Named, public_table
+from reticent.plan.expressions import Call, Column
+from reticent.plan.tables import Aggregate
+from reticent.release import forecast, pipeline
+from reticent.release.curator import Curator
+from reticent.release.result import Release
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Query:
+    """Steps on the rows, then statistics. Each method returns a new query.
+
+    Only `release` reads the data or spends anything.
+    """
+
+    _curator: Curator
+    _budget: PrivacyLoss | None
+    _frame: Frame
+    _aggregate: Aggregate | None = None
+
+    def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
+        """Keep the rows for which every predicate is true."""
+        tests = [*flatten(predicates, {}), *(pl.col(k) == v for k, v in equal_to.items())]
+        frame = self._rows
+        for _, predicate in to_columns(tests, frame.schema):
+            frame = frame.filter(predicate)
+        return self._on(frame)
+
+    def select(self, *exprs: Any, **named: Any) -> "Query":
+        """Compute statistics of the whole table, or else choose and compute columns."""
+        items = flatten(exprs, named)
+        if any(isinstance(item, PrivateExpr) for item in items):
+            return self._with_statistics([], items)
+        return self._on(self._rows.select(to_columns(items, self._rows.schema)))
+
+    def with_columns(self, *exprs: Any, **named: Any) -> "Query":
+        """Add or overwrite columns."""
+        columns = to_columns(flatten(exprs, named), self._rows.schema)
+        return self._on(self._rows.with_columns(columns))
+
+    def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> "Query":
+        """Rename columns, from old name to new."""
+        if callable(mapping):
+            mapping = {name: mapping(name) for name in self._rows.schema}
+        if not isinstance(mapping, Mapping):
+            raise InvalidInputError('rename takes a dict, such as {"old": "new"}.')
+        return self._on(self._rows.rename(mapping))
+
+    def drop(self, *columns: Any) -> "Query":
+        """Remove columns."""
+        return self._on(self._rows.drop(to_names(flatten(columns, {}), self._rows.schema)))
+
+    def drop_nulls(self, subset: Any = None) -> "Query":
+        """Remove the rows with a null in any of the columns, or in any of `subset`."""
+        schema = self._rows.schema
+        readable = [name for name, dtype in schema.items() if dtype.kind != "other"]
+        names = readable if subset is None else to_names(flatten([subset], {}), schema)
+        return self._on(self._rows.drop_rows([Call("is_null", (Column(n),)) for n in names]))
+
+    def group_by(self, *by: Any, **named: Any) -> "GroupBy":
+        """Group by columns or expressions. Follow it with `agg`."""
+        keys = to_columns(flatten(by, named), self._rows.schema)
+        self._rows.fields(keys)
+        return GroupBy(self, keys)
+
+    def with_keys(self, keys: object, on: Sequence[str] | None = None) -> "Query":
+        """Publish exactly these groups. The keys must be public, never read off the rows."""
+        query = self._statistics
+        if not query.by or query.keys is not None:
+            raise InvalidInputError(
+                "with_keys goes once, after group_by(...).agg(...).\n"
+                "Give it one table with a column for each grouping column."
+            )
+        table = public_table(keys)
+        if on is not None:
+            table = table.select(to_columns(flatten([on], {}), table.schema))
+        keyed = replace(query, keys=table.table)
+        analyse(keyed, self._curator.catalog)
+        return replace(self, _aggregate=keyed)
+
+    def collect_schema(self) -> pl.Schema:
+        """The names and types of the columns so far, before any statistic."""
+        return pl.Schema({name: to_polars(dtype) for name, dtype in self._rows.schema.items()})
+
+    def summarize(self, alpha: float | None = None) -> pl.DataFrame:
+        """The noise in each statistic and, given `alpha`, its accuracy. This is free."""
+        return forecast.summarize(self._curator, self._statistics, self._budget, alpha)
+
+    def cost_for(
+        self,
+        accuracy: Number,
+        alpha: float = 0.05,
+        column: str | None = None,
+        *,
+        group_size: int | None = None,
+    ) -> PrivacyLoss:
+        """The least loss at which `column` is within `accuracy` with chance 1 - `alpha`."""
+        return forecast.cost_for(
+            self._curator, self._statistics, self._budget, accuracy, alpha, column, group_size
+        )
+
+    def release(self) -> Release:
+        """Charge the budget, read the data and add noise."""
+        return pipeline.release(self._curator, self._statistics, self._budget)
+
+    def __repr__(self) -> str:
+        if self._aggregate is None:
+            return f"Query(columns={list(self._frame.schema)})"
+        by = [field.name for field in self._aggregate.by]
+        return f"Query(by={by}, statistics={[s.name for s in self._aggregate.statistics]})"
+
+    @property
+    def _rows(self) -> Frame:
+        if self._aggregate is not None:
+            raise InvalidInputError(
+                "This query already ends in statistics.\n"
+                "Put the step before them, or apply it to .release().collect(), which is free."
+            )
+        return self._frame
+
+    @property
+    def _statistics(self) -> Aggregate:
+        if self._aggregate is None:
+            raise InvalidInputError(
+                "This query ends in rows, and only statistics can be released.\n"
+                "End it with .select(dp.len()), or with .group_by(...).agg(...)."
+            )
+        return self._aggregate
+
+    def _on(self, frame: Frame) -> "Query":
+        return replace(self, _frame=frame)
+
+    def _with_statistics(self, by: list[Named], items: list[Any]) -> "Query":
+        schema = self._rows.schema
+        if plain := [item for item in items if not isinstance(item, PrivateExpr)]:
+            name = to_columns(plain, schema)[0][0]
+            raise InvalidInputError(
+                f'"{name}" has a value for each row, so it cannot be released.\n'
+                "Group by it, or take a statistic of it such as .dp.mean(bounds)."
+            )
+        statistics = to_statistics(items, schema, (name for name, _ in by))
+        return replace(self, _aggregate=self._rows.aggregate(by, statistics))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupBy:
+    _query: Query
+    _by: list[Named]
+
+    def agg(self, *statistics: Any, **named: Any) -> Query:
+        """Compute statistics of each group."""
+        return self._query._with_statistics(self._by, flatten(statistics, named))

@@ -1,0 +1,54 @@
+"""Integer noise, calibrated to a sensitivity and a share of the budget."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.base.exact import Ints, combine
+from reticent.mechanisms.tails import Draw, Family
+from reticent.noise.gaussian import discrete_gaussian
+from reticent.noise.laplace import convenient_scale, discrete_laplace, truncated_laplace
+
+
+@dataclass(frozen=True)
+class Noise:
+    family: Family
+    parameter: Fraction
+    """The scale of a Laplace, or the variance of a Gaussian."""
+    limit: int | None = None
+    """The largest draw, where a Laplace is truncated."""
+
+    @property
+    def draw(self) -> Draw:
+        gaussian = self.family is Family.GAUSSIAN
+        return Draw(self.family, math.sqrt(self.parameter) if gaussian else float(self.parameter))
+
+    def add_to(self, values: Ints) -> Ints:
+        """Give each value its own draw."""
+        if self.family is Family.NONE:
+            return values
+        if self.family is Family.GAUSSIAN:
+            draws = discrete_gaussian(self.parameter, len(values))
+        elif self.limit is None:
+            draws = discrete_laplace(self.parameter, len(values))
+        else:
+            draws = truncated_laplace(self.parameter, self.limit, len(values))
+        return combine([1, 1], [values, draws])
+
+
+NO_NOISE = Noise(Family.NONE, Fraction(0))
+
+
+def noise_for(l1: Fraction, l2_squared: Fraction, share: PrivacyLoss) -> Noise:
+    """The noise that hides an integer shift of these norms. It spends no delta.
+
+    A shift of L1 norm d changes the probability of any discrete Laplace vector by a factor
+    of at most exp(d/scale). A shift of L2 norm d in a discrete Gaussian vector is
+    d²/(2·variance)-zCDP (Canonne, Kamath and Steinke 2020).
+    """
+    if share.unlimited:
+        return NO_NOISE
+    if share.measure == "rho":
+        return Noise(Family.GAUSSIAN, l2_squared / (2 * share.amount))
+    return Noise(Family.LAPLACE, convenient_scale(l1 / share.amount))

@@ -1,0 +1,5 @@
+"""Declarations about the groups of a table."""
+
+from reticent.frontends.context.declarations import Bound, Margin
+
+__all__ = ["Bound", "Margin"]

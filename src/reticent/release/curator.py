@@ -1,0 +1,63 @@
+"""The tables, declarations and ledger behind a front end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import RLock
+
+from reticent.accounting.allocation import Allocation
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.tables import Catalog, Declaration
+from reticent.base.errors import InvalidInputError, unknown_column
+from reticent.base.unit import PrivacyUnit
+from reticent.engines.engine import Engine
+from reticent.engines.polars.engine import PolarsEngine
+from reticent.ledger.ledger import Ledger
+from reticent.ledger.memory import MemoryLedger
+from reticent.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Curator:
+    ledger: Ledger
+    catalog: Catalog
+    engine: Engine
+    allocation: Allocation | None
+    turn: RLock
+    """Held from choosing a release's share of the budget until it is charged."""
+
+    @property
+    def protects(self) -> str:
+        """The neighbour relation, in words."""
+        return " ".join(str(declaration.unit) for declaration in self.catalog.values())
+
+    def budget_for(self, asked: PrivacyLoss | None) -> PrivacyLoss:
+        """The budget that a query names, or else the share whose turn it is."""
+        balance = self.ledger.balance()
+        if asked is not None:
+            return asked
+        if self.allocation is not None:
+            return self.allocation.share(balance.total, balance.charges)
+        if balance.total.unlimited:
+            return balance.total
+        raise InvalidInputError(
+            "This query has no budget.\n"
+            f"Start it with context.query({balance.total.measure}=...), "
+            "or give the context split_evenly_over or split_by_weights."
+        )
+
+
+def open_curator(
+    tables: Mapping[str, tuple[Source, PrivacyUnit]],
+    total: PrivacyLoss,
+    allocation: Allocation | None = None,
+) -> Curator:
+    for source, unit in tables.values():
+        if missing := unit.columns - source.schema.keys():
+            raise unknown_column(min(missing), source.schema)
+    return Curator(
+        MemoryLedger(total),
+        {name: Declaration(source.schema, unit) for name, (source, unit) in tables.items()},
+        PolarsEngine({name: source for name, (source, _) in tables.items()}),
+        allocation,
+        RLock(),
+    )

@@ -1,0 +1,117 @@
+"""Error and cost, predicted from public facts. Nothing is read or charged."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import polars as pl
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.aggregates import analyse
+from reticent.base.errors import InvalidInputError, quoted, unknown_column
+from reticent.base.exact import Number, positive_int, rational
+from reticent.base.statistics import Stat, Statistic, read_alpha
+from reticent.plan.tables import Aggregate
+from reticent.release.answer import rehearse
+from reticent.release.calibration import calibrate
+from reticent.release.curator import Curator
+
+_SUMMARY = pl.Schema(
+    {
+        "column": pl.String(),
+        "aggregate": pl.String(),
+        "distribution": pl.String(),
+        "scale": pl.Float64(),
+        "accuracy": pl.Float64(),
+        "threshold": pl.Int64(),
+    }
+)
+
+# A cost is searched among the numbers of six digits from 1e-20 to 1e20, in order.
+_PER_DECADE = 900_000
+_DECADES = range(-20, 20)
+
+
+def summarize(
+    curator: Curator, query: Aggregate, budget: PrivacyLoss | None, alpha: float | None
+) -> pl.DataFrame:
+    level = 0.05 if alpha is None else read_alpha(alpha)
+    calibration = calibrate(query, analyse(query, curator.catalog), curator.budget_for(budget))
+    answer = rehearse(calibration)
+    estimates = list(answer.estimates.items())
+    thresholds: dict[str, int] = {}
+    if calibration.selection and answer.sizes:
+        sized = [statistic.name for statistic in calibration.selection[0].statistics]
+        if not sized:
+            sized = [", ".join(field.name for field in query.by)]
+            estimates.append((sized[0], answer.sizes.estimate))
+        thresholds = dict.fromkeys(sized, min(answer.sizes.threshold, 2**63 - 1))
+    rows = [
+        (name, p.aggregate, p.distribution, p.scale, float(p.accuracy), thresholds.get(name))
+        for name, estimate in estimates
+        for p in [estimate.predict(level)]
+    ]
+    unused = ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds)
+    return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
+
+
+def cost_for(
+    curator: Curator,
+    query: Aggregate,
+    budget: PrivacyLoss | None,
+    accuracy: Number,
+    alpha: float,
+    column: str | None,
+    group_size: int | None,
+) -> PrivacyLoss:
+    """The least loss, to six digits, at which one column reaches an accuracy."""
+    statistic = _named(query, column)
+    target, level = _target(statistic, accuracy, group_size), read_alpha(alpha)
+    shape = analyse(query, curator.catalog)
+    if budget is None and curator.allocation is None:
+        budget = curator.ledger.balance().remaining
+    like = replace(curator.budget_for(budget), unlimited=False)
+
+    def reaches(position: int) -> tuple[bool, PrivacyLoss]:
+        decade, digits = divmod(position, _PER_DECADE)
+        amount = (1 + Fraction(digits, 10**5)) * Fraction(10) ** _DECADES[decade]
+        calibration = calibrate(query, shape, replace(like, amount=amount))
+        predicted = rehearse(calibration).estimates[statistic.name].predict(level)
+        return predicted.accuracy <= target, calibration.cost
+
+    low, high = -1, _PER_DECADE * len(_DECADES) - 1
+    if not reaches(high)[0]:
+        raise InvalidInputError(
+            f'No budget gives "{statistic.name}" an accuracy of {accuracy}.\nAllow a larger error.'
+        )
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if reaches(middle)[0] else (middle, high)
+    return reaches(high)[1]
+
+
+def _named(query: Aggregate, column: str | None) -> Statistic:
+    statistics = {statistic.name: statistic for statistic in query.statistics}
+    if column is None and len(statistics) > 1:
+        raise InvalidInputError(
+            f"The query has several statistics.\nPass column=, one of {quoted(statistics)}."
+        )
+    if column is not None and column not in statistics:
+        raise unknown_column(column, statistics)
+    return query.statistics[0] if column is None else statistics[column]
+
+
+def _target(statistic: Statistic, accuracy: Number, group_size: int | None) -> float:
+    """Restate a wanted accuracy in the units of the statistic's prediction."""
+    target = float(rational(accuracy, "accuracy"))
+    if target < 0:
+        raise InvalidInputError(f"accuracy cannot be negative.\nPass {-target:g}, not {accuracy}.")
+    if statistic.kind not in (Stat.MEAN, Stat.VAR, Stat.STD):
+        return target
+    if group_size is None:
+        raise InvalidInputError(
+            f"The error of a {statistic.kind} depends on how many values it has.\n"
+            "Pass group_size=, your public guess at the smallest group that matters."
+        )
+    # Square roots are never further apart than the root of their squares' distance.
+    squared = target * target if statistic.kind is Stat.STD else target
+    return squared * positive_int(group_size, "group_size")

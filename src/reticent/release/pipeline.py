@@ -1,0 +1,22 @@
+"""The one way from a plan to a published answer."""
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.aggregates import analyse
+from reticent.noise.entropy import is_seeded
+from reticent.plan.tables import Aggregate
+from reticent.release.answer import add_noise
+from reticent.release.calibration import calibrate
+from reticent.release.curator import Curator
+from reticent.release.result import Release
+
+
+def release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> Release:
+    """Everything that can refuse comes before the charge, and every private row after it."""
+    shape = analyse(query, curator.catalog)
+    unlimited = curator.ledger.balance().total.unlimited
+    with curator.turn:
+        calibration = calibrate(query, shape, curator.budget_for(budget))
+        curator.ledger.charge(calibration.cost)
+    cells = curator.engine.aggregate(calibration.query, shape.keys.schema, calibration.needs)
+    answer = add_noise(calibration, cells)
+    return Release(answer, calibration.cost, curator.protects, not (unlimited or is_seeded()))
