@@ -10,7 +10,7 @@ from reticent.analysis.aggregates import analyse
 from reticent.analysis.expression_types import resolve
 from reticent.analysis.tables import Catalog, Facts, describe
 from reticent.base.errors import InvalidInputError, quoted, unknown_column
-from reticent.base.statistics import Statistic
+from reticent.base.statistics import Stat, Statistic
 from reticent.base.types import BOOL, INT, Kind, Schema
 from reticent.plan.expressions import Call, Column, Expr, Literal
 from reticent.plan.tables import Aggregate, Field, Filter, Project, Public, Table
@@ -112,7 +112,8 @@ class Frame:
                     field = Field("", *resolve(Call("cast", (expr,), (INT,)), self.schema))
                     if not (statistic.bounds or statistic.candidates):
                         statistic = replace(statistic, bounds=(0.0, 1.0))
-                statistic = replace(statistic, input=inputs.setdefault(field, len(inputs)))
+                if statistic.kind is not Stat.LEN:
+                    statistic = replace(statistic, input=inputs.setdefault(field, len(inputs)))
             placed.append(statistic)
         query = Aggregate(self.table, self.fields(by), tuple(inputs), tuple(placed), keys)
         analyse(query, self.catalog)

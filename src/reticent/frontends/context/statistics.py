@@ -121,8 +121,7 @@ def to_statistics(
     for item in wanted:
         columns = [("len", None)] if item._values is None else translate(item._values, schema)
         for name, expr in columns:
-            values = None if item._statistic.kind is Stat.LEN else expr
-            expanded.append((item, name if item._alias is None else item._alias, values))
+            expanded.append((item, name if item._alias is None else item._alias, expr))
     uses = Counter([*keys, *(name for _, name, _ in expanded)])
     named = []
     for item, name, values in expanded:

@@ -1,0 +1,60 @@
+"""Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
+
+Usage: python benchmarks/run.py [queries] [samplers]
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import polars as pl
+import queries
+import samplers
+
+CACHE = Path(__file__).parent / ".cache"
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |")
+    print()
+
+
+def peer(name, *requirements):
+    """The interpreter of an environment that holds one peer library."""
+    python, ready = CACHE / name / "bin" / "python", CACHE / name / "ready"
+    if not ready.exists():
+        venv.create(CACHE / name, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
+        ready.touch()
+    return python
+
+
+def show_queries():
+    rows = [
+        (name, f"{ours:.3f} s", f"{plain:.3f} s", f"{ours / plain:.2f}", f"{peak:.0f} MB")
+        for name, ours, plain, peak in queries.run(CACHE)
+    ]
+    table(("workload", "Reticent", "plain Polars", "ratio", "peak memory"), rows)
+
+
+def show_samplers():
+    rows = [
+        (name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0f}")
+        for name, ours, theirs in samplers.run(peer("opendp", "opendp", "numpy"))
+    ]
+    table(("sampler", "Reticent, values/s", "OpenDP, values/s", "ratio"), rows)
+
+
+SUITES = {"queries": show_queries, "samplers": show_samplers}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or list(SUITES)
+    if not set(chosen) <= set(SUITES):
+        sys.exit(__doc__)
+    CACHE.mkdir(exist_ok=True)
+    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, Polars {pl.__version__}\n")
+    for suite in chosen:
+        SUITES[suite]()

@@ -1,0 +1,57 @@
+"""Noise and error at fixed settings, beside what OpenDP 0.16 gives for the same query."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import context, spendthrift
+
+import reticent as dp
+
+DATA = {"whole": [1], "real": [1.0], "key": [1]}
+PERSON = dp.unit_of(contributions=36)
+
+
+def summary(query):
+    return query.summarize(alpha=0.05).row(0, named=True)
+
+
+def query(**options):
+    return context(DATA, PERSON, **options).query(epsilon=0.2, delta=1e-7)
+
+
+def test_count():
+    row = summary(query().select(dp.len()))
+    assert (row["scale"], row["accuracy"]) == (180, 539)
+
+
+def test_integer_sum():
+    row = summary(query().select(pl.col.whole.dp.sum((0, 80))))
+    assert (row["scale"], row["accuracy"]) == (14400, 43139)
+
+
+def test_float_sum_by_keys_needs_no_max_length():
+    grouped = query().group_by("key").agg(pl.col.real.dp.sum((0, 80)))
+    assert summary(grouped.with_keys({"key": range(14)}))["scale"] == pytest.approx(14400, rel=1e-4)
+
+
+def test_mean_with_public_length_covers_every_replaced_row():
+    public = query(margins=[dp.polars.Margin(invariant="lengths")])
+    assert summary(public.select(pl.col.real.dp.mean((0, 80))))["scale"] == pytest.approx(14400)
+
+
+def test_unknown_keys():
+    row = summary(query().group_by("key").agg(dp.len()))
+    assert (row["scale"], row["threshold"]) == (180, 2505)
+
+
+def test_mean_has_a_third_of_the_error_of_sum_over_length():
+    groups, size, epsilon = 4000, 50, 200
+    data = pl.DataFrame({"key": np.arange(groups).repeat(size), "x": 37.6})
+    means = (
+        spendthrift(data, PERSON, epsilon=epsilon).group_by("key").agg(pl.col.x.dp.mean((0, 80)))
+    )
+    with dp.testing.seeded(1):
+        ours = means.with_keys({"key": range(groups)}).release().collect()["x"] - 37.6
+    # OpenDP gives half the budget to each: scales 28800 and 360 at epsilon 0.2.
+    theirs = np.sqrt(2) * np.hypot(28800, 37.6 * 360) * (0.2 / epsilon) / size
+    assert 0.29 < np.sqrt((ours**2).mean()) / theirs < 1 / 3
