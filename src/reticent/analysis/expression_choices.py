@@ -147,26 +147,30 @@ def _mapping(
     if len(new) != len(option(op, "keys", keys, tuple)):
         raise InvalidInputError("A replacement needs as many new values as old ones.")
     x, old = _keys("replace", args[0], keys, key_type)
+    default = x if op == "replace" else args[1]
+    result = _mapped_type(new, new_type, default)
+    default = convert(default, result)
+    if op == "replace":
+        x, old = _keys(op, default, keys, key_type)
     if len({key if key == key else "NaN" for key in old.values()}) < len(old):
         raise InvalidInputError("A replacement lists an old value twice.\nList each once.")
-    default = x if op == "replace" else args[1]
-    if default.kind is Kind.ENUM and new_type.is_text:
-        result = with_levels(default.dtype, new)
-    else:
-        sample = next((value for value in new if value is not None), None)
-        known = checked_literal(
-            sample, NULL if sample is None and default.dtype != NULL else new_type
-        )
-        if known.dtype.is_text and default.kind in (Kind.DATE, Kind.DATETIME):
-            raise wrong_type("replace", "dates as new values", known, "Pass datetime.date values.")
-        result = checked_type(_scalars("replace", [known, default])[1])
-    default = convert(default, result)
     if not old:
         return default
-    operands = [default] if op == "replace" else [x, default]
+    operands = [x] if op == "replace" else [x, default]
     kept = tuple(convert_values([new[index] for index in old], new_type, result))
-    subject = checked_type(operands[0].dtype)
-    return call(op, operands, result, tuple(old.values()), subject, kept, result)
+    return call(op, operands, result, tuple(old.values()), checked_type(x.dtype), kept, result)
+
+
+def _mapped_type(new: Sequence[Value], new_type: DataType, default: Typed) -> DataType:
+    """The type that holds both the new values and the default."""
+    if default.kind is Kind.ENUM and new_type.is_text:
+        return with_levels(default.dtype, new)
+    sample = next((value for value in new if value is not None), None)
+    untyped = sample is None and default.dtype != NULL
+    known = checked_literal(sample, NULL if untyped else new_type)
+    if known.dtype.is_text and default.kind in (Kind.DATE, Kind.DATETIME):
+        raise wrong_type("replace", "dates as new values", known, "Pass datetime.date values.")
+    return checked_type(_scalars("replace", [known, default])[1])
 
 
 def _bin(

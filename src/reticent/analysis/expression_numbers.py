@@ -4,7 +4,6 @@ import math
 
 from reticent.analysis.expression_casts import (
     as_integer,
-    as_text,
     convert,
     expect,
     mismatch,
@@ -16,6 +15,7 @@ from reticent.base.types import BOOL, DATETIME, DURATION, FLOAT, INT, STRING, Ki
 from reticent.plan.expressions import RANGES, Option
 
 _MOMENTS = (Kind.DATE, Kind.DATETIME)
+_TIMES = (*_MOMENTS, Kind.DURATION)
 
 
 def _as_float(op: str, x: Typed) -> Typed:
@@ -34,13 +34,13 @@ def _on_numbers(op: str, args: list[Typed]) -> Typed:
 
 def _arithmetic(op: str, args: list[Typed]) -> Typed:
     x, y = args
-    if op == "add" and all(arg.dtype.is_text or arg.kind is Kind.NULL for arg in args):
-        if x.dtype.is_text or y.dtype.is_text:
-            return call("concat", [as_text(op, x), as_text(op, y)], STRING, "", False)
-    elif op in ("add", "multiply") and y.kind in (*_MOMENTS, Kind.DURATION):
-        if x.kind not in _MOMENTS:
-            return _on_times(op, y, x)
-    if x.kind in (*_MOMENTS, Kind.DURATION):
+    if op == "add" and (x.dtype.is_text or y.dtype.is_text):
+        if not all(arg.dtype.is_text or arg.kind is Kind.NULL for arg in args):
+            raise mismatch(op, x, y)
+        return call("concat", [convert(arg, STRING) for arg in args], STRING, "", False)
+    if op in ("add", "multiply") and y.kind in _TIMES and x.kind not in _MOMENTS:
+        x, y = y, x
+    if x.kind in _TIMES:
         return _on_times(op, x, y)
     return _on_numbers(op, args)
 

@@ -59,7 +59,16 @@ def option(op: str, name: str, value: Option, expected: type[_T]) -> _T:
         raise InvalidInputError(
             f'The {name} of "{op}" must be a constant {expected.__name__}, not {value!r}.'
         )
+    if isinstance(value, str):
+        _check_unicode(value)
     return value
+
+
+def _check_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"{text!r} is not valid Unicode.\nCheck its encoding.") from None
 
 
 def bounded_option(op: str, name: str, value: Option, low: int, high: int) -> int:
@@ -125,5 +134,6 @@ def _checked_value(value: Option, dtype: DataType) -> Value:
     if kind is Kind.BOOL and isinstance(value, bool):
         return value
     if isinstance(value, str) and (kind is Kind.STRING or value in (dtype.levels or ())):
+        _check_unicode(value)
         return value
     raise InvalidInputError(f"The constant {value!r} is not a value of type {dtype}.")

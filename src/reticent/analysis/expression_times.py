@@ -29,7 +29,7 @@ _FIELDS = {
     "hour": "%H %-H %I %-I",
     "minute": "%M",
     "second": "%S",
-    "fraction": "%f %.f %3f %6f %9f %.3f %.6f %.9f",
+    "fraction": "%.f %3f %6f %9f %.3f %.6f %.9f",
     "offset": "%z %:z %#z",
     "other": "%a %A %p %%",
 }

@@ -10,7 +10,7 @@ from reticent.frontends.polars_adapter.constants import cast_to, named_type, rea
 from reticent.frontends.polars_adapter.invocation import Function, Invocation, direct
 from reticent.frontends.polars_adapter.refusals import reads_other_rows, unsupported
 from reticent.frontends.polars_adapter.times import check_ambiguous
-from reticent.frontends.polars_adapter.tree import fields, items
+from reticent.frontends.polars_adapter.tree import fields, items, variant
 from reticent.plan.expressions import Call, Expr
 
 
@@ -78,7 +78,11 @@ def _strptime(use: Invocation) -> Expr:
     if not exact:
         raise unsupported("Parsing dates with exact=False", "Use .str.extract(...) first.")
     check_ambiguous(use, 1)
-    dtype = read_type(named_type(target))
+    tag, body = variant(named_type(target))
+    # Polars picks a unit to suit the format's fraction of a second. Ours is always the same.
+    if tag == "Datetime":
+        body = ["Microseconds", items(use.name, body, 2)[1]]
+    dtype = read_type({tag: body})
     parsed = Call("parse_datetime", (use.args[0],), (layout,))
     has_offset = re.search(r"%[:#]?z", layout.replace("%%", ""))
     if dtype.kind is Kind.DATETIME and dtype.zone is None:

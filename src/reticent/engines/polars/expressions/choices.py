@@ -68,7 +68,12 @@ def _is_in(site: Site) -> pl.Expr:
 def _mapping(site: Site) -> pl.Expr:
     keys, key_type, values, value_type = site.options
     old, new = series(keys, key_type), series(values, value_type)
-    return site.x.replace_strict(old, new, default=site.args[-1], return_dtype=new.dtype)
+    x, default = site.x, site.args[-1]
+    if site.call.op == "replace" or isinstance(site.call.args[-1], Literal):
+        return x.replace_strict(old, new, default=default, return_dtype=new.dtype)
+    # Polars raises if x is a scalar and the default has more than one row.
+    found = x.replace_strict(old, new, default=literal(None, value_type), return_dtype=new.dtype)
+    return pl.when(x.is_in(pl.lit(old).implode(), nulls_equal=True)).then(found).otherwise(default)
 
 
 def _bin(site: Site) -> pl.Expr:

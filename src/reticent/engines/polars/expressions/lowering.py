@@ -77,5 +77,5 @@ def _with_bound_arguments(call: Call, args: list[_Lowered]) -> pl.Expr:
         pl.element().struct.field(str(index)) if str(index) in fields else arg.expr
         for index, arg in enumerate(args)
     ]
-    row = pl.concat_list(pl.struct(**fields))  # type: ignore[call-overload]
+    row = pl.concat_list(pl.struct(field.alias(name) for name, field in fields.items()))
     return row.list.eval(RULES[call.op](Site(call, bound))).list.first()

@@ -63,8 +63,8 @@ def _floor_divide(site: Site) -> pl.Expr:
     x, y = site.args
     if site.result.kind is Kind.FLOAT:
         return _unless_by_zero(site, _quotient(x, y).floor())
-    if site.constant(1) in (None, -1):
-        return pl.when((x != _LEAST) | (y != -1)).then(x // y)
+    if site.constant(1) in (None, 0, -1):
+        return pl.when((y != 0) & ((x != _LEAST) | (y != -1))).then(x // y)
     return x // y
 
 
@@ -72,7 +72,7 @@ def _modulo(site: Site) -> pl.Expr:
     x, y = site.args
     if site.result.kind is Kind.FLOAT:
         return _unless_by_zero(site, x - y * _quotient(x, y).floor())
-    return x % y
+    return _unless_by_zero(site, x % y)
 
 
 def _power(site: Site) -> pl.Expr:
@@ -82,7 +82,8 @@ def _power(site: Site) -> pl.Expr:
     exponent = site.constant(1)
     if exponent in _SPECIAL_EXPONENTS:
         return _special_power(x, exponent)
-    value = pl.when(((x >= 0) | (y == y.floor())) & ((x != 0) | (y >= 0))).then(x.pow(y))
+    defined = ((x >= 0) | (y == y.floor())) & ((x != 0) | (y >= 0))
+    value: pl.Expr = pl.when(defined).then(x.pow(y))
     for special in _SPECIAL_EXPONENTS if exponent is None else ():
         value = pl.when(y == special).then(_special_power(x, special)).otherwise(value)
     return value

@@ -1,10 +1,13 @@
 """Calendars, clocks and time zones, kept within the years 1 to 9999."""
 
+import re
+
 import polars as pl
 
 from reticent.engines.polars.expressions.site import Rule, Site, in_range
 from reticent.plan.expressions import DAY
 
+_FIXED_WIDTH = re.compile(r"(%[YmdHMS]|[-/:.| T])*")
 _FIELD_RANGES = ((1, 9999), (1, 12), (1, 31), (0, 23), (0, 59), (0, 59), (0, 999_999))
 
 
@@ -13,7 +16,14 @@ def _checked(site: Site, moment: pl.Expr) -> pl.Expr:
 
 
 def _parse_datetime(site: Site) -> pl.Expr:
-    parsed = site.x.str.to_datetime(*site.options, time_unit="us", strict=False, cache=False)
+    """Polars' quick parser can read past the end of a short text, after a month's name.
+
+    It gives way to the general parser on meeting %t, which matches any white space or none.
+    """
+    (layout,) = site.options
+    if not _FIXED_WIDTH.fullmatch(layout):
+        layout = f"%t{layout}"
+    parsed = site.x.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     return _checked(site, parsed)
 
 
@@ -50,7 +60,7 @@ def _from_local(site: Site) -> pl.Expr:
 
 
 def _whole_units(site: Site) -> pl.Expr:
-    (unit,) = site.options
+    unit: int = site.options[0]
     count = site.x.cast(pl.Int64)
     return pl.when(count < 0).then(count + (unit - 1)).otherwise(count) // unit
 
