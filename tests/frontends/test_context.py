@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -197,6 +199,16 @@ def test_bad_queries_are_refused_before_any_charge(build, words):
         (lambda: dp.unit_of(contributions=0), "at least 1"),
         (lambda: dp.unit_of(changes=1.5), "whole number"),
         (lambda: dp.unit_of(contributions=[dp.polars.Bound(["g"], 1)]), "rows in all"),
+        (lambda: dp.PrivacyLoss("epsilon", Fraction(1), Fraction(-9)), "not a privacy loss"),
+        (lambda: dp.loss_of(np.array([1, 2])), "must be a number"),
+        (lambda: dp.loss_of(Decimal("sNaN")), "finite"),
+        (lambda: X.dp.sum(np.array(3)), "must be a pair"),
+        (lambda: context(DATA, margins=5), "must be a list"),
+        (lambda: context(DATA, margins=[dp.polars.Margin(5, invariant="keys")]), "column names"),
+        (
+            lambda: rows(spendthrift(DATA, dp.unit_of(changes=10**400), rho=1).select(dp.len())),
+            "all noise",
+        ),
         (lambda: context(DATA, unit=1), "dp.unit_of"),
         (lambda: context(DATA, loss=1.0), "dp.loss_of"),
         (lambda: context(DATA, split_evenly_over=0), "at least 1"),

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet
 import pytest
 from polars.testing import assert_frame_equal
 from support import context, integers_before_noise, noiseless, rows, spendthrift
@@ -45,6 +46,7 @@ def test_a_float_sum_does_not_depend_on_row_order():
     [
         (pl.Series([127] * 1000, dtype=pl.Int8), (0, 127), 127_000),
         (pl.Series([2.0**126] * 1000, dtype=pl.Float32), (0, 2.0**127), 1000 * 2.0**126),
+        (pl.Series([5] * 1000), (0, 10**12), 5000),
         (pl.Series([2**62] * 8), (0.5, 2**62), 2.0**65),
         (pl.Series([2**31 - 2] * 5000), (0, 2**31 - 2), 5000 * (2**31 - 2)),
     ],
@@ -225,3 +227,20 @@ def test_an_engine_failure_quotes_nothing(tmp_path):
         query.release()
     assert caught.value.__context__ is None
     assert "spoiled" not in str(caught.value)
+
+
+@pytest.mark.parametrize("read", [dp.scan, pl.scan_parquet])
+@pytest.mark.parametrize("test", [X > 5, X != 1, X.is_nan(), ~(X <= 5)], ids=str)
+def test_parquet_statistics_decide_nothing(tmp_path, read, test):
+    table = pl.DataFrame({"x": [1.0] + [math.nan] * 50}).to_arrow()
+    pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
+    assert rows(noiseless(read(tmp_path / "t.parquet")).filter(test).select(dp.len())) == [(50,)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "domain"), [(pl.UInt64, None), (pl.Datetime("ns"), None), (pl.Float64, {"g": int})]
+)
+def test_a_limit_on_groups_that_reading_would_merge_is_refused(dtype, domain):
+    unit = dp.unit_of(contributions=[dp.polars.Bound(["g"], per_group=1, num_groups=50)])
+    with pytest.raises(dp.ReticentError, match="may merge its groups"):
+        context({"g": pl.Series([1, 2]).cast(dtype)}, unit, domain=domain)

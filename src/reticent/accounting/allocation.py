@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, positive_int, rational
+from reticent.base.exact import Number, listed, positive_int, rational
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def allocation_of(evenly_over: int | None, weights: Iterable[Number] | None) -> 
         return Allocation((Fraction(1, positive_int(evenly_over, "split_evenly_over")),))
     if weights is None:
         return None
-    exact = [rational(w, "Each weight") for w in weights] if isinstance(weights, Iterable) else []
+    exact = [rational(w, "Each weight") for w in listed(weights)]
     if not exact or min(exact) <= 0:
         raise InvalidInputError(
             f"split_by_weights must list numbers above 0, such as [1, 1, 2], not {weights!r}."

@@ -26,6 +26,11 @@ class PrivacyLoss:
     delta: Fraction = Fraction(0)
     unlimited: bool = False
 
+    def __post_init__(self) -> None:
+        exact = all(isinstance(x, Fraction) and x >= 0 for x in (self.amount, self.delta))
+        if self.measure not in ("epsilon", "rho") or not exact:
+            raise InvalidInputError("This is not a privacy loss.\nMake one with dp.loss_of(...).")
+
     @property
     def epsilon(self) -> Fraction | float | None:
         """Epsilon, or None where the loss is in rho."""
@@ -79,7 +84,7 @@ def loss_of(
         )
     measure: Measure = "epsilon" if rho is None else "rho"
     given = epsilon if rho is None else rho
-    if given == math.inf:
+    if isinstance(given, float) and given == math.inf:
         raise InvalidInputError(
             f"{measure}=inf protects nobody.\nPass a finite budget. "
             "Tests that need answers without noise can use reticent.testing.unlimited()."

@@ -13,6 +13,8 @@ from reticent.base.types import Kind
 from reticent.base.unit import Reach
 from reticent.plan.tables import Aggregate, Field
 
+_MOST_ROWS = 10**15
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -26,6 +28,11 @@ class Shape:
         reach = self.influence.reach(self.by, key_count)
         if reach is None:
             raise InvalidInputError("Nothing bounds the rows of one person.")
+        if reach.rows > _MOST_ROWS:
+            raise InvalidInputError(
+                f"One person could have more than {_MOST_ROWS:,} rows, so any answer would be "
+                "all noise.\nDeclare a smaller privacy unit."
+            )
         return reach
 
 

@@ -51,14 +51,16 @@ class Influence:
     def most_rows(self, within: Grouping = EVERYTHING) -> float:
         """The most differing rows in one group: rows per group of any grouping, times groups."""
         return min(
-            (most * self.most_groups(by, within) for by, most in self.rows), default=math.inf
+            (_times(most, self.most_groups(by, within)) for by, most in self.rows), default=math.inf
         )
 
     def reach(self, by: Grouping, keys: int | None) -> Reach | None:
         """Bound the change to an aggregate's groups, of which only `keys` many are kept."""
         per_group = self.most_rows(by)
         groups = min(self.most_groups(by), math.inf if keys is None else max(keys, 1))
-        rows = self.most_rows() if self.replaced else min(self.most_rows(), per_group * groups)
+        rows = (
+            self.most_rows() if self.replaced else min(self.most_rows(), _times(per_group, groups))
+        )
         if rows == math.inf:
             return None
         if self.replaced:
@@ -69,3 +71,8 @@ class Influence:
         if any(by <= grouping for grouping in self.public_lengths):
             return Change.REPLACE_IN_PLACE
         return Change.REPLACE_IN_GROUP if determines(self.fixed, by) else Change.REPLACE
+
+
+def _times(first: float, second: float) -> float:
+    """Multiply without turning a huge integer into a float."""
+    return math.inf if math.inf in (first, second) else first * second

@@ -31,7 +31,7 @@ def derive(expr: Expr, dtype: DataType, columns: Mapping[str, Lineage]) -> Linea
         return columns[expr.name]
     parents = frozenset(columns[name] for name in columns_of(expr))
     # 0.0 and -0.0 share a group, yet an expression can tell them apart.
-    fixed = all(parent.dtype.kind is not Kind.FLOAT for parent in parents)
+    fixed = all((parent.dtype.item or parent.dtype).kind is not Kind.FLOAT for parent in parents)
     digest = sha256(repr(_spell(expr, columns)).encode()).hexdigest()
     return Lineage(("derived", digest), dtype, parents if fixed else None)
 

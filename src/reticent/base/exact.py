@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -54,7 +54,7 @@ def rational(value: object, name: str) -> Fraction:
         raise InvalidInputError(f"{name} must be a number, not {value!r}.")
     if isinstance(value, numbers.Rational):
         return Fraction(int(value.numerator), int(value.denominator))
-    if not math.isfinite(value):
+    if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
         raise InvalidInputError(f"{name} must be a finite number, not {value}.")
     return Fraction(value) if isinstance(value, Decimal) else simplest_fraction(float(value))
 
@@ -64,6 +64,13 @@ def positive_int(value: object, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
         raise InvalidInputError(f"{name} must be a whole number of at least 1, not {value!r}.")
     return int(value)
+
+
+def listed(values: object) -> list[Any]:
+    """The items of a user's list, tuple, range or array. Anything else has none."""
+    if isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0:
+        return []
+    return list(values) if isinstance(values, Iterable) else []
 
 
 def sqrt_up(value: Fraction | int) -> Fraction:

@@ -1,13 +1,12 @@
 """What a query asks for, in terms that both plans and mechanisms can read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 from typing import TypeAlias
 
 from reticent.base.errors import InvalidInputError
-from reticent.base.exact import rational
+from reticent.base.exact import listed, rational
 
 Bounds: TypeAlias = tuple[float, float]
 
@@ -48,7 +47,7 @@ class Statistic:
 
 def read_bounds(bounds: object) -> Bounds:
     """Check a user's clamping bounds."""
-    pair = tuple(bounds) if isinstance(bounds, Iterable) and not isinstance(bounds, str) else ()
+    pair = listed(bounds)
     if len(pair) != 2:
         raise InvalidInputError(f"Bounds must be a pair such as (0, 100), not {bounds!r}.")
     low, high = (_read_number(end, "Each bound") for end in pair)
@@ -66,8 +65,7 @@ def read_bounds(bounds: object) -> Bounds:
 
 def read_candidates(candidates: object) -> tuple[float, ...]:
     """Check a user's candidate answers for a quantile, and put them in order."""
-    listed = candidates if isinstance(candidates, Iterable) else ()
-    values = sorted({_read_number(value, "Each candidate") for value in listed})
+    values = sorted({_read_number(value, "Each candidate") for value in listed(candidates)})
     if not values:
         raise InvalidInputError(
             f"Candidates must be a list of numbers such as range(0, 101), not {candidates!r}."

@@ -26,6 +26,8 @@ Design: TypeAlias = tuple[Form, ...]
 
 # Squares of grid values must fit 63 bits.
 _MOST_STEPS = 2**31
+# A float holds every half up to here.
+_MOST_EXACT_STEPS = 2**51
 
 # Counts that are measured together are stretched, so that their noise is all but continuous.
 _FINE = 2**20
@@ -40,7 +42,8 @@ def grid_for(bounds: Bounds, kinds: Set[Stat], whole: bool) -> Grid:
     exponent = math.floor(math.log2(_MOST_STEPS / span))
     while span * Fraction(2) ** exponent > _MOST_STEPS - 1:
         exponent -= 1
-    scale = Fraction(2) ** (min(exponent, 0) if whole and kinds == {Stat.SUM} else exponent)
+    unit_step = whole and kinds == {Stat.SUM} and span <= _MOST_EXACT_STEPS
+    scale = Fraction(2) ** (0 if unit_step else exponent)
     origin = round(low * scale)
     return Grid(float(scale), origin, max(1, round(high * scale) - origin))
 

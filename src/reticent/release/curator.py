@@ -52,8 +52,7 @@ def open_curator(
     allocation: Allocation | None = None,
 ) -> Curator:
     for source, unit in tables.values():
-        if missing := unit.columns - source.schema.keys():
-            raise unknown_column(min(missing), source.schema)
+        _check_declaration(source, unit)
     return Curator(
         MemoryLedger(total),
         {name: Declaration(source.schema, unit) for name, (source, unit) in tables.items()},
@@ -61,3 +60,15 @@ def open_curator(
         allocation,
         RLock(),
     )
+
+
+def _check_declaration(source: Source, unit: PrivacyUnit) -> None:
+    if missing := unit.columns - source.schema.keys():
+        raise unknown_column(min(missing), source.schema)
+    for name in (name for limit in unit.limits if limit.rows for name in limit.by):
+        if source.merges(name):
+            raise InvalidInputError(
+                f'Reading "{name}" as {source.schema[name]} may merge its groups, so a limit on '
+                "rows in each would not hold.\nCast the column before passing the table, and "
+                "declare the limit that is then true."
+            )

@@ -4,7 +4,7 @@ from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import analyse
 from reticent.noise.entropy import is_seeded
 from reticent.plan.tables import Aggregate
-from reticent.release.answer import add_noise
+from reticent.release.answer import add_noise, rehearse
 from reticent.release.calibration import calibrate
 from reticent.release.curator import Curator
 from reticent.release.result import Release
@@ -16,6 +16,7 @@ def release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> R
     unlimited = curator.ledger.balance().total.unlimited
     with curator.turn:
         calibration = calibrate(query, shape, curator.budget_for(budget))
+        rehearse(calibration)
         curator.ledger.charge(calibration.cost)
     cells = curator.engine.aggregate(calibration.query, shape.keys.schema, calibration.needs)
     answer = add_noise(calibration, cells)

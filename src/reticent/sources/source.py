@@ -25,6 +25,7 @@ class Source:
             check_conversion(name, found[name], dtype)
         self._schema = _Columns(found | declared)
         self._stored = stored
+        self._converted = {name for name, dtype in declared.items() if dtype != found[name]}
         # Polars takes some names for patterns, so columns go by their positions.
         self._slots = {name: f"column {position}" for position, name in enumerate(stored)}
         self._rows = rows.select(
@@ -48,6 +49,13 @@ class Source:
             self._read(name).alias(self._slots[name]) for name in names
         )
         return cleaned.select(pl.col(self._slots[name]).alias(new) for name, new in names.items())
+
+    def merges(self, name: str) -> bool:
+        """For declarations: whether ordinary values that differ may be read as equal."""
+        stored = self._stored[name]
+        too_wide = stored in (pl.UInt64, pl.Int128, pl.UInt128) or stored.is_decimal()
+        too_fine = getattr(stored, "time_unit", None) == "ns"
+        return too_wide or too_fine or name in self._converted
 
     def _read(self, name: str) -> pl.Expr:
         stored, wanted = self._stored[name], self._schema[name]

@@ -18,6 +18,7 @@ from reticent.base.totals import (
 )
 from reticent.base.types import Schema, to_polars
 from reticent.engines.engine import Cells
+from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering
 from reticent.engines.polars.totals import as_key, as_value, bin_of, reduce_rows, term, to_ints
 from reticent.plan.tables import Aggregate, Table
@@ -54,7 +55,7 @@ def _aggregate(
         cells = _distinct_keys(lowering, query.keys, key_types)
         if totals:
             cells = cells.join(_sum_up(rows, by, totals), on=by, how="left", nulls_equal=True)
-    found = (cells.sort(by, nulls_last=True) if by else cells).collect(engine="streaming")
+    found = run(cells.sort(by, nulls_last=True) if by else cells)
 
     keys = found.select(by)
     exact = Exact(
@@ -108,5 +109,5 @@ def _count_bins(rows: pl.LazyFrame, keys: pl.DataFrame, histogram: Histogram) ->
         counts = counts.join(numbered, on=keys.columns, nulls_equal=True).sort("group")
     else:
         counts = counts.with_columns(group=pl.lit(0))
-    found = counts.collect(engine="streaming")
+    found = run(counts)
     return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))

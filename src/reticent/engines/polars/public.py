@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering
 from reticent.plan.tables import Product, Public, Table
 
@@ -13,4 +14,4 @@ def count_rows(table: Table) -> int:
     if isinstance(table, Product):
         return count_rows(table.left) * count_rows(table.right)
     lazy = Lowering({}).table(table, ()).lazy
-    return int(lazy.select(pl.len()).collect(engine="streaming").item())
+    return int(run(lazy.select(pl.len())).item())

@@ -32,7 +32,7 @@ def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:
 
 
 def term(total: GridSum | GridSquares, values: pl.Expr) -> pl.Expr:
-    """What one row adds to a sum. Terms are below 2^31, so a 128-bit sum cannot wrap."""
+    """What one row adds to a sum. Terms are below 2^53, so a 128-bit sum cannot wrap."""
     t, steps = _snap(values, total.grid), total.grid.steps
     return (t if isinstance(total, GridSum) else (t * t + steps // 2) // steps).cast(pl.Int128)
 

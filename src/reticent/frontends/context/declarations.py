@@ -58,7 +58,7 @@ def unit_of(
 
 def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> PrivacyUnit:
     """Where lengths are public no row can be added or removed, so a person's are replaced."""
-    listed = list(margins or ()) if not isinstance(margins, Margin) else [margins]
+    listed = list(margins) if isinstance(margins, Iterable) else [margins] if margins else []
     if not all(isinstance(margin, Margin) for margin in listed):
         raise InvalidInputError("margins must be a list of dp.polars.Margin(...).")
     lengths = sorted({column_names(m.by) for m in listed if m.invariant == "lengths"})
@@ -68,8 +68,9 @@ def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> Privacy
 
 
 def column_names(columns: str | pl.Expr | Iterable[str | pl.Expr] | None) -> tuple[str, ...]:
-    listed = [columns] if isinstance(columns, str | pl.Expr) else columns or ()
-    return tuple(sorted({column_name(column) for column in listed}))
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return tuple(sorted({column_name(column) for column in columns}))
+    return () if columns is None else (column_name(columns),)
 
 
 def column_name(column: object) -> str:

@@ -147,13 +147,13 @@ class Query:
 
     def _with_statistics(self, by: list[Named], items: list[Any]) -> "Query":
         schema = self._rows.schema
-        if plain := [item for item in items if not isinstance(item, PrivateExpr)]:
-            name = to_columns(plain, schema)[0][0]
+        private = [item for item in items if isinstance(item, PrivateExpr)]
+        for name, _ in to_columns((x for x in items if not isinstance(x, PrivateExpr)), schema):
             raise InvalidInputError(
                 f'"{name}" has a value for each row, so it cannot be released.\n'
                 "Group by it, or take a statistic of it such as .dp.mean(bounds)."
             )
-        statistics = to_statistics(items, schema, (name for name, _ in by))
+        statistics = to_statistics(private, schema, (name for name, _ in by))
         return replace(self, _aggregate=self._rows.aggregate(by, statistics))
 
 

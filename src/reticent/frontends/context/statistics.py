@@ -139,6 +139,6 @@ def _label(statistic: Statistic) -> str:
 
 
 def _read_ddof(ddof: int) -> int:
-    if ddof not in (0, 1):
+    if not isinstance(ddof, int) or ddof not in (0, 1):
         raise InvalidInputError(f"ddof must be 1 for a sample or 0 for a population, not {ddof!r}.")
     return int(ddof)
