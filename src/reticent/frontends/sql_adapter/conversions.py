@@ -1,0 +1,137 @@
+"""SQL's implicit conversions, chiefly of text that meets a number or a time."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from reticent.analysis.expression_operands import Typed, checked_literal
+from reticent.base.errors import InvalidInputError
+from reticent.base.types import BOOL, DATE, DATETIME, FLOAT, STRING, DataType, Kind
+from reticent.frontends.sql_adapter.building import apply, cast, constant
+from reticent.plan.expressions import DAY, RANGES
+
+MOMENTS = (Kind.DATE, Kind.DATETIME)
+
+_INTEGER = re.compile(r"\s*[-+]?[0-9]{1,30}\s*")
+_LONE_DIGIT = re.compile(r"(?<=[- T:])([0-9])(?![0-9])")
+_DATE_PREFIX = r"^\s*([0-9]{4}-[0-9]{1,2}-[0-9]{1,2})(?:[ T].*)?\s*$"
+_CLOCK_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
+_OFFSET_FORMAT = "%Y-%m-%d %H:%M:%S%.f%#z"
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+
+
+def read_number(text: str) -> Typed:
+    """The constant that a text spells: an integer where one holds it, else a float."""
+    least, most = RANGES[Kind.INT]
+    if _INTEGER.fullmatch(text) and least <= int(text) <= most:
+        return constant(int(text))
+    try:
+        return constant(float(text))
+    except ValueError:
+        raise InvalidInputError(
+            f"{text[:60]!r} is not a number.\n"
+            "Write a number, or convert the other side with CAST(... AS STRING)."
+        ) from None
+
+
+def _read_moment(text: str) -> Typed:
+    try:
+        moment = datetime.fromisoformat(_LONE_DIGIT.sub(r"0\1", text.strip()))
+    except ValueError:
+        raise InvalidInputError(
+            f"{text[:60]!r} is not a date.\nWrite it like '2024-01-31' or '2024-01-31 09:30:00'."
+        ) from None
+    epoch = datetime(1970, 1, 1, tzinfo=UTC if moment.tzinfo else None)
+    dtype = DataType(Kind.DATETIME, zone="UTC" if moment.tzinfo else None)
+    return checked_literal((moment - epoch) // timedelta(microseconds=1), dtype)
+
+
+def trimmed(x: Typed) -> Typed:
+    return apply("strip", x, options=(None, True, True))
+
+
+def as_number(x: Typed) -> Typed:
+    """Text as the number that it spells. Anything else is left for the operator to judge."""
+    if isinstance(x.constant, str):
+        return read_number(x.constant)
+    return cast(trimmed(x), FLOAT) if x.dtype.is_text else x
+
+
+def as_truth(x: Typed) -> Typed:
+    """Text as the Boolean that it spells, or null."""
+    options = tuple(_TRUTHS), STRING, tuple(_TRUTHS.values()), BOOL
+    return apply("lookup", apply("lowercase", trimmed(x)), None, options=options)
+
+
+def as_text(x: Typed) -> Typed:
+    """A value as SQL prints it: a timestamp in local time, without trailing zeros."""
+    if x.kind is not Kind.DATETIME:
+        return cast(x, STRING)
+    printed = cast(apply("to_local", x), STRING)
+    return apply("replace_text", printed, options=(r"\.?0{1,6}$", True, "", False))
+
+
+def as_timestamp(x: Typed) -> Typed:
+    if isinstance(x.constant, str):
+        return _read_moment(x.constant)
+    if x.dtype.is_text:
+        text = apply("replace_text", trimmed(x), options=("T", False, " ", False))
+        readings = [apply("parse_datetime", text, options=(each,)) for each in _CLOCK_FORMATS]
+        in_utc = apply("parse_datetime", text, options=(_OFFSET_FORMAT,))
+        return apply("coalesce", *readings, cast(in_utc, DATETIME))
+    if x.kind not in (*MOMENTS, Kind.NULL):
+        raise InvalidInputError(
+            f"A date or a timestamp is needed, not {x}.\n"
+            "Use another column, or read it with TO_DATE(text, format)."
+        )
+    return x if x.kind is Kind.DATETIME else cast(x, DATETIME)
+
+
+def as_date(x: Typed) -> Typed:
+    """The date of a moment on the clocks of its own time zone."""
+    if x.kind is Kind.DATE:
+        return x
+    if x.dtype.is_text and x.constant is None:
+        return cast(apply("extract", x, options=(_DATE_PREFIX, 1)), DATE)
+    return cast(apply("to_local", as_timestamp(x)), DATE)
+
+
+def in_one_zone(operands: Sequence[Typed]) -> list[Typed]:
+    """Read dates and plain timestamps in the time zone of the first operand that has one."""
+    zone = next((x.dtype.zone for x in operands if x.dtype.zone), None)
+    return [
+        apply("from_local", x, options=(zone,))
+        if zone and x.kind in MOMENTS and not x.dtype.zone
+        else x
+        for x in operands
+    ]
+
+
+def comparable(operands: Sequence[Typed]) -> list[Typed]:
+    """Convert text to the type of what it is compared with."""
+    other = next((x for x in operands if not x.dtype.is_text and x.kind is not Kind.NULL), None)
+    if other is None:
+        return list(operands)
+    return in_one_zone([_text_like(x, other) if x.dtype.is_text else x for x in operands])
+
+
+def _text_like(x: Typed, other: Typed) -> Typed:
+    if other.dtype.is_numeric:
+        return as_number(x)
+    if other.kind is Kind.BOOL:
+        return as_truth(x)
+    if other.kind not in MOMENTS:
+        return x
+    moment = as_timestamp(x)
+    is_midnight = isinstance(moment.constant, int) and moment.constant % DAY == 0
+    if other.kind is Kind.DATE and is_midnight and not moment.dtype.zone:
+        return as_date(moment)
+    return moment
+
+
+def ordered(operands: Sequence[Typed]) -> list[Typed]:
+    """Operands of an ordering. To SQL an enum is text, whatever the order of its levels."""
+    return [cast(x, STRING) if x.kind is Kind.ENUM else x for x in comparable(operands)]

@@ -1,0 +1,133 @@
+"""Parse one scalar expression: within limits, in silence, and more strictly than sqlglot does."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import cast
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokens import Token, TokenType
+
+from reticent.base.errors import InvalidInputError
+from reticent.frontends.sql_adapter.refusals import subquery, too_complex
+
+_MAX_LENGTH = 50_000
+_MAX_NESTING = 24
+
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE)
+_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END)
+
+# The filter drops only what our own parsing logs, whatever other threads do with sqlglot.
+_is_parsing = ContextVar("is_parsing", default=False)
+logging.getLogger("sqlglot").addFilter(lambda record: not _is_parsing.get())
+
+
+def parse_expression(text: str, dialect: str, most_args: Mapping[str, int]) -> exp.Expression:
+    """Parse a text. `most_args` limits the functions whose extra arguments sqlglot would drop."""
+    if not isinstance(text, str):
+        raise InvalidInputError(
+            f"A SQL expression must be text, not {type(text).__name__}.\n"
+            'Write it in quotes, as in "age > 17".'
+        )
+    if len(text) > _MAX_LENGTH:
+        raise InvalidInputError(
+            f"This SQL expression has {len(text):,} characters, and the limit is "
+            f"{_MAX_LENGTH:,}.\nShorten it, or join with a public table in place of a long list."
+        )
+    reader = Dialect.get_or_raise(dialect)
+    try:
+        tokens = reader.tokenize(text)
+    except TokenError as error:
+        raise _unreadable(text, error) from None
+    _check_tokens(text, tokens)
+    _check_brackets(text, tokens, most_args)
+    return _parse(text, tokens, reader)
+
+
+def _parse(text: str, tokens: list[Token], reader: Dialect) -> exp.Expression:
+    before = _is_parsing.set(True)
+    try:
+        (tree,) = reader.parser().parse_into(exp.Condition, tokens, text)
+    except ParseError as error:
+        place = error.errors[0] if error.errors else {}
+        at = (place.get("line"), place.get("col"))
+        token = next((each for each in tokens if (each.line, each.col) == at), tokens[-1])
+        raise _syntax_error(text, token.start) from None
+    except RecursionError:
+        raise too_complex() from None
+    except Exception:
+        # sqlglot builds some functions before it counts their arguments, and fails in any way.
+        raise InvalidInputError(
+            "A function in this SQL expression has the wrong arguments.\n"
+            "Use a form that is listed in docs/sql-expressions.md."
+        ) from None
+    finally:
+        _is_parsing.reset(before)
+    if tree is None:
+        raise _syntax_error(text, tokens[0].start)
+    return cast(exp.Expression, tree)
+
+
+def _check_tokens(text: str, tokens: Sequence[Token]) -> None:
+    if not tokens:
+        raise InvalidInputError('This SQL expression is empty.\nWrite one, as in "age > 17".')
+    kinds = {token.token_type for token in tokens}
+    if TokenType.SEMICOLON in kinds:
+        raise InvalidInputError(
+            'A SQL expression cannot hold ";" or several statements.\nWrite just one expression.'
+        )
+    if TokenType.SELECT in kinds:
+        raise subquery()
+    for first, second in pairwise(tokens):
+        pair = first.token_type, second.token_type
+        if pair in (
+            (TokenType.COMMA, TokenType.COMMA),
+            (TokenType.L_PAREN, TokenType.COMMA),
+            (TokenType.COMMA, TokenType.R_PAREN),
+        ):
+            raise _syntax_error(text, second.start, "Add the missing value, or drop the comma.")
+        if pair == (TokenType.STRING, TokenType.STRING):
+            fix = "Put a comma or || between two texts, and a backslash before a quote inside one."
+            raise _syntax_error(text, second.start, fix)
+
+
+def _check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, int]) -> None:
+    # For each open bracket, the word before it and its arguments so far.
+    calls: list[tuple[str, int]] = []
+    for index, token in enumerate(tokens):
+        if token.token_type in _OPENING:
+            calls.append((tokens[index - 1].text.upper() if index else "", 1))
+            if len(calls) > _MAX_NESTING:
+                raise InvalidInputError(
+                    f"This SQL expression nests brackets or CASE more than {_MAX_NESTING} deep.\n"
+                    "Compute it in steps."
+                )
+        elif calls and token.token_type in _CLOSING:
+            calls.pop()
+        elif calls and token.token_type is TokenType.COMMA:
+            name, count = calls[-1]
+            if count == most_args.get(name):
+                fix = f"{name} has too many arguments. Give it at most {count}."
+                raise _syntax_error(text, token.start, fix)
+            calls[-1] = name, count + 1
+
+
+def _unreadable(text: str, error: TokenError) -> InvalidInputError:
+    """The tokenizer's cause, if it has one, ends with the offset of what was left open."""
+    offset = str(error.__cause__).rpartition(":")[2]
+    start = int(offset) if offset.isdecimal() else len(text) - 1
+    return _syntax_error(text, start, "Close every quote, backtick and comment.")
+
+
+def _syntax_error(
+    text: str,
+    start: int,
+    fix: str = "Look there for a missing or extra word or bracket, or a name that needs quoting.",
+) -> InvalidInputError:
+    line, column = text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start)
+    return InvalidInputError(
+        f"This SQL expression has a syntax error at line {line}, column {column}, "
+        f"near {text[start : start + 30]!r}.\n{fix}"
+    )
