@@ -41,8 +41,31 @@ def plain_count_sum_mean(rows):
     return rows.group_by("group").agg(pl.len(), total=VALUE.sum(), mean=VALUE.mean())
 
 
+def limited(path):
+    query = start(path, contributions=1, identifier="person")
+    return query.truncate_num_groups(5, by=["group"]).truncate_per_group(2, by=["group"])
+
+
+def person_count_sum(path):
+    return limited(path).group_by("group").agg(dp.len(), VALUE.dp.sum((0, 100))).with_keys(KEYS)
+
+
+def plain_person_count_sum(rows):
+    return rows.group_by("person", "group").agg(pl.len(), VALUE.sum())
+
+
+def person_unknown_keys(path):
+    return limited(path).group_by("group").agg(dp.len())
+
+
+def plain_person_count(rows):
+    return rows.group_by("person", "group").agg(pl.len())
+
+
 WORKLOADS = {
     "count + sum + mean, 100 keys": (count_sum_mean, plain_count_sum_mean),
+    "per-person count + sum, 100 keys": (person_count_sum, plain_person_count_sum),
+    "per-person count, unknown keys": (person_unknown_keys, plain_person_count),
 }
 
 

@@ -7,8 +7,9 @@ import polars as pl
 
 import reticent as dp
 from reticent.analysis.aggregates import analyse
-from reticent.mechanisms.keys import KeySelection
+from reticent.mechanisms.clipping import PersonClip
 from reticent.mechanisms.quantiles import Quantiles, rank_distances
+from reticent.mechanisms.stages import NormChoice
 from reticent.release.calibration import calibrate
 
 ONE = Fraction(1)
@@ -39,32 +40,51 @@ def integers_before_noise(query):
     """For each use of noise: its claimed (L1, squared L2) sensitivity, and integers by key.
 
     A quantile's integers are its candidates' distances, of which only the largest move counts.
+    A claim that is None is not relied on.
     """
-    curator, plan = query._curator, query._aggregate
-    shape = analyse(plan, curator.catalog)
-    calibration = calibrate(plan, shape, curator.budget_for(query._budget))
-    cells = curator.engine.aggregate(calibration.query, shape.keys.schema, calibration.needs)
-    keys = [repr(row) for row in cells.keys.rows()] if plan.by else ["all"]
-    parts = [calibration.selection] if calibration.selection else []
+    curator = query._curator
+    shape = analyse(query._aggregate, curator.catalog)
+    calibration = calibrate(shape, curator.budget_for(query._budget))
+    reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
+
+    def read(needs, sampled=False):
+        cells = (reading.one_row_each() if sampled else reading).cells(needs)
+        return [repr(row) for row in cells.keys.rows()] if shape.query.by else ["all"], cells.exact
+
+    def by_key(keys, table):
+        return dict(zip(keys, np.asarray(table).astype(object), strict=True))
+
     found = []
-    for part, _ in [*parts, *calibration.measurements]:
-        if isinstance(part, Quantiles):
-            counts = cells.exact.histograms[part.needs[0]]
-            dense = counts.dense(0, len(keys), len(part._candidates[0]))
-            for rank in part._ranks:
+    if calibration.selection:
+        selection = calibration.selection[0]
+        keys, exact = read([selection.total], selection.sampled)
+        claim = selection.reach.l1(ONE, ONE), selection.reach.l2_squared(ONE, ONE)
+        found.append((claim, by_key(keys, exact.totals[selection.total][:, None]), False))
+    for part, _ in calibration.parts:
+        measurement = part.measurement
+        for choice in part.choices:
+            need = choice.needs(measurement)
+            counts = read([need], choice.sampled)[1].histograms[need].pooled(300)
+            if isinstance(choice, NormChoice):
+                claim = choice.people, choice.people**2
+            else:
+                reach = choice._ranges.reach
+                claim = reach.l1(ONE, 2 * ONE), reach.l2_squared(ONE, 2 * ONE)
+            found.append((claim, by_key(["all"], counts), False))
+        keys, exact = read(measurement.needs)
+        if isinstance(measurement, Quantiles):
+            counts, reach = exact.histograms[measurement.needs[0]], measurement.reach
+            dense = counts.dense(0, len(keys), len(measurement._candidates[0]))
+            for rank in measurement._ranks:
                 step, unit = max(rank, 1 - rank), rank.denominator
-                claim = part.reach.l1(step, ONE), part.reach.l2_squared(step**2, ONE)
-                table = rank_distances(dense, rank)
-                by_key = dict(zip(keys, table.astype(object), strict=True))
-                found.append(((claim[0] * unit, claim[1] * unit**2), by_key, True))
+                claim = reach.l1(step, ONE) * unit, reach.l2_squared(step**2, ONE) * unit**2
+                found.append((claim, by_key(keys, rank_distances(dense, rank)), True))
             continue
-        if isinstance(part, KeySelection):
-            claim = part.reach.l1(ONE, ONE), part.reach.l2_squared(ONE, ONE)
-            arrays = [cells.exact.totals[part.total]]
-        else:
-            claim, arrays = part.sensitivity(), part.integers(cells.exact)
-        table = np.array([array.tolist() for array in arrays], dtype=object).T
-        found.append((claim, dict(zip(keys, table, strict=True)), False))
+        claim = measurement.sensitivity()
+        if isinstance(measurement, PersonClip):
+            claim = (None, claim[1]) if measurement.gaussian else (claim[0], None)
+        table = np.array([array.tolist() for array in measurement.integers(exact)], dtype=object)
+        found.append((claim, by_key(keys, table.T), False))
     return found
 
 
@@ -77,6 +97,6 @@ def worst_stretch(first, second):
         gaps = [abs(here.get(key, 0) - there.get(key, 0)) for key in {*here, *there}]
         moves = [x for gap in gaps for x in ([max(gap)] if largest_only else gap)]
         for distance, bound in zip((sum(moves), sum(x * x for x in moves)), claim, strict=True):
-            assert bound or not distance, "an integer that gets no noise has moved"
+            assert bound != 0 or not distance, "an integer that gets no noise has moved"
             worst = max(worst, distance / bound if bound else 0)
     return worst

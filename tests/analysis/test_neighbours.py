@@ -55,7 +55,7 @@ def random_query(rng):
     by = rng.choice([[], ["g"], ["h"], ["g", "h"], ["x"], [pl.col.x > 5]])
     values, bounds = pl.col(rng.choice("xn")).dp, rng.choice(BOUNDS)
     menu = [dp.len(), values.count(), values.null_count(), values.n_unique()]
-    menu += [values.sum(bounds), values.mean(bounds), values.var(bounds)]
+    menu += [values.sum(bounds), values.mean(bounds), values.var(bounds), values.mean("auto")]
     menu += [values.quantile(rng.choice([0.1, 0.5, 1]), [-3, 0, 5, 12])]
     wanted = [s.alias(f"s{i}") for i, s in enumerate(rng.sample(menu, rng.randrange(1, 4)))]
 

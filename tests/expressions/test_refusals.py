@@ -8,7 +8,9 @@ from expressions.harness import SCHEMA, available, parse, resolved
 from reticent.analysis.expression_types import resolve
 from reticent.base.errors import InvalidInputError
 from reticent.base.types import FLOAT, INT, OTHER, STRING
-from reticent.frontends.polars_adapter import read_tree, translate, translate_node
+from reticent.frontends.polars_adapter import translate
+from reticent.frontends.polars_adapter.nodes import translate_node
+from reticent.frontends.polars_adapter.tree import read_tree
 from reticent.plan.expressions import Call, Column, Literal
 
 REFUSED = {

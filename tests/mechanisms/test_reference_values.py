@@ -55,3 +55,33 @@ def test_mean_has_a_third_of_the_error_of_sum_over_length():
     # OpenDP gives half the budget to each: scales 28800 and 360 at epsilon 0.2.
     theirs = np.sqrt(2) * np.hypot(28800, 37.6 * 360) * (0.2 / epsilon) / size
     assert 0.29 < np.sqrt((ours**2).mean()) / theirs < 1 / 3
+
+
+def people(**loss):
+    data = {"id": [1], "key": [1], "real": [1.0]}
+    return spendthrift(data, dp.unit_of(contributions=1, identifier="id"), **loss)
+
+
+def count_and_sum(**loss):
+    limited = people(**loss).truncate_per_group(1, by=["key"]).truncate_num_groups(10, by=["key"])
+    return limited.group_by("key").agg(dp.len(), pl.col.real.dp.sum((0, 80)))
+
+
+def test_mean_of_ten_rows_an_identifier():
+    # One measurement at scale 4000, for OpenDP's 8000 and 100: the ratio of the test above.
+    mean = people(epsilon=0.2).truncate_per_group(10).select(pl.col.real.dp.mean((0, 80)))
+    scale = summary(mean)["scale"]
+    assert scale == pytest.approx(4000)
+    assert scale * np.hypot(37.6, 80 - 37.6) / 80 < np.hypot(8000, 37.6 * 100) / 3
+
+
+def test_count_and_sum_in_ten_groups():
+    count, total = count_and_sum(epsilon=0.2, delta=2e-9).summarize().rows(named=True)
+    assert (count["scale"], total["scale"], count["threshold"]) == (100, 8000, 1704)
+
+
+def test_count_and_sum_in_ten_groups_under_rho():
+    count, total = count_and_sum(rho=0.05, delta=2.5e-9).summarize().rows(named=True)
+    assert count["scale"] <= 14.142136
+    assert total["scale"] <= 1131.37085
+    assert count["threshold"] == 89

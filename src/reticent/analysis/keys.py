@@ -6,8 +6,9 @@ from functools import reduce
 
 import polars as pl
 
+from reticent.analysis.facts import Catalog
 from reticent.analysis.lineage import Lineage
-from reticent.analysis.tables import Catalog, describe, source_column
+from reticent.analysis.tables import public_schema, source_column
 from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.types import STRING, DataType, Kind, Schema, to_polars
 from reticent.plan.expressions import Column
@@ -29,7 +30,7 @@ def keys_of(query: Aggregate, by: Mapping[str, Lineage], catalog: Catalog) -> Ke
     parts: list[Table] = []
     unlisted = list(query.by)
     if query.keys is not None:
-        listed = describe(query.keys, catalog).schema
+        listed = public_schema(query.keys, catalog)
         schema |= {name: _key_type(name, dtype, schema) for name, dtype in listed.items()}
         parts.append(query.keys)
         unlisted = [field for field in unlisted if field.name not in listed]

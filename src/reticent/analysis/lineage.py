@@ -7,6 +7,7 @@ keeps its bounds, and overwriting one gives a new lineage of which nothing is kn
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import count
 from typing import TypeAlias
 
 from reticent.base.types import DataType, Kind
@@ -25,6 +26,8 @@ class Lineage:
 
 Grouping: TypeAlias = frozenset[Lineage]
 
+_serials = count()
+
 
 def derive(expr: Expr, dtype: DataType, columns: Mapping[str, Lineage]) -> Lineage:
     if isinstance(expr, Column):
@@ -34,6 +37,11 @@ def derive(expr: Expr, dtype: DataType, columns: Mapping[str, Lineage]) -> Linea
     fixed = all((parent.dtype.item or parent.dtype).kind is not Kind.FLOAT for parent in parents)
     digest = sha256(repr(_spell(expr, columns)).encode()).hexdigest()
     return Lineage(("derived", digest), dtype, parents if fixed else None)
+
+
+def fresh(dtype: DataType, parents: Grouping | None = None) -> Lineage:
+    """A column that is not known to equal any other."""
+    return Lineage(("fresh", str(next(_serials))), dtype, parents)
 
 
 def determines(known: Grouping, wanted: Iterable[Lineage]) -> bool:

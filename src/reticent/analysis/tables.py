@@ -1,67 +1,72 @@
-"""The stability calculus: one rule for each table operation."""
+"""The stability calculus: one rule for each table operation.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+A step that draws at random is stable when its draws on two neighbours can be paired so that
+the bound holds for every pair. A release is then a mixture of releases on close tables.
+"""
 
-from reticent.analysis.influence import EVERYTHING, Influence
-from reticent.analysis.lineage import Grouping, Lineage, derive
+from collections.abc import Iterable
+from dataclasses import replace
+
+from reticent.analysis.facts import Catalog, Facts
+from reticent.analysis.influence import EVERYTHING, Influence, Person
+from reticent.analysis.joins import after_join
+from reticent.analysis.lineage import Grouping, Lineage, fresh
+from reticent.analysis.people import after_apply, after_per_person, after_truncation
+from reticent.base.errors import InvalidInputError
 from reticent.base.types import Schema
-from reticent.base.unit import PrivacyUnit
-from reticent.plan.tables import DeclaredKeys, Filter, Product, Project, Public, Scan, Table
+from reticent.plan import tables as plan
 
 
-@dataclass(frozen=True)
-class Declaration:
-    """The public facts about a private table."""
-
-    schema: Schema
-    unit: PrivacyUnit
-
-
-Catalog: TypeAlias = Mapping[str, Declaration]
-
-
-@dataclass(frozen=True)
-class Facts:
-    columns: Mapping[str, Lineage]
-    influence: Influence | None
-    """None for a public table, which no person moves."""
-
-    @property
-    def schema(self) -> Schema:
-        return {name: column.dtype for name, column in self.columns.items()}
-
-
-def describe(table: Table, catalog: Catalog) -> Facts:
+def describe(table: plan.Table, catalog: Catalog) -> Facts:
     """A table's columns, and how far one person can move it."""
     match table:
-        case Scan(source):
-            return _at_source(source, catalog[source])
-        case Public(columns):
+        case plan.Scan(source):
+            return _at_source(source, catalog)
+        case plan.Public(columns):
             return _public(dict(columns))
-        case DeclaredKeys(_, fields):
+        case plan.DeclaredKeys(_, fields):
             return _public({field.name: field.dtype for field in fields})
-        case Product(left, right):
-            return _public({**describe(left, catalog).schema, **describe(right, catalog).schema})
-        case Filter(inner):
-            return _after_filter(describe(inner, catalog))
-        case Project(inner, fields):
+        case plan.Product(left, right) | plan.Union(left, right):
+            return _public({**public_schema(left, catalog), **public_schema(right, catalog)})
+        case plan.Unique(inner):
+            return _public(public_schema(inner, catalog))
+        case plan.Pinned(inner):
+            return describe(inner, catalog)
+        case plan.Filter(inner):
+            return describe(inner, catalog).filtered()
+        case plan.Project(inner, fields):
             # Each row maps to one row, whatever the others hold, so every bound carries over.
             facts = describe(inner, catalog)
-            derived = {f.name: derive(f.expr, f.dtype, facts.columns) for f in fields}
-            return replace(facts, columns=derived)
+            return replace(facts, columns=facts.derive(fields))
+        case plan.TruncateRows(inner) | plan.TruncateGroups(inner):
+            return after_truncation(table, describe(inner, catalog))
+        case plan.PerPerson(inner):
+            return after_per_person(table, describe(inner, catalog))
+        case plan.Apply(inner):
+            return after_apply(table, describe(inner, catalog))
+        case plan.Join(left, right):
+            return after_join(table, describe(left, catalog), describe(right, catalog))
+
+
+def public_schema(table: plan.Table, catalog: Catalog) -> Schema:
+    facts = describe(table, catalog)
+    if facts.influence is not None:
+        raise InvalidInputError(
+            "A private table cannot be used as keys.\nList public keys, or choose them privately."
+        )
+    return facts.schema
 
 
 def source_column(source: str, name: str, catalog: Catalog) -> Lineage:
     return Lineage(("source", source, name), catalog[source].schema[name])
 
 
-def _at_source(source: str, declaration: Declaration) -> Facts:
-    unit = declaration.unit
-    columns = {
-        name: source_column(source, name, {source: declaration}) for name in declaration.schema
-    }
+def _at_source(source: str, catalog: Catalog) -> Facts:
+    unit = catalog[source].unit
+    columns = {name: source_column(source, name, catalog) for name in catalog[source].schema}
+    if unit.identifier is not None:
+        person = Person(columns[unit.identifier], unit.contributions, unit.id_space)
+        return Facts(columns, Influence(rows=(), person=person))
 
     def grouping(names: Iterable[str]) -> Grouping:
         return frozenset(columns[name] for name in names)
@@ -78,12 +83,4 @@ def _at_source(source: str, declaration: Declaration) -> Facts:
 
 
 def _public(schema: Schema) -> Facts:
-    return Facts({name: Lineage(("public", name), dtype) for name, dtype in schema.items()}, None)
-
-
-def _after_filter(facts: Facts) -> Facts:
-    """Rows that both neighbours share get the same verdict, so no more rows differ.
-
-    How many pass is private, even where how many came in was not.
-    """
-    return replace(facts, influence=facts.influence and replace(facts.influence, public_lengths=()))
+    return Facts({name: fresh(dtype) for name, dtype in schema.items()}, None)

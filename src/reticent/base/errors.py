@@ -11,6 +11,11 @@ class ReticentError(Exception):
 class InvalidInputError(ReticentError, ValueError):
     """An argument or a query was refused. Nothing was charged."""
 
+    def __init__(self, message: str, session_fix: str | None = None) -> None:
+        super().__init__(message)
+        self.session_fix = session_fix and f"{message.partition(chr(10))[0]}\n{session_fix}"
+        """The whole message again, where a Session's user needs other calls to fix it."""
+
 
 class DataError(ReticentError):
     """The data could not be read."""

@@ -1,5 +1,6 @@
 """What a query asks for, in terms that both plans and mechanisms can read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -9,6 +10,9 @@ from reticent.base.errors import InvalidInputError
 from reticent.base.exact import listed, rational
 
 Bounds: TypeAlias = tuple[float, float]
+
+AUTO_SHARE = Fraction(1, 10)
+"""The part of a measurement's budget that chooses a bound which the user left open."""
 
 # Squares of bounds, and the grid across them, must stay far inside the range of a float.
 _LARGEST_BOUND = 1e100
@@ -24,9 +28,15 @@ class Stat(StrEnum):
     VAR = "var"
     STD = "std"
     QUANTILE = "quantile"
+    LOWER_BOUND = "lower bound"
+    UPPER_BOUND = "upper bound"
 
     @property
     def needs_numbers(self) -> bool:
+        return self.needs_bounds or self in (Stat.LOWER_BOUND, Stat.UPPER_BOUND)
+
+    @property
+    def needs_bounds(self) -> bool:
         return self in (Stat.SUM, Stat.MEAN, Stat.VAR, Stat.STD, Stat.QUANTILE)
 
 
@@ -43,13 +53,25 @@ class Statistic:
     rank: Fraction | None = None
     ddof: int = 1
     signed: bool = False
+    auto_bounds: bool = False
+    """Whether its bounds are to be chosen privately."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Scale each person's totals to a norm: one for all, one by name, or chosen privately."""
+
+    norms: float | tuple[tuple[str, float], ...] = ()
+    share: Fraction = AUTO_SHARE
 
 
 def read_bounds(bounds: object) -> Bounds:
     """Check a user's clamping bounds."""
     pair = listed(bounds)
     if len(pair) != 2:
-        raise InvalidInputError(f"Bounds must be a pair such as (0, 100), not {bounds!r}.")
+        raise InvalidInputError(
+            f"Bounds must be a pair such as (0, 100), or 'auto', not {bounds!r}."
+        )
     low, high = (_read_number(end, "Each bound") for end in pair)
     if low > high:
         raise InvalidInputError(
@@ -79,6 +101,27 @@ def read_rank(alpha: object) -> Fraction:
     if not 0 <= rank <= 1:
         raise InvalidInputError(f"A quantile must be between 0 and 1, such as 0.9, not {alpha}.")
     return rank.limit_denominator(10**6)
+
+
+def read_clip(bound: object, share: object) -> Clip:
+    """Check the arguments of per-person clipping."""
+
+    def norm(value: object) -> float:
+        number = _read_number(value, "The bound on a person")
+        if number < 1 / _LARGEST_BOUND:
+            raise InvalidInputError(f"The bound on a person must be above 0, not {value}.")
+        return number
+
+    fraction = rational(share, "share")
+    if not Fraction(1, 1000) <= fraction <= Fraction(999, 1000):
+        raise InvalidInputError(f"share must be between 0 and 1, such as 0.1, not {share}.")
+    if isinstance(bound, Mapping):
+        return Clip(tuple(sorted((str(name), norm(v)) for name, v in bound.items())), fraction)
+    return Clip(() if bound is None or is_auto(bound) else norm(bound), fraction)
+
+
+def is_auto(bounds: object) -> bool:
+    return isinstance(bounds, str) and bounds == "auto"
 
 
 def read_alpha(alpha: object) -> float:

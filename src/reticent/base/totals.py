@@ -65,7 +65,53 @@ class Histogram:
     bins: Grid | tuple[float, ...]
 
 
-Total: TypeAlias = Rows | Present | Distinct | GridSum | GridSquares
+RowTotal: TypeAlias = Rows | Present | Distinct | GridSum | GridSquares
+
+
+@dataclass(frozen=True)
+class ValueSum:
+    """One person's sum of clamped values: a float that depends on their rows alone."""
+
+    input: int
+    bounds: tuple[float, float] | None
+
+
+Combination: TypeAlias = tuple[tuple[int, RowTotal], ...]
+
+
+@dataclass(frozen=True)
+class PersonVector:
+    """For one person: `unit` times each coordinate, in each of their groups."""
+
+    coordinates: tuple[Combination | ValueSum, ...]
+    unit: float
+    euclidean: bool
+    """Whether its norm is L2 rather than L1."""
+
+
+@dataclass(frozen=True)
+class Clipped:
+    """The sum over people of one coordinate, after each one's vector is cut down to size.
+
+    The vector times `scale` is rounded to integers. If its norm, rounded up, is above
+    `limit`, each is multiplied by limit/norm and rounded toward 0.
+    """
+
+    vector: PersonVector
+    scale: float
+    limit: int
+    coordinate: int
+
+
+@dataclass(frozen=True)
+class Norms:
+    """How many people's norms are above exactly i of the edges, for each i. It has one group."""
+
+    vector: PersonVector
+    edges: tuple[float, ...]
+
+
+Total: TypeAlias = RowTotal | Clipped
 
 
 @dataclass(frozen=True)
@@ -83,10 +129,11 @@ class BinCounts:
         table[self.group[part] - start, self.bin[part]] = self.count[part]
         return table
 
-    def keep(self, kept: NDArray[np.bool_]) -> "BinCounts":
-        rows = kept[self.group]
-        position = np.cumsum(kept, dtype=np.int64) - 1
-        return BinCounts(position[self.group[rows]], self.bin[rows], self.count[rows])
+    def pooled(self, bins: int) -> NDArray[np.int64]:
+        """The counts of all groups together, as one row."""
+        table = np.zeros((1, bins), dtype=np.int64)
+        np.add.at(table[0], self.bin, self.count)
+        return table
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,14 +142,7 @@ class Exact:
 
     groups: int
     totals: Mapping[Total, Ints]
-    histograms: Mapping[Histogram, BinCounts]
-
-    def keep(self, kept: NDArray[np.bool_]) -> "Exact":
-        return Exact(
-            int(kept.sum()),
-            {total: values[kept] for total, values in self.totals.items()},
-            {histogram: counts.keep(kept) for histogram, counts in self.histograms.items()},
-        )
+    histograms: Mapping[Histogram | Norms, BinCounts]
 
 
-Need: TypeAlias = Total | Histogram
+Need: TypeAlias = Total | Histogram | Norms

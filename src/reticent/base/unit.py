@@ -22,6 +22,10 @@ class PrivacyUnit:
 
     contributions: int
     replaced: bool = False
+    identifier: str | None = None
+    """With one, `contributions` counts its values, and a person has any number of rows."""
+    id_space: str = ""
+    """Tables in one space use the same identifiers for the same people."""
     limits: tuple[GroupLimit, ...] = ()
     public_lengths: tuple[tuple[str, ...], ...] = ()
     """Groupings whose sizes are public. A replaced row stays in its group of each."""
@@ -37,10 +41,16 @@ class PrivacyUnit:
     def columns(self) -> set[str]:
         """Every column that the declaration names."""
         groupings = [*self.public_lengths, *self.public_keys, *(x.by for x in self.limits)]
-        return {name for by in groupings for name in by}
+        named = {name for by in groupings for name in by}
+        return named if self.identifier is None else named | {self.identifier}
 
     def __str__(self) -> str:
         rows = "1 row" if self.contributions == 1 else f"up to {self.contributions} rows"
+        if self.identifier is not None:
+            values = (
+                "one value" if self.contributions == 1 else f"up to {self.contributions} values"
+            )
+            rows = f'all the rows with {values} of "{self.identifier}"'
         words = f"One person is {rows}, {'replaced' if self.replaced else 'added or removed'}"
         if self.fixed_columns:
             words += f" without changing {quoted(self.fixed_columns)}"

@@ -18,6 +18,19 @@ class Cells:
     exact: Exact
 
 
+class Reading(Protocol):
+    """The rows of one release. Its stages all see the same truncation."""
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        """The exact totals of each of its keys or, if it has none, of each key that occurs."""
+
+    def within(self, keys: pl.DataFrame) -> "Reading":
+        """The same rows, with these keys, which came from `cells`."""
+
+    def one_row_each(self) -> "Reading":
+        """One row of each person, drawn uniformly from those within the keys."""
+
+
 class Engine(Protocol):
-    def aggregate(self, query: Aggregate, key_types: Schema, needs: Sequence[Need]) -> Cells:
-        """The exact totals of each distinct key in `query.keys`, or of each that occurs."""
+    def read(self, query: Aggregate, key_types: Schema, person: int | None) -> Reading:
+        """Start reading a query's rows. `person` is the input that holds the identifier."""

@@ -8,12 +8,26 @@ from typing import TypeAlias
 
 from reticent.analysis.aggregates import analyse
 from reticent.analysis.expression_types import resolve
-from reticent.analysis.tables import Catalog, Facts, describe
+from reticent.analysis.facts import Catalog, Facts
+from reticent.analysis.tables import describe
 from reticent.base.errors import InvalidInputError, quoted, unknown_column
-from reticent.base.statistics import Stat, Statistic
+from reticent.base.exact import positive_int
+from reticent.base.statistics import Clip, Stat, Statistic
 from reticent.base.types import BOOL, INT, Kind, Schema
 from reticent.plan.expressions import Call, Column, Expr, Literal
-from reticent.plan.tables import Aggregate, Field, Filter, Project, Public, Table
+from reticent.plan.tables import (
+    Aggregate,
+    Field,
+    Filter,
+    Keep,
+    Pinned,
+    Project,
+    Public,
+    Scan,
+    Table,
+    TruncateGroups,
+    TruncateRows,
+)
 from reticent.sources.frames import public_frame
 
 Named: TypeAlias = tuple[str, Expr]
@@ -37,6 +51,14 @@ class Frame:
     @cached_property
     def schema(self) -> Schema:
         return self.facts.schema
+
+    @property
+    def identifier(self) -> str | None:
+        return next(iter(self.facts.identifiers), None)
+
+    def require_identifier(self, action: str) -> str:
+        self.facts.by_person(action)
+        return self.facts.identifiers[0]
 
     def then(self, table: Table) -> "Frame":
         if self.steps >= _MOST_STEPS:
@@ -96,11 +118,25 @@ class Frame:
         """Drop the rows that meet any of the tests, none of which is ever null."""
         return self.filter(Call("not", (Call("or", tuple(tests)),))) if tests else self
 
+    def truncate_rows(self, limit: int, by: Iterable[Named], keep: Keep = "sample") -> "Frame":
+        person, most = self.require_identifier("Truncation"), positive_int(limit, "The limit")
+        return self.then(TruncateRows(self.table, person, self.fields(by), most, keep))
+
+    def truncate_groups(self, limit: int, by: Iterable[Named], keep: Keep = "sample") -> "Frame":
+        person, most = self.require_identifier("Truncation"), positive_int(limit, "The limit")
+        if not (fields := self.fields(by)):
+            raise InvalidInputError("Limiting a person's groups needs columns.\nName them in by=.")
+        return self.then(TruncateGroups(self.table, person, fields, most, keep))
+
+    def pinned(self) -> "Frame":
+        return self.then(Pinned(self.table))
+
     def aggregate(
         self,
         by: Iterable[Named],
         statistics: Iterable[tuple[Statistic, Expr | None]],
         keys: Table | None = None,
+        clip: Clip | None = None,
     ) -> Aggregate:
         """End the plan. Statistics of equal expressions share one input."""
         inputs: dict[Field, int] = {}
@@ -111,11 +147,11 @@ class Frame:
                 if field.dtype.kind is Kind.BOOL and statistic.kind.needs_numbers:
                     field = Field("", *resolve(Call("cast", (expr,), (INT,)), self.schema))
                     if not (statistic.bounds or statistic.candidates):
-                        statistic = replace(statistic, bounds=(0.0, 1.0))
+                        statistic = replace(statistic, bounds=(0.0, 1.0), auto_bounds=False)
                 if statistic.kind is not Stat.LEN:
                     statistic = replace(statistic, input=inputs.setdefault(field, len(inputs)))
             placed.append(statistic)
-        query = Aggregate(self.table, self.fields(by), tuple(inputs), tuple(placed), keys)
+        query = Aggregate(self.table, self.fields(by), tuple(inputs), tuple(placed), keys, clip)
         analyse(query, self.catalog)
         return query
 
@@ -123,3 +159,12 @@ class Frame:
 def public_table(data: object) -> Frame:
     rows, schema = public_frame(data)
     return Frame(Public(tuple(schema.items()), rows), {})
+
+
+def private_table(name: str, catalog: Catalog) -> Frame:
+    """A declared table. Rows with a missing identifier belong to nobody, and are dropped."""
+    frame, identifier = Frame(Scan(name), catalog), catalog[name].unit.identifier
+    if identifier is None:
+        return frame
+    tests = ["is_null", "is_nan"] if frame.schema[identifier].kind is Kind.FLOAT else ["is_null"]
+    return frame.drop_rows([Call(test, (Column(identifier),)) for test in tests])

@@ -2,62 +2,140 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from reticent.base.statistics import Bounds, Stat, Statistic
+from reticent.base.errors import InvalidInputError, unknown_column
+from reticent.base.statistics import AUTO_SHARE, Bounds, Clip, Stat, Statistic
 from reticent.base.totals import Distinct, Rows
 from reticent.base.types import DataType, Kind
 from reticent.base.unit import Change, Reach
+from reticent.mechanisms.clipping import PersonClip, Sum
 from reticent.mechanisms.counts import Count
 from reticent.mechanisms.measurement import Measurement
 from reticent.mechanisms.moments import Moments
 from reticent.mechanisms.quantiles import Quantiles
+from reticent.mechanisms.ranges import Ranges
+from reticent.mechanisms.stages import OPEN_BOUNDS, OPEN_NORM, BoundsChoice, Choice, NormChoice
 
-_Shared: TypeAlias = dict[tuple[int, Bounds | None], list[Statistic]]
+_Groups: TypeAlias = dict[tuple[int, object], list[Statistic]]
 
 # A length that rides on a column's measurement takes several draws' noise, but no budget.
 # Beside more measurements than this, a share of its own costs the others little.
 _MOST_BESIDE_A_SHARED_LENGTH = 2
 
 
-def measurements_for(
+@dataclass(frozen=True)
+class Part:
+    """A measurement, and the choices to be made before it, in order."""
+
+    measurement: Measurement
+    choices: tuple[Choice, ...] = ()
+
+
+def parts_for(
     statistics: Sequence[Statistic], types: Sequence[DataType], reach: Reach, gaussian: bool
-) -> list[Measurement]:
+) -> list[Part]:
     """Group the statistics so that those of one column share one measurement."""
     lengths: list[Statistic] = []
-    moments: _Shared = defaultdict(list)
-    distinct: dict[int, list[Statistic]] = defaultdict(list)
-    quantiles: dict[tuple[int, object], list[Statistic]] = defaultdict(list)
+    moments: _Groups = defaultdict(list)
+    others: _Groups = defaultdict(list)
     # Those with bounds go first, so that a column's counts can join them.
-    for s in sorted(statistics, key=lambda s: s.bounds is None):
+    for s in sorted(statistics, key=lambda s: not s.kind.needs_bounds):
         if s.input is None:
             lengths.append(s)
-        elif s.kind is Stat.N_UNIQUE:
-            distinct[s.input].append(s)
+        elif s.kind in (Stat.COUNT, Stat.NULL_COUNT):
+            joined = (key for key in moments if key[0] == s.input)
+            moments[next(joined, (s.input, None))].append(s)
         elif s.kind is Stat.QUANTILE:
-            quantiles[s.input, (s.bounds, s.candidates)].append(s)
+            others[s.input, (s.bounds, s.candidates)].append(s)
+        elif s.kind.needs_bounds:
+            moments[s.input, s.bounds].append(s)
         else:
-            joined = (key for key in moments if key[0] == s.input and s.bounds is None)
-            moments[next(joined, (s.input, s.bounds))].append(s)
+            others[s.input, s.kind is Stat.N_UNIQUE].append(s)
 
-    chosen: list[Measurement] = [
-        *(Count(tuple(group), Distinct(i), reach) for i, group in distinct.items()),
-        *(
-            Quantiles(tuple(group), reach, i, _is_whole(types[i], group[0]))
-            for (i, _), group in quantiles.items()
-        ),
-    ]
+    measurements = [_alone(tuple(group), i, types[i], reach) for (i, _), group in others.items()]
     if lengths:
         if reach.change is Change.REPLACE_IN_PLACE:
-            chosen.append(Count(tuple(lengths), Rows(), None))
-        elif moments and len(moments) + len(chosen) <= _MOST_BESIDE_A_SHARED_LENGTH:
+            measurements.append(Count(tuple(lengths), Rows(), None))
+        elif moments and len(moments) + len(others) <= _MOST_BESIDE_A_SHARED_LENGTH:
             next(iter(moments.values())).extend(lengths)
         else:
-            chosen.append(Count(tuple(lengths), Rows(), reach))
-    return chosen + [
-        Moments(tuple(group), reach, i, bounds, _is_whole(types[i], group[0]), gaussian)
-        for (i, bounds), group in moments.items()
+            measurements.append(Count(tuple(lengths), Rows(), reach))
+    measurements += [
+        Moments(tuple(group), reach, i, _bounds(group[0]), _is_whole(types[i], group[0]), gaussian)
+        for (i, _), group in moments.items()
     ]
+    return [Part(m, _bounds_choice(m.statistics[0], types, reach)) for m in measurements]
+
+
+def clipped_parts_for(
+    statistics: Sequence[Statistic],
+    types: Sequence[DataType],
+    clip: Clip,
+    people: int,
+    gaussian: bool,
+) -> list[Part]:
+    """Clip each sum in its own units, and the other statistics in rows."""
+    by_norm: dict[float | None, list[Statistic]] = defaultdict(list)
+    for statistic, norm in zip(statistics, _norms(statistics, clip), strict=True):
+        by_norm[norm].append(statistic)
+    parts = []
+    for norm, group in by_norm.items():
+        inners: list[tuple[Sum | Count | Moments, tuple[Choice, ...]]] = [
+            (Sum((s,), s.input, s.bounds, _is_whole(types[s.input], s)), ())
+            for s in group
+            if s.kind is Stat.SUM and s.input is not None
+        ]
+        in_rows = [s for s in group if s.kind is not Stat.SUM]
+        for part in parts_for(in_rows, types, Reach(1, 1, 1), gaussian):
+            assert isinstance(part.measurement, Count | Moments)
+            votes = Reach(people, people, people)
+            choices = _bounds_choice(part.measurement.statistics[0], types, votes)
+            inners.append((part.measurement, tuple(replace(c, sampled=True) for c in choices)))
+        last = () if norm else (NormChoice(people, clip.share),)
+        parts += [
+            Part(PersonClip(inner, norm or OPEN_NORM, people, gaussian), (*choices, *last))
+            for inner, choices in inners
+        ]
+    return parts
+
+
+def _norms(statistics: Sequence[Statistic], clip: Clip) -> list[float | None]:
+    if isinstance(clip.norms, tuple):
+        named, names = dict(clip.norms), [s.name for s in statistics]
+        if unknown := named.keys() - names:
+            raise unknown_column(min(unknown), names)
+        return [named.get(name) for name in names]
+    if len({s.kind is Stat.SUM for s in statistics}) > 1:
+        example = ", ".join(f'"{s.name}": ...' for s in statistics)
+        raise InvalidInputError(
+            "A sum is clipped in its own units and other statistics in rows, so one bound "
+            f"cannot serve both.\nPass one for each: clip_per_person({{{example}}})."
+        )
+    return [clip.norms] * len(statistics)
+
+
+def _alone(group: tuple[Statistic, ...], i: int, dtype: DataType, reach: Reach) -> Measurement:
+    first = group[0]
+    if first.kind is Stat.N_UNIQUE:
+        return Count(group, Distinct(i), reach)
+    if first.kind is Stat.QUANTILE:
+        return Quantiles(group, reach, i, _bounds(first), _is_whole(dtype, first))
+    return Ranges(group, reach, i, _is_whole(dtype, first))
+
+
+def _bounds(statistic: Statistic) -> Bounds | None:
+    return OPEN_BOUNDS if statistic.auto_bounds else statistic.bounds
+
+
+def _bounds_choice(
+    statistic: Statistic, types: Sequence[DataType], reach: Reach
+) -> tuple[BoundsChoice, ...]:
+    if not statistic.auto_bounds or statistic.input is None:
+        return ()
+    whole = _is_whole(types[statistic.input], statistic)
+    return (BoundsChoice(statistic.input, whole, reach, AUTO_SHARE, sampled=False),)
 
 
 def _is_whole(dtype: DataType, statistic: Statistic) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.exact import Ints
 from reticent.base.statistics import Statistic
-from reticent.base.totals import Exact, Total
+from reticent.base.totals import Combination, Exact, RowTotal
 from reticent.base.unit import Reach
-from reticent.mechanisms.additive import NO_NOISE, Noise, noise_for
+from reticent.mechanisms.additive import NO_NOISE, noise_for
 from reticent.mechanisms.estimates import Estimate, Noisy, TotalEstimate
+from reticent.mechanisms.tails import Draw
 
 _ONE = Fraction(1)
 
@@ -24,7 +25,7 @@ class Count:
     """
 
     statistics: tuple[Statistic, ...]
-    total: Total
+    total: RowTotal
     reach: Reach | None
 
     @property
@@ -32,8 +33,12 @@ class Count:
         return int(self.reach is not None)
 
     @property
-    def needs(self) -> tuple[Total, ...]:
+    def needs(self) -> tuple[RowTotal, ...]:
         return (self.total,)
+
+    @property
+    def coordinates(self) -> tuple[Combination, ...]:
+        return (((1, self.total),),)
 
     def integers(self, exact: Exact) -> list[Ints]:
         return [exact.totals[self.total]]
@@ -46,9 +51,10 @@ class Count:
     def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
         noise = noise_for(*self.sensitivity(), share) if self.weight else NO_NOISE
         noisy = noise.add_to(exact.totals[self.total])
-        return {s.name: count_estimate(s.kind, noisy, noise, s.signed) for s in self.statistics}
+        return self.estimates([Noisy(noisy.astype(np.float64), np.ones(1))], noise.draw)
 
-
-def count_estimate(aggregate: str, noisy: Ints, noise: Noise, signed: bool) -> TotalEstimate:
-    count = Noisy(noisy.astype(np.float64), np.ones(1))
-    return TotalEstimate(aggregate, noise.draw, count, whole=True, signed=signed)
+    def estimates(self, measured: list[Noisy], draw: Draw) -> dict[str, Estimate]:
+        return {
+            s.name: TotalEstimate(s.kind, draw, measured[0], whole=True, signed=s.signed)
+            for s in self.statistics
+        }

@@ -64,6 +64,8 @@ class TotalEstimate:
     total: Noisy
     whole: bool
     signed: bool
+    scaled: bool = False
+    """Whether people were scaled down, which leaves a true total that need not be whole."""
 
     def values(self) -> Column:
         return self._tidy(self.total.values)
@@ -71,7 +73,9 @@ class TotalEstimate:
     def margins(self, alpha: float) -> dict[str, Column]:
         radius = self.draw.radius(self.total.weights, alpha)
         low, high = self.total.values - radius, self.total.values + radius
-        if self.whole:
+        if self.whole and self.scaled:
+            low, high = np.floor(low), np.ceil(high)
+        elif self.whole:
             nearest = np.rint(self.total.values)
             low, high = np.minimum(np.ceil(low), nearest), np.maximum(np.floor(high), nearest)
         return {"low": self._tidy(low), "high": self._tidy(high)}
@@ -207,7 +211,27 @@ class QuantileEstimate:
         return Prediction("quantile, in ranks", self.distribution, self.scale, accuracy)
 
 
-Estimate: TypeAlias = TotalEstimate | MeanEstimate | VarianceEstimate | QuantileEstimate
+@dataclass(frozen=True)
+class BoundEstimate:
+    """A clamping bound. It has no true value; the noise is in the counts that it came from."""
+
+    aggregate: str
+    draw: Draw
+    chosen: Column
+
+    def values(self) -> Column:
+        return self.chosen
+
+    def margins(self, alpha: float) -> dict[str, Column]:
+        return {}
+
+    def predict(self, alpha: float) -> Prediction:
+        return _predict(f"{self.aggregate}, in rows", self.draw, [np.ones(1)], alpha)
+
+
+Estimate: TypeAlias = (
+    TotalEstimate | MeanEstimate | VarianceEstimate | QuantileEstimate | BoundEstimate
+)
 
 
 def _ratios(

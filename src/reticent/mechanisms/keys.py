@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from reticent.accounting.loss import PrivacyLoss
 from reticent.accounting.rigorous import Ball, ball, upper
 from reticent.base.statistics import Statistic
-from reticent.base.totals import Exact, Total
+from reticent.base.totals import Exact, RowTotal
 from reticent.base.unit import Reach
 from reticent.mechanisms.additive import Noise, noise_for
-from reticent.mechanisms.counts import count_estimate
-from reticent.mechanisms.estimates import Estimate, TotalEstimate
+from reticent.mechanisms.counts import Count
+from reticent.mechanisms.estimates import Estimate, Noisy, TotalEstimate
 from reticent.mechanisms.tails import Family
 
 _ONE = Fraction(1)
@@ -42,8 +42,10 @@ class KeySelection:
     """
 
     statistics: tuple[Statistic, ...]
-    total: Total
+    total: RowTotal
     reach: Reach
+    sampled: bool = False
+    """Whether it reads one row of each person, since nothing else limits their groups."""
 
     weight = 1
 
@@ -63,10 +65,10 @@ class KeySelection:
         sizes = exact.totals[self.total]
         noisy = noise.add_to(sizes)
         kept = np.asarray((noisy > threshold) & (sizes > 0), dtype=np.bool_)
-        estimates: dict[str, Estimate] = {
-            s.name: count_estimate(s.kind, noisy[kept], noise, s.signed) for s in self.statistics
-        }
-        return kept, Sizes(count_estimate("keys", noisy[kept], noise, True), threshold), estimates
+        shown = Noisy(noisy[kept].astype(np.float64), np.ones(1))
+        estimates = Count(self.statistics, self.total, self.reach).estimates([shown], noise.draw)
+        published = TotalEstimate("keys", noise.draw, shown, whole=True, signed=True)
+        return kept, Sizes(published, threshold), estimates
 
 
 def laplace_limit(scale: Fraction, reach: Reach, delta: Fraction) -> int:

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from reticent.accounting.loss import PrivacyLoss
+from reticent.base.statistics import Statistic
 from reticent.base.totals import Exact, Need
 from reticent.mechanisms.estimates import Estimate
 
 
 class Measurement(Protocol):
     """One use of noise, which answers one or more statistics."""
+
+    @property
+    def statistics(self) -> tuple[Statistic, ...]: ...
 
     @property
     def weight(self) -> int:

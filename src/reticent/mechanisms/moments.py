@@ -9,7 +9,16 @@ import numpy as np
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.exact import Ints, combine
 from reticent.base.statistics import Bounds, Stat, Statistic
-from reticent.base.totals import Exact, Grid, GridSquares, GridSum, Present, Rows, Total
+from reticent.base.totals import (
+    Combination,
+    Exact,
+    Grid,
+    GridSquares,
+    GridSum,
+    Present,
+    Rows,
+    RowTotal,
+)
 from reticent.base.unit import Change, Reach
 from reticent.mechanisms.additive import noise_for
 from reticent.mechanisms.designs import Design, Form, design_for, grid_for, sensitivity
@@ -50,7 +59,7 @@ class Moments:
         return design_for(self._kinds, self.grid, self.reach, self.gaussian)
 
     @property
-    def needs(self) -> tuple[Total, ...]:
+    def needs(self) -> tuple[RowTotal, ...]:
         return tuple(self._totals.values())
 
     def integers(self, exact: Exact) -> list[Ints]:
@@ -61,17 +70,25 @@ class Moments:
     def sensitivity(self) -> tuple[Fraction, Fraction]:
         return sensitivity(self.design, self.grid.steps if self.grid else 1, self.reach)
 
+    @property
+    def coordinates(self) -> tuple[Combination, ...]:
+        totals = self._totals.items()
+        return tuple(tuple((form[i], t) for i, t in totals if form[i]) for form in self.design)
+
     def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
-        noise, design = noise_for(*self.sensitivity(), share), self.design
-        units = np.eye(len(design))
-        known = {
-            form: Noisy(noise.add_to(values).astype(np.float64), unit)
-            for form, values, unit in zip(design, self.integers(exact), units, strict=True)
-        }
+        noise, units = noise_for(*self.sensitivity(), share), np.eye(len(self.design))
+        measured = [
+            Noisy(noise.add_to(values).astype(np.float64), unit)
+            for values, unit in zip(self.integers(exact), units, strict=True)
+        ]
         if self._public_length:
-            lengths = exact.totals[Rows()].astype(np.float64)
-            known[_COUNT_FORMS[Stat.LEN]] = Noisy(lengths, np.zeros(len(design)))
-        return {s.name: self._estimate(s, known, noise.draw) for s in self.statistics}
+            measured.append(Noisy(exact.totals[Rows()].astype(np.float64), 0 * units[0]))
+        return self.estimates(measured, noise.draw)
+
+    def estimates(self, measured: list[Noisy], draw: Draw) -> dict[str, Estimate]:
+        """From the design's noisy values, followed by the length where that is public."""
+        known = dict(zip((*self.design, _COUNT_FORMS[Stat.LEN]), measured, strict=False))
+        return {s.name: self._estimate(s, known, draw) for s in self.statistics}
 
     def _estimate(self, statistic: Statistic, known: dict[Form, Noisy], draw: Draw) -> Estimate:
         kind, grid = statistic.kind, self.grid
@@ -97,9 +114,9 @@ class Moments:
         return self.reach.change is Change.REPLACE_IN_PLACE
 
     @cached_property
-    def _totals(self) -> dict[int, Total]:
+    def _totals(self) -> dict[int, RowTotal]:
         """Those of n, m, s and q that are used, by position."""
-        totals: list[Total] = [Rows(), Present(self.input)]
+        totals: list[RowTotal] = [Rows(), Present(self.input)]
         if grid := self.grid:
             totals += [GridSum(self.input, grid), GridSquares(self.input, grid)]
         used = [any(column) for column in zip(*self.design, strict=True)]

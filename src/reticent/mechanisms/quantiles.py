@@ -28,6 +28,7 @@ class Quantiles:
     statistics: tuple[Statistic, ...]
     reach: Reach
     input: int
+    bounds: Bounds | None
     whole: bool
     """Whether the values, and the bounds or candidates, are integers."""
 
@@ -87,10 +88,9 @@ class Quantiles:
     @cached_property
     def _candidates(self) -> tuple[Floats, Grid | tuple[float, ...]]:
         """The possible answers, and bins that take each value to the nearest of them."""
-        first = self.statistics[0]
-        if first.bounds is not None:
-            return _round_numbers(first.bounds, self.whole)
-        listed = first.candidates or ()
+        if self.bounds is not None:
+            return _round_numbers(self.bounds, self.whole)
+        listed = self.statistics[0].candidates or ()
         return np.array(listed), tuple((a + b) / 2 for a, b in pairwise(listed))
 
 

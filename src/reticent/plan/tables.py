@@ -1,11 +1,12 @@
 """Table operations, and the one aggregate that ends every query."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from reticent.base.statistics import Statistic
+from reticent.base.statistics import Clip, Statistic
 from reticent.base.types import DataType
 from reticent.plan.expressions import Expr
 
@@ -32,6 +33,14 @@ class Public:
 
     columns: tuple[tuple[str, DataType], ...]
     rows: pl.DataFrame
+
+    def most_with_one_key(self, key: tuple[str, ...], with_nulls: bool) -> int:
+        names = [name for name, _ in self.columns]
+        keys = pl.DataFrame(
+            {f"k{i}": self.rows.to_series(names.index(n)) for i, n in enumerate(key)}
+        )
+        sizes = (keys if with_nulls else keys.drop_nulls()).group_by(pl.all()).len()
+        return int(sizes["len"].to_numpy().max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,136 @@ class Product:
     right: "Table"
 
 
-Table: TypeAlias = Scan | Public | DeclaredKeys | Filter | Project | Product
+@dataclass(frozen=True)
+class Union:
+    """The rows of two public tables with the same columns."""
+
+    left: "Table"
+    right: "Table"
+
+
+@dataclass(frozen=True)
+class Unique:
+    """The distinct rows of a public table."""
+
+    table: "Table"
+
+
+@dataclass(frozen=True)
+class Order:
+    field: Field
+    descending: bool = False
+    nulls_last: bool = False
+
+
+Keep: TypeAlias = Literal["sample", "first", "last"] | tuple[Order, ...]
+
+
+@dataclass(frozen=True)
+class TruncateRows:
+    """At most `limit` rows for each identifier in each group. Ties are settled at random."""
+
+    table: "Table"
+    identifier: str
+    by: tuple[Field, ...]
+    limit: int
+    keep: Keep = "sample"
+
+
+@dataclass(frozen=True)
+class TruncateGroups:
+    """The rows of at most `limit` groups for each identifier. First and last go by key."""
+
+    table: "Table"
+    identifier: str
+    by: tuple[Field, ...]
+    limit: int
+    keep: Keep = "sample"
+
+
+@dataclass(frozen=True)
+class KeyCap:
+    """At most `rows` rows for each join key. A key with more keeps a sample, or else none."""
+
+    rows: int
+    sample: bool
+
+
+JoinKind: TypeAlias = Literal["inner", "left", "semi", "anti"]
+
+
+@dataclass(frozen=True)
+class Join:
+    """Paired keys have one type. The result has the left's columns and the right's others."""
+
+    left: "Table"
+    right: "Table"
+    on: tuple[tuple[str, str], ...]
+    how: JoinKind
+    nulls_equal: bool
+    caps: tuple[KeyCap, KeyCap] | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """An ordinary aggregate of `input`, named and typed. Null and NaN are skipped."""
+
+    name: str
+    function: str
+    input: Field
+    dtype: DataType
+
+
+@dataclass(frozen=True)
+class PerPerson:
+    """One row for each group of `by`, which includes the identifier."""
+
+    table: "Table"
+    by: tuple[Field, ...]
+    summaries: tuple[Summary, ...]
+
+
+@dataclass(frozen=True)
+class Apply:
+    """Rows made by trusted Python code, from each row or from all those of an `identifier`.
+
+    The function takes a list of rows and gives a list of rows; it never raises. Its
+    `columns` join those named in `kept`, which are copied from the input.
+    """
+
+    table: "Table"
+    function: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]
+    columns: tuple[tuple[str, DataType], ...]
+    kept: tuple[str, ...]
+    most_rows: int | None
+    identifier: str | None = None
+    distinct: bool = False
+    """Whether only the first of one call's rows with equal `columns` is kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pinned:
+    """A table that is evaluated once, so that its random choices last."""
+
+    table: "Table"
+
+
+Table: TypeAlias = (
+    Scan
+    | Public
+    | DeclaredKeys
+    | Filter
+    | Project
+    | Product
+    | Union
+    | Unique
+    | TruncateRows
+    | TruncateGroups
+    | Join
+    | PerPerson
+    | Apply
+    | Pinned
+)
 
 
 @dataclass(frozen=True)
@@ -74,3 +212,4 @@ class Aggregate:
     inputs: tuple[Field, ...]
     statistics: tuple[Statistic, ...]
     keys: Table | None = None
+    clip: Clip | None = None

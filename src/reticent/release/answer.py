@@ -1,16 +1,27 @@
-"""Adding noise, once, to exact totals."""
+"""The stages of a release: keys, then open bounds, then the measurements.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+Each adds noise once, and sees only the noisy output of those before it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from reticent.base.totals import BinCounts, Exact, Histogram
-from reticent.engines.engine import Cells
+from reticent.accounting.composition import split
+from reticent.accounting.loss import PrivacyLoss
+from reticent.base.statistics import Bounds
+from reticent.base.totals import BinCounts, Exact, Histogram, Need, Norms
+from reticent.engines.engine import Cells, Reading
+from reticent.mechanisms.choice import Part
 from reticent.mechanisms.estimates import Estimate
 from reticent.mechanisms.keys import Sizes
+from reticent.mechanisms.measurement import Measurement
 from reticent.release.calibration import Calibration
+
+Chosen: TypeAlias = dict[str, dict[str, Bounds | float]]
 
 
 @dataclass(frozen=True)
@@ -21,33 +32,76 @@ class Answer:
     estimates: Mapping[str, Estimate]
     sizes: Sizes | None
     """Present where the keys were chosen privately."""
+    chosen: Chosen
+    """For each statistic with open bounds, what they were set to."""
 
 
-def add_noise(calibration: Calibration, cells: Cells) -> Answer:
-    keys, exact, sizes = cells.keys, cells.exact, None
+def add_noise(calibration: Calibration, reading: Reading) -> Answer:
+    query, sizes = calibration.shape.query, None
     estimates: dict[str, Estimate] = {}
     if calibration.selection:
         selection, share = calibration.selection
-        kept, sizes, estimates = selection.release(exact, share)
-        keys, exact = _copy_rows(keys, pl.Series(kept)), exact.keep(kept)
-    for measurement, share in calibration.measurements:
-        estimates |= measurement.release(exact, share)
-    query = calibration.query
-    named = {field.name: keys.to_series(i) for i, field in enumerate(query.by)}
-    ordered = {statistic.name: estimates[statistic.name] for statistic in query.statistics}
-    return Answer(pl.DataFrame(named), ordered, sizes)
+        found = (reading.one_row_each() if selection.sampled else reading).cells([selection.total])
+        kept, sizes, estimates = selection.release(found.exact, share)
+        reading = reading.within(_copy_rows(found.keys, pl.Series(kept)))
+
+    chosen: Chosen = {}
+    settled = [_settle(part, share, reading, chosen) for part, share in calibration.parts]
+    cells = reading.cells([need for measurement, _ in settled for need in measurement.needs])
+    for measurement, share in settled:
+        estimates |= measurement.release(cells.exact, share)
+    keys = pl.DataFrame({field.name: cells.keys.to_series(i) for i, field in enumerate(query.by)})
+    return Answer(keys, {s.name: estimates[s.name] for s in query.statistics}, sizes, chosen)
+
+
+def _settle(
+    part: Part, share: PrivacyLoss, reading: Reading, chosen: Chosen
+) -> tuple[Measurement, PrivacyLoss]:
+    measurement = part.measurement
+    *spends, rest = _shares(part, share)
+    for choice, spend in zip(part.choices, spends, strict=True):
+        rows = reading.one_row_each() if choice.sampled else reading
+        exact = rows.cells([choice.needs(measurement)]).exact
+        measurement, value = choice.settle(measurement, exact, spend, rest)
+        for statistic in measurement.statistics:
+            if choice.concerns(statistic):
+                chosen.setdefault(statistic.name, {})[choice.label] = value
+    return measurement, rest
+
+
+def _shares(part: Part, share: PrivacyLoss) -> list[PrivacyLoss]:
+    """Each choice takes its fraction of what is left, and the measurement the rest."""
+    shares = []
+    for choice in part.choices:
+        spend, share = split(share, [choice.fraction, 1 - choice.fraction])
+        shares.append(spend)
+    return [*shares, share]
 
 
 def rehearse(calibration: Calibration) -> Answer:
     """The answer for no groups at all, whose estimates already know their error."""
-    empty = np.zeros(0, dtype=np.int64)
-    exact = Exact(
-        0,
-        {need: empty for need in calibration.needs if not isinstance(need, Histogram)},
-        {n: BinCounts(empty, empty, empty) for n in calibration.needs if isinstance(n, Histogram)},
-    )
-    keys = pl.DataFrame(schema={f"k{i}": pl.Null for i in range(len(calibration.query.by))})
-    return add_noise(calibration, Cells(keys, exact))
+    parts = tuple((Part(p.measurement), _shares(p, share)[-1]) for p, share in calibration.parts)
+    return add_noise(replace(calibration, parts=parts), _Nothing(len(calibration.shape.query.by)))
+
+
+@dataclass(frozen=True)
+class _Nothing:
+    width: int
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        empty = np.zeros(0, dtype=np.int64)
+        exact = Exact(
+            0,
+            {need: empty for need in needs if not isinstance(need, Histogram | Norms)},
+            {n: BinCounts(empty, empty, empty) for n in needs if isinstance(n, Histogram | Norms)},
+        )
+        return Cells(pl.DataFrame(schema={f"k{i}": pl.Null for i in range(self.width)}), exact)
+
+    def within(self, keys: pl.DataFrame) -> "_Nothing":
+        return self
+
+    def one_row_each(self) -> "_Nothing":
+        return self
 
 
 def _copy_rows(keys: pl.DataFrame, kept: pl.Series) -> pl.DataFrame:

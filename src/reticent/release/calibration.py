@@ -7,69 +7,102 @@ from reticent.accounting.composition import nothing, split
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import Shape
 from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.statistics import Stat
-from reticent.base.totals import Need, Rows
-from reticent.mechanisms.choice import measurements_for
+from reticent.base.statistics import Stat, Statistic
+from reticent.base.totals import Distinct, Rows
+from reticent.base.unit import Reach
+from reticent.mechanisms.choice import Part, clipped_parts_for, parts_for
+from reticent.mechanisms.counts import Count
 from reticent.mechanisms.keys import KeySelection
-from reticent.mechanisms.measurement import Measurement
-from reticent.plan.tables import Aggregate
 from reticent.release.public_tables import count_keys
 
 # Beyond these, scales and error bounds leave the range of a float.
 _LEAST_BUDGET, _LARGEST_BUDGET = Fraction(1, 10**30), 10**30
 
+_CLIPPED = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM, Stat.MEAN, Stat.VAR, Stat.STD)
+
 
 @dataclass(frozen=True)
 class Calibration:
-    query: Aggregate
-    """With every public key spelled out."""
     shape: Shape
     selection: tuple[KeySelection, PrivacyLoss] | None
-    measurements: tuple[tuple[Measurement, PrivacyLoss], ...]
+    parts: tuple[tuple[Part, PrivacyLoss], ...]
     cost: PrivacyLoss
 
-    @property
-    def needs(self) -> list[Need]:
-        needs = [need for measurement, _ in self.measurements for need in measurement.needs]
-        return [self.selection[0].total, *needs] if self.selection else needs
 
-
-def calibrate(query: Aggregate, shape: Shape, budget: PrivacyLoss) -> Calibration:
+def calibrate(shape: Shape, budget: PrivacyLoss) -> Calibration:
     """Split the budget between choosing keys and the measurements. Only keys take delta."""
-    keys = shape.keys
-    reach = shape.reach(count_keys(keys.table) if keys.table and keys.counted else None)
-    statistics = query.statistics
-    selection = None
-    if query.by and keys.table is None:
-        _require_delta(query, budget)
-        selection = KeySelection(tuple(s for s in statistics if s.kind is Stat.LEN), Rows(), reach)
-        statistics = tuple(s for s in statistics if s not in selection.statistics)
+    query, keys = shape.query, shape.keys
+    key_count = count_keys(keys.table) if keys.table and keys.counted else None
+    selection = _selection(shape) if query.by and keys.table is None else None
+    answered = selection.statistics if selection else ()
+    statistics = [statistic for statistic in query.statistics if statistic not in answered]
+    parts = _parts(shape, statistics, key_count, gaussian=budget.measure == "rho")
+    if selection:
+        _require_delta(shape, budget)
 
-    types = [field.dtype for field in query.inputs]
-    measurements = measurements_for(statistics, types, reach, gaussian=budget.measure == "rho")
-    weights = [selection.weight if selection else 0, *(m.weight for m in measurements)]
+    weights = [selection.weight if selection else 0, *(part.measurement.weight for part in parts)]
     if any(weights):
         _require_usable(budget)
         cost = budget if selection else replace(budget, delta=Fraction(0))
         first, *shares = split(replace(budget, delta=Fraction(0)), weights)
     else:
         first = cost = nothing(budget)
-        shares = [cost] * len(measurements)
+        shares = [cost] * len(parts)
     return Calibration(
-        replace(query, keys=keys.table),
         shape,
         (selection, replace(first, delta=budget.delta)) if selection else None,
-        tuple(zip(measurements, shares, strict=True)),
+        tuple(zip(parts, shares, strict=True)),
         cost,
     )
 
 
-def _require_delta(query: Aggregate, budget: PrivacyLoss) -> None:
+def _selection(shape: Shape) -> KeySelection:
+    """Size a group by its people where they are known, and else by its rows."""
+    statistics, influence = shape.query.statistics, shape.influence
+    lengths = () if shape.query.clip else tuple(s for s in statistics if s.kind is Stat.LEN)
+    if shape.person is None:
+        return KeySelection(lengths, Rows(), shape.reach(None))
+    if shape.query.clip and influence.reach_of_people(shape.by, None) is None:
+        votes = Reach(influence.blocks, influence.blocks, influence.blocks)
+        return KeySelection((), Rows(), votes, sampled=True)
+    people = tuple(s for s in statistics if _counts_people(s, shape))
+    if influence.most_rows(shape.by) == 1:
+        return KeySelection(people + lengths, Rows(), shape.reach_of_people(None))
+    return KeySelection(people, Distinct(shape.person), shape.reach_of_people(None))
+
+
+def _parts(
+    shape: Shape, statistics: list[Statistic], key_count: int | None, gaussian: bool
+) -> list[Part]:
+    """Each statistic is limited by clipping, by a person's groups, or by their rows."""
+    query, parts = shape.query, []
+    types = [field.dtype for field in query.inputs]
+    if query.clip:
+        unlimited = shape.influence.reach_of_people(shape.by, None) is None
+        clipped = [
+            s for s in statistics if s.kind in _CLIPPED or (unlimited and _counts_people(s, shape))
+        ]
+        parts += clipped_parts_for(clipped, types, query.clip, shape.influence.blocks, gaussian)
+        statistics = [s for s in statistics if s not in clipped]
+    people = tuple(s for s in statistics if _counts_people(s, shape))
+    if people and shape.person is not None:
+        parts.append(Part(Count(people, Distinct(shape.person), shape.reach_of_people(key_count))))
+    if others := [s for s in statistics if s not in people]:
+        parts += parts_for(others, types, shape.reach(key_count), gaussian)
+    return parts
+
+
+def _counts_people(statistic: Statistic, shape: Shape) -> bool:
+    return statistic.kind is Stat.N_UNIQUE and statistic.input in shape.people
+
+
+def _require_delta(shape: Shape, budget: PrivacyLoss) -> None:
     if not budget.delta and not budget.unlimited:
         raise InvalidInputError(
-            f"Grouping by {quoted(field.name for field in query.by)} needs either public keys "
-            "or a delta.\nList the keys with .with_keys(...), or pass delta= to choose them "
-            "privately."
+            f"Grouping by {quoted(field.name for field in shape.query.by)} needs either public "
+            "keys or a delta.\nList the keys with .with_keys(...), or pass delta= to choose them "
+            "privately.",
+            "Group by a KeySet, or use an ApproxDPBudget with a delta to choose them privately.",
         )
 
 

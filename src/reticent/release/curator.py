@@ -6,13 +6,14 @@ from threading import RLock
 
 from reticent.accounting.allocation import Allocation
 from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.tables import Catalog, Declaration
+from reticent.analysis.facts import Catalog, Declaration
 from reticent.base.errors import InvalidInputError, unknown_column
 from reticent.base.unit import PrivacyUnit
 from reticent.engines.engine import Engine
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.ledger.ledger import Ledger
 from reticent.ledger.memory import MemoryLedger
+from reticent.noise.entropy import uniform_below_each
 from reticent.sources.source import Source
 
 
@@ -28,7 +29,10 @@ class Curator:
     @property
     def protects(self) -> str:
         """The neighbour relation, in words."""
-        return " ".join(str(declaration.unit) for declaration in self.catalog.values())
+        units = {name: str(declaration.unit) for name, declaration in self.catalog.items()}
+        if len(units) == 1:
+            return "".join(units.values())
+        return "In all tables at once. " + " ".join(f'"{n}": {unit}' for n, unit in units.items())
 
     def budget_for(self, asked: PrivacyLoss | None) -> PrivacyLoss:
         """The budget that a query names, or else the share whose turn it is."""
@@ -51,18 +55,17 @@ def open_curator(
     total: PrivacyLoss,
     allocation: Allocation | None = None,
 ) -> Curator:
-    for source, unit in tables.values():
-        _check_declaration(source, unit)
+    sources = {name: _as_declared(source, unit) for name, (source, unit) in tables.items()}
     return Curator(
         MemoryLedger(total),
-        {name: Declaration(source.schema, unit) for name, (source, unit) in tables.items()},
-        PolarsEngine({name: source for name, (source, _) in tables.items()}),
+        {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()},
+        PolarsEngine(sources, uniform_below_each),
         allocation,
         RLock(),
     )
 
 
-def _check_declaration(source: Source, unit: PrivacyUnit) -> None:
+def _as_declared(source: Source, unit: PrivacyUnit) -> Source:
     if missing := unit.columns - source.schema.keys():
         raise unknown_column(min(missing), source.schema)
     for name in (name for limit in unit.limits if limit.rows for name in limit.by):
@@ -72,3 +75,13 @@ def _check_declaration(source: Source, unit: PrivacyUnit) -> None:
                 "rows in each would not hold.\nCast the column before passing the table, and "
                 "declare the limit that is then true."
             )
+    if unit.identifier is None:
+        return source
+    source = source.identified_by(unit.identifier)
+    dtype = source.schema[unit.identifier]
+    if not dtype.is_scalar or source.merges(unit.identifier):
+        raise InvalidInputError(
+            f'"{unit.identifier}" cannot tell people apart when it is read as {dtype}.\n'
+            "Use a column of integers or text as the identifier, in the type that it is stored in."
+        )
+    return source

@@ -12,7 +12,7 @@ from reticent.base.exact import Number, positive_int, rational
 from reticent.base.statistics import Stat, Statistic, read_alpha
 from reticent.plan.tables import Aggregate
 from reticent.release.answer import rehearse
-from reticent.release.calibration import calibrate
+from reticent.release.calibration import Calibration, calibrate
 from reticent.release.curator import Curator
 
 _SUMMARY = pl.Schema(
@@ -35,7 +35,7 @@ def summarize(
     curator: Curator, query: Aggregate, budget: PrivacyLoss | None, alpha: float | None
 ) -> pl.DataFrame:
     level = 0.05 if alpha is None else read_alpha(alpha)
-    calibration = calibrate(query, analyse(query, curator.catalog), curator.budget_for(budget))
+    calibration = calibrate(analyse(query, curator.catalog), curator.budget_for(budget))
     answer = rehearse(calibration)
     estimates = list(answer.estimates.items())
     thresholds: dict[str, int] = {}
@@ -46,9 +46,10 @@ def summarize(
             estimates.append((sized[0], answer.sizes.estimate))
         thresholds = dict.fromkeys(sized, min(answer.sizes.threshold, 2**63 - 1))
     rows = [
-        (name, p.aggregate, p.distribution, p.scale, float(p.accuracy), thresholds.get(name))
+        (name, aggregate, p.distribution, p.scale, float(p.accuracy), thresholds.get(name))
         for name, estimate in estimates
         for p in [estimate.predict(level)]
+        for aggregate in [p.aggregate + _open_units(calibration, name)]
     ]
     unused = ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds)
     return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
@@ -74,7 +75,12 @@ def cost_for(
     def reaches(position: int) -> tuple[bool, PrivacyLoss]:
         decade, digits = divmod(position, _PER_DECADE)
         amount = (1 + Fraction(digits, 10**5)) * Fraction(10) ** _DECADES[decade]
-        calibration = calibrate(query, shape, replace(like, amount=amount))
+        calibration = calibrate(shape, replace(like, amount=amount))
+        if _open_units(calibration, statistic.name):
+            raise InvalidInputError(
+                f'The error of "{statistic.name}" depends on a bound that is yet to be chosen.\n'
+                "Give the bound yourself, or take it from an earlier release's .chosen."
+            )
         predicted = rehearse(calibration).estimates[statistic.name].predict(level)
         return predicted.accuracy <= target, calibration.cost
 
@@ -87,6 +93,18 @@ def cost_for(
         middle = (low + high) // 2
         low, high = (low, middle) if reaches(middle)[0] else (middle, high)
     return reaches(high)[1]
+
+
+def _open_units(calibration: Calibration, name: str) -> str:
+    """What a prediction is still to be multiplied by, once it has been chosen."""
+    return "".join(
+        f" ÷ chosen {choice.label}"
+        for part, _ in calibration.parts
+        for statistic in part.measurement.statistics
+        for choice in part.choices
+        if statistic.name == name and choice.concerns(statistic)
+        if statistic.kind is not Stat.QUANTILE
+    )
 
 
 def _named(query: Aggregate, column: str | None) -> Statistic:

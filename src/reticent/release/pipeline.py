@@ -15,9 +15,9 @@ def release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> R
     shape = analyse(query, curator.catalog)
     unlimited = curator.ledger.balance().total.unlimited
     with curator.turn:
-        calibration = calibrate(query, shape, curator.budget_for(budget))
+        calibration = calibrate(shape, curator.budget_for(budget))
         rehearse(calibration)
         curator.ledger.charge(calibration.cost)
-    cells = curator.engine.aggregate(calibration.query, shape.keys.schema, calibration.needs)
-    answer = add_noise(calibration, cells)
+    reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
+    answer = add_noise(calibration, reading)
     return Release(answer, calibration.cost, curator.protects, not (unlimited or is_seeded()))

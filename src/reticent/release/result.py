@@ -5,7 +5,7 @@ import polars as pl
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.statistics import read_alpha
 from reticent.mechanisms.estimates import Column
-from reticent.release.answer import Answer
+from reticent.release.answer import Answer, Chosen
 
 
 class Release:
@@ -33,6 +33,11 @@ class Release:
         if not self._private:
             return "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
         return f"Differentially private at {self._cost}. {self._protects}"
+
+    @property
+    def chosen(self) -> Chosen:
+        """For each statistic, the "bounds" and the "norm" that were chosen privately."""
+        return {name: dict(values) for name, values in self._answer.chosen.items()}
 
     def collect(self) -> pl.DataFrame:
         """The keys and statistics, sorted by key. Every call gives the same values."""
@@ -71,4 +76,5 @@ class Release:
         return pl.DataFrame({**self._answer.keys.to_dict(), **owned})
 
     def __repr__(self) -> str:
-        return f"{self.collect()}\n{self.guarantee}"
+        chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
+        return f"{self.collect()}{chosen}\n{self.guarantee}"

@@ -1,6 +1,7 @@
 """A private table, read by its declared types."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 
 import polars as pl
 
@@ -56,6 +57,22 @@ class Source:
         too_wide = stored in (pl.UInt64, pl.Int128, pl.UInt128) or stored.is_decimal()
         too_fine = getattr(stored, "time_unit", None) == "ns"
         return too_wide or too_fine or name in self._converted
+
+    def identified_by(self, name: str) -> "Source":
+        """For declarations: the same table, with a column read so that no two values merge."""
+        if not self.merges(name) or name in self._converted:
+            return self
+        column, exact = pl.col(self._slots[name]), copy(self)
+        if self._stored[name] == pl.UInt64:
+            column = column.reinterpret(signed=True)
+        else:
+            column = column.to_physical()
+            column = column if self._stored[name].is_temporal() else column.cast(pl.String)
+        exact._rows = self._rows.with_columns(column)
+        stored = exact._rows.collect_schema()[self._slots[name]]
+        exact._stored = pl.Schema({**self._stored, name: stored})
+        exact._schema = _Columns({**self._schema, name: from_polars(stored)})
+        return exact
 
     def _read(self, name: str) -> pl.Expr:
         stored, wanted = self._stored[name], self._schema[name]

@@ -1,113 +1,135 @@
 """Aggregates on Polars' streaming engine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
-from reticent.base.errors import DataError
 from reticent.base.totals import (
     BinCounts,
+    Clipped,
     Exact,
-    GridSquares,
-    GridSum,
     Histogram,
     Need,
+    Norms,
+    PersonVector,
     Rows,
+    RowTotal,
     Total,
 )
 from reticent.base.types import Schema, to_polars
 from reticent.engines.engine import Cells
+from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.running import run
-from reticent.engines.polars.tables import Lowering
-from reticent.engines.polars.totals import as_key, as_value, bin_of, reduce_rows, term, to_ints
-from reticent.plan.tables import Aggregate, Table
+from reticent.engines.polars.tables import Lowering, Tables
+from reticent.engines.polars.totals import as_key, as_value, bin_of, sum_up_terms, to_ints
+from reticent.engines.polars.truncation import Draw, encode, keep_rows
+from reticent.plan.tables import Aggregate
 from reticent.sources.source import Source
 
 
 class PolarsEngine:
-    def __init__(self, sources: Mapping[str, Source]) -> None:
-        self._sources = sources
+    def __init__(self, sources: Mapping[str, Source], draw: Draw) -> None:
+        self._tables = Tables(sources, draw)
 
-    def aggregate(self, query: Aggregate, key_types: Schema, needs: Sequence[Need]) -> Cells:
-        try:
-            return _aggregate(Lowering(self._sources), query, key_types, needs)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            cause = type(error).__name__
-        # Raised outside the handler, so that no traceback leads to a message quoting a row.
-        raise DataError(
-            f"The table could not be read ({cause}).\n"
-            "Check that its file is still there and unchanged, then load it again."
+    def read(self, query: Aggregate, key_types: Schema, person: int | None) -> "PolarsReading":
+        lowering = Lowering(self._tables)
+        by = [replace(each, name=f"k{i}") for i, each in enumerate(query.by)]
+        inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
+
+        def as_keys(columns: Sequence[pl.Expr]) -> list[pl.Expr]:
+            return [
+                as_key(column.cast(to_polars(dtype)), dtype).alias(each.name)
+                for column, dtype, each in zip(columns, key_types.values(), by, strict=True)
+            ]
+
+        frame = lowering.compute(query.table, [*by, *inputs])
+        rows = frame.lazy.with_columns(
+            *as_keys([frame.column(each.name) for each in by]),
+            *(as_value(frame.column(each.name), each.dtype).alias(each.name) for each in inputs),
+        )
+        keys = None
+        if query.keys is not None:
+            listed = lowering.table(query.keys, key_types)
+            distinct = listed.lazy.select(as_keys([listed.column(n) for n in key_types])).unique()
+            keys = run(distinct.sort(pl.all(), nulls_last=True))
+        return PolarsReading(
+            rows, [each.name for each in by], keys, f"v{person}", self._tables.draw
         )
 
 
-def _aggregate(
-    lowering: Lowering, query: Aggregate, key_types: Schema, needs: Sequence[Need]
-) -> Cells:
-    by = [f"k{i}" for i in range(len(query.by))]
-    rows = _rows(lowering, query, key_types)
-    histograms = [need for need in dict.fromkeys(needs) if isinstance(need, Histogram)]
-    totals = [need for need in dict.fromkeys(needs) if not isinstance(need, Histogram)]
+@dataclass(frozen=True, repr=False)
+class PolarsReading:
+    rows: pl.LazyFrame
+    """With keys in k0, k1, ... and inputs in v0, v1, ..."""
+    by: list[str]
+    keys: pl.DataFrame | None
+    person: str
+    draw: Draw
+    _people: dict[PersonVector, pl.DataFrame] = field(default_factory=dict, init=False)
 
-    if query.keys is None:
-        cells = _sum_up(rows, by, totals or [Rows()])
-    else:
-        cells = _distinct_keys(lowering, query.keys, key_types)
-        if totals:
-            cells = cells.join(_sum_up(rows, by, totals), on=by, how="left", nulls_equal=True)
-    found = run(cells.sort(by, nulls_last=True) if by else cells)
+    def within(self, keys: pl.DataFrame) -> "PolarsReading":
+        return replace(self, keys=keys)
 
-    keys = found.select(by)
-    exact = Exact(
-        found.height,
-        {total: to_ints(found[f"t{i}"]) for i, total in enumerate(totals)},
-        {histogram: _count_bins(rows, keys, histogram) for histogram in histograms},
-    )
-    return Cells(keys, exact)
+    def one_row_each(self) -> "PolarsReading":
+        rows = run(self._listed_rows.select(pl.col("^[kv][0-9]+$")))
+        kept = keep_rows([encode(rows[self.person])], [], 1, "sample", self.draw)
+        return replace(self, rows=rows.filter(pl.Series(kept)).lazy())
 
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        needs = list(dict.fromkeys(needs))
+        plain = [need for need in needs if isinstance(need, RowTotal)]
+        terms, sums = sum_up_terms(plain or [Rows()])
+        keys = self.keys
+        totals: dict[Total, pl.Series] = {}
+        if plain or keys is None:
+            found = self._by_key(self.rows.with_columns(terms), sums, keys)
+            keys = found.select(self.by)
+            totals |= {total: found[f"t{i}"] for i, total in enumerate(plain)}
+        for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
+            places = range(len(first.vector.coordinates))
+            scaled = clipped_cells(self._cells_of_people(first.vector), first)
+            found = self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
+            totals |= {replace(first, coordinate=i): found[f"x{i}"] for i in places}
+        exact = Exact(
+            keys.height if self.by else 1,
+            {total: to_ints(column) for total, column in totals.items()},
+            {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
+        )
+        return Cells(keys, exact)
 
-def _rows(lowering: Lowering, query: Aggregate, key_types: Schema) -> pl.LazyFrame:
-    """The query's rows, with keys in k0, k1, ... and inputs in v0, v1, ..."""
-    by = [replace(field, name=f"k{i}") for i, field in enumerate(query.by)]
-    inputs = [replace(field, name=f"v{i}") for i, field in enumerate(query.inputs)]
-    frame = lowering.compute(query.table, [*by, *inputs])
-    return frame.lazy.with_columns(
-        *(
-            as_key(frame.column(field.name).cast(to_polars(dtype)), dtype).alias(field.name)
-            for field, dtype in zip(by, key_types.values(), strict=True)
-        ),
-        *(as_value(frame.column(field.name), field.dtype).alias(field.name) for field in inputs),
-    )
+    def _by_key(
+        self, rows: pl.LazyFrame, sums: Sequence[pl.Expr], keys: pl.DataFrame | None
+    ) -> pl.DataFrame:
+        if not self.by:
+            return run(rows.select(sums))
+        groups = rows.group_by(self.by).agg(sums)
+        if keys is None:
+            return run(groups.sort(self.by, nulls_last=True))
+        listed = keys.lazy()
+        return run(listed.join(groups, self.by, "left", nulls_equal=True, maintain_order="left"))
 
+    @cached_property
+    def _listed_rows(self) -> pl.LazyFrame:
+        if self.keys is None:
+            return self.rows
+        return self.rows.join(self.keys.lazy(), on=self.by, how="semi", nulls_equal=True)
 
-def _distinct_keys(lowering: Lowering, keys: Table, key_types: Schema) -> pl.LazyFrame:
-    frame = lowering.table(keys, key_types)
-    return frame.lazy.select(
-        as_key(frame.column(name).cast(to_polars(dtype)), dtype).alias(f"k{i}")
-        for i, (name, dtype) in enumerate(key_types.items())
-    ).unique()
+    def _cells_of_people(self, vector: PersonVector) -> pl.DataFrame:
+        if vector not in self._people:
+            self._people[vector] = person_cells(self._listed_rows, self.person, self.by, vector)
+        return self._people[vector]
 
-
-def _sum_up(rows: pl.LazyFrame, by: list[str], totals: Sequence[Total]) -> pl.LazyFrame:
-    terms, results = [], []
-    for i, total in enumerate(totals):
-        column = pl.len() if isinstance(total, Rows) else pl.col(f"v{total.input}")
-        if isinstance(total, GridSum | GridSquares):
-            terms.append(term(total, column).alias(f"t{i}"))
-            column = pl.col(f"t{i}")
-        results.append(reduce_rows(total, column).alias(f"t{i}"))
-    rows = rows.with_columns(terms)
-    return rows.group_by(by).agg(results) if by else rows.select(results)
-
-
-def _count_bins(rows: pl.LazyFrame, keys: pl.DataFrame, histogram: Histogram) -> BinCounts:
-    values = pl.col(f"v{histogram.input}")
-    binned = rows.filter(values.is_not_null()).with_columns(bin=bin_of(histogram, values))
-    counts = binned.group_by(*keys.columns, "bin").agg(count=pl.len())
-    if keys.columns:
-        numbered = keys.lazy().with_row_index("group")
-        counts = counts.join(numbered, on=keys.columns, nulls_equal=True).sort("group")
-    else:
-        counts = counts.with_columns(group=pl.lit(0))
-    found = run(counts)
-    return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))
+    def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> BinCounts:
+        if isinstance(need, Norms):
+            by, binned = [], norm_bins(self._cells_of_people(need.vector), need.vector, need.edges)
+        else:
+            by, values = self.by, pl.col(f"v{need.input}")
+            binned = self.rows.filter(values.is_not_null()).with_columns(bin=bin_of(need, values))
+        counts = binned.group_by(*by, "bin").agg(count=pl.len())
+        if by:
+            numbered = keys.lazy().with_row_index("group")
+            counts = counts.join(numbered, on=by, nulls_equal=True).sort("group")
+        found = run(counts if by else counts.with_columns(group=pl.lit(0)))
+        return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))

@@ -1,27 +1,32 @@
 """Table operations as lazy Polars frames.
 
 Polars reads some names as patterns, so users' names never reach it: a frame's columns are
-c0, c1, ... and `names` says which is which.
+c1, c2, ... and `names` says which is which.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from threading import RLock
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from reticent.base.types import from_polars
 from reticent.engines.polars.expressions import lower
+from reticent.engines.polars.python_rows import apply
+from reticent.engines.polars.running import run
+from reticent.engines.polars.summaries import summarize
+from reticent.engines.polars.totals import as_key, as_value
+from reticent.engines.polars.truncation import Draw, encode, keep_groups, keep_rows
+from reticent.plan import tables as plan
 from reticent.plan.expressions import columns_of
-from reticent.plan.tables import (
-    DeclaredKeys,
-    Field,
-    Filter,
-    Product,
-    Project,
-    Public,
-    Scan,
-    Table,
-)
 from reticent.sources.source import Source
+
+Wanted = Collection[str] | None
+"""The columns that are needed, or None for all."""
+
+# No table has this many rows, so a larger limit keeps no more.
+_MOST_ROWS = 2**62
 
 
 @dataclass(frozen=True)
@@ -32,50 +37,176 @@ class Frame:
     def column(self, name: str) -> pl.Expr:
         return pl.col(self.names[name])
 
+    def key(self, name: str) -> pl.Expr:
+        dtype = from_polars(self.lazy.collect_schema()[self.names[name]])
+        return as_key(self.column(name), dtype)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The private tables of one budget, and those pinned from them."""
+
+    sources: Mapping[str, Source]
+    draw: Draw
+    pinned: MutableMapping[plan.Pinned, dict[str, pl.Series]] = field(
+        default_factory=WeakKeyDictionary
+    )
+    pinning: RLock = field(default_factory=RLock)
+
 
 class Lowering:
-    """Lowers the tables of one query."""
+    """Lowers the tables of one query. Truncation and Python code run as they are reached."""
 
-    def __init__(self, sources: Mapping[str, Source]) -> None:
-        self._sources = sources
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
         self._used = 0
 
-    def fresh(self) -> str:
-        self._used += 1
-        return f"c{self._used}"
-
-    def table(self, table: Table, wanted: Collection[str]) -> Frame:
+    def table(self, table: plan.Table, wanted: Wanted) -> Frame:
         """A frame with every one of the `wanted` columns that the table has."""
         match table:
-            case Scan(source):
-                schema = self._sources[source].schema
-                names = {name: self.fresh() for name in schema if name in wanted}
-                return Frame(self._sources[source].frame(names), names)
-            case Public(columns, rows):
-                names = {name: self.fresh() for name, _ in columns}
-                renamed = rows.clone()
-                renamed.columns = list(names.values())
-                return Frame(renamed.lazy(), names)
-            case DeclaredKeys(source, fields):
-                frame = self.compute(Scan(source), fields)
-                return Frame(frame.lazy.select(frame.names.values()).unique(), frame.names)
-            case Filter(inner, predicate):
-                frame = self.table(inner, {*wanted, *columns_of(predicate)})
+            case plan.Scan(name):
+                source = self._tables.sources[name]
+                names = self._fresh(n for n in source.schema if wanted is None or n in wanted)
+                return Frame(source.frame(names), names)
+            case plan.Public(columns, rows):
+                return self._hold([name for name, _ in columns], rows.get_columns())
+            case plan.DeclaredKeys(source, fields):
+                return _unique(self.compute(plan.Scan(source), fields))
+            case plan.Unique(inner):
+                return _unique(self.table(inner, None))
+            case plan.Filter(inner, predicate):
+                frame = self.table(inner, _also(wanted, columns_of(predicate)))
                 return Frame(frame.lazy.filter(lower(predicate, frame.names)), frame.names)
-            case Project(inner, fields):
-                return self.compute(inner, [field for field in fields if field.name in wanted])
-            case Product(left, right):
+            case plan.Project(inner, fields):
+                return self.compute(
+                    inner, [f for f in fields if wanted is None or f.name in wanted]
+                )
+            case plan.Product(left, right):
                 first, second = self.table(left, wanted), self.table(right, wanted)
                 both = first.lazy.join(second.lazy, how="cross")
                 return Frame(both, {**first.names, **second.names})
+            case plan.Union(left, right):
+                first, second = self.table(left, None), self.table(right, None)
+                same = second.lazy.select(second.column(n).alias(c) for n, c in first.names.items())
+                return Frame(
+                    pl.concat([first.lazy.select(first.names.values()), same]), first.names
+                )
+            case plan.TruncateRows() | plan.TruncateGroups():
+                return self._truncate(table, wanted)
+            case plan.Join():
+                return self._join(table, wanted)
+            case plan.PerPerson():
+                return self._per_person(table, wanted)
+            case plan.Apply():
+                frame = self.table(table.table, None)
+                made = apply(table, run(frame.lazy), frame.names)
+                return self._hold([*table.kept, *(name for name, _ in table.columns)], made)
+            case plan.Pinned():
+                return self._pin(table)
 
-    def compute(self, table: Table, fields: Sequence[Field]) -> Frame:
-        frame = self.table(table, read_by(fields))
-        names = {field.name: self.fresh() for field in fields}
-        computed = (lower(field.expr, frame.names).alias(names[field.name]) for field in fields)
+    def compute(self, table: plan.Table, fields: Sequence[plan.Field]) -> Frame:
+        frame = self.table(table, _read_by(fields))
+        names = self._fresh(f.name for f in fields)
+        computed = (lower(f.expr, frame.names).alias(names[f.name]) for f in fields)
         # Adding columns keeps the number of rows, where selecting constants would not.
         return Frame(frame.lazy.with_columns(computed), names)
 
+    def _fresh(self, names: Iterable[str]) -> dict[str, str]:
+        fresh = {name: f"c{self._used + i}" for i, name in enumerate(names, start=1)}
+        self._used += len(fresh)
+        return fresh
 
-def read_by(fields: Iterable[Field]) -> set[str]:
-    return {name for field in fields for name in columns_of(field.expr)}
+    def _hold(self, names: Sequence[str], columns: Iterable[pl.Series]) -> Frame:
+        fresh = self._fresh(names)
+        return Frame(pl.DataFrame(dict(zip(fresh.values(), columns, strict=True))).lazy(), fresh)
+
+    def _pin(self, table: plan.Pinned) -> Frame:
+        with self._tables.pinning:
+            if table not in self._tables.pinned:
+                frame = self.table(table.table, None)
+                rows = run(frame.lazy)
+                self._tables.pinned[table] = {name: rows[c] for name, c in frame.names.items()}
+            columns = self._tables.pinned[table]
+        return self._hold(list(columns), columns.values())
+
+    def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:
+        orders = step.keep if isinstance(step.keep, tuple) else ()
+        fields = [*step.by, *(order.field for order in orders)]
+        frame = self.table(step.table, _also(wanted, {step.identifier, *_read_by(fields)}))
+        keys = [frame.key(step.identifier)]
+        keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
+        rows, (person, *columns) = _collect(frame, keys)
+        by = [encode(column) for column in columns[: len(step.by)]]
+        order = [
+            encode(column, order.descending, order.nulls_last)
+            for column, order in zip(columns[len(by) :], orders, strict=True)
+        ]
+        how = step.keep if isinstance(step.keep, str) else "sample"
+        limit, draw = min(step.limit, _MOST_ROWS), self._tables.draw
+        if isinstance(step, plan.TruncateRows):
+            kept = keep_rows([encode(person), *by], order, limit, how, draw)
+        else:
+            kept = keep_groups([encode(person)], by, limit, how, draw)
+        return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
+
+    def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
+        rows, columns = _collect(frame, [frame.key(name) for name in names])
+        how, limit = "sample" if cap.sample else "whole", min(cap.rows, _MOST_ROWS)
+        kept = keep_rows([encode(column) for column in columns], [], limit, how, self._tables.draw)
+        return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
+
+    def _join(self, join: plan.Join, wanted: Wanted) -> Frame:
+        ours, theirs = zip(*join.on, strict=True)
+        left = self.table(join.left, _also(wanted, ours))
+        right = self.table(join.right, _also(wanted, theirs))
+        if join.caps:
+            left, right = (
+                self._cap(left, ours, join.caps[0]),
+                self._cap(right, theirs, join.caps[1]),
+            )
+        keys = list(self._fresh(map(str, range(len(ours)))).values())
+        sides = [
+            frame.lazy.select(
+                *frame.names.values(),
+                *(frame.key(name).alias(key) for name, key in zip(names, keys, strict=True)),
+            )
+            for frame, names in ((left, ours), (right, theirs))
+        ]
+        joined = sides[0].join(sides[1], on=keys, how=join.how, nulls_equal=join.nulls_equal)
+        added = {} if join.how in ("semi", "anti") else right.names
+        return Frame(joined, {**left.names, **{n: c for n, c in added.items() if n not in theirs}})
+
+    def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:
+        summaries = [s for s in step.summaries if wanted is None or s.name in wanted]
+        inputs = [plan.Field(s.name, s.input.expr, s.input.dtype) for s in summaries]
+        frame = self.compute(step.table, [*step.by, *inputs])
+        rows = frame.lazy.with_columns(
+            *(as_key(frame.column(f.name), f.dtype).alias(frame.names[f.name]) for f in step.by),
+            *(as_value(frame.column(f.name), f.dtype) for f in inputs),
+        )
+        parts = {frame.names[s.name]: summarize(s, frame.names[s.name]) for s in summaries}
+        groups = (
+            rows.with_columns(term for terms, _, _ in parts.values() for term in terms)
+            .group_by(frame.names[f.name] for f in step.by)
+            .agg(total for _, totals, _ in parts.values() for total in totals)
+        )
+        results = (result.alias(name) for name, (_, _, result) in parts.items())
+        return Frame(groups.with_columns(results), frame.names)
+
+
+def _collect(frame: Frame, keys: Sequence[pl.Expr]) -> tuple[pl.DataFrame, list[pl.Series]]:
+    rows = run(frame.lazy.select(frame.names.values()))
+    return rows, [run(rows.lazy().select(key)).to_series() for key in keys]
+
+
+def _unique(frame: Frame) -> Frame:
+    keys = (frame.key(name).alias(column) for name, column in frame.names.items())
+    return Frame(frame.lazy.select(keys).unique(), frame.names)
+
+
+def _also(wanted: Wanted, names: Iterable[str]) -> Wanted:
+    return None if wanted is None else {*wanted, *names}
+
+
+def _read_by(fields: Iterable[plan.Field]) -> set[str]:
+    return {name for each in fields for name in columns_of(each.expr)}

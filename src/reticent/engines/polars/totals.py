@@ -1,20 +1,20 @@
 """Exact totals as Polars expressions."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from reticent.base.exact import Ints
 from reticent.base.totals import (
-    Distinct,
     Grid,
     GridSquares,
     GridSum,
     Histogram,
     Present,
     Rows,
-    Total,
+    RowTotal,
 )
 from reticent.base.types import DataType, Kind
 
@@ -31,23 +31,26 @@ def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:
     return values.fill_nan(None) if dtype.kind is Kind.FLOAT else values
 
 
-def term(total: GridSum | GridSquares, values: pl.Expr) -> pl.Expr:
-    """What one row adds to a sum. Terms are below 2^53, so a 128-bit sum cannot wrap."""
-    t, steps = _snap(values, total.grid), total.grid.steps
-    return (t if isinstance(total, GridSum) else (t * t + steps // 2) // steps).cast(pl.Int128)
-
-
-def reduce_rows(total: Total, column: pl.Expr) -> pl.Expr:
-    """Aggregate a column that holds a total's terms, or else its values."""
-    match total:
-        case Rows():
-            return pl.len()
-        case Present():
-            return column.count()
-        case Distinct():
-            return column.n_unique() - (column.count() < pl.len())
-        case GridSum() | GridSquares():
-            return column.sum()
+def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """Columns to add to the rows, and the aggregates t0, t1, ... that then give the totals."""
+    terms, sums = [], []
+    for i, total in enumerate(totals):
+        if isinstance(total, Rows):
+            sums.append(pl.len().alias(f"t{i}"))
+            continue
+        values = pl.col(f"v{total.input}")
+        if isinstance(total, GridSum | GridSquares):
+            t, steps = _snap(values, total.grid), total.grid.steps
+            term = t if isinstance(total, GridSum) else (t * t + steps // 2) // steps
+            # Terms are below 2^53, so a 128-bit sum cannot wrap.
+            terms.append(term.cast(pl.Int128).alias(f"t{i}"))
+            result = pl.col(f"t{i}").sum()
+        elif isinstance(total, Present):
+            result = values.count()
+        else:
+            result = values.n_unique() - (values.count() < pl.len())
+        sums.append(result.alias(f"t{i}"))
+    return terms, sums
 
 
 def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:

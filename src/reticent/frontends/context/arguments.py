@@ -1,16 +1,44 @@
 """Reading arguments the way Polars' own frame methods do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from reticent.base.errors import InvalidInputError
+from reticent.base.exact import listed
 from reticent.base.types import Schema
 from reticent.frontends.context.statistics import PrivateExpr
-from reticent.frontends.frame import Named
+from reticent.frontends.frame import Frame, Named
 from reticent.frontends.polars_adapter import translate
 from reticent.plan.expressions import Column
+from reticent.plan.tables import Keep, Order
+
+
+@dataclass(frozen=True, eq=False)
+class SortBy:
+    """Keep the rows that come first in this order. Ties are settled at random."""
+
+    by: Any
+    descending: bool | Sequence[bool] = False
+    nulls_last: bool | Sequence[bool] = False
+
+
+def to_keep(keep: object, frame: Frame | None) -> Keep:
+    """Read which rows to keep or, with no frame to sort, which groups."""
+    if isinstance(keep, SortBy) and frame is not None:
+        columns = to_columns(flatten([keep.by], {}), frame.schema)
+        fields = frame.fields((str(i), expr) for i, (_, expr) in enumerate(columns))
+        flags = [listed(x) or [x] * len(fields) for x in (keep.descending, keep.nulls_last)]
+        if not fields or any(len(each) != len(fields) for each in flags):
+            raise InvalidInputError("SortBy needs columns, and one flag for all or for each.")
+        return tuple(Order(f, bool(a), bool(b)) for f, a, b in zip(fields, *flags, strict=True))
+    for word in ("sample", "first", "last"):
+        if isinstance(keep, str) and keep == word:
+            return word
+    also = "" if frame is None else ", or dp.polars.SortBy(...)"
+    raise InvalidInputError(f'keep must be "sample", "first" or "last"{also}, not {keep!r}.')
 
 
 def flatten(positional: Iterable[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -25,7 +53,7 @@ def flatten(positional: Iterable[Any], named: Mapping[str, Any]) -> list[Any]:
     return items
 
 
-def to_columns(items: Iterable[Any], schema: Schema) -> list[Named]:
+def to_columns(items: Iterable[Any], schema: Schema, aggregates: bool = False) -> list[Named]:
     columns = []
     for item in items:
         if isinstance(item, PrivateExpr):
@@ -33,7 +61,8 @@ def to_columns(items: Iterable[Any], schema: Schema) -> list[Named]:
                 f"{item} is a statistic, where a value for each row is needed.\n"
                 "Put statistics in a select(...) of their own, or in group_by(...).agg(...)."
             )
-        columns += translate(item if isinstance(item, str | pl.Expr) else _constant(item), schema)
+        expr = item if isinstance(item, str | pl.Expr) else _constant(item)
+        columns += translate(expr, schema, aggregates)
     return columns
 
 

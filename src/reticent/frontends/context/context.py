@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from reticent.accounting.allocation import allocation_of
 from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import PrivacyLoss, loss_of
-from reticent.base.errors import InvalidInputError
+from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.exact import Number
 from reticent.base.unit import PrivacyUnit
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
-from reticent.frontends.frame import Frame
-from reticent.plan.tables import Scan
+from reticent.frontends.frame import private_table
 from reticent.release.curator import Curator, open_curator
 from reticent.sources.frames import as_source
 
@@ -27,26 +26,31 @@ class Context:
     @staticmethod
     def compositor(
         data: object,
-        privacy_unit: PrivacyUnit,
+        privacy_unit: PrivacyUnit | Mapping[str, PrivacyUnit],
         privacy_loss: PrivacyLoss,
         split_evenly_over: int | None = None,
         split_by_weights: Sequence[Number] | None = None,
         domain: Mapping[str, object] | None = None,
         margins: Sequence[Margin] | None = None,
     ) -> "Context":
-        """Open `data` under a total budget, which may be split over its releases in advance."""
-        if not isinstance(privacy_unit, PrivacyUnit):
-            raise InvalidInputError(
-                "privacy_unit must come from dp.unit_of.\n"
-                "Where each person has one row, pass dp.unit_of(contributions=1)."
-            )
+        """Open `data` under a total budget, which may be split over its releases in advance.
+
+        `data` may be a dict of tables, with one unit for all or a dict of units.
+        """
         if not isinstance(privacy_loss, PrivacyLoss):
             raise InvalidInputError(
                 "privacy_loss must come from dp.loss_of.\nPass, for example, dp.loss_of(epsilon=1)."
             )
         allocation = allocation_of(split_evenly_over, split_by_weights)
-        unit = with_margins(privacy_unit, margins)
-        tables = {_TABLE: (as_source(data, domain), unit)}
+        if isinstance(data, Mapping) and (domain or margins or not data):
+            raise InvalidInputError(
+                "A dict of tables must hold at least one, and takes neither domain nor margins.\n"
+                "Give types to dp.scan(path, schema=...), and keys to .with_keys(...)."
+            )
+        tables = {
+            name: (as_source(table, domain), with_margins(_unit(privacy_unit, name), margins))
+            for name, table in (data if isinstance(data, Mapping) else {_TABLE: data}).items()
+        }
         return Context(open_curator(tables, privacy_loss, allocation))
 
     def query(
@@ -56,6 +60,7 @@ class Context:
         epsilon: Number | None = None,
         delta: Number | None = None,
         rho: Number | None = None,
+        table: str | None = None,
     ) -> Query:
         """Start a query with its own budget, or with the next share of a split one."""
         spelled = any(part is not None for part in (epsilon, delta, rho))
@@ -72,7 +77,13 @@ class Context:
         budget = loss_of(epsilon, delta, rho) if spelled else loss
         if budget is not None:
             in_terms_of(self._curator.ledger.balance().total, budget)
-        return Query(self._curator, budget, Frame(Scan(_TABLE), self._curator.catalog))
+        catalog = self._curator.catalog
+        name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
+        if not isinstance(name, str) or name not in catalog:
+            raise InvalidInputError(
+                f"The query needs to name its table.\nPass table=, one of {quoted(catalog)}."
+            )
+        return Query(self._curator, budget, private_table(name, catalog))
 
     def remaining_privacy_loss(self) -> PrivacyLoss:
         """What is left of the budget."""
@@ -85,6 +96,16 @@ class Context:
     def __repr__(self) -> str:
         balance = self._curator.ledger.balance()
         return f"Context({balance.remaining} left of {balance.total}. {self._curator.protects})"
+
+
+def _unit(units: object, table: str) -> PrivacyUnit:
+    unit = units.get(table) if isinstance(units, Mapping) else units
+    if not isinstance(unit, PrivacyUnit):
+        raise InvalidInputError(
+            f'The privacy unit of "{table}" must come from dp.unit_of.\n'
+            "Where each person has one row, pass dp.unit_of(contributions=1)."
+        )
+    return unit
 
 
 def enable_features(*features: str) -> None:

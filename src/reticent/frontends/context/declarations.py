@@ -41,9 +41,23 @@ class Bound:
 
 
 def unit_of(
-    *, contributions: int | Sequence[Bound] | None = None, changes: int | None = None
+    *,
+    contributions: int | Sequence[Bound] | None = None,
+    changes: int | None = None,
+    identifier: str | pl.Expr | None = None,
 ) -> PrivacyUnit:
-    """One person: up to `contributions` rows added or removed, or `changes` rows replaced."""
+    """One person: up to `contributions` rows added or removed, or `changes` rows replaced.
+
+    With an `identifier`, all the rows of up to `contributions` of its values, by default one.
+    """
+    if identifier is not None:
+        if changes is not None:
+            raise InvalidInputError(
+                "An identifier's rows are added or removed, not replaced.\n"
+                "Pass contributions=2 to cover replacing one person by another."
+            )
+        count = positive_int(1 if contributions is None else contributions, "contributions")
+        return PrivacyUnit(count, identifier=column_name(identifier))
     if (contributions is None) == (changes is None):
         raise InvalidInputError(
             "A privacy unit needs exactly one of contributions and changes.\n"
@@ -63,6 +77,11 @@ def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> Privacy
         raise InvalidInputError("margins must be a list of dp.polars.Margin(...).")
     lengths = sorted({column_names(m.by) for m in listed if m.invariant == "lengths"})
     keys = sorted({column_names(m.by) for m in listed if m.invariant})
+    if lengths and unit.identifier is not None:
+        raise InvalidInputError(
+            "Public lengths would show how many rows an identifier has.\n"
+            'Use invariant="keys", or protect rows with contributions= alone.'
+        )
     unit = replace(unit, public_lengths=tuple(lengths), public_keys=tuple(keys))
     return replace(unit, replaced=True, limits=()) if lengths else unit
 

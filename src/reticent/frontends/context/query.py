@@ -8,14 +8,18 @@ import polars as pl
 
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import analyse
+from reticent.analysis.facts import Facts
 from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number
+from reticent.base.exact import Number, listed
+from reticent.base.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.base.types import to_polars
-from reticent.frontends.context.arguments import flatten, to_columns, to_names
+from reticent.frontends.context.arguments import SortBy, flatten, to_columns, to_keep, to_names
 from reticent.frontends.context.statistics import PrivateExpr, to_statistics
 from reticent.frontends.frame import Frame, Named, public_table
+from reticent.frontends.joins import join
+from reticent.frontends.per_person import per_person
 from reticent.plan.expressions import Call, Column
-from reticent.plan.tables import Aggregate
+from reticent.plan.tables import Aggregate, JoinKind
 from reticent.release import forecast, pipeline
 from reticent.release.curator import Curator
 from reticent.release.result import Release
@@ -32,6 +36,7 @@ class Query:
     _budget: PrivacyLoss | None
     _frame: Frame
     _aggregate: Aggregate | None = None
+    _clip: Clip | None = None
 
     def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
         """Keep the rows for which every predicate is true."""
@@ -72,6 +77,72 @@ class Query:
         names = readable if subset is None else to_names(flatten([subset], {}), schema)
         return self._on(self._rows.drop_rows([Call("is_null", (Column(n),)) for n in names]))
 
+    def truncate_per_group(self, k: int, by: Any = None, keep: str | SortBy = "sample") -> "Query":
+        """Keep at most `k` rows of each person in each group of `by`, or in all."""
+        columns = [] if by is None else to_columns(flatten([by], {}), self._rows.schema)
+        return self._on(self._rows.truncate_rows(k, columns, to_keep(keep, self._rows)))
+
+    def truncate_num_groups(self, k: int, by: Any, keep: str = "sample") -> "Query":
+        """Keep each person's rows in at most `k` groups of `by`."""
+        columns = to_columns(flatten([by], {}), self._rows.schema)
+        return self._on(self._rows.truncate_groups(k, columns, to_keep(keep, None)))
+
+    def clip_per_person(
+        self, bound: Number | Mapping[str, Number] | None = None, share: Number = AUTO_SHARE
+    ) -> "Query":
+        """Scale each person's totals across groups down to `bound`, in place of dropping rows.
+
+        A sum's bound is in its own units, and any other's in rows. One that is not given is
+        chosen privately, with `share` of that statistic's budget.
+        """
+        self._rows.require_identifier("clip_per_person")
+        return replace(self, _clip=read_clip(bound, share))
+
+    def join(
+        self,
+        other: object,
+        on: Any = None,
+        how: JoinKind = "inner",
+        *,
+        left_on: Any = None,
+        right_on: Any = None,
+        suffix: str = "_right",
+        nulls_equal: bool = False,
+        truncation: tuple[object, object] = (None, None),
+    ) -> "Query":
+        """Join a public frame, or another query of this context, whose budget is not used."""
+        if isinstance(other, Query):
+            if other._curator is not self._curator or other._clip:
+                raise InvalidInputError(
+                    "Only a query of the same context, with no clip_per_person, can be joined.\n"
+                    "Open both tables in one context, as a dict, and clip after the join."
+                )
+            right = other._rows
+        else:
+            right = public_table(other)
+        ours, theirs = (
+            [] if names is None else to_names(flatten([names], {}), frame.schema)
+            for frame, side in ((self._rows, left_on), (right, right_on))
+            for names in [on if side is None else side]
+        )
+        if len(ours) != len(theirs) or len(listed(truncation)) != 2:
+            raise InvalidInputError(
+                "A join needs as many columns on each side, and a truncation for each or none.\n"
+                "Pass on=, or both left_on= and right_on=; and truncation=(left, right)."
+            )
+        pairs = list(zip(ours, theirs, strict=True))
+        return self._on(
+            join(
+                self._rows,
+                right,
+                pairs,
+                how,
+                nulls_equal=nulls_equal,
+                suffixes=("", suffix),
+                truncation=(truncation[0], truncation[1]),
+            )
+        )
+
     def group_by(self, *by: Any, **named: Any) -> "GroupBy":
         """Group by columns or expressions. Follow it with `agg`."""
         keys = to_columns(flatten(by, named), self._rows.schema)
@@ -86,7 +157,8 @@ class Query:
                 "with_keys goes once, after group_by(...).agg(...).\n"
                 "Give it one table with a column for each grouping column."
             )
-        table = public_table(keys)
+        held = getattr(keys, "_frame", None)  # A KeySet's rows are still a plan.
+        table = held if isinstance(held, Frame) else public_table(keys)
         if on is not None:
             table = table.select(to_columns(flatten([on], {}), table.schema))
         keyed = replace(query, keys=table.table)
@@ -154,7 +226,9 @@ class Query:
                 "Group by it, or take a statistic of it such as .dp.mean(bounds)."
             )
         statistics = to_statistics(private, schema, (name for name, _ in by))
-        return replace(self, _aggregate=self._rows.aggregate(by, statistics))
+        if not statistics:
+            raise InvalidInputError("The query asks for no statistic.\nAdd one, such as dp.len().")
+        return replace(self, _aggregate=self._rows.aggregate(by, statistics, clip=self._clip))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,5 +237,10 @@ class GroupBy:
     _by: list[Named]
 
     def agg(self, *statistics: Any, **named: Any) -> Query:
-        """Compute statistics of each group."""
-        return self._query._with_statistics(self._by, flatten(statistics, named))
+        """Compute statistics of each group or, by the identifier, ordinary aggregates."""
+        items, frame = flatten(statistics, named), self._query._rows
+        keys = Facts(frame.facts.derive(frame.fields(self._by)), frame.facts.influence)
+        if not keys.identifiers or any(isinstance(item, PrivateExpr) for item in items):
+            return self._query._with_statistics(self._by, items)
+        columns = to_columns(items, frame.schema, aggregates=True)
+        return self._query._on(per_person(frame, self._by, columns))

@@ -3,17 +3,25 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 
 from reticent.base.errors import InvalidInputError
 from reticent.base.exact import Number
-from reticent.base.statistics import Stat, Statistic, read_bounds, read_candidates, read_rank
+from reticent.base.statistics import (
+    Stat,
+    Statistic,
+    is_auto,
+    read_bounds,
+    read_candidates,
+    read_rank,
+)
 from reticent.base.types import Schema
 from reticent.frontends.polars_adapter import translate
 from reticent.plan.expressions import Expr
 
-Pair = tuple[Number, Number]
+Pair = tuple[Number, Number] | Literal["auto"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +117,8 @@ class PrivateNamespace:
         return PrivateExpr(Statistic("", kind, signed=bool(signed)), self._values)
 
     def _bounded(self, statistic: Statistic, bounds: Pair | None) -> PrivateExpr:
+        if is_auto(bounds):
+            return PrivateExpr(replace(statistic, auto_bounds=True), self._values)
         checked = None if bounds is None else read_bounds(bounds)
         return PrivateExpr(replace(statistic, bounds=checked), self._values)
 

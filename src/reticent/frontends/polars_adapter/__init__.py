@@ -4,7 +4,6 @@ Polars does not promise that its serialised form is stable. Only this package re
 and it refuses any node, field or option that it does not know.
 """
 
-from reticent.frontends.polars_adapter.nodes import translate, translate_node
-from reticent.frontends.polars_adapter.tree import Node, fields, read_tree, variant
+from reticent.frontends.polars_adapter.nodes import translate
 
-__all__ = ["Node", "fields", "read_tree", "translate", "translate_node", "variant"]
+__all__ = ["translate"]

@@ -6,14 +6,16 @@ from typing import TypeAlias
 import polars as pl
 
 from reticent.base.errors import InvalidInputError
-from reticent.base.types import Schema
+from reticent.base.types import BOOL, Schema
+from reticent.frontends.per_person import AGGREGATE
+from reticent.frontends.polars_adapter.aggregates import read_aggregate
 from reticent.frontends.polars_adapter.constants import cast_to, read_literal
 from reticent.frontends.polars_adapter.functions import find_function
 from reticent.frontends.polars_adapter.invocation import Invocation, call
 from reticent.frontends.polars_adapter.refusals import refusal, unsupported
 from reticent.frontends.polars_adapter.selectors import select
 from reticent.frontends.polars_adapter.tree import Node, fields, items, read_tree, variant
-from reticent.plan.expressions import MAX_DEPTH, Call, Column, Expr, too_complex
+from reticent.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
 
 Named: TypeAlias = tuple[str, Expr]
 
@@ -36,10 +38,11 @@ _BINARY = {
 }
 
 
-def translate(expr: pl.Expr | str, schema: Schema) -> list[Named]:
+def translate(expr: pl.Expr | str, schema: Schema, aggregates: bool = False) -> list[Named]:
     """Give each output of an expression, with the name that Polars would give it.
 
     Text is a column's name, never a pattern. The trees are not yet type-checked.
+    With `aggregates` they may hold ordinary aggregates, for a step on one person's rows.
     """
     if isinstance(expr, str):
         return [(expr, Column(expr))]
@@ -48,23 +51,24 @@ def translate(expr: pl.Expr | str, schema: Schema) -> list[Named]:
             f"Expected a Polars expression or a column name, not {type(expr).__name__}.\n"
             "Use pl.col(name) for a column and pl.lit(value) for a constant."
         )
-    return translate_node(read_tree(expr), schema)
+    return translate_node(read_tree(expr), schema, aggregates)
 
 
-def translate_node(node: Node, schema: Schema) -> list[Named]:
-    """Translate any part of the tree from `read_tree`, such as an aggregate's input."""
-    return _outputs(node, schema, 0)
-
-
-def _outputs(node: Node, schema: Schema, depth: int) -> list[Named]:
+def translate_node(
+    node: Node, schema: Schema, aggregates: bool = False, depth: int = 0
+) -> list[Named]:
     if depth > MAX_DEPTH:
         raise too_complex()
 
     def walk(child: Node) -> list[Named]:
-        return _outputs(child, schema, depth + 1)
+        return translate_node(child, schema, aggregates, depth + 1)
 
     tag, body = variant(node)
+    if aggregates and (found := read_aggregate(tag, body)):
+        return [(name, Call(AGGREGATE, (tree,), (found[0],))) for name, tree in walk(found[1])]
     match tag:
+        case "Len" if aggregates:
+            return [("len", Call(AGGREGATE, (Literal(True, BOOL),), ("len",)))]
         case "Column" if isinstance(body, str):
             return [(body, Column(body))]
         case "Selector":

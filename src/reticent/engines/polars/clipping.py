@@ -1,0 +1,76 @@
+"""Scaling each person's totals to a norm, in integers."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from reticent.base.totals import Clipped, PersonVector, ValueSum
+from reticent.engines.polars.running import run
+from reticent.engines.polars.summaries import exact_sum, limb_sums, limbs
+from reticent.engines.polars.totals import sum_up_terms
+
+# Squares of this size, over 2^32 groups, fit 128 bits.
+_LARGEST_CELL = 2.0**47
+# This outweighs the rounding of a conversion to float and a square root.
+_ROUND_UP = 1 + 2.0**-48
+
+
+def person_cells(
+    rows: pl.LazyFrame, person: str, by: Sequence[str], vector: PersonVector
+) -> pl.DataFrame:
+    """One row for each person and group, with the vector's coordinates in x0, x1, ..."""
+    totals = list(
+        {total: 0 for c in vector.coordinates if not isinstance(c, ValueSum) for _, total in c}
+    )
+    terms, sums = sum_up_terms(totals)
+    results = []
+    for i, coordinate in enumerate(vector.coordinates):
+        if isinstance(coordinate, ValueSum):
+            values = pl.col(f"v{coordinate.input}").cast(pl.Float64)
+            terms += limbs(
+                values.clip(*coordinate.bounds) if coordinate.bounds else values, f"x{i}"
+            )
+            sums += limb_sums(f"x{i}")
+            value = exact_sum(f"x{i}")
+        else:
+            parts = [
+                pl.col(f"t{totals.index(total)}").cast(pl.Int128) * weight
+                for weight, total in coordinate
+            ]
+            value = sum(parts[1:], parts[0]).cast(pl.Float64)
+        results.append((value * vector.unit).alias(f"x{i}"))
+    cells = rows.with_columns(terms).group_by(*by, person=person).agg(sums)
+    return run(cells.select(*by, "person", *results))
+
+
+def norm_bins(cells: pl.DataFrame, vector: PersonVector, edges: Sequence[float]) -> pl.LazyFrame:
+    """Each person's bin, in a column `bin`."""
+    sizes = [_size(pl.col(f"x{i}"), vector) for i in range(len(vector.coordinates))]
+    rows = pl.concat(cells.lazy().select("person", *limbs(size, "size")) for size in sizes)
+    norm = exact_sum("size").sqrt() if vector.euclidean else exact_sum("size")
+    position = pl.lit(pl.Series(edges, dtype=pl.Float64)).search_sorted(norm, side="left")
+    return rows.group_by("person").agg(limb_sums("size")).select(bin=position)
+
+
+def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
+    """The cells with integer coordinates, each person's of norm at most the limit."""
+    names = [f"x{i}" for i in range(len(clip.vector.coordinates))]
+    snapped = (pl.col(names) * clip.scale).clip(-_LARGEST_CELL, _LARGEST_CELL).round()
+    whole = cells.lazy().with_columns(snapped.cast(pl.Int64).cast(pl.Int128))
+    sizes = [_size(pl.col(name), clip.vector) for name in names]
+    norm = pl.col("norm")
+    if clip.vector.euclidean:
+        norm = (norm.cast(pl.Float64).sqrt() * _ROUND_UP).ceil().cast(pl.Int128)
+    norms = (
+        whole.select("person", norm=sum(sizes[1:], sizes[0]))
+        .group_by("person")
+        .agg(pl.col("norm").sum())
+        .select("person", norm.clip(lower_bound=clip.limit))
+    )
+    return whole.join(norms, on="person").with_columns(
+        pl.col(name).abs() * clip.limit // pl.col("norm") * pl.col(name).sign() for name in names
+    )
+
+
+def _size(value: pl.Expr, vector: PersonVector) -> pl.Expr:
+    return value * value if vector.euclidean else value.abs()

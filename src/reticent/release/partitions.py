@@ -1,0 +1,68 @@
+"""Giving disjoint parts of a table a budget each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import RLock
+
+import polars as pl
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.expression_types import resolve
+from reticent.analysis.tables import describe
+from reticent.base.errors import InvalidInputError, unknown_column
+from reticent.base.types import STRING, DataType, Kind
+from reticent.ledger.memory import MemoryLedger
+from reticent.plan.expressions import Call, Column, Literal
+from reticent.plan.tables import Filter, Pinned, Table
+from reticent.release.curator import Curator
+from reticent.sources.frames import public_frame
+
+
+def partition(
+    curator: Curator, table: Table, column: str, values: Sequence[object], budget: PrivacyLoss
+) -> list[tuple[Curator, Table]]:
+    """Charge for the most partitions that one person is in, and give each the budget.
+
+    A partition with none of the person's rows is the same for both neighbours, so only k
+    budgets can tell them apart. They must be the same k for good: truncating afresh in each
+    query would leak in all of them. So the table is pinned, and truncates once.
+    """
+    facts = describe(table, curator.catalog)
+    if column not in facts.columns:
+        raise unknown_column(column, facts.columns)
+    if facts.influence is None:
+        raise InvalidInputError("A public table has no budget to partition.\nName a private one.")
+    literals = _literals(column, facts.schema[column], values)
+    influence = facts.influence
+    groups = influence.most_groups(frozenset([facts.columns[column]]))
+    if groups == math.inf:
+        raise InvalidInputError(
+            f'Nothing limits how many values of "{column}" one person has.\n'
+            f'Partition a view that enforces MaxGroupsPerID("{column}", k) or MaxRowsPerID(k).'
+        )
+    most = min(int(groups) * influence.blocks * (1 + influence.replaced), len(literals))
+    pinned = Pinned(table)
+    tests = [resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in literals]
+    curator.ledger.charge(replace(budget, amount=budget.amount * most, delta=budget.delta * most))
+    return [
+        (replace(curator, ledger=MemoryLedger(budget), allocation=None, turn=RLock()), rows)
+        for rows in (Filter(pinned, test) for test in tests)
+    ]
+
+
+def _literals(column: str, dtype: DataType, values: Sequence[object]) -> list[Literal]:
+    """The values in the column's own type, so that no row can equal two of them."""
+    frame, schema = public_frame({"values": list(values)})
+    given, series = schema["values"], frame.to_series()
+    dtype = STRING if dtype.is_text else dtype
+    if (given.kind, dtype.kind) == (Kind.INT, Kind.FLOAT):
+        given, series = dtype, series.cast(pl.Float64)
+    if not dtype.is_scalar or given.kind not in (dtype.kind, Kind.NULL) or given.zone != dtype.zone:
+        raise InvalidInputError(
+            f'The partitions are of type {given}, but "{column}" is of type {dtype}.\n'
+            f"List them as {dtype} values."
+        )
+    if not len(series) or series.n_unique() < len(series):
+        raise InvalidInputError("Partitions need one value each, all different.\nList each once.")
+    return [Literal(value, dtype) for value in series.to_physical()]
