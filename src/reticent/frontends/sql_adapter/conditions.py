@@ -22,7 +22,7 @@ def _compare(op: str, x: Typed, y: Typed) -> Typed:
 
 
 def _comparison(op: str, site: Site) -> Typed:
-    # sqlglot reads a = b IS NULL as a = (b IS NULL), and engines as (a = b) IS NULL.
+    # Engines read a = b IS NULL as (a = b) IS NULL, and older sqlglot as a = (b IS NULL).
     right = site.raw("expression")
     if isinstance(right.this if isinstance(right, exp.Not) else right, _PREDICATES):
         raise InvalidInputError(
@@ -121,15 +121,14 @@ def _nullif(site: Site) -> Typed:
 
 
 def _extreme(op: str, site: Site) -> Typed:
+    """Spark and DuckDB skip nulls, though only some versions of sqlglot say so."""
     operands = ordered(_operands(site))
     result = apply(op, *operands)
     if op == "greatest" and result.kind is Kind.FLOAT:
         # Our operator skips NaN, which SQL puts above every number.
         has_nan = apply("or", *(apply("is_nan", x) for x in operands))
-        result = apply("case", has_nan, math.nan, result)
-    if "ignore_nulls" in site.args:
-        return result
-    return null_if(apply("or", *(apply("is_null", x) for x in operands)), result)
+        return apply("case", has_nan, math.nan, result)
+    return result
 
 
 _COMPARISONS = {"EQ": "eq", "NEQ": "ne", "LT": "lt", "LTE": "le", "GT": "gt", "GTE": "ge"}

@@ -1,6 +1,7 @@
 """Intervals, and arithmetic on dates and timestamps."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 
 from sqlglot import exp
@@ -35,15 +36,14 @@ def is_interval(node: exp.Expression) -> bool:
     return all(isinstance(term, exp.Interval) for term in _terms(node))
 
 
-def _terms(node: exp.Expression) -> list[exp.Expression]:
-    terms, pending = [], [node]
+def _terms(node: exp.Expression) -> Iterator[exp.Expression]:
+    pending = [node]
     while pending:
         node = pending.pop()
         if isinstance(node, exp.Add | exp.Paren):
             pending += set_args(node, ("this", "expression")).values()
         else:
-            terms.append(node)
-    return terms
+            yield node
 
 
 def _spelling(interval: exp.Expression) -> str:

@@ -3,18 +3,20 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, Parser, Token, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
 
 from reticent.base.errors import InvalidInputError
 from reticent.frontends.sql_adapter.refusals import subquery, too_complex
 
 _MAX_LENGTH = 50_000
 _MAX_NESTING = 24
+_MAX_TYPE_NESTING = 4
+"""sqlglot tries DATE(...) as a type and then as a call, so each level doubles its work."""
 
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END)
@@ -51,6 +53,8 @@ def _parse(text: str, tokens: list[Token], reader: Dialect) -> exp.Expression:
     try:
         (tree,) = reader.parser().parse_into(exp.Condition, tokens, text)
     except ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise too_complex() from None
         place = error.errors[0] if error.errors else {}
         at = (place.get("line"), place.get("col"))
         token = next((each for each in tokens if (each.line, each.col) == at), tokens[-1])
@@ -93,12 +97,23 @@ def _check_tokens(text: str, tokens: Sequence[Token]) -> None:
             raise _syntax_error(text, second.start, fix)
 
 
+@dataclass
+class _Bracket:
+    """An open bracket, with the word before it and the number of its arguments so far."""
+
+    name: str
+    is_type: bool
+    args: int = 1
+
+
 def _check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, int]) -> None:
-    # For each open bracket, the word before it and its arguments so far.
-    calls: list[tuple[str, int]] = []
+    calls: list[_Bracket] = []
     for index, token in enumerate(tokens):
         if token.token_type in _OPENING:
-            calls.append((tokens[index - 1].text.upper() if index else "", 1))
+            before = tokens[max(index - 1, 0)]
+            calls.append(_Bracket(before.text.upper(), before.token_type in Parser.TYPE_TOKENS))
+            if sum(call.is_type for call in calls) > _MAX_TYPE_NESTING:
+                raise too_complex()
             if len(calls) > _MAX_NESTING:
                 raise InvalidInputError(
                     f"This SQL expression nests brackets or CASE more than {_MAX_NESTING} deep.\n"
@@ -107,11 +122,11 @@ def _check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, 
         elif calls and token.token_type in _CLOSING:
             calls.pop()
         elif calls and token.token_type is TokenType.COMMA:
-            name, count = calls[-1]
-            if count == most_args.get(name):
-                fix = f"{name} has too many arguments. Give it at most {count}."
+            call = calls[-1]
+            if call.args == most_args.get(call.name):
+                fix = f"{call.name} has too many arguments. Give it at most {call.args}."
                 raise _syntax_error(text, token.start, fix)
-            calls[-1] = name, count + 1
+            call.args += 1
 
 
 def _unreadable(text: str, error: TokenError) -> InvalidInputError:

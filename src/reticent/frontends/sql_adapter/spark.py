@@ -18,8 +18,14 @@ _CONVENTIONS = Conventions(
 )
 
 _MOST_ARGS = {
-    **dict.fromkeys(("BOOLEAN", "INT", "FLOAT", "DOUBLE", "STRING", "DATE", "TIMESTAMP"), 1),
-    **dict.fromkeys(("LEFT", "RIGHT", "TO_DATE", "TO_TIMESTAMP"), 2),
+    name: most
+    for most, names in (
+        (1, "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE STRING DATE TIMESTAMP"),
+        (1, "TIMESTAMP_NTZ TIMESTAMP_LTZ LOG2 LOG10 DAYOFWEEK DAY_OF_WEEK"),
+        (2, "LEFT RIGHT LTRIM RTRIM MOD DIV TO_DATE TO_TIMESTAMP DATE_TRUNC TRUNC DATE_SUB"),
+        (3, "LIKE ILIKE SUBSTR SUBSTRING"),
+    )
+    for name in names.split()
 }
 
 

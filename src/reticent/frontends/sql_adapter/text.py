@@ -102,8 +102,7 @@ def _concat_ws(site: Site) -> Typed:
     separator, *parts = site.items()
     if not isinstance(separator.constant, str) or not parts:
         raise site.refusal("needs a constant separator, then texts", "Write CONCAT_WS('-', a, b).")
-    options = separator.constant, "coalesce" in site.args
-    return apply("concat", *map(as_text, parts), options=options)
+    return apply("concat", *map(as_text, parts), options=(separator.constant, True))
 
 
 def _replace(site: Site) -> Typed:

@@ -71,9 +71,10 @@ def _layout(site: Site) -> str:
 
 def _parsed(site: Site) -> Typed:
     x = site.arg()
-    if "format" not in site.args or x.kind in MOMENTS:
+    if "format" not in site.args:
         return x
-    return apply("parse_datetime", as_text(x), options=(_layout(site),))
+    layout = _layout(site)
+    return x if x.kind in MOMENTS else apply("parse_datetime", as_text(x), options=(layout,))
 
 
 def _date_add(site: Site) -> Typed:
@@ -95,7 +96,7 @@ RULES: dict[str, Rule] = {
     **{name: _part_rule(name.lower()) for name in ("Year", "Quarter", "Month", "Week", "Day")},
     **{name: _part_rule(name.lower()) for name in ("Hour", "Minute", "Second")},
     "DayOfMonth": _part_rule("day"),
-    "DayOfWeek": _part_rule("weekday"),
+    "DayOfWeek": Rule("this zero_based", lambda site: _part(site, site.arg(), "weekday")),
     "DayOfYear": _part_rule("ordinal_day"),
     "WeekOfYear": _part_rule("week"),
     "Extract": Rule("this expression", _extract),
