@@ -1,0 +1,1 @@
+"""Internal: the builder-style front end, with the names of Tumult Analytics."""

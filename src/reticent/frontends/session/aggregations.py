@@ -1,0 +1,176 @@
+"""The statistics that end a query, of a whole table or of each group."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import Number
+from reticent.base.statistics import Stat, Statistic, read_bounds, read_rank
+from reticent.base.types import INT, STRING, DataType, Kind
+from reticent.frontends.frame import Frame
+from reticent.frontends.session.arguments import read_name, read_names
+from reticent.frontends.session.mechanisms import Mechanism, read_mechanism
+from reticent.frontends.session.queries import GroupbyCountQuery, Keys, Query, key_columns
+from reticent.frontends.session.tables import Rows
+from reticent.plan.expressions import Call, Column, Expr, Literal
+
+Noise: TypeAlias = Mechanism | str
+
+
+class Aggregations:
+    """Null and NaN are skipped by every statistic but the counts. Values are clamped."""
+
+    def __init__(self, rows: Rows, keys: Keys) -> None:
+        self._rows = rows
+        self._keys = keys
+
+    def count(self, name: str | None = None, mechanism: Noise = "default") -> GroupbyCountQuery:
+        """The number of rows."""
+        statistic = Statistic(_named(name, "count"), Stat.LEN, signed=True)
+        noise = read_mechanism(mechanism)
+        return GroupbyCountQuery(self._rows, self._keys, [statistic], _mechanism=noise)
+
+    def count_distinct(
+        self,
+        columns: Sequence[str] | str | None = None,
+        name: str | None = None,
+        mechanism: Noise = "default",
+    ) -> Query:
+        """The number of distinct rows of these columns, or of all. Null is a value."""
+        names = read_names(columns)
+        usual = f"count_distinct({', '.join(names)})" if names else "count_distinct"
+        return Query(
+            self._rows,
+            self._keys,
+            [Statistic(_named(name, usual), Stat.N_UNIQUE, signed=True)],
+            lambda frame: _fingerprint(frame, names or list(frame.schema)),
+            read_mechanism(mechanism),
+        )
+
+    def sum(
+        self,
+        column: str,
+        low: Number,
+        high: Number,
+        name: str | None = None,
+        mechanism: Noise = "default",
+    ) -> Query:
+        """The sum of the values."""
+        return self._clamped(Stat.SUM, "sum", column, (low, high), name, mechanism)
+
+    def average(
+        self,
+        column: str,
+        low: Number,
+        high: Number,
+        name: str | None = None,
+        mechanism: Noise = "default",
+    ) -> Query:
+        """The mean of the values."""
+        return self._clamped(Stat.MEAN, "average", column, (low, high), name, mechanism)
+
+    def variance(
+        self,
+        column: str,
+        low: Number,
+        high: Number,
+        name: str | None = None,
+        mechanism: Noise = "default",
+    ) -> Query:
+        """The sample variance of the values."""
+        return self._clamped(Stat.VAR, "variance", column, (low, high), name, mechanism)
+
+    def stdev(
+        self,
+        column: str,
+        low: Number,
+        high: Number,
+        name: str | None = None,
+        mechanism: Noise = "default",
+    ) -> Query:
+        """The sample standard deviation of the values."""
+        return self._clamped(Stat.STD, "stdev", column, (low, high), name, mechanism)
+
+    def quantile(
+        self, column: str, quantile: Number, low: Number, high: Number, name: str | None = None
+    ) -> Query:
+        """A round number that has about a share `quantile` of the values below it."""
+        label, rank = f"quantile({quantile})", read_rank(quantile)
+        return self._clamped(Stat.QUANTILE, label, column, (low, high), name, rank=rank)
+
+    def median(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
+        """The quantile at 0.5."""
+        return self.quantile(column, 0.5, low, high, _named(name, f"{column}_median"))
+
+    def min(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
+        """The quantile at 0."""
+        return self.quantile(column, 0, low, high, _named(name, f"{column}_min"))
+
+    def max(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
+        """The quantile at 1."""
+        return self.quantile(column, 1, low, high, _named(name, f"{column}_max"))
+
+    def get_bounds(
+        self,
+        column: str,
+        lower_bound_column: str | None = None,
+        upper_bound_column: str | None = None,
+    ) -> Query:
+        """Bounds that hold most of the values, chosen privately."""
+        values = Column(read_name(column))
+        statistics = [
+            Statistic(_named(lower_bound_column, f"{column}_lower_bound"), Stat.LOWER_BOUND),
+            Statistic(_named(upper_bound_column, f"{column}_upper_bound"), Stat.UPPER_BOUND),
+        ]
+        return Query(self._rows, self._keys, statistics, lambda _: values)
+
+    def _clamped(
+        self,
+        kind: Stat,
+        label: str,
+        column: str,
+        bounds: tuple[Number, Number],
+        name: str | None,
+        mechanism: Noise = "default",
+        rank: Fraction | None = None,
+    ) -> Query:
+        values, name = Column(read_name(column)), _named(name, f"{column}_{label}")
+        statistic = Statistic(name, kind, bounds=read_bounds(bounds), rank=rank)
+        return Query(
+            self._rows, self._keys, [statistic], lambda _: values, read_mechanism(mechanism)
+        )
+
+
+class GroupedQueryBuilder(Aggregations):
+    """Rows in groups, waiting for a statistic. Make one with `QueryBuilder.groupby`."""
+
+    def __repr__(self) -> str:
+        return f"GroupedQueryBuilder({self._rows.source_id!r}, by={key_columns(self._keys)})"
+
+
+def _named(name: str | None, usual: str) -> str:
+    return usual if name is None else read_name(name)
+
+
+def _fingerprint(frame: Frame, names: Sequence[str]) -> Expr:
+    """A value that is never null, and that two rows share just if they agree on these columns."""
+    if frame.existing(names) == [frame.identifier]:
+        return Column(names[0])
+    parts = tuple(_delimited(name, frame.schema[name]) for name in names)
+    return Call("concat", parts, ("", False))
+
+
+def _delimited(name: str, dtype: DataType) -> Expr:
+    """Text that shows where it ends: its length, a colon and the value, or a dash for null."""
+    if not dtype.is_scalar:
+        raise InvalidInputError(
+            f'count_distinct cannot compare "{name}", which is of type {dtype}.\n'
+            "Pass columns= without it."
+        )
+    value: Expr = Column(name)
+    if dtype.kind in (Kind.DATETIME, Kind.DURATION):
+        value = Call("cast", (value,), (INT,))
+    text = Call("cast", (value,), (STRING,))
+    length = Call("cast", (Call("length", (text,)),), (STRING,))
+    return Call("coalesce", (Call("concat", (length, text), (":", False)), Literal("-", STRING)))

@@ -1,0 +1,81 @@
+"""A session's budget and tables, as they are declared before it opens."""
+
+from typing import Self
+
+from reticent.base.errors import InvalidInputError, quoted
+from reticent.base.unit import PrivacyUnit
+from reticent.frontends.frame import Frame, private_table, public_table
+from reticent.frontends.session.arguments import read_source_id
+from reticent.frontends.session.budgets import Budget, to_loss
+from reticent.frontends.session.protected_changes import AddOneRow, ProtectedChange
+from reticent.frontends.session.tables import Tables, unused_name
+from reticent.release.curator import Curator, open_curator
+from reticent.sources.frames import as_source
+from reticent.sources.source import Source
+
+
+class Declaration:
+    def __init__(self) -> None:
+        self._budget: Budget | None = None
+        self._private: dict[str, tuple[Source, PrivacyUnit]] = {}
+        self._public: dict[str, Frame] = {}
+        self._id_spaces: set[str] = set()
+
+    def with_privacy_budget(self, privacy_budget: Budget) -> Self:
+        """Set the total that all the tables share."""
+        to_loss(privacy_budget)
+        if self._budget is not None:
+            raise InvalidInputError("The builder already has a budget.\nSet it once.")
+        self._budget = privacy_budget
+        return self
+
+    def with_private_dataframe(
+        self, source_id: str, dataframe: object, protected_change: ProtectedChange | None = None
+    ) -> Self:
+        """Add a private table. Unless a change is given, each person is one row of it."""
+        name = unused_name(source_id, self._private, self._public)
+        change = AddOneRow() if protected_change is None else protected_change
+        if not isinstance(change, ProtectedChange):
+            raise InvalidInputError(
+                f"protected_change cannot be a value of type {type(change).__name__}.\n"
+                'Pass, for example, AddOneRow(), AddMaxRows(3) or AddRowsWithID("id").'
+            )
+        self._private[name] = as_source(dataframe), change._unit()
+        return self
+
+    def with_public_dataframe(self, source_id: str, dataframe: object) -> Self:
+        """Add a table that everyone may know, for joins."""
+        name = unused_name(source_id, self._private, self._public)
+        self._public[name] = public_table(dataframe)
+        return self
+
+    def with_id_space(self, id_space: str) -> Self:
+        """Declare a set of identifiers that mean the same people in each table that uses it."""
+        name = read_source_id(id_space, "an ID space")
+        if name in self._id_spaces:
+            raise InvalidInputError(f'The builder already has the ID space "{name}".\nAdd it once.')
+        self._id_spaces.add(name)
+        return self
+
+    def _open(self) -> tuple[Curator, Tables, Budget]:
+        if self._budget is None:
+            raise InvalidInputError("The session has no budget.\nCall .with_privacy_budget(...).")
+        if not self._private:
+            raise InvalidInputError(
+                "The session has no private table.\nCall .with_private_dataframe(...)."
+            )
+        self._check_id_spaces()
+        curator = open_curator(self._private, to_loss(self._budget))
+        private = {name: private_table(name, curator.catalog) for name in self._private}
+        return curator, Tables(private, dict(self._public)), self._budget
+
+    def _check_id_spaces(self) -> None:
+        """Between tables, a mistyped space would change who counts as one person."""
+        spaces = [
+            unit.id_space for _, unit in self._private.values() if unit.identifier is not None
+        ]
+        if len(spaces) > 1 and (missing := sorted({*spaces} - self._id_spaces)):
+            raise InvalidInputError(
+                f"The builder has no ID space {quoted(missing)}.\n"
+                f'Call .with_id_space("{missing[0]}").'
+            )

@@ -1,0 +1,238 @@
+"""Steps on the rows of a private table."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import polars as pl
+
+from reticent.base.errors import InvalidInputError, quoted
+from reticent.base.exact import positive_int
+from reticent.base.types import to_polars
+from reticent.frontends import joins, maps
+from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.session import special_values
+from reticent.frontends.session.aggregations import Aggregations, GroupedQueryBuilder
+from reticent.frontends.session.arguments import (
+    expect,
+    read_condition,
+    read_mapping,
+    read_name,
+    read_names,
+    read_source_id,
+)
+from reticent.frontends.session.binning import BinningSpec, with_bins
+from reticent.frontends.session.columns import ColumnDescriptor, ColumnType, read_column_types
+from reticent.frontends.session.constraints import Constraint
+from reticent.frontends.session.keyset import KeySet
+from reticent.frontends.session.queries import GroupbyCountQuery, Query
+from reticent.frontends.session.tables import Rows, Step, Tables, unit_columns
+from reticent.plan.expressions import Column
+
+Row: TypeAlias = dict[str, Any]
+NewColumns: TypeAlias = Mapping[str, ColumnType | ColumnDescriptor | str]
+Names: TypeAlias = Sequence[str] | str
+Truncation: TypeAlias = joins.DropExcess | joins.DropNonUnique
+
+
+class QueryBuilder(Aggregations):
+    """Steps on one of a session's private tables, ended by a statistic.
+
+    Each step changes the builder and returns it; `clone` starts a branch. Column names and
+    types are checked when a session is given the query.
+    """
+
+    def __init__(self, source_id: str) -> None:
+        super().__init__(Rows(read_source_id(source_id)), ())
+
+    def clone(self) -> "QueryBuilder":
+        """A builder with the same steps, which changes apart from this one."""
+        twin = QueryBuilder(self._rows.source_id)
+        twin._rows = self._rows
+        return twin
+
+    def filter(self, condition: str | pl.Expr) -> Self:
+        """Keep the rows that meet a SQL condition or a Polars expression."""
+        return self._then(lambda frame, _: frame.filter(read_condition(condition, frame.schema)))
+
+    def select(self, columns: Names) -> Self:
+        """Keep these columns."""
+        fields = [(name, Column(name)) for name in read_names(columns)]
+        if not fields:
+            raise InvalidInputError("select was given no column.\nList those to keep.")
+        return self._then(lambda frame, _: frame.select(fields))
+
+    def rename(self, column_mapper: Mapping[str, str]) -> Self:
+        """Rename columns, from old name to new."""
+        names = read_mapping(column_mapper, "column_mapper", '{"old": "new"}')
+        return self._then(lambda frame, _: frame.rename(names))
+
+    def map(
+        self, f: Callable[[Row], Row], new_column_types: NewColumns, augment: bool = False
+    ) -> Self:
+        """Turn each row into a new one or, with `augment`, add columns to it."""
+        columns = read_column_types(new_column_types)
+        return self._then(lambda frame, _: maps.map_rows(frame, f, columns, augment))
+
+    def flat_map(
+        self,
+        f: Callable[[Row], list[Row]],
+        new_column_types: NewColumns,
+        augment: bool = False,
+        grouping: bool = False,
+        max_rows: int | None = None,
+    ) -> Self:
+        """Turn each row into up to `max_rows` rows. `grouping` gives each a group of its own."""
+        columns = read_column_types(new_column_types)
+        most = None if max_rows is None else positive_int(max_rows, "max_rows")
+        return self._then(
+            lambda frame, _: maps.flat_map(frame, f, columns, augment, most, grouping)
+        )
+
+    def flat_map_by_id(
+        self, f: Callable[[list[Row]], list[Row]], new_column_types: NewColumns
+    ) -> Self:
+        """Turn all the rows of each identifier into new rows of that identifier."""
+        columns = read_column_types(new_column_types)
+        return self._then(lambda frame, _: maps.flat_map_by_id(frame, f, columns))
+
+    def bin_column(self, column: str, spec: BinningSpec, name: str | None = None) -> Self:
+        """Add a column that names the bin of each value."""
+        expect(spec, BinningSpec, "spec", "a BinningSpec, such as BinningSpec([0, 18, 65])")
+        source, target = read_name(column), _binned(column, name)
+        return self._then(lambda frame, _: with_bins(frame, source, spec, target))
+
+    def replace_null_and_nan(self, replace_with: Mapping[str, Any] | None = None) -> Self:
+        """Fill in these columns, or every column with the `AnalyticsDefault` of its type."""
+        given = {} if replace_with is None else replace_with
+        values = read_mapping(given, "replace_with", '{"age": 0}')
+        return self._clean(special_values.replace_missing, values)
+
+    def replace_infinity(
+        self, replace_with: Mapping[str, tuple[float, float]] | None = None
+    ) -> Self:
+        """Replace the two infinities by a pair in these columns, or by 0 in every column."""
+        given = {} if replace_with is None else replace_with
+        pairs = read_mapping(given, "replace_with", '{"ratio": (-100, 100)}')
+        return self._clean(special_values.replace_infinite, pairs)
+
+    def drop_null_and_nan(self, columns: Names | None = None) -> Self:
+        """Drop the rows with a null or NaN in these columns, or in any."""
+        return self._clean(special_values.drop_missing, read_names(columns))
+
+    def drop_infinity(self, columns: Names | None = None) -> Self:
+        """Drop the rows with an infinity in these columns, or in any."""
+        return self._clean(special_values.drop_infinite, read_names(columns))
+
+    def join_public(
+        self,
+        public_table: object,
+        join_columns: Names | None = None,
+        how: Literal["inner", "left"] = "inner",
+    ) -> Self:
+        """Join a public table, given as a frame or by its name in the session."""
+        if how not in ("inner", "left"):
+            raise InvalidInputError(f'A join cannot be {how!r}.\nPass how="inner" or how="left".')
+        find, names = _public(public_table), _read_join_columns(join_columns)
+
+        def step(left: Frame, tables: Tables) -> Frame:
+            right = find(tables)
+            return joins.join(left, right, _pairs(left, right, names), how, nulls_equal=True)
+
+        return self._then(step)
+
+    def join_private(
+        self,
+        right_operand: "QueryBuilder | str",
+        truncation_strategy_left: Truncation | None = None,
+        truncation_strategy_right: Truncation | None = None,
+        join_columns: Names | None = None,
+    ) -> Self:
+        """Join a private table: on the identifier, or else with a strategy for each side."""
+        other = QueryBuilder(right_operand) if isinstance(right_operand, str) else right_operand
+        rows = expect(other, QueryBuilder, "right_operand", "a table's name or a builder")._rows
+        names = _read_join_columns(join_columns)
+        truncation = truncation_strategy_left, truncation_strategy_right
+        if not all(isinstance(each, Truncation | None) for each in truncation):
+            raise InvalidInputError(
+                "That is not a truncation strategy.\n"
+                "Pass TruncationStrategy.DropExcess(k) or TruncationStrategy.DropNonUnique()."
+            )
+
+        def step(left: Frame, tables: Tables) -> Frame:
+            right = rows.build(tables)
+            on = _pairs(left, right, names)
+            return joins.join(left, right, on, "inner", nulls_equal=True, truncation=truncation)
+
+        return self._then(step)
+
+    def enforce(self, constraint: Constraint) -> Self:
+        """Drop the rows by which an identifier exceeds a limit."""
+        if not isinstance(constraint, Constraint):
+            raise InvalidInputError(
+                f"A value of type {type(constraint).__name__} cannot be enforced.\n"
+                "Pass a constraint such as MaxRowsPerID(5)."
+            )
+        return self._then(lambda frame, _: constraint._enforce(frame))
+
+    def groupby(self, by: KeySet | Names) -> GroupedQueryBuilder:
+        """Group by public keys, or by columns whose keys are chosen privately."""
+        if not isinstance(by, KeySet | str | list | tuple):
+            raise InvalidInputError(
+                f"groupby cannot take a value of type {type(by).__name__}.\n"
+                "Pass a KeySet, such as KeySet.from_dict(...), or a list of column names."
+            )
+        return GroupedQueryBuilder(self._rows, by if isinstance(by, KeySet) else read_names(by))
+
+    def histogram(
+        self, column: str, bin_edges: BinningSpec | Iterable[Any], name: str | None = None
+    ) -> GroupbyCountQuery:
+        """The number of rows in each bin. `name` is that of the bins' column."""
+        spec = bin_edges if isinstance(bin_edges, BinningSpec) else BinningSpec(bin_edges)
+        name = _binned(column, name)
+        bins = pl.Series(spec.bins(), dtype=to_polars(spec._name_type))
+        binned = self.clone().bin_column(column, spec, name)
+        return binned.groupby(KeySet.from_dict({name: bins})).count()
+
+    def get_groups(self, columns: Names | None = None) -> Query:
+        """The keys of these columns, or of all but the identifier, that enough people share."""
+        return Query(self._rows, read_names(columns))
+
+    def __repr__(self) -> str:
+        return f"QueryBuilder({self._rows.source_id!r}, steps={len(self._rows.steps)})"
+
+    def _then(self, step: Step) -> Self:
+        self._rows = self._rows.then(step)
+        return self
+
+    def _clean(self, change: Callable[[Frame, Any, list[str]], Frame], given: object) -> Self:
+        return self._then(lambda frame, _: change(frame, given, unit_columns(frame)))
+
+
+def _binned(column: str, name: str | None) -> str:
+    return f"{column}_binned" if name is None else read_name(name)
+
+
+def _public(table: object) -> Callable[[Tables], Frame]:
+    if isinstance(table, str):
+        return lambda tables: tables.find_public(table)
+    frame = public_table(table)
+    return lambda _: frame
+
+
+def _read_join_columns(join_columns: object) -> tuple[str, ...]:
+    names = read_names(join_columns)
+    if not names and join_columns is not None:
+        raise InvalidInputError(
+            "join_columns is empty.\nList a column, or leave it out to join on all that are shared."
+        )
+    return names
+
+
+def _pairs(left: Frame, right: Frame, names: Sequence[str]) -> list[tuple[str, str]]:
+    shared = names or [name for name in left.schema if name in right.schema]
+    if not shared:
+        raise InvalidInputError(
+            f"The tables share no column: one has {quoted(left.schema)}, and the other "
+            f"{quoted(right.schema)}.\nUse .rename(...) to give the keys the same name."
+        )
+    return [(name, name) for name in shared]

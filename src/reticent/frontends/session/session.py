@@ -1,0 +1,237 @@
+"""Private tables under one budget, and the queries that spend it."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from reticent.accounting.composition import in_terms_of
+from reticent.accounting.loss import PrivacyLoss
+from reticent.base.errors import InvalidInputError, ReticentError, quoted
+from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.session.aggregations import Aggregations, GroupedQueryBuilder
+from reticent.frontends.session.arguments import expect, read_mapping, read_name
+from reticent.frontends.session.budgets import Budget, to_loss, written_like
+from reticent.frontends.session.columns import ColumnDescriptor, ColumnType, descriptors
+from reticent.frontends.session.declaration import Declaration
+from reticent.frontends.session.description import describe_columns, describe_keys, describe_tables
+from reticent.frontends.session.mechanisms import loss_for
+from reticent.frontends.session.protected_changes import ProtectedChange
+from reticent.frontends.session.queries import Query, key_columns
+from reticent.frontends.session.query_builder import QueryBuilder
+from reticent.frontends.session.tables import Tables, grouping_column, id_space, unused_name
+from reticent.plan.tables import Aggregate
+from reticent.release import forecast, pipeline
+from reticent.release.curator import Curator
+from reticent.release.partitions import partition
+from reticent.release.public_tables import evaluate
+
+
+class StoppedError(ReticentError, RuntimeError):
+    """The session was stopped. Nothing was charged."""
+
+
+class Session:
+    """Answers queries until its budget is spent. Make one with `from_dataframe` or `Builder`.
+
+    Only `evaluate` and `partition_and_create` spend anything.
+    """
+
+    class Builder(Declaration):
+        """Gathers a budget and any number of tables."""
+
+        def build(self) -> "Session":
+            """Open the session."""
+            with _in_session_words():
+                return Session(*self._open())
+
+    def __init__(self, _curator: Curator, _tables: Tables, _total: Budget) -> None:
+        self._curator = _curator
+        self._tables = _tables
+        self._total = _total
+        self._children: list[Session] = []
+        self._stopped = False
+
+    @classmethod
+    def from_dataframe(
+        cls,
+        *arguments: Any,
+        privacy_budget: Budget | None = None,
+        source_id: str | None = None,
+        dataframe: object = None,
+        protected_change: ProtectedChange | None = None,
+    ) -> "Session":
+        """Open one private table. Unless a change is given, each person is one row.
+
+        By position, pass `(privacy_budget, source_id, dataframe, protected_change)`, or the
+        same with the frame and the budget swapped.
+        """
+        order = ["privacy_budget", "source_id", "dataframe", "protected_change"]
+        named = dict(
+            zip(order, (privacy_budget, source_id, dataframe, protected_change), strict=True)
+        )
+        if arguments and not isinstance(arguments[0], Budget):
+            order[0], order[2] = order[2], order[0]
+        placed = dict(zip(order, arguments, strict=False))
+        given: dict[str, Any] = named | placed
+        repeated = len(arguments) > len(order) or any(named[name] is not None for name in placed)
+        if repeated or any(given[name] is None for name in order[:3]):
+            raise InvalidInputError(
+                "from_dataframe needs one budget, one name and one table.\nCall it like "
+                'Session.from_dataframe(table, source_id="loans", privacy_budget=PureDPBudget(1)).'
+            )
+        builder = cls.Builder().with_privacy_budget(given.pop("privacy_budget"))
+        return builder.with_private_dataframe(**given).build()
+
+    @property
+    def remaining_privacy_budget(self) -> Budget:
+        """What is left, in the class of the session's own budget."""
+        return written_like(self._total, self._curator.ledger.balance().remaining)
+
+    @property
+    def private_sources(self) -> list[str]:
+        """The names of the private tables and views."""
+        return list(self._tables.private)
+
+    @property
+    def public_sources(self) -> list[str]:
+        """The names of the public tables."""
+        return list(self._tables.public)
+
+    @property
+    def public_source_dataframes(self) -> dict[str, pl.DataFrame]:
+        """The public tables, by name."""
+        return {name: evaluate(frame.table) for name, frame in self._tables.public.items()}
+
+    def evaluate(self, query_expr: Query, privacy_budget: Budget) -> pl.DataFrame:
+        """Charge the budget, read the data and add noise. Each call draws and charges anew."""
+        with self._running():
+            released = pipeline.release(self._curator, *self._prepare(query_expr, privacy_budget))
+        if not released.is_private:
+            warnings.warn(released.guarantee, stacklevel=2)
+        return query_expr._finish(released.collect())
+
+    def summarize(self, query: Query, budget: Budget, alpha: float | None = None) -> pl.DataFrame:
+        """The noise that `evaluate` would add and, given `alpha`, its accuracy. This is free."""
+        with self._running():
+            return forecast.summarize(self._curator, *self._prepare(query, budget), alpha)
+
+    def describe(self, obj: QueryBuilder | GroupedQueryBuilder | Query | str | None = None) -> None:
+        """Print the session's budget and tables, or the columns of one table or query."""
+        with _in_session_words():
+            print("\n".join(self._description(obj)))
+
+    def get_schema(self, source_id: str) -> dict[str, ColumnDescriptor]:
+        """The columns of a table."""
+        return descriptors(self._tables.find(source_id).schema)
+
+    def get_column_types(self, source_id: str) -> dict[str, ColumnType]:
+        """The type of each column of a table."""
+        return {name: each.column_type for name, each in self.get_schema(source_id).items()}
+
+    def get_grouping_column(self, source_id: str) -> str | None:
+        """The column of a private table in whose groups a person's rows are limited, if any."""
+        return grouping_column(self._tables.find_private(source_id))
+
+    def get_id_column(self, source_id: str) -> str | None:
+        """The column of a private table that identifies people, if any."""
+        return self._tables.find_private(source_id).identifier
+
+    def get_id_space(self, source_id: str) -> str | None:
+        """The ID space of a private table, if it has one."""
+        return id_space(self._tables.find_private(source_id))
+
+    def add_public_dataframe(self, source_id: str, dataframe: object) -> None:
+        """Add a table that everyone may know, for joins."""
+        with self._running():
+            name = self._unused(source_id)
+            self._tables.public[name] = public_table(dataframe)
+
+    def create_view(self, query_expr: QueryBuilder, source_id: str, cache: bool = False) -> None:
+        """Name a builder's rows as a private table. With `cache`, they are computed once."""
+        with self._running():
+            name = self._unused(source_id)
+            expect(query_expr, QueryBuilder, "A view", "a QueryBuilder with no statistic")
+            frame = query_expr._rows.build(self._tables)
+            self._tables.private[name] = frame.pinned() if cache else frame
+
+    def delete_view(self, source_id: str) -> None:
+        """Forget a private table. Views that were made from it keep working."""
+        with self._running():
+            self._tables.find_private(source_id)
+            del self._tables.private[source_id]
+
+    def partition_and_create(
+        self, source_id: str, privacy_budget: Budget, column: str, splits: Mapping[str, Any]
+    ) -> dict[str, "Session"]:
+        """Open a session for each name in `splits`, over the rows that hold its value.
+
+        Each has all of `privacy_budget`. This session pays that once for every partition that
+        one person can be in.
+        """
+        with self._running():
+            table = self._tables.find_private(source_id).table
+            values = read_mapping(splits, "splits", '{"north_loans": "north"}')
+            names = [unused_name(name, self._tables.public) for name in values]
+            loss = to_loss(privacy_budget)
+            parts = partition(self._curator, table, read_name(column), [*values.values()], loss)
+        children = {}
+        for name, (curator, part) in zip(names, parts, strict=True):
+            tables = Tables({name: Frame(part, curator.catalog)}, dict(self._tables.public))
+            children[name] = Session(curator, tables, privacy_budget)
+        self._children += children.values()
+        return children
+
+    def stop(self) -> None:
+        """Refuse all further queries, here and in the sessions partitioned from this one."""
+        self._stopped = True
+        for child in self._children:
+            child.stop()
+
+    def __repr__(self) -> str:
+        return f"Session({self.remaining_privacy_budget} left for {quoted(self.private_sources)})"
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        if self._stopped:
+            raise StoppedError("This session has been stopped.\nMake every query before stop().")
+        with _in_session_words():
+            yield
+
+    def _unused(self, source_id: str) -> str:
+        return unused_name(source_id, self._tables.private, self._tables.public)
+
+    def _prepare(self, query: object, budget: object) -> tuple[Aggregate, PrivacyLoss]:
+        finished = expect(query, Query, "A query", "one that ends in a statistic, such as .count()")
+        loss = to_loss(budget)
+        in_terms_of(self._curator.ledger.balance().total, loss)
+        return finished._plan(self._tables), loss_for(finished._mechanism, loss)
+
+    def _description(self, obj: object) -> list[str]:
+        if obj is None:
+            state = "is stopped, with" if self._stopped else "has"
+            left = f"The session {state} {self.remaining_privacy_budget} left."
+            return [left, *describe_tables(self._tables)]
+        if isinstance(obj, str):
+            return describe_columns(self._tables.find(obj))
+        if isinstance(obj, Query):
+            plan = obj._plan(self._tables)
+            results = [each.name for each in plan.by] + [each.name for each in plan.statistics]
+            return [f"The result has the columns {quoted(results)}.", *describe_keys(obj._keys)]
+        builder = expect(obj, Aggregations, "What to describe", "a table's name or a query")
+        frame = builder._rows.build(self._tables)
+        frame.existing(key_columns(builder._keys))
+        return [*describe_columns(frame), *describe_keys(builder._keys)]
+
+
+@contextmanager
+def _in_session_words() -> Iterator[None]:
+    """Where a refusal names a fix that is a Context's method, name the session's."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if error.session_fix:
+            raise InvalidInputError(error.session_fix) from None
+        raise

@@ -1,0 +1,80 @@
+"""The tables that a session's queries can name, and the steps that lead from them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from reticent.base.errors import InvalidInputError, quoted
+from reticent.frontends.frame import Frame
+from reticent.frontends.session.arguments import read_name, read_source_id
+
+
+@dataclass(frozen=True)
+class Tables:
+    private: dict[str, Frame]
+    public: dict[str, Frame]
+
+    def find(self, source_id: object) -> Frame:
+        return _find(source_id, self.private | self.public, "table")
+
+    def find_private(self, source_id: object) -> Frame:
+        return _find(source_id, self.private, "private table")
+
+    def find_public(self, source_id: object) -> Frame:
+        return _find(source_id, self.public, "public table")
+
+
+def unused_name(source_id: object, *taken: Collection[str]) -> str:
+    """Check the name of a new table."""
+    name = read_source_id(source_id)
+    if any(name in names for names in taken):
+        raise InvalidInputError(f'There is already a table "{name}".\nChoose another name.')
+    return name
+
+
+def _find(source_id: object, tables: dict[str, Frame], kind: str) -> Frame:
+    name = read_name(source_id, "The name of a table")
+    if name not in tables:
+        raise InvalidInputError(
+            f'There is no {kind} "{name}".\nThe session\'s {kind}s are: {quoted(tables)}.'
+        )
+    return tables[name]
+
+
+Step: TypeAlias = Callable[[Frame, Tables], Frame]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Steps that wait for a session to give them their table."""
+
+    source_id: str
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> "Rows":
+        return Rows(self.source_id, (*self.steps, step))
+
+    def build(self, tables: Tables) -> Frame:
+        frame = tables.find_private(self.source_id)
+        for step in self.steps:
+            frame = step(frame, tables)
+        return frame
+
+
+def grouping_column(frame: Frame) -> str | None:
+    """The column whose groups limit a person who has no identifier."""
+    facts = frame.facts
+    if facts.influence is None or facts.influence.person:
+        return None
+    limited = [by for by, _ in facts.influence.rows]
+    return next((name for name, column in facts.columns.items() if {column} in limited), None)
+
+
+def unit_columns(frame: Frame) -> list[str]:
+    """The columns that say who a person is."""
+    return [name for name in (frame.identifier, grouping_column(frame)) if name is not None]
+
+
+def id_space(frame: Frame) -> str | None:
+    influence = frame.facts.influence
+    return influence.person.space if influence and influence.person else None
