@@ -76,7 +76,7 @@ def integers_before_noise(query):
             counts, reach = exact.histograms[measurement.needs[0]], measurement.reach
             dense = counts.dense(0, len(keys), len(measurement._candidates[0]))
             for rank in measurement._ranks:
-                step, unit = max(rank, 1 - rank), rank.denominator
+                step, unit = max(rank, 1 - rank), 2 * rank.denominator
                 claim = reach.l1(step, ONE) * unit, reach.l2_squared(step**2, ONE) * unit**2
                 found.append((claim, by_key(keys, rank_distances(dense, rank)), True))
             continue

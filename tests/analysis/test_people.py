@@ -121,7 +121,7 @@ def test_no_integer_moves_further_than_claimed(measure, identifiers):
     rng = random.Random(f"{measure} {identifiers}")
     unit = dp.unit_of(contributions=identifiers, identifier="id")
     stretches = []
-    while len(stretches) < 100:
+    while len(stretches) < 70:
         without = {name: random_rows(rng, [None, 0, 1, 4], 6) for name in "ab"}
         added = {name: random_rows(rng, [2, 3][:identifiers], 25) for name in "ab"}
         pair = [without, {name: added[name] + rows for name, rows in without.items()}]

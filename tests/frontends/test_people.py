@@ -303,3 +303,12 @@ def test_bad_declarations_are_refused():
         noiseless(VISITS).truncate_per_group(1)
     with pytest.raises(dp.ReticentError, match="cannot tell people apart"):
         context(VISITS, PERSON, domain={"id": float})
+
+
+@pytest.mark.parametrize("values", [[math.nan], [0.0, math.nan, math.nan], [None, math.nan]])
+def test_nan_is_one_key_even_in_a_sorted_column(values):
+    data = pl.DataFrame({"x": values}).sort("x").with_columns(id=1)
+    nans = pl.DataFrame({"x": [math.nan]}).sort("x")
+    query = noiseless(data, PERSON).truncate_per_group(9, "x").join(nans, "x")
+    counts = query.group_by("x").agg(dp.len()).with_keys(nans).release().collect()
+    assert counts["len"].item() == data["x"].is_nan().sum()

@@ -50,3 +50,10 @@ def test_the_wrong_candidate_wins_as_often_as_the_scale_says(loss, chance):
     released = repeated(np.zeros(4), 40_000, [X.dp.median([0, 1])], **loss)
     # A scale that is 20% wrong would move this by more than 28%.
     assert released["x"].mean() == pytest.approx(chance, rel=0.06)
+
+
+@pytest.mark.parametrize("rank", [0, 0.1, 0.5, 0.77, 1])
+def test_without_noise_a_quantile_is_the_nearest_value(rank):
+    values = pl.Series("x", [18, 25, 25, 40, 41, 67, 93])
+    ours = noiseless(values.to_frame()).select(X.dp.quantile(rank, bounds=(0, 100)))
+    assert rows(ours) == [(values.quantile(rank, "nearest"),)]

@@ -88,8 +88,8 @@ def test_statistics(unlimited, exact, method, arguments, expected):
 
 def test_extremes_and_bounds_hold_the_values(unlimited, exact):
     session = unlimited(LOANS)
-    assert exact(session, loans().min("days", 0, 100))["days_min"].item() <= 1
-    assert exact(session, loans().max("days", 0, 100))["days_max"].item() >= 70
+    assert exact(session, loans().min("days", 0, 100))["days_min"].item() == 1
+    assert exact(session, loans().max("days", 0, 100))["days_max"].item() == 70
     bounds = exact(session, loans().groupby(BRANCHES).get_bounds("days", upper_bound_column="top"))
     assert bounds.columns == ["branch", "days_lower_bound", "top"]
     assert all(low <= 1 and 30 <= high <= 128 for _, low, high in bounds.rows())

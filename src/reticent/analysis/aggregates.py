@@ -89,7 +89,7 @@ def analyse(query: Aggregate, catalog: Catalog) -> Shape:
 def _check_names(query: Aggregate) -> None:
     names = Counter([*(f.name for f in query.by), *(s.name for s in query.statistics)])
     if not names:
-        raise InvalidInputError("The query asks for no statistic.\nAdd one, such as dp.len().")
+        raise InvalidInputError("The query would release nothing.\nName a column to group by.")
     if repeated := [name for name, times in names.items() if times > 1]:
         raise InvalidInputError(
             f"The result would have more than one column named {quoted(repeated)}.\n"

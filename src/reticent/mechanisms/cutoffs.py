@@ -57,8 +57,11 @@ def cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> tuple[
     tops = 2 * octaves.edges
     counts = counts[:, 1:]
     sure = counts > draw.radius([1], _FALSE_ALARM / len(tops))
-    # With no bin surely full, take the fullest, against a public prior that favours sizes near 1.
-    guess = np.argmax(counts - 1.5 * draw.scale * np.abs(np.log2(tops)), axis=1)
+    # With no bin surely full, take the fullest four in a row, against a public prior that
+    # favours sizes near 1. It falls faster than the squared error of a huge choice rises.
+    runs = np.cumsum(counts, axis=1)
+    runs[:, 4:] -= runs[:, :-4].copy()
+    guess = np.argmax(runs - 1.5 * draw.scale * np.abs(np.log2(tops)), axis=1)
     anchor = np.where(sure.any(axis=1), len(tops) - 1 - np.argmax(sure[:, ::-1], axis=1), guess)
     believed = np.where(np.arange(len(tops)) <= anchor[:, None], np.maximum(counts, 0), 0)
     tail = np.zeros(len(counts))

@@ -65,7 +65,7 @@ class Quantiles:
             counts = exact.histograms[self.needs[0]].dense(start, stop, len(candidates))
             for row, (rank, scale) in enumerate(zip(self._ranks, scales, strict=True)):
                 penalties = rank_distances(counts, rank)
-                chosen[row, start:stop] = _select(penalties, scale * rank.denominator, share)
+                chosen[row, start:stop] = _select(penalties, scale * 2 * rank.denominator, share)
         # Sorting never raises the largest error in ranks, so they share the widest bound.
         values = candidates[np.sort(chosen, axis=0)]
         method = "exponential mechanism" if share.measure == "rho" else "permute-and-flip"
@@ -95,21 +95,24 @@ class Quantiles:
 
 
 def rank_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
-    """How many rows each candidate is from the quantile, times the rank's denominator.
+    """How many rows each candidate is from the quantile, times twice the rank's denominator.
 
-    A candidate covers the ranks of all the values in its bin. So a value that many people
-    share has distance 0 whenever the quantile falls among them.
+    With the n values laid out from 0 to n, the quantile is at rank·(n - 1) + 1/2, so the
+    least and the greatest are the middles of the end ones. A candidate covers all the values
+    in its bin, so one that many people share has distance 0 if the quantile is among them.
     """
+    unit = 2 * rank.denominator
     through = np.cumsum(counts, axis=1)
-    target = through[:, -1:] * rank.numerator
-    above = (through - counts) * rank.denominator - target
-    distances: NDArray[np.int64] = np.maximum(above, target - through * rank.denominator)
+    target = (through[:, -1:] - 1) * 2 * rank.numerator + rank.denominator
+    distances: NDArray[np.int64] = np.maximum(
+        (through - counts) * unit - target, target - through * unit
+    )
     return distances.clip(min=0)
 
 
 def _select(penalties: NDArray[np.int64], scale: Fraction, share: PrivacyLoss) -> NDArray[np.int64]:
     if share.unlimited:
-        best = penalties == 0
+        best = penalties == penalties.min(axis=1, keepdims=True)
         middle: NDArray[np.int64] = best.argmax(axis=1) + (best.sum(axis=1) - 1) // 2
         return middle
     select = exponential_mechanism if share.measure == "rho" else permute_and_flip

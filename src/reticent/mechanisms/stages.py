@@ -85,8 +85,9 @@ class NormChoice:
         octaves = _octaves(clip)
         counts = exact.histograms[self.needs(clip)].pooled(len(octaves.edges) + 1)
         noisy, draw = noisy_histogram(counts, reach, share)
-        # A cut in an L2 norm is the L2 error itself, where one in an L1 norm is spread thin.
-        groups = math.sqrt(exact.groups) if clip.gaussian else exact.groups
+        # A cut in an L1 norm is spread over all g groups. One in an L2 norm weighs between
+        # 1/g and 1/sqrt(g) on each, as people are in few groups or many: take the middle.
+        groups = exact.groups**0.75 if clip.gaussian else exact.groups
         norm = float(cutoff(noisy, draw, octaves, _error(reach, rest, groups))[0][0])
         return replace(clip, norm=norm), norm
 

@@ -21,6 +21,7 @@ from reticent.base.totals import (
 from reticent.base.types import Schema, to_polars
 from reticent.engines.engine import Cells
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
+from reticent.engines.polars.joining import join
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.totals import as_key, as_value, bin_of, sum_up_terms, to_ints
@@ -107,14 +108,13 @@ class PolarsReading:
         groups = rows.group_by(self.by).agg(sums)
         if keys is None:
             return run(groups.sort(self.by, nulls_last=True))
-        listed = keys.lazy()
-        return run(listed.join(groups, self.by, "left", nulls_equal=True, maintain_order="left"))
+        return run(join(keys.lazy(), groups, self.by, "left", in_order=True))
 
     @cached_property
     def _listed_rows(self) -> pl.LazyFrame:
         if self.keys is None:
             return self.rows
-        return self.rows.join(self.keys.lazy(), on=self.by, how="semi", nulls_equal=True)
+        return join(self.rows, self.keys.lazy(), self.by, "semi")
 
     def _cells_of_people(self, vector: PersonVector) -> pl.DataFrame:
         if vector not in self._people:
@@ -130,6 +130,6 @@ class PolarsReading:
         counts = binned.group_by(*by, "bin").agg(count=pl.len())
         if by:
             numbered = keys.lazy().with_row_index("group")
-            counts = counts.join(numbered, on=by, nulls_equal=True).sort("group")
+            counts = join(counts, numbered, by, "inner").sort("group")
         found = run(counts if by else counts.with_columns(group=pl.lit(0)))
         return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from reticent.base.types import from_polars
+from reticent.engines.polars import joining
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
@@ -172,7 +173,7 @@ class Lowering:
             )
             for frame, names in ((left, ours), (right, theirs))
         ]
-        joined = sides[0].join(sides[1], on=keys, how=join.how, nulls_equal=join.nulls_equal)
+        joined = joining.join(sides[0], sides[1], keys, join.how, nulls_equal=join.nulls_equal)
         added = {} if join.how in ("semi", "anti") else right.names
         return Frame(joined, {**left.names, **{n: c for n, c in added.items() if n not in theirs}})
 

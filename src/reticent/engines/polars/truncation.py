@@ -12,6 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reticent.engines.polars.joining import join
+from reticent.engines.polars.running import run
+
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -39,7 +42,7 @@ def encode(column: pl.Series, descending: bool = False, nulls_last: bool = True)
     rows = column.to_frame("value")
     ranks = rows.unique().sort("value", descending=descending, nulls_last=nulls_last)
     ranks = ranks.with_row_index("rank")
-    found = rows.join(ranks, on="value", how="left", nulls_equal=True, maintain_order="left")
+    found = run(join(rows.lazy(), ranks.lazy(), ["value"], "left", in_order=True))
     return Code(found["rank"].to_numpy().astype(np.uint64), _bits(1, ranks.height))
 
 
