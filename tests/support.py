@@ -44,7 +44,7 @@ def integers_before_noise(query):
     """
     curator = query._curator
     shape = analyse(query._aggregate, curator.catalog)
-    calibration = calibrate(shape, curator.budget_for(query._budget))
+    calibration = calibrate(shape, curator.budget_for(query._budget)[0])
     reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
 
     def read(needs, sampled=False):

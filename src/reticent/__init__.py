@@ -6,12 +6,14 @@ The names listed here, and those of `reticent.polars`, `reticent.examples` and
 
 from reticent import examples, polars, testing
 from reticent.accounting.loss import PrivacyLoss, loss_of
-from reticent.base.errors import BudgetExceededError, ReticentError
+from reticent.base.errors import BudgetExceededError, LedgerError, ReticentError
+from reticent.base.partitions import Partitions
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.statistics import length as len
 from reticent.frontends.joins import DropExcess, DropNonUnique
+from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import GroupedQueryBuilder
 from reticent.frontends.session.binning import BinningSpec
 from reticent.frontends.session.budgets import (
@@ -71,9 +73,12 @@ __all__ = [
     "GroupbyCountQuery",
     "GroupedQueryBuilder",
     "KeySet",
+    "Ledger",
+    "LedgerError",
     "MaxGroupsPerID",
     "MaxRowsPerGroupPerID",
     "MaxRowsPerID",
+    "Partitions",
     "PrivacyBudget",
     "PrivacyLoss",
     "ProtectedChange",

@@ -32,7 +32,7 @@ def paired_draws(monkeypatch):
     def in_order(frame, keys):
         return collect(tables.Frame(frame.lazy.sort(frame.names.values()), frame.names), keys)
 
-    monkeypatch.setattr("reticent.release.curator.uniform_below_each", np.zeros_like)
+    monkeypatch.setattr("reticent.release.opening.uniform_below_each", np.zeros_like)
     monkeypatch.setattr(tables, "_collect", in_order)
 
 

@@ -213,7 +213,7 @@ def test_bad_queries_are_refused_before_any_charge(build, words):
         (lambda: context(DATA, loss=1.0), "dp.loss_of"),
         (lambda: context(DATA, split_evenly_over=0), "at least 1"),
         (lambda: context(DATA, split_by_weights=[1, -1]), "above 0"),
-        (lambda: context(DATA, split_evenly_over=2, split_by_weights=[1]), "not both"),
+        (lambda: context(DATA, split_evenly_over=2, split_by_weights=[1]), "in one way"),
         (lambda: context(DATA, split_evenly_over=2).query(epsilon=1), "already split"),
         (lambda: context(DATA, margins=[dp.polars.Margin(["h"], invariant="keys")]), 'column "h"'),
         (lambda: dp.polars.Margin(invariant="length"), "invariant must be"),

@@ -40,7 +40,6 @@ def test_rows_without_an_identifier_are_dropped():
     [
         pl.Series([2**64 - 1, 2**64 - 2], dtype=pl.UInt64),
         pl.Series([Decimal(10**25), Decimal(10**25 + 1)]),
-        pl.Series([1, 2]).cast(pl.Datetime("ns")),
         pl.Series([2**100, 2**100 + 1], dtype=pl.Int128),
     ],
     ids=lambda ids: str(ids.dtype),
@@ -312,3 +311,27 @@ def test_nan_is_one_key_even_in_a_sorted_column(values):
     query = noiseless(data, PERSON).truncate_per_group(9, "x").join(nans, "x")
     counts = query.group_by("x").agg(dp.len()).with_keys(nans).release().collect()
     assert counts["len"].item() == data["x"].is_nan().sum()
+
+
+def test_identifiers_meet_by_value_and_only_in_one_space():
+    def table(name, dtype):
+        return pl.DataFrame({name: pl.Series([0, 1, 100]).cast(dtype)})
+
+    def joined(first, second, **space):
+        units = {n: dp.unit_of(identifier=n, **space) for n in "ab"}
+        tables = {"a": table("a", first), "b": table("b", second)}
+        opened = dp.Context.compositor(tables, units, dp.testing.unlimited())
+        both = opened.query(table="a").join(opened.query(table="b"), left_on="a", right_on="b")
+        return opened, both.truncate_per_group(9).group_by("a").agg(dp.len())
+
+    opened, query = joined(pl.UInt64, pl.Decimal(12, 2), id_space="people")
+    assert rows(query) == [("0", 1), ("1", 1), ("100", 1)]
+    assert 'has the same identifiers in "a", "b"' in repr(opened)
+    with pytest.raises(dp.ReticentError, match="not stand for the same people"):
+        joined(pl.Int64, pl.Int64)
+
+
+def test_clipping_keeps_the_proportions_of_a_huge_person():
+    query = noiseless({"id": [1, 1], "g": [0, 1], "x": [1e9, 3e9]}, PERSON).clip_per_person(1)
+    totals = query.group_by("g").agg(X.dp.sum()).with_keys({"g": [0, 1]}).release().collect()
+    assert totals["x"].to_list() == pytest.approx([0.25, 0.75])

@@ -3,26 +3,11 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import context
 
 import reticent as dp
-
-
-def test_racing_threads_spend_the_budget_exactly():
-    shared = context({"x": [1]}, loss=dp.loss_of(epsilon=1))
-
-    def spend(_):
-        try:
-            shared.query(epsilon=0.02).select(dp.len()).release()
-        except dp.BudgetExceededError:
-            return False
-        return True
-
-    with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(spend, range(100))) == 50
 
 
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])

@@ -66,7 +66,7 @@ def _on_identifier(join: Join, left: Facts, right: Facts, added: list[str]) -> F
     if (ours.person.space, ours.person.count) != (theirs.person.space, theirs.person.count):
         raise InvalidInputError(
             "The identifiers of these tables do not stand for the same people.\n"
-            "Declare both with the same identifier space and contributions."
+            "If they do, declare both with the same id_space= and contributions."
         )
     if join.how in ("semi", "anti"):
         return Facts(left.columns, replace(ours, ordered=False))

@@ -33,7 +33,7 @@ def derive(expr: Expr, dtype: DataType, columns: Mapping[str, Lineage]) -> Linea
     if isinstance(expr, Column):
         return columns[expr.name]
     parents = frozenset(columns[name] for name in columns_of(expr))
-    # 0.0 and -0.0 share a group, yet an expression can tell them apart.
+    # 0.0 and -0.0 share a group. No operator should tell them apart, but no bound rests on that.
     fixed = all((parent.dtype.item or parent.dtype).kind is not Kind.FLOAT for parent in parents)
     digest = sha256(repr(_spell(expr, columns)).encode()).hexdigest()
     return Lineage(("derived", digest), dtype, parents if fixed else None)

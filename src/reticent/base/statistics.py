@@ -108,8 +108,12 @@ def read_clip(bound: object, share: object) -> Clip:
 
     def norm(value: object) -> float:
         number = _read_number(value, "The bound on a person")
-        if number < 1 / _LARGEST_BOUND:
-            raise InvalidInputError(f"The bound on a person must be above 0, not {value}.")
+        # A person's sums are exact within about this range.
+        if not 1e-9 <= number <= 1e27:
+            raise InvalidInputError(
+                f"The bound on a person must be above 0, from 1e-9 to 1e27, not {value}.\n"
+                "Rescale the column if it needs one outside that."
+            )
         return number
 
     fraction = rational(share, "share")

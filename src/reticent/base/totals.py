@@ -93,8 +93,8 @@ class PersonVector:
 class Clipped:
     """The sum over people of one coordinate, after each one's vector is cut down to size.
 
-    The vector times `scale` is rounded to integers. If its norm, rounded up, is above
-    `limit`, each is multiplied by limit/norm and rounded toward 0.
+    The vector times `scale`, halved until it fits 47 bits, is rounded to integers. If its
+    norm, rounded up, is above `limit`, each is multiplied by limit/norm and rounded toward 0.
     """
 
     vector: PersonVector

@@ -35,7 +35,7 @@ def summarize(
     curator: Curator, query: Aggregate, budget: PrivacyLoss | None, alpha: float | None
 ) -> pl.DataFrame:
     level = 0.05 if alpha is None else read_alpha(alpha)
-    calibration = calibrate(analyse(query, curator.catalog), curator.budget_for(budget))
+    calibration = calibrate(analyse(query, curator.catalog), curator.budget_for(budget)[0])
     answer = rehearse(calibration)
     estimates = list(answer.estimates.items())
     thresholds: dict[str, int] = {}
@@ -69,8 +69,8 @@ def cost_for(
     target, level = _target(statistic, accuracy, group_size), read_alpha(alpha)
     shape = analyse(query, curator.catalog)
     if budget is None and curator.allocation is None:
-        budget = curator.ledger.balance().remaining
-    like = replace(curator.budget_for(budget), unlimited=False)
+        budget = curator.account.balance().remaining
+    like = replace(curator.budget_for(budget)[0], unlimited=False)
 
     def reaches(position: int) -> tuple[bool, PrivacyLoss]:
         decade, digits = divmod(position, _PER_DECADE)

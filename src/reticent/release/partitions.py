@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from threading import RLock
 
 import polars as pl
 
@@ -12,7 +11,9 @@ from reticent.analysis.expression_types import resolve
 from reticent.analysis.tables import describe
 from reticent.base.errors import InvalidInputError, unknown_column
 from reticent.base.types import STRING, DataType, Kind
-from reticent.ledger.memory import MemoryLedger
+from reticent.ledger.account import Account, Request
+from reticent.ledger.datasets import Terms, open_dataset
+from reticent.ledger.locations import open_database
 from reticent.plan.expressions import Call, Column, Literal
 from reticent.plan.tables import Filter, Pinned, Table
 from reticent.release.curator import Curator
@@ -44,11 +45,21 @@ def partition(
     most = min(int(groups) * influence.blocks * (1 + influence.replaced), len(literals))
     pinned = Pinned(table)
     tests = [resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in literals]
-    curator.ledger.charge(replace(budget, amount=budget.amount * most, delta=budget.delta * most))
-    return [
-        (replace(curator, ledger=MemoryLedger(budget), allocation=None, turn=RLock()), rows)
-        for rows in (Filter(pinned, test) for test in tests)
-    ]
+    curator.admit()
+    cost = replace(budget, amount=budget.amount * most, delta=budget.delta * most)
+    words = f'{len(tests)} sessions of {budget}, partitioned by "{column}"'
+    curator.account.charge(Request(cost, words, curator.snapshot))
+    return [(_child(curator, budget), Filter(pinned, test)) for test in tests]
+
+
+def _child(parent: Curator, budget: PrivacyLoss) -> Curator:
+    """Its budget is in memory: after a restart, partitioning again is a new charge."""
+    account = Account(open_database(None, create=True), parent.account.dataset, parent.account.user)
+    open_dataset(
+        account, Terms({"words": parent.protects, "partitions": None}, budget), None, None, True
+    )
+    funders = (parent.account, *parent.funders)
+    return Curator(account, parent.catalog, parent.engine, None, parent.protects, funders=funders)
 
 
 def _literals(column: str, dtype: DataType, values: Sequence[object]) -> list[Literal]:

@@ -1,23 +1,72 @@
 """The one way from a plan to a published answer."""
 
 from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.aggregates import analyse
-from reticent.noise.entropy import is_seeded
+from reticent.analysis.aggregates import Shape, analyse
+from reticent.analysis.partitions import partitions_read
+from reticent.ledger.account import Request, Ticket
+from reticent.ledger.state import checksum, loss_to_json, to_text
+from reticent.plan.canonical import to_json
 from reticent.plan.tables import Aggregate
+from reticent.plan.wording import in_words
 from reticent.release.answer import add_noise, rehearse
 from reticent.release.calibration import calibrate
 from reticent.release.curator import Curator
 from reticent.release.result import Release
+from reticent.release.stored import from_bytes, to_bytes
 
 
-def release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> Release:
-    """Everything that can refuse comes before the charge, and every private row after it."""
+def release(
+    curator: Curator, query: Aggregate, budget: PrivacyLoss | None, fresh: bool = False
+) -> Release:
+    """Refusals come before the charge, private rows after it, and the answer is stored last."""
     shape = analyse(query, curator.catalog)
-    unlimited = curator.ledger.balance().total.unlimited
-    with curator.turn:
-        calibration = calibrate(shape, curator.budget_for(budget))
+    private = curator.admit()
+    ticket = _pay(curator, query, shape, budget, fresh)
+    if ticket.answer is None:
+        reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
+        answer = add_noise(calibrate(shape, ticket.cost), reading)
+        if curator.account.database.durable:
+            answer = from_bytes(curator.account.store(ticket.entry, to_bytes(answer)))
+    else:
+        answer = from_bytes(ticket.answer)
+    return Release(answer, ticket.cost, curator.protects, private, ticket.entry)
+
+
+def _pay(
+    curator: Curator, query: Aggregate, shape: Shape, asked: PrivacyLoss | None, fresh: bool
+) -> Ticket:
+    """Find the charge that already covers the query, or make one."""
+    plan = to_json(query) if curator.account.database.durable else None
+    while True:
+        budget, share = curator.budget_for(asked)
+        calibration = calibrate(shape, budget)
+        request = Request(
+            calibration.cost,
+            in_words(query),
+            curator.snapshot,
+            plan,
+            plan and _question(curator, plan, calibration.cost if share is None else None),
+            _partitions(curator, query),
+            share,
+            bool(fresh),
+        )
+        if plan and (earlier := curator.account.find(request)):
+            return earlier
         rehearse(calibration)
-        curator.ledger.charge(calibration.cost)
-    reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
-    answer = add_noise(calibration, reading)
-    return Release(answer, calibration.cost, curator.protects, not (unlimited or is_seeded()))
+        if ticket := curator.account.charge(request):
+            return ticket
+
+
+def _question(curator: Curator, plan: str, cost: PrivacyLoss | None) -> str:
+    """A dataset fixes its declaration, and a snapshot its schema.
+
+    Shares of a split budget differ in turn, so there a repeat goes by the way of splitting.
+    """
+    price = str(curator.allocation) if cost is None else loss_to_json(cost)
+    return checksum(to_text([curator.snapshot, price]), plan)
+
+
+def _partitions(curator: Curator, query: Aggregate) -> tuple[str, ...] | None:
+    declared = curator.partitions
+    values = declared and partitions_read(query.table, declared.column, curator.catalog)
+    return declared.names_of(values) if declared and values else None

@@ -11,7 +11,10 @@ from reticent.release.answer import Answer, Chosen
 class Release:
     """Noisy statistics that have been paid for. Reading them again is free."""
 
-    def __init__(self, answer: Answer, cost: PrivacyLoss, protects: str, private: bool) -> None:
+    def __init__(
+        self, answer: Answer, cost: PrivacyLoss, protects: str, private: bool, entry: int
+    ) -> None:
+        self._entry = entry
         self._answer = answer
         self._cost = cost
         self._protects = protects
@@ -21,6 +24,11 @@ class Release:
     def cost(self) -> PrivacyLoss:
         """The privacy loss of this release."""
         return self._cost
+
+    @property
+    def entry(self) -> int:
+        """The number of its charge in the ledger's history. A stored answer keeps its own."""
+        return self._entry
 
     @property
     def is_private(self) -> bool:

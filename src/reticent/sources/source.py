@@ -6,7 +6,7 @@ from copy import copy
 import polars as pl
 
 from reticent.base.errors import DataError
-from reticent.base.types import DataType, Kind, Schema, from_polars
+from reticent.base.types import STRING, DataType, Kind, Schema, from_polars
 from reticent.sources.cleaning import clean
 from reticent.sources.conversion import check_conversion, convert
 from reticent.sources.declaration import read_declaration
@@ -59,19 +59,20 @@ class Source:
         return too_wide or too_fine or name in self._converted
 
     def identified_by(self, name: str) -> "Source":
-        """For declarations: the same table, with a column read so that no two values merge."""
-        if not self.merges(name) or name in self._converted:
+        """For declarations: the same table, with wide numbers in a column read as their digits.
+
+        Equal numbers give equal text whatever their type, and different ones never do.
+        """
+        stored = self._stored[name]
+        if not (self.merges(name) and stored.is_numeric()) or name in self._converted:
             return self
-        column, exact = pl.col(self._slots[name]), copy(self)
-        if self._stored[name] == pl.UInt64:
-            column = column.reinterpret(signed=True)
-        else:
-            column = column.to_physical()
-            column = column if self._stored[name].is_temporal() else column.cast(pl.String)
-        exact._rows = self._rows.with_columns(column)
-        stored = exact._rows.collect_schema()[self._slots[name]]
-        exact._stored = pl.Schema({**self._stored, name: stored})
-        exact._schema = _Columns({**self._schema, name: from_polars(stored)})
+        digits = pl.col(self._slots[name]).cast(pl.String)
+        if getattr(stored, "scale", 0):
+            digits = digits.str.strip_chars_end("0").str.strip_chars_end(".")
+        exact = copy(self)
+        exact._rows = self._rows.with_columns(digits)
+        exact._stored = pl.Schema({**self._stored, name: pl.String()})
+        exact._schema = _Columns({**self._schema, name: STRING})
         return exact
 
     def _read(self, name: str) -> pl.Expr:

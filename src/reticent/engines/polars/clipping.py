@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from reticent.base.totals import Clipped, PersonVector, ValueSum
@@ -10,7 +11,7 @@ from reticent.engines.polars.summaries import exact_sum, limb_sums, limbs
 from reticent.engines.polars.totals import sum_up_terms
 
 # Squares of this size, over 2^32 groups, fit 128 bits.
-_LARGEST_CELL = 2.0**47
+_CELL_BITS = 47
 # This outweighs the rounding of a conversion to float and a square root.
 _ROUND_UP = 1 + 2.0**-48
 
@@ -55,8 +56,8 @@ def norm_bins(cells: pl.DataFrame, vector: PersonVector, edges: Sequence[float])
 def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
     """The cells with integer coordinates, each person's of norm at most the limit."""
     names = [f"x{i}" for i in range(len(clip.vector.coordinates))]
-    snapped = (pl.col(names) * clip.scale).clip(-_LARGEST_CELL, _LARGEST_CELL).round()
-    whole = cells.lazy().with_columns(snapped.cast(pl.Int64).cast(pl.Int128))
+    cells = _within_range(cells.with_columns(pl.col(names) * clip.scale), names)
+    whole = cells.lazy().with_columns(pl.col(names).round().cast(pl.Int64).cast(pl.Int128))
     sizes = [_size(pl.col(name), clip.vector) for name in names]
     norm = pl.col("norm")
     if clip.vector.euclidean:
@@ -70,6 +71,16 @@ def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
     return whole.join(norms, on="person").with_columns(
         pl.col(name).abs() * clip.limit // pl.col("norm") * pl.col(name).sign() for name in names
     )
+
+
+def _within_range(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Halve a person until their largest cell fits. They stay far above the limit."""
+    largest = pl.max_horizontal(pl.col(names).abs())
+    if not cells.select((largest >= 2.0**_CELL_BITS).any()).item():
+        return cells
+    _, bits = np.frexp(cells.select(largest.max().over("person")).to_series().to_numpy())
+    factor = pl.Series(np.ldexp(1.0, np.minimum(_CELL_BITS - bits, 0)))
+    return cells.with_columns(pl.col(names) * factor)
 
 
 def _size(value: pl.Expr, vector: PersonVector) -> pl.Expr:

@@ -1,5 +1,6 @@
 """A table, who is protected in it, and a budget."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from reticent.accounting.allocation import allocation_of
@@ -7,11 +8,14 @@ from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.exact import Number
+from reticent.base.partitions import Partitions
 from reticent.base.unit import PrivacyUnit
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
 from reticent.frontends.frame import private_table
-from reticent.release.curator import Curator, open_curator
+from reticent.frontends.ledger import Ledger
+from reticent.release.curator import Curator
+from reticent.release.opening import Tracking, open_curator
 from reticent.sources.frames import as_source
 
 _TABLE = "data"
@@ -32,26 +36,43 @@ class Context:
         split_by_weights: Sequence[Number] | None = None,
         domain: Mapping[str, object] | None = None,
         margins: Sequence[Margin] | None = None,
+        *,
+        split_geometrically: Number | None = None,
+        ledger: str | os.PathLike[str] | None = None,
+        dataset: str | None = None,
+        snapshot: str | None = None,
+        label: str | None = None,
+        partitions: Partitions | None = None,
+        user: str | None = None,
+        create: bool = True,
     ) -> "Context":
         """Open `data` under a total budget, which may be split over its releases in advance.
 
-        `data` may be a dict of tables, with one unit for all or a dict of units.
+        `data` may be a dict of tables, with one unit for all or a dict of units. With a
+        `ledger`, the budget lasts, under the name `dataset`.
         """
         if not isinstance(privacy_loss, PrivacyLoss):
             raise InvalidInputError(
                 "privacy_loss must come from dp.loss_of.\nPass, for example, dp.loss_of(epsilon=1)."
             )
-        allocation = allocation_of(split_evenly_over, split_by_weights)
+        allocation = allocation_of(split_evenly_over, split_by_weights, split_geometrically)
         if isinstance(data, Mapping) and (domain or margins or not data):
             raise InvalidInputError(
                 "A dict of tables must hold at least one, and takes neither domain nor margins.\n"
                 "Give types to dp.scan(path, schema=...), and keys to .with_keys(...)."
             )
+        named = data if isinstance(data, Mapping) else {dataset or _TABLE: data}
         tables = {
             name: (as_source(table, domain), with_margins(_unit(privacy_unit, name), margins))
-            for name, table in (data if isinstance(data, Mapping) else {_TABLE: data}).items()
+            for name, table in named.items()
         }
-        return Context(open_curator(tables, privacy_loss, allocation))
+        tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
+        return Context(open_curator(tables, privacy_loss, allocation, tracking))
+
+    @property
+    def ledger(self) -> Ledger:
+        """The budget's history, and what a curator can do with it."""
+        return Ledger._of(self._curator.account)
 
     def query(
         self,
@@ -76,7 +97,7 @@ class Context:
             )
         budget = loss_of(epsilon, delta, rho) if spelled else loss
         if budget is not None:
-            in_terms_of(self._curator.ledger.balance().total, budget)
+            in_terms_of(self._curator.account.balance().total, budget)
         catalog = self._curator.catalog
         name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
         if not isinstance(name, str) or name not in catalog:
@@ -87,14 +108,14 @@ class Context:
 
     def remaining_privacy_loss(self) -> PrivacyLoss:
         """What is left of the budget."""
-        return self._curator.ledger.balance().remaining
+        return self._curator.account.balance().remaining
 
     def current_privacy_loss(self) -> PrivacyLoss:
         """What has been spent."""
-        return self._curator.ledger.balance().spent
+        return self._curator.account.balance().spent
 
     def __repr__(self) -> str:
-        balance = self._curator.ledger.balance()
+        balance = self._curator.account.balance()
         return f"Context({balance.remaining} left of {balance.total}. {self._curator.protects})"
 
 

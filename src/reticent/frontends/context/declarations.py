@@ -45,10 +45,12 @@ def unit_of(
     contributions: int | Sequence[Bound] | None = None,
     changes: int | None = None,
     identifier: str | pl.Expr | None = None,
+    id_space: str | None = None,
 ) -> PrivacyUnit:
     """One person: up to `contributions` rows added or removed, or `changes` rows replaced.
 
     With an `identifier`, all the rows of up to `contributions` of its values, by default one.
+    Tables with the same `id_space`, by default the column's name, identify people alike.
     """
     if identifier is not None:
         if changes is not None:
@@ -57,7 +59,10 @@ def unit_of(
                 "Pass contributions=2 to cover replacing one person by another."
             )
         count = positive_int(1 if contributions is None else contributions, "contributions")
-        return PrivacyUnit(count, identifier=column_name(identifier))
+        name = column_name(identifier)
+        return PrivacyUnit(
+            count, identifier=name, id_space=name if id_space is None else str(id_space)
+        )
     if (contributions is None) == (changes is None):
         raise InvalidInputError(
             "A privacy unit needs exactly one of contributions and changes.\n"

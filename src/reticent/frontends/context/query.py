@@ -186,9 +186,12 @@ class Query:
             self._curator, self._statistics, self._budget, accuracy, alpha, column, group_size
         )
 
-    def release(self) -> Release:
-        """Charge the budget, read the data and add noise."""
-        return pipeline.release(self._curator, self._statistics, self._budget)
+    def release(self, *, fresh: bool = False) -> Release:
+        """Charge the budget, read the data and add noise.
+
+        With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
+        """
+        return pipeline.release(self._curator, self._statistics, self._budget, fresh)
 
     def __repr__(self) -> str:
         if self._aggregate is None:

@@ -1,15 +1,18 @@
 """A session's budget and tables, as they are declared before it opens."""
 
+import os
 from typing import Self
 
 from reticent.base.errors import InvalidInputError, quoted
+from reticent.base.partitions import Partitions
 from reticent.base.unit import PrivacyUnit
 from reticent.frontends.frame import Frame, private_table, public_table
 from reticent.frontends.session.arguments import read_source_id
 from reticent.frontends.session.budgets import Budget, to_loss
 from reticent.frontends.session.protected_changes import AddOneRow, ProtectedChange
 from reticent.frontends.session.tables import Tables, unused_name
-from reticent.release.curator import Curator, open_curator
+from reticent.release.curator import Curator
+from reticent.release.opening import Tracking, open_curator
 from reticent.sources.frames import as_source
 from reticent.sources.source import Source
 
@@ -20,6 +23,7 @@ class Declaration:
         self._private: dict[str, tuple[Source, PrivacyUnit]] = {}
         self._public: dict[str, Frame] = {}
         self._id_spaces: set[str] = set()
+        self._tracking = Tracking()
 
     def with_privacy_budget(self, privacy_budget: Budget) -> Self:
         """Set the total that all the tables share."""
@@ -57,6 +61,21 @@ class Declaration:
         self._id_spaces.add(name)
         return self
 
+    def with_ledger(
+        self,
+        ledger: str | os.PathLike[str] | None = None,
+        dataset: str | None = None,
+        *,
+        snapshot: str | None = None,
+        label: str | None = None,
+        partitions: Partitions | None = None,
+        user: str | None = None,
+        create: bool = True,
+    ) -> Self:
+        """Keep the budget in a durable ledger, under the name `dataset`."""
+        self._tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
+        return self
+
     def _open(self) -> tuple[Curator, Tables, Budget]:
         if self._budget is None:
             raise InvalidInputError("The session has no budget.\nCall .with_privacy_budget(...).")
@@ -65,7 +84,7 @@ class Declaration:
                 "The session has no private table.\nCall .with_private_dataframe(...)."
             )
         self._check_id_spaces()
-        curator = open_curator(self._private, to_loss(self._budget))
+        curator = open_curator(self._private, to_loss(self._budget), tracking=self._tracking)
         private = {name: private_table(name, curator.catalog) for name in self._private}
         return curator, Tables(private, dict(self._public)), self._budget
 

@@ -11,6 +11,7 @@ from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import InvalidInputError, ReticentError, quoted
 from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import Aggregations, GroupedQueryBuilder
 from reticent.frontends.session.arguments import expect, read_mapping, read_name
 from reticent.frontends.session.budgets import Budget, to_loss, written_like
@@ -62,11 +63,13 @@ class Session:
         source_id: str | None = None,
         dataframe: object = None,
         protected_change: ProtectedChange | None = None,
+        **tracking: Any,
     ) -> "Session":
         """Open one private table. Unless a change is given, each person is one row.
 
         By position, pass `(privacy_budget, source_id, dataframe, protected_change)`, or the
-        same with the frame and the budget swapped.
+        same with the frame and the budget swapped. `ledger`, `dataset` and the other
+        keywords are those of `Builder.with_ledger`.
         """
         order = ["privacy_budget", "source_id", "dataframe", "protected_change"]
         named = dict(
@@ -83,12 +86,17 @@ class Session:
                 'Session.from_dataframe(table, source_id="loans", privacy_budget=PureDPBudget(1)).'
             )
         builder = cls.Builder().with_privacy_budget(given.pop("privacy_budget"))
-        return builder.with_private_dataframe(**given).build()
+        return builder.with_private_dataframe(**given).with_ledger(**tracking).build()
 
     @property
     def remaining_privacy_budget(self) -> Budget:
         """What is left, in the class of the session's own budget."""
-        return written_like(self._total, self._curator.ledger.balance().remaining)
+        return written_like(self._total, self._curator.account.balance().remaining)
+
+    @property
+    def ledger(self) -> Ledger:
+        """The budget's history, and what a curator can do with it."""
+        return Ledger._of(self._curator.account)
 
     @property
     def private_sources(self) -> list[str]:
@@ -105,10 +113,16 @@ class Session:
         """The public tables, by name."""
         return {name: evaluate(frame.table) for name, frame in self._tables.public.items()}
 
-    def evaluate(self, query_expr: Query, privacy_budget: Budget) -> pl.DataFrame:
-        """Charge the budget, read the data and add noise. Each call draws and charges anew."""
+    def evaluate(
+        self, query_expr: Query, privacy_budget: Budget, *, fresh: bool = False
+    ) -> pl.DataFrame:
+        """Charge the budget, read the data and add noise.
+
+        With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
+        """
         with self._running():
-            released = pipeline.release(self._curator, *self._prepare(query_expr, privacy_budget))
+            query, loss = self._prepare(query_expr, privacy_budget)
+            released = pipeline.release(self._curator, query, loss, fresh)
         if not released.is_private:
             warnings.warn(released.guarantee, stacklevel=2)
         return query_expr._finish(released.collect())
@@ -206,7 +220,7 @@ class Session:
     def _prepare(self, query: object, budget: object) -> tuple[Aggregate, PrivacyLoss]:
         finished = expect(query, Query, "A query", "one that ends in a statistic, such as .count()")
         loss = to_loss(budget)
-        in_terms_of(self._curator.ledger.balance().total, loss)
+        in_terms_of(self._curator.account.balance().total, loss)
         return finished._plan(self._tables), loss_for(finished._mechanism, loss)
 
     def _description(self, obj: object) -> list[str]:

@@ -1,0 +1,249 @@
+"""A dataset's budget and history, for its curator."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime
+from typing import Any, Self
+
+import polars as pl
+
+from reticent.accounting.composition import covers
+from reticent.accounting.loss import PrivacyLoss
+from reticent.base.errors import InvalidInputError, LedgerError
+from reticent.base.exact import positive_int
+from reticent.base.partitions import Partitions
+from reticent.ledger import datasets
+from reticent.ledger.account import Account, read_label
+from reticent.ledger.book import Book
+from reticent.ledger.locations import open_database
+from reticent.ledger.state import Event, loss_from_json, loss_to_json
+from reticent.ledger.verification import verify
+from reticent.release.opening import contents_of
+from reticent.release.result import Release
+from reticent.release.stored import from_bytes
+from reticent.sources.frames import as_source
+
+_HISTORY = pl.Schema(
+    {
+        "entry": pl.Int64(),
+        "time": pl.Datetime("us", "UTC"),
+        "user": pl.String(),
+        "action": pl.String(),
+        "detail": pl.String(),
+        "snapshot": pl.String(),
+        "cost": pl.String(),
+        "partitions": pl.List(pl.String()),
+        "status": pl.String(),
+    }
+)
+
+
+class Ledger:
+    """One dataset in an existing ledger. Nothing here spends any of its budget."""
+
+    def __init__(
+        self, ledger: str | os.PathLike[str], dataset: str, *, user: str | None = None
+    ) -> None:
+        self._account = Account(open_database(ledger, create=False), dataset, user)
+        self._account.state()
+
+    @classmethod
+    def _of(cls, account: Account) -> Self:
+        opened = object.__new__(cls)
+        opened._account = account
+        return opened
+
+    @property
+    def total(self) -> PrivacyLoss:
+        """The most that any one person may ever lose."""
+        return self._account.balance().total
+
+    @property
+    def spent(self) -> PrivacyLoss:
+        """The most that any one person has lost so far."""
+        return self._account.balance().spent
+
+    @property
+    def remaining(self) -> PrivacyLoss:
+        """What a query on the whole table may still spend."""
+        return self._account.balance().remaining
+
+    @property
+    def snapshots(self) -> list[str]:
+        """The names of the snapshots, oldest first."""
+        return [name for name, _ in self._account.state().snapshots]
+
+    def budget(self) -> pl.DataFrame:
+        """What is spent and left: for one person, then for the whole table and each partition."""
+        balance = self._account.balance()
+        rows: list[tuple[str, str | None, PrivacyLoss, PrivacyLoss]]
+        rows = [("one person", None, balance.spent, balance.remaining)]
+        if balance.partitions:
+            rows.append(("whole table", None, balance.whole, balance.remaining))
+        for name, spent in sorted(balance.partitions.items()):
+            rows.append(("partition", name, spent, balance.remaining_in(name)))
+        measure = balance.total.measure
+        columns = [f"{part}_{side}" for side in ("spent", "left") for part in (measure, "delta")]
+        return pl.DataFrame(
+            [
+                (scope, name, *(float(getattr(x, p)) for x in losses for p in (measure, "delta")))
+                for scope, name, *losses in rows
+            ],
+            {"scope": pl.String, "partition": pl.String, **dict.fromkeys(columns, pl.Float64)},
+            orient="row",
+        )
+
+    def history(self) -> pl.DataFrame:
+        """Every charge and every act of a curator, oldest first."""
+        with self._account.book() as book:
+            events = {entry: json.loads(text) for entry, text, _ in book.events()}
+            retracted = book.state.retracted
+        answered = {event["entry"] for event in events.values() if event["action"] == "answer"}
+
+        def status(entry: int) -> str:
+            return (
+                "retracted"
+                if str(entry) in retracted
+                else "answer stored"
+                if entry in answered
+                else "no answer stored"
+            )
+
+        rows = [
+            (
+                entry,
+                datetime.fromisoformat(event["time"]),
+                event["user"],
+                event["action"],
+                *_details(event),
+                status(entry) if event["action"] == "charge" else None,
+            )
+            for entry, event in events.items()
+            if event["action"] != "answer"
+        ]
+        return pl.DataFrame(rows, _HISTORY, orient="row")
+
+    def answer(self, entry: int) -> Release:
+        """The stored answer of a charge in the history, even one that was retracted."""
+        with self._account.book() as book:
+            book.require_unfrozen()
+            charge, stored = _charge(book, entry), book.answer(entry)
+            words = book.state.declaration["words"]
+            if (reason := book.state.retracted.get(str(entry))) is not None:
+                words += f" RETRACTED: {reason}"
+        if stored is None:
+            raise LedgerError(
+                f"Entry {entry} has no stored answer.\n"
+                "If its release was interrupted, run the same query again to finish it for free."
+            )
+        return Release(from_bytes(stored), loss_from_json(charge["cost"]), words, True, entry)
+
+    def register_snapshot(
+        self, data: object, name: str | None = None, *, label: str | None = None
+    ) -> str:
+        """Admit new or corrected data under the same lifetime budget, and give its name."""
+        if not self._account.database.durable:
+            raise InvalidInputError("Snapshots need a durable ledger.\nOpen the data with ledger=.")
+        contents = _contents(data, label)
+        with self._account.book(write=True) as book:
+            return datasets.add_snapshot(book, contents, name)
+
+    def add_partitions(self, values: Iterable[str | int | date]) -> None:
+        """Declare more values of the partition column, such as a new wave."""
+        with self._account.book(write=True) as book:
+            if (declared := book.state.declaration["partitions"]) is None:
+                raise InvalidInputError(
+                    f'"{book.dataset}" has no partition column.\n'
+                    "One can be declared only when a dataset is created."
+                )
+            datasets.add_partitions(book, Partitions(declared[0], values, declared[1]).names)
+
+    def raise_total(self, total: PrivacyLoss, reason: str) -> None:
+        """Weaken the promise to everyone in the dataset, on the record."""
+        with self._account.book(write=True) as book:
+            before = book.state.balance.total
+            comparable = isinstance(total, PrivacyLoss) and total.measure == before.measure
+            if not comparable or total.unlimited or total == before or not covers(total, before):
+                raise InvalidInputError(
+                    f"The new total must be finite, and above {before} in the same terms.\n"
+                    f"Pass dp.loss_of({before.measure}=..., delta=...)."
+                )
+            book.append(
+                "raise total", total=loss_to_json(total), reason=read_label(reason, "reason")
+            )
+
+    def retract(self, entry: int, reason: str) -> None:
+        """Mark a release as wrong, so that it is no longer served. Nothing is refunded."""
+        with self._account.book(write=True) as book:
+            _charge(book, entry)
+            book.append("retract", entry=int(entry), reason=read_label(reason, "reason"))
+
+    def freeze(self, reason: str) -> None:
+        """Stop every release, stored answers included, in every process."""
+        with self._account.book(write=True) as book:
+            book.append("freeze", reason=read_label(reason, "reason"))
+
+    def unfreeze(self, reason: str) -> None:
+        """Allow releases again."""
+        with self._account.book(write=True) as book:
+            book.append("unfreeze", reason=read_label(reason, "reason"))
+
+    def verify(
+        self,
+        data: object = None,
+        *,
+        snapshot: str | None = None,
+        label: str | None = None,
+        since: str | None = None,
+    ) -> str:
+        """Check the history, the totals, the answers and any `data`, or raise a LedgerError.
+
+        Gives the newest hash. Passed later as `since`, it shows that no entry was lost.
+        """
+        if not self._account.database.durable:
+            raise LedgerError(
+                "Tracking is off: this budget is in memory, and a restart would refill it.\n"
+                "Open the data with ledger= and dataset=."
+            )
+        contents = None if data is None else _contents(data, label)
+        with self._account.book() as book:
+            head = verify(book, since)
+            if contents is not None:
+                datasets.check_snapshot(book, contents, snapshot)
+        return head
+
+    def __repr__(self) -> str:
+        balance = self._account.balance()
+        spent = f"one person has lost at most {balance.spent}, of {balance.total}"
+        return f'Ledger("{self._account.dataset}": {spent})'
+
+
+def _contents(data: object, label: str | None) -> datasets.Contents:
+    tables = data if isinstance(data, Mapping) else {"": data}
+    return contents_of({name: as_source(table) for name, table in tables.items()}, label)
+
+
+def _charge(book: Book, entry: int) -> Event:
+    event = book.event(positive_int(entry, "entry"))
+    if event is None or event["action"] != "charge":
+        raise InvalidInputError(f"Entry {entry} is not a charge.\nFind its number in history().")
+    return event
+
+
+def _details(event: Event) -> tuple[Any, ...]:
+    """The detail, snapshot, cost and partitions. A digest is never among them."""
+    detail: str | None
+    match event["action"]:
+        case "charge":
+            cost = str(loss_from_json(event["cost"]))
+            return event["query"], event["snapshot"], cost, event["partitions"]
+        case "open":
+            detail = f"Total {loss_from_json(event['total'])}. {event['declaration']['words']}"
+        case "raise total":
+            detail = f"Total {loss_from_json(event['total'])}. {event['reason']}"
+        case "retract":
+            detail = f"Entry {event['entry']}. {event['reason']}"
+        case _:
+            detail = event.get("reason") or event.get("label")
+    return detail, event.get("name"), None, event.get("partitions")

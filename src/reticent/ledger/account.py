@@ -1,0 +1,147 @@
+"""One dataset's budget: charging it, and keeping the answers that it paid for."""
+
+import getpass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from reticent.accounting.composition import nothing
+from reticent.accounting.loss import PrivacyLoss
+from reticent.base.errors import InvalidInputError, LedgerError
+from reticent.ledger.balance import Balance
+from reticent.ledger.book import Book
+from reticent.ledger.database import Database
+from reticent.ledger.format import damaged
+from reticent.ledger.state import State, checksum, loss_from_json, loss_to_json
+
+
+@dataclass(frozen=True)
+class Request:
+    cost: PrivacyLoss
+    query: str
+    """In words, for the history."""
+    snapshot: str | None = None
+    plan: str | None = None
+    question: str | None = None
+    """Equal for requests that one answer serves. None is never reused."""
+    partitions: tuple[str, ...] | None = None
+    share: int | None = None
+    """Which share of a split budget the cost is."""
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A charge that has been made, and its answer if one was stored."""
+
+    entry: int
+    cost: PrivacyLoss
+    answer: bytes | None = None
+
+
+class Account:
+    def __init__(self, database: Database, dataset: str, user: str | None = None) -> None:
+        self.database = database
+        self.dataset = read_label(dataset, "dataset")
+        self.user = _login() if user is None else read_label(user, "user")
+
+    @contextmanager
+    def book(self, write: bool = False) -> Iterator[Book]:
+        with self.database.transaction(write) as execute:
+            yield Book(execute, self.dataset, self.user)
+
+    def state(self) -> State:
+        with self.book() as book:
+            return book.state
+
+    def balance(self) -> Balance:
+        return self.state().balance
+
+    def find(self, request: Request) -> Ticket | None:
+        """The earlier charge that already pays for this request, if any. It only reads."""
+        with self.book() as book:
+            return _find(book, request)
+
+    def charge(self, request: Request) -> Ticket | None:
+        """Pay for a request in one atomic, durable step, unless an earlier charge does.
+
+        Gives None, and charges nothing, if another release has taken the request's share.
+        """
+        with self.book(write=True) as book:
+            if ticket := _find(book, request):
+                return ticket
+            if request.share not in (None, book.state.shares):
+                return None
+            entry = book.append(
+                "charge",
+                cost=loss_to_json(request.cost),
+                partitions=book.state.balance.place(request.cost, request.partitions),
+                share=request.share is not None and request.cost != nothing(request.cost),
+                query=request.query,
+                plan=request.plan,
+                question=request.question,
+                snapshot=request.snapshot,
+            )
+            if request.question is not None:
+                book.execute(
+                    "INSERT INTO reticent_questions VALUES (?, ?, ?)"
+                    " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
+                    *(self.dataset, request.question, entry),
+                )
+            return Ticket(entry, request.cost)
+
+    def store(self, entry: int, answer: bytes) -> bytes:
+        """Make an answer durable, and give the one to show: the first stored for the charge."""
+        with self.book(write=True) as book:
+            book.require_unfrozen()
+            _require_standing(book, entry)
+            if (first := book.answer(entry)) is not None:
+                return first
+            digest = checksum(answer)
+            book.append("answer", entry=entry, checksum=digest)
+            book.execute(
+                "INSERT INTO reticent_answers VALUES (?, ?, ?, ?)",
+                *(self.dataset, entry, answer, digest),
+            )
+            return answer
+
+
+def _find(book: Book, request: Request) -> Ticket | None:
+    """A charge with no answer has shown nothing, so finishing it reveals one answer in all."""
+    book.require_unfrozen()
+    row = book.execute(
+        "SELECT entry FROM reticent_questions WHERE dataset = ? AND question = ?",
+        *(book.dataset, request.question),
+    ).fetchone()
+    if row is None:
+        return None
+    entry, charge = row[0], book.event(row[0])
+    if charge is None or charge.get("question") != request.question:
+        raise damaged(f"its index of questions does not match entry {entry}")
+    answer = book.answer(entry)
+    if request.fresh and (answer is not None or str(entry) in book.state.retracted):
+        return None
+    _require_standing(book, entry)
+    return Ticket(entry, loss_from_json(charge["cost"]), answer)
+
+
+def _require_standing(book: Book, entry: int) -> None:
+    if (reason := book.state.retracted.get(str(entry))) is not None:
+        raise LedgerError(
+            f"This query's answer, entry {entry}, was retracted: {reason}\n"
+            "Correct the query or the data, or pass fresh=True to pay for a new answer."
+        )
+
+
+def read_label(text: object, name: str) -> str:
+    """Check a name or a reason, which must be safe to store and to print."""
+    if not isinstance(text, str) or not text.strip() or not text.isprintable() or len(text) > 500:
+        raise InvalidInputError(f"{name} must be one line of text, of up to 500 characters.")
+    return text
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

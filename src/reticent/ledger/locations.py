@@ -1,0 +1,41 @@
+"""From what a user passes as `ledger=` to a database."""
+
+import os
+from pathlib import Path
+
+from reticent.base.errors import InvalidInputError
+from reticent.ledger.database import Database
+from reticent.ledger.format import MIGRATIONS, migrate, version_of
+from reticent.ledger.sqlite import Memory, SQLiteFile
+
+
+def open_database(location: object, create: bool) -> Database:
+    """Open it, and bring it to the current format. None is a new one in memory."""
+    database = _locate(location, create)
+    with database.transaction(write=False) as execute:
+        outdated = version_of(execute) < len(MIGRATIONS)
+    if outdated:
+        with database.transaction(write=True) as execute:
+            migrate(execute, database.dialect, version_of(execute))
+    return database
+
+
+def _locate(location: object, create: bool) -> Database:
+    if location is None:
+        return Memory()
+    text = os.fspath(location) if isinstance(location, os.PathLike) else location
+    if isinstance(location, str) and location.startswith(("postgresql://", "postgres://")):
+        from reticent.ledger.postgres import Postgres
+
+        return Postgres(location, create)
+    # Other addresses would be taken for file names, passwords and all, so none is echoed.
+    if not isinstance(text, str) or text in ("", ":memory:") or _looks_like_an_address(text):
+        raise InvalidInputError(
+            "ledger must be the path of a file, or a URL that starts with postgresql://.\n"
+            'Pass, for example, ledger="budget.db", or leave it out for a budget in memory.'
+        )
+    return SQLiteFile(Path(text).expanduser(), create)
+
+
+def _looks_like_an_address(text: str) -> bool:
+    return ":/" in text[2:] or any(mark in text for mark in ("password=", "dbname=", "\0"))

@@ -1,0 +1,131 @@
+"""A dataset's history is a chain of events, and its state is what they add up to.
+
+Both are stored as JSON. The state is kept so that a charge takes the same time however long
+the history is; `verify` rebuilds it from the events.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from hashlib import sha256
+from typing import Any, TypeAlias
+
+from reticent.accounting.composition import nothing
+from reticent.accounting.loss import PrivacyLoss
+from reticent.ledger.balance import Balance
+
+Event: TypeAlias = dict[str, Any]
+"""An `action`, its `time` and `user`, and the fields that `State.after` reads for it."""
+
+
+def to_text(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def checksum(*parts: str | bytes) -> str:
+    encoded = (part.encode() if isinstance(part, str) else part for part in parts)
+    return sha256(b"\n".join(encoded)).hexdigest()
+
+
+def loss_to_json(loss: PrivacyLoss) -> list[str]:
+    return [loss.measure, "inf" if loss.unlimited else str(loss.amount), str(loss.delta)]
+
+
+def loss_from_json(parts: list[Any]) -> PrivacyLoss:
+    measure, amount, delta = parts
+    unlimited = amount == "inf"
+    return PrivacyLoss(measure, Fraction(0 if unlimited else amount), Fraction(delta), unlimited)
+
+
+@dataclass(frozen=True)
+class State:
+    declaration: Mapping[str, Any]
+    """Who is protected. It never changes."""
+    balance: Balance
+    entries: int = 0
+    head: str = ""
+    """The hash of the last event, which covers all before it."""
+    shares: int = 0
+    """How many releases have taken a share of a split budget."""
+    frozen: str | None = None
+    snapshots: tuple[tuple[str, int], ...] = ()
+    """Each one's name and entry, oldest first."""
+    retracted: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by the charge's entry."""
+
+    @staticmethod
+    def opened_by(event: Event) -> "State":
+        total = loss_from_json(event["total"])
+        return State(
+            event["declaration"], Balance(total, nothing(total), {}, event["most_partitions"])
+        )
+
+    def after(self, event: Event, text: str) -> "State":
+        """Add one event, whose stored form is `text`."""
+        state = replace(self, entries=self.entries + 1, head=checksum(self.head, text))
+        balance = self.balance
+        match event["action"]:
+            case "charge":
+                scope = None if event["partitions"] is None else tuple(event["partitions"])
+                balance = balance.after(loss_from_json(event["cost"]), scope)
+                return replace(state, balance=balance, shares=self.shares + event["share"])
+            case "raise total":
+                return replace(
+                    state, balance=replace(balance, total=loss_from_json(event["total"]))
+                )
+            case "add partitions":
+                added = dict.fromkeys(event["partitions"], nothing(balance.total))
+                partitions = {**added, **balance.partitions}
+                return replace(state, balance=replace(balance, partitions=partitions))
+            case "snapshot":
+                return replace(state, snapshots=(*self.snapshots, (event["name"], state.entries)))
+            case "retract":
+                return replace(
+                    state, retracted={**self.retracted, str(event["entry"]): event["reason"]}
+                )
+            case "freeze":
+                return replace(state, frozen=event["reason"])
+            case "unfreeze":
+                return replace(state, frozen=None)
+            case "open" | "answer":
+                return state
+        raise ValueError(f"unknown action {event['action']!r}")
+
+    def to_text(self) -> str:
+        balance = self.balance
+        return to_text(
+            {
+                "declaration": self.declaration,
+                "total": loss_to_json(balance.total),
+                "whole": loss_to_json(balance.whole),
+                "partitions": {name: loss_to_json(x) for name, x in balance.partitions.items()},
+                "most_partitions": balance.most_partitions,
+                "entries": self.entries,
+                "head": self.head,
+                "shares": self.shares,
+                "frozen": self.frozen,
+                "snapshots": self.snapshots,
+                "retracted": self.retracted,
+            }
+        )
+
+    @staticmethod
+    def from_text(text: str) -> "State":
+        stored = json.loads(text)
+        balance = Balance(
+            loss_from_json(stored["total"]),
+            loss_from_json(stored["whole"]),
+            {name: loss_from_json(loss) for name, loss in stored["partitions"].items()},
+            stored["most_partitions"],
+        )
+        return State(
+            stored["declaration"],
+            balance,
+            stored["entries"],
+            stored["head"],
+            stored["shares"],
+            stored["frozen"],
+            tuple((name, entry) for name, entry in stored["snapshots"]),
+            stored["retracted"],
+        )

@@ -1,0 +1,165 @@
+"""Opening tables under a budget. This is the curator's act, outside the guarantee."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from reticent.accounting.allocation import Allocation
+from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.facts import Declaration
+from reticent.base.errors import InvalidInputError, quoted, unknown_column
+from reticent.base.partitions import Partitions
+from reticent.base.types import DataType
+from reticent.base.unit import PrivacyUnit
+from reticent.engines.polars.engine import PolarsEngine
+from reticent.ledger.account import Account, read_label
+from reticent.ledger.datasets import Contents, Terms, open_dataset
+from reticent.ledger.locations import open_database
+from reticent.ledger.state import checksum, to_text
+from reticent.noise.entropy import uniform_below_each
+from reticent.release.curator import Curator
+from reticent.sources.digest import digest
+from reticent.sources.source import Source
+
+
+@dataclass(frozen=True, repr=False)
+class Tracking:
+    """Where a budget is kept, and which data it is for. By default, in memory."""
+
+    ledger: object = None
+    dataset: str | None = None
+    snapshot: str | None = None
+    label: str | None = None
+    partitions: Partitions | None = None
+    user: str | None = None
+    create: bool = True
+
+
+def open_curator(
+    tables: Mapping[str, tuple[Source, PrivacyUnit]],
+    total: PrivacyLoss,
+    allocation: Allocation | None = None,
+    tracking: Tracking | None = None,
+) -> Curator:
+    tracking = tracking or Tracking()
+    durable = tracking.ledger is not None
+    if durable and tracking.dataset is None:
+        raise InvalidInputError(
+            "A ledger keeps each budget under a name.\n"
+            'Name the population that this one protects, as in dataset="visits".'
+        )
+    if not durable and (tracking.snapshot or tracking.label or not tracking.create):
+        raise InvalidInputError("snapshot, label and create need a durable ledger.\nPass ledger=.")
+    sources = {name: _as_declared(source, unit) for name, (source, unit) in tables.items()}
+    catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
+    terms = _terms(catalog, total, tracking.partitions)
+    given = {name: source for name, (source, _) in tables.items()}
+    contents = contents_of(given, tracking.label) if durable else None
+
+    database = open_database(tracking.ledger, tracking.create)
+    account = Account(
+        database, "data" if tracking.dataset is None else tracking.dataset, tracking.user
+    )
+    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
+    engine = PolarsEngine(sources, uniform_below_each)
+    protects = terms.declaration["words"]
+    return Curator(account, catalog, engine, allocation, protects, snapshot, tracking.partitions)
+
+
+def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
+    """A label stands in for the digest of a source that is too large to read."""
+    names = _stored_names(sources)
+    schemas = {
+        names[table]: {name: _type_name(dtype) for name, dtype in source.schema.items()}
+        for table, source in sources.items()
+    }
+    if label is not None:
+        return Contents(schemas, read_label(label, "label"))
+    digests = {names[table]: digest(source) for table, source in sources.items()}
+    whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
+    return Contents(schemas, None, whole, tuple(bare for _, bare in digests.values() if bare))
+
+
+def _terms(
+    catalog: Mapping[str, Declaration], total: PrivacyLoss, partitions: Partitions | None
+) -> Terms:
+    units, names = {name: each.unit for name, each in catalog.items()}, _stored_names(catalog)
+    if not isinstance(partitions, Partitions | None):
+        raise InvalidInputError("partitions must be a dp.Partitions(column, values, ...).")
+    words = _in_words(units)
+    spaces = [unit.id_space for _, unit in sorted(units.items())]
+    declaration = {
+        "units": {names[name]: _unit_fields(unit, spaces) for name, unit in units.items()},
+        "partitions": partitions and [partitions.column, partitions.most_per_person],
+        "words": f"{words} {partitions}" if partitions else words,
+    }
+    if partitions is None:
+        return Terms(declaration, total)
+    types = [
+        each.schema[partitions.column]
+        for each in catalog.values()
+        if partitions.column in each.schema
+    ]
+    if not types:
+        raise unknown_column(
+            partitions.column, (n for each in catalog.values() for n in each.schema)
+        )
+    for dtype in types:
+        partitions.check_type(dtype)
+    # A replaced row may leave one partition and enter another.
+    most = partitions.most_per_person * (1 + any(unit.replaced for unit in units.values()))
+    return Terms(declaration, total, most, partitions.names)
+
+
+def _in_words(units: Mapping[str, PrivacyUnit]) -> str:
+    if len(units) == 1:
+        return str(*units.values())
+    sentences = ["In all tables at once.", *(f'"{name}": {unit}' for name, unit in units.items())]
+    for space in dict.fromkeys(u.id_space for u in units.values() if u.identifier is not None):
+        tables = [n for n, u in units.items() if u.identifier is not None and u.id_space == space]
+        if len(tables) > 1:
+            sentences.append(f"That person has the same identifiers in {quoted(tables)}.")
+    return " ".join(sentences)
+
+
+def _unit_fields(unit: PrivacyUnit, spaces: list[str]) -> dict[str, object]:
+    """The stored form. What an identifier space is called does not matter, only who shares it."""
+    return {
+        "contributions": unit.contributions,
+        "replaced": unit.replaced,
+        "identifier": unit.identifier,
+        "id_space": spaces.index(unit.id_space),
+        "limits": sorted({to_text([x.by, x.rows, x.groups]) for x in unit.limits}),
+        "public_lengths": unit.public_lengths,
+        "public_keys": unit.public_keys,
+    }
+
+
+def _stored_names(tables: Mapping[str, object]) -> dict[str, str]:
+    """A lone table is the same whatever a program calls it."""
+    return {name: name if len(tables) > 1 else "" for name in tables}
+
+
+def _type_name(dtype: DataType) -> str:
+    return f"{dtype} of {to_text(dtype.levels)}" if dtype.levels else str(dtype)
+
+
+def _as_declared(source: Source, unit: PrivacyUnit) -> Source:
+    if missing := unit.columns - source.schema.keys():
+        raise unknown_column(min(missing), source.schema)
+    for name in (name for limit in unit.limits if limit.rows for name in limit.by):
+        if source.merges(name):
+            raise InvalidInputError(
+                f'Reading "{name}" as {source.schema[name]} may merge its groups, so a limit on '
+                "rows in each would not hold.\nCast the column before passing the table, and "
+                "declare the limit that is then true."
+            )
+    if unit.identifier is None:
+        return source
+    source = source.identified_by(unit.identifier)
+    dtype = source.schema[unit.identifier]
+    if not dtype.is_scalar or source.merges(unit.identifier):
+        raise InvalidInputError(
+            f'"{unit.identifier}" cannot tell people apart when it is read as {dtype}.\n'
+            "Use a column of integers or text as the identifier, in the type that it is stored in."
+        )
+    return source

@@ -1,0 +1,94 @@
+"""An answer as the bytes that a ledger keeps.
+
+It holds noisy values and how they were drawn, so intervals need no mechanism to be rebuilt.
+"""
+
+import dataclasses
+from typing import Any
+
+import msgpack
+import numpy as np
+import polars as pl
+
+from reticent.base.errors import LedgerError
+from reticent.base.types import DataType, Kind, from_polars, to_polars
+from reticent.mechanisms import estimates
+from reticent.mechanisms.keys import Sizes
+from reticent.mechanisms.tails import Draw, Family
+from reticent.release.answer import Answer
+
+FORMAT_VERSION = 1
+
+# These tags and the fields of their classes are the stored format.
+_CLASSES: dict[str, type] = {
+    "answer": Answer,
+    "sizes": Sizes,
+    "noisy": estimates.Noisy,
+    "total": estimates.TotalEstimate,
+    "mean": estimates.MeanEstimate,
+    "variance": estimates.VarianceEstimate,
+    "quantile": estimates.QuantileEstimate,
+    "bound": estimates.BoundEstimate,
+}
+_TAGS = {kind: tag for tag, kind in _CLASSES.items()}
+
+
+def to_bytes(answer: Answer) -> bytes:
+    packed: bytes = msgpack.packb([FORMAT_VERSION, _encode(answer)])
+    return packed
+
+
+def from_bytes(stored: bytes) -> Answer:
+    version, body = msgpack.unpackb(stored, use_list=False)
+    if version > FORMAT_VERSION:
+        raise LedgerError("This answer was stored by a newer Reticent.\nUpgrade to read it.")
+    answer: Answer = _decode(body)
+    return answer
+
+
+def _encode(value: Any) -> Any:
+    """Whatever is not a plain constant becomes a tag and its contents."""
+    if isinstance(value, Draw):
+        return "draw", (value.family.value, value.scale)
+    if type(value) in _TAGS:
+        fields = dataclasses.fields(value)
+        return _TAGS[type(value)], {f.name: _encode(getattr(value, f.name)) for f in fields}
+    if isinstance(value, np.ndarray):
+        dtype = "<f8" if value.dtype.kind == "f" else "<i8"
+        return "array", (dtype, value.astype(dtype).tobytes())
+    if isinstance(value, pl.DataFrame):
+        return "keys", [_encode_column(column) for column in value]
+    if isinstance(value, dict):
+        return "names", [(name, _encode(item)) for name, item in value.items()]
+    return ("pair", value) if isinstance(value, tuple) else value
+
+
+def _decode(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    match value:
+        case "draw", (family, scale):
+            return Draw(Family(family), scale)
+        case "array", (dtype, data):
+            return np.frombuffer(data, dtype=dtype)
+        case "keys", columns:
+            return pl.DataFrame({name: _decode_column(*rest) for name, *rest in columns})
+        case "names", items:
+            return {name: _decode(item) for name, item in items}
+        case "pair", pair:
+            return pair
+    tag, fields = value
+    return _CLASSES[tag](**{name: _decode(item) for name, item in fields.items()})
+
+
+def _encode_column(column: pl.Series) -> tuple[Any, ...]:
+    dtype = from_polars(column.dtype)
+    values = column if dtype.is_text else column.to_physical()
+    return column.name, dtype.kind.value, dtype.levels, dtype.zone, values.to_list()
+
+
+def _decode_column(kind: str, levels: Any, zone: str | None, values: Any) -> pl.Series:
+    dtype = to_polars(DataType(Kind(kind), levels, zone))
+    if dtype.is_temporal():
+        return pl.Series(values, dtype=pl.Int64).cast(dtype)
+    return pl.Series(values, dtype=dtype)
