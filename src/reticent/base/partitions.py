@@ -33,36 +33,35 @@ class Partitions:
                 'Write, for example, dp.Partitions("region", ["north", "south"], 1).'
             )
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(sorted(map(str, self.values)))
-
-    @property
-    def _kind(self) -> Kind:
-        return _kind(next(iter(self.values)))
-
-    def check_type(self, dtype: DataType) -> None:
-        if self._kind is not (Kind.STRING if dtype.is_text else dtype.kind):
-            raise InvalidInputError(
-                f'The partitions are of type {self._kind}, but "{self.column}" is {dtype}.\n'
-                "List values of the column's own type: text, integers or dates."
-            )
-
-    def names_of(self, constants: Iterable[object]) -> tuple[str, ...] | None:
-        """The partitions that a plan's constants stand for, or None if some stands for none."""
-        names = []
-        for constant in constants:
-            if type(constant) is not (str if self._kind is Kind.STRING else int):
-                return None
-            if self._kind is Kind.DATE and isinstance(constant, int):
-                constant = _EPOCH + datetime.timedelta(constant)
-            names.append(str(constant))
-        return tuple(sorted(names))
-
     def __str__(self) -> str:
         return (
             f'Nobody is in more than {self.most_per_person} of the partitions by "{self.column}".'
         )
+
+
+def declared_names(partitions: Partitions) -> tuple[str, ...]:
+    return tuple(sorted(map(str, partitions.values)))
+
+
+def check_type(partitions: Partitions, dtype: DataType) -> None:
+    kind = _kind(next(iter(partitions.values)))
+    if kind is not (Kind.STRING if dtype.is_text else dtype.kind):
+        raise InvalidInputError(
+            f'The partitions are of type {kind}, but "{partitions.column}" is {dtype}.\n'
+            "List values of the column's own type: text, integers or dates."
+        )
+
+
+def names_of(partitions: Partitions, constants: Iterable[object]) -> tuple[str, ...] | None:
+    """The partitions that a plan's constants stand for, or None if some stands for none."""
+    kind, names = _kind(next(iter(partitions.values))), []
+    for constant in constants:
+        if type(constant) is not (str if kind is Kind.STRING else int):
+            return None
+        if kind is Kind.DATE and isinstance(constant, int):
+            constant = _EPOCH + datetime.timedelta(constant)
+        names.append(str(constant))
+    return tuple(sorted(names))
 
 
 def _kind(value: object) -> Kind:

@@ -12,7 +12,7 @@ from reticent.accounting.composition import covers
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import InvalidInputError, LedgerError
 from reticent.base.exact import positive_int
-from reticent.base.partitions import Partitions
+from reticent.base.partitions import Partitions, declared_names
 from reticent.ledger import datasets
 from reticent.ledger.account import Account, read_label
 from reticent.ledger.book import Book
@@ -157,7 +157,9 @@ class Ledger:
                     f'"{book.dataset}" has no partition column.\n'
                     "One can be declared only when a dataset is created."
                 )
-            datasets.add_partitions(book, Partitions(declared[0], values, declared[1]).names)
+            datasets.add_partitions(
+                book, declared_names(Partitions(declared[0], values, declared[1]))
+            )
 
     def raise_total(self, total: PrivacyLoss, reason: str) -> None:
         """Weaken the promise to everyone in the dataset, on the record."""

@@ -7,7 +7,7 @@ from reticent.accounting.allocation import Allocation
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.facts import Declaration
 from reticent.base.errors import InvalidInputError, quoted, unknown_column
-from reticent.base.partitions import Partitions
+from reticent.base.partitions import Partitions, check_type, declared_names
 from reticent.base.types import DataType
 from reticent.base.unit import PrivacyUnit
 from reticent.engines.polars.engine import PolarsEngine
@@ -104,10 +104,10 @@ def _terms(
             partitions.column, (n for each in catalog.values() for n in each.schema)
         )
     for dtype in types:
-        partitions.check_type(dtype)
+        check_type(partitions, dtype)
     # A replaced row may leave one partition and enter another.
     most = partitions.most_per_person * (1 + any(unit.replaced for unit in units.values()))
-    return Terms(declaration, total, most, partitions.names)
+    return Terms(declaration, total, most, declared_names(partitions))
 
 
 def _in_words(units: Mapping[str, PrivacyUnit]) -> str:

@@ -3,6 +3,7 @@
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import Shape, analyse
 from reticent.analysis.partitions import partitions_read
+from reticent.base.partitions import names_of
 from reticent.ledger.account import Request, Ticket
 from reticent.ledger.state import checksum, loss_to_json, to_text
 from reticent.plan.canonical import to_json
@@ -69,4 +70,4 @@ def _question(curator: Curator, plan: str, cost: PrivacyLoss | None) -> str:
 def _partitions(curator: Curator, query: Aggregate) -> tuple[str, ...] | None:
     declared = curator.partitions
     values = declared and partitions_read(query.table, declared.column, curator.catalog)
-    return declared.names_of(values) if declared and values else None
+    return names_of(declared, values) if declared and values else None
