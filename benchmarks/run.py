@@ -1,6 +1,6 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
-Usage: python benchmarks/run.py [queries] [samplers]
+Usage: python benchmarks/run.py [queries] [samplers] [ledger]
 """
 
 import os
@@ -9,6 +9,7 @@ import sys
 import venv
 from pathlib import Path
 
+import ledger
 import polars as pl
 import queries
 import samplers
@@ -48,7 +49,18 @@ def show_samplers():
     table(("sampler", "Reticent, values/s", "OpenDP, values/s", "ratio"), rows)
 
 
-SUITES = {"queries": show_queries, "samplers": show_samplers}
+def show_ledger():
+    measured, syncs, digesting = ledger.run(CACHE)
+    rows = [
+        (name, f"{size:,}", f"{rate:,.0f}", f"{stored * 1000:.2f} ms", f"{stored / computed:.1%}")
+        for name, size, rate, stored, computed in measured
+    ]
+    table(("ledger", "entries", "durable charges/s", "stored answer", "share of computing"), rows)
+    print(f"The disk syncs {syncs:,.0f} times a second.")
+    print(f"Digesting {queries.ROWS:,} rows takes {digesting:.2f} s.\n")
+
+
+SUITES = {"queries": show_queries, "samplers": show_samplers, "ledger": show_ledger}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(SUITES)

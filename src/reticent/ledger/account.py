@@ -44,11 +44,24 @@ class Account:
         self.database = database
         self.dataset = read_label(dataset, "dataset")
         self.user = _login() if user is None else read_label(user, "user")
+        self._seen = (0, "")
 
     @contextmanager
     def book(self, write: bool = False) -> Iterator[Book]:
+        """It must still hold the newest entry that this account has seen.
+
+        Otherwise a restore or a failover during a release would show an answer with no charge.
+        """
         with self.database.transaction(write) as execute:
-            yield Book(execute, self.dataset, self.user)
+            book = Book(execute, self.dataset, self.user)
+            if not book.holds(*self._seen):
+                raise LedgerError(
+                    f'The ledger no longer holds entry {self._seen[0]} of "{self.dataset}", so it '
+                    "was rewound or replaced while it was open.\nPut back the ledger that has it. "
+                    "If that is lost, open this one again, and allow for the charges it forgot."
+                )
+            yield book
+        self._seen = max(self._seen, book.newest)
 
     def state(self) -> State:
         with self.book() as book:
@@ -68,42 +81,49 @@ class Account:
         Gives None, and charges nothing, if another release has taken the request's share.
         """
         with self.book(write=True) as book:
-            if ticket := _find(book, request):
-                return ticket
-            if request.share not in (None, book.state.shares):
-                return None
-            entry = book.append(
-                "charge",
-                cost=loss_to_json(request.cost),
-                partitions=book.state.balance.place(request.cost, request.partitions),
-                share=request.share is not None and request.cost != nothing(request.cost),
-                query=request.query,
-                plan=request.plan,
-                question=request.question,
-                snapshot=request.snapshot,
-            )
-            if request.question is not None:
-                book.execute(
-                    "INSERT INTO reticent_questions VALUES (?, ?, ?)"
-                    " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
-                    *(self.dataset, request.question, entry),
-                )
-            return Ticket(entry, request.cost)
+            return charge_in(book, request)
 
     def store(self, entry: int, answer: bytes) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge."""
         with self.book(write=True) as book:
-            book.require_unfrozen()
-            _require_standing(book, entry)
-            if (first := book.answer(entry)) is not None:
-                return first
-            digest = checksum(answer)
-            book.append("answer", entry=entry, checksum=digest)
-            book.execute(
-                "INSERT INTO reticent_answers VALUES (?, ?, ?, ?)",
-                *(self.dataset, entry, answer, digest),
-            )
-            return answer
+            return store_in(book, entry, answer)
+
+
+def charge_in(book: Book, request: Request) -> Ticket | None:
+    if ticket := _find(book, request):
+        return ticket
+    if request.share not in (None, book.state.shares):
+        return None
+    entry = book.append(
+        "charge",
+        cost=loss_to_json(request.cost),
+        partitions=book.state.balance.place(request.cost, request.partitions),
+        share=request.share is not None and request.cost != nothing(request.cost),
+        query=request.query,
+        plan=request.plan,
+        question=request.question,
+        snapshot=request.snapshot,
+    )
+    if request.question is not None:
+        book.execute(
+            "INSERT INTO reticent_questions VALUES (?, ?, ?)"
+            " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
+            *(book.dataset, request.question, entry),
+        )
+    return Ticket(entry, request.cost)
+
+
+def store_in(book: Book, entry: int, answer: bytes) -> bytes:
+    book.require_unfrozen()
+    _require_standing(book, entry)
+    if (first := book.answer(entry)) is not None:
+        return first
+    digest = checksum(answer)
+    book.append("answer", entry=entry, checksum=digest)
+    book.execute(
+        "INSERT INTO reticent_answers VALUES (?, ?, ?, ?)", *(book.dataset, entry, answer, digest)
+    )
+    return answer
 
 
 def _find(book: Book, request: Request) -> Ticket | None:
@@ -115,7 +135,8 @@ def _find(book: Book, request: Request) -> Ticket | None:
     ).fetchone()
     if row is None:
         return None
-    entry, charge = row[0], book.event(row[0])
+    entry = row[0]
+    charge = book.event(entry) if isinstance(entry, int) else None
     if charge is None or charge.get("question") != request.question:
         raise damaged(f"its index of questions does not match entry {entry}")
     answer = book.answer(entry)

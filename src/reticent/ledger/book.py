@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from reticent.base.errors import LedgerError
 from reticent.ledger.database import Execute
-from reticent.ledger.format import damaged, missing, version_of
-from reticent.ledger.state import Event, State, checksum, to_text
+from reticent.ledger.format import damaged, missing, parsing, version_of
+from reticent.ledger.state import Event, State, checksum, matches, to_text
 
 _EVENTS_AT_ONCE = 5000
 
@@ -29,6 +29,19 @@ class Book:
         if self._state is None:
             raise missing(f'The dataset "{self.dataset}" in this ledger')
         return self._state
+
+    @property
+    def newest(self) -> tuple[int, str]:
+        """The last entry's number and hash."""
+        return (self._state.entries, self._state.head) if self._state else (0, "")
+
+    def holds(self, entry: int, link: str) -> bool:
+        if entry == 0 or (entry, link) == self.newest:
+            return True
+        row = self.execute(
+            "SELECT hash FROM reticent_events WHERE dataset = ? AND entry = ?", self.dataset, entry
+        ).fetchone()
+        return bool(row == (link,))
 
     def append(self, action: str, **fields: object) -> int:
         """Record an event and the state that it leads to, and give its entry number."""
@@ -53,14 +66,16 @@ class Book:
         """One event, checked against its link in the chain."""
         if not 1 <= entry <= self.state.entries:
             return None
-        *before, last = self.execute(
-            "SELECT event, hash FROM reticent_events WHERE dataset = ? AND entry BETWEEN ? AND ?"
-            " ORDER BY entry",
+        rows = self.execute(
+            "SELECT entry, event, hash FROM reticent_events"
+            " WHERE dataset = ? AND entry BETWEEN ? AND ?",
             *(self.dataset, entry - 1, entry),
-        ).fetchall() or [("", "")]
-        if checksum(before[0][1] if before else "", last[0]) != last[1]:
+        ).fetchall()
+        texts, links = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
+        if not matches(links.get(entry), links.get(entry - 1, ""), texts.get(entry)):
             raise damaged(f"entry {entry} does not match its hash")
-        event: Event = json.loads(last[0])
+        with parsing(f"entry {entry}"):
+            event: Event = json.loads(texts[entry])
         return event
 
     def events(self) -> Iterator[tuple[int, str, str]]:
@@ -79,9 +94,9 @@ class Book:
             "SELECT answer, checksum FROM reticent_answers WHERE dataset = ? AND entry = ?",
             *(self.dataset, entry),
         ).fetchone()
-        if row is not None and checksum(row[0]) != row[1]:
+        if row is not None and not (isinstance(row[0], bytes) and matches(row[1], row[0])):
             raise damaged(f"the answer of entry {entry} does not match its checksum")
-        return None if row is None else bytes(row[0])
+        return None if row is None else row[0]
 
     def require_unfrozen(self) -> None:
         if self.state.frozen is not None:
@@ -100,7 +115,8 @@ class Book:
         ).fetchone()
         if row is None and last is None:
             return None
-        state = State.from_text(row[0]) if row and checksum(row[0]) == row[1] else None
+        with parsing("the record of its totals"):
+            state = State.from_text(row[0]) if row and matches(row[1], row[0]) else None
         if state is None or last != (state.entries, state.head):
             raise damaged(f'the totals of "{self.dataset}" do not match its history')
         return state

@@ -25,7 +25,10 @@ class Database(ABC):
     _closer: Callable[[], object]
 
     def __init__(self) -> None:
-        self._reset()
+        self._lock = Lock()
+        self._forget_connection()
+        with _forking:
+            _databases.add(self)
 
     @abstractmethod
     def connect(self) -> Any: ...
@@ -41,11 +44,13 @@ class Database(ABC):
     def statement(self, text: str) -> str:
         return text
 
+    def is_stale(self) -> bool:
+        """Whether the open connection no longer leads to the ledger."""
+        return False
+
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Execute]:
         """Commit durably on leaving, or else change nothing."""
-        if self._process != os.getpid():
-            self._reset()
         failure = None
         with self._lock:
             try:
@@ -65,8 +70,7 @@ class Database(ABC):
             except self.failures as error:
                 failure = self.explain(error)
                 if self.durable:
-                    self._connection = None
-                    self._closer()
+                    self._disconnect()
         if failure is not None:
             # A driver's message may quote the address, and with it a password.
             try:
@@ -75,15 +79,19 @@ class Database(ABC):
                 failure.__context__ = None
 
     def _connected(self) -> Any:
+        if self._connection is not None and self.is_stale():
+            self._disconnect()
         if self._connection is None:
             self._connection = self.connect()
-            self._closer = weakref.finalize(self, _close, self._connection, self._process)
+            self._closer = weakref.finalize(self, _close, self._connection, os.getpid())
         return self._connection
 
-    def _reset(self) -> None:
-        """A fork shares its parent's connection, and perhaps a held lock, so it takes new ones."""
-        self._process = os.getpid()
-        self._lock = Lock()
+    def _disconnect(self) -> None:
+        close = self._closer
+        self._forget_connection()
+        close()
+
+    def _forget_connection(self) -> None:
         self._connection = None
         self._closer = lambda: None
 
@@ -97,3 +105,33 @@ class Database(ABC):
 def _close(connection: Any, process: int) -> None:
     if process == os.getpid():
         connection.close()
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_forking = Lock()
+_paused: list[Database] = []
+
+
+def _pause() -> None:
+    """A fork waits for every transaction: SQLite in the child would take it for its own."""
+    _forking.acquire()
+    for database in list(_databases):
+        database._lock.acquire()
+        _paused.append(database)
+
+
+def _resume() -> None:
+    while _paused:
+        _paused.pop()._lock.release()
+    _forking.release()
+
+
+def _resume_in_child() -> None:
+    """The connections are the parent's, so the child makes its own."""
+    for database in _databases:
+        database._forget_connection()
+    _resume()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume_in_child)

@@ -1,6 +1,7 @@
 """The tables of a ledger, and the steps from each format version to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from reticent.base.errors import LedgerError
 from reticent.ledger.database import Execute
@@ -71,6 +72,15 @@ def damaged(cause: str) -> LedgerError:
         f"The ledger is damaged: {cause}.\nRestore it from a backup, and allow for what was "
         "released since. Do not start a new one, which would refill the budget."
     )
+
+
+@contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Text that matches its checksum and still makes no sense was not written by Reticent."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        raise damaged(f"{what} cannot be read") from None
 
 
 def missing(what: str) -> LedgerError:

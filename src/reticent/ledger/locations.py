@@ -1,12 +1,16 @@
 """From what a user passes as `ledger=` to a database."""
 
 import os
+import re
 from pathlib import Path
 
 from reticent.base.errors import InvalidInputError
 from reticent.ledger.database import Database
 from reticent.ledger.format import MIGRATIONS, migrate, version_of
 from reticent.ledger.sqlite import Memory, SQLiteFile
+
+# A scheme, a user's password, a libpq setting, or a character that no path holds.
+_ADDRESS = re.compile(r"..:/|:[^\\].*@|(password|dbname)\s*=|\x00", re.IGNORECASE | re.DOTALL)
 
 
 def open_database(location: object, create: bool) -> Database:
@@ -29,13 +33,9 @@ def _locate(location: object, create: bool) -> Database:
 
         return Postgres(location, create)
     # Other addresses would be taken for file names, passwords and all, so none is echoed.
-    if not isinstance(text, str) or text in ("", ":memory:") or _looks_like_an_address(text):
+    if not isinstance(text, str) or text in ("", ":memory:") or _ADDRESS.search(text):
         raise InvalidInputError(
             "ledger must be the path of a file, or a URL that starts with postgresql://.\n"
             'Pass, for example, ledger="budget.db", or leave it out for a budget in memory.'
         )
-    return SQLiteFile(Path(text).expanduser(), create)
-
-
-def _looks_like_an_address(text: str) -> bool:
-    return ":/" in text[2:] or any(mark in text for mark in ("password=", "dbname=", "\0"))
+    return SQLiteFile(Path(os.path.expanduser(text)), create)

@@ -16,10 +16,22 @@ except ImportError:
 
 _CREATION_LOCK = int.from_bytes(b"reticent")
 
+# A server that vanishes without closing the connection is noticed within about a minute.
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+
 # By the start of the SQLSTATE.
 _CAUSES = {
     ("55P03", "57014"): "is locked by another program.\nEnd that transaction, or try again later.",
     ("25006", "42501"): "is read-only for this user.\nConnect to the primary, with write access.",
+    ("25P03",): "ended a transaction that had stalled.\nTry again.",
+    ("22P05",): "cannot store that name.\nUse a database whose encoding is UTF8.",
+    ("3F000",): "has no schema to be created in.\nCreate one that this user's search_path names.",
     ("53100",): "could not be written: the disk is full.\nFree space, and try again.",
 }
 # By words in the message, since a refused connection has no SQLSTATE.
@@ -42,9 +54,11 @@ class Postgres(Database):
         self._create = create
 
     def connect(self) -> Any:
+        if "\0" in self._url:
+            raise psycopg.ProgrammingError("libpq would read only up to the null character")
         given = psycopg.conninfo.conninfo_to_dict(self._url)
-        timeout = int(given.get("connect_timeout") or 10)
-        connection = psycopg.connect(self._url, autocommit=True, connect_timeout=timeout)
+        settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
+        connection = psycopg.connect(autocommit=True, **settings)
         try:
             self._prepare(connection)
         except BaseException:
@@ -63,6 +77,8 @@ class Postgres(Database):
         if execute("SHOW synchronous_commit").fetchone()[0] == "off":
             execute("SET synchronous_commit = on")
         execute(f"SET lock_timeout = {round(LOCK_WAIT_SECONDS * 1000)}")
+        # A client that stalls or vanishes in a transaction must not lock the others out for good.
+        execute("SET idle_in_transaction_session_timeout = '5min'")
         if exists():
             return
         if not self._create:

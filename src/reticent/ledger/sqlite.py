@@ -13,7 +13,7 @@ from reticent.ledger.format import damaged, migrate, missing
 
 class _SQLite(Database):
     dialect = "sqlite"
-    failures = (sqlite3.Error, OSError)
+    failures = (sqlite3.Error, OSError, UnicodeError)
     where: str
 
     def begin(self, execute: Execute, write: bool) -> None:
@@ -54,6 +54,7 @@ class SQLiteFile(_SQLite):
                 raise missing(f"The ledger {self.where}")
             self._publish_empty()
         self._create = False
+        self._file = self._path.stat()
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             uri=True,
@@ -64,10 +65,17 @@ class SQLiteFile(_SQLite):
         try:
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA fullfsync = ON")
-        except sqlite3.Error:
+        except BaseException:
             connection.close()
             raise
         return connection
+
+    def is_stale(self) -> bool:
+        """SQLite would go on reading a file that was deleted or replaced, and miss a freeze."""
+        try:
+            return not os.path.samestat(self._file, self._path.stat())
+        except FileNotFoundError:
+            return True
 
     def _publish_empty(self) -> None:
         """Build it aside and link it in, so that a file without tables is always damage.

@@ -28,6 +28,11 @@ def checksum(*parts: str | bytes) -> str:
     return sha256(b"\n".join(encoded)).hexdigest()
 
 
+def matches(expected: object, *parts: Any) -> bool:
+    """Whether stored values have this checksum. In a damaged file they may be of any type."""
+    return all(isinstance(part, str | bytes) for part in parts) and checksum(*parts) == expected
+
+
 def loss_to_json(loss: PrivacyLoss) -> list[str]:
     return [loss.measure, "inf" if loss.unlimited else str(loss.amount), str(loss.delta)]
 

@@ -5,8 +5,8 @@ import json
 from reticent.accounting.composition import covers
 from reticent.base.errors import LedgerError
 from reticent.ledger.book import Book
-from reticent.ledger.format import damaged
-from reticent.ledger.state import Event, State, checksum
+from reticent.ledger.format import damaged, parsing
+from reticent.ledger.state import Event, State, matches
 
 
 def verify(book: Book, since: str | None) -> str:
@@ -15,25 +15,30 @@ def verify(book: Book, since: str | None) -> str:
     state: State | None = None
     questions: dict[str, int] = {}
     answers: dict[int, str] = {}
+    unanswered: set[int] = set()
     digests: set[str] = set()
     found = since is None
     for entry, text, link in book.events():
-        if checksum(state.head if state else "", text) != link:
+        number, head = (state.entries, state.head) if state else (0, "")
+        if entry != number + 1 or not matches(link, head, text):
             raise damaged(f"entry {entry} was changed, or one before it was removed")
-        event: Event = json.loads(text)
-        state = (state or State.opened_by(event)).after(event, text)
         found |= link == since
-        match event["action"]:
-            case "charge":
-                questions[event["question"]] = entry
-                if not covers(state.balance.total, state.balance.spent):
-                    raise damaged(f"entry {entry} spends more than the total")
-            case "answer":
-                if event["entry"] in answers:
-                    raise damaged(f"entry {event['entry']} has two answers")
-                answers[event["entry"]] = event["checksum"]
-            case "snapshot":
-                digests.update(event["bare_digests"])
+        with parsing(f"entry {entry}"):
+            event: Event = json.loads(text)
+            state = (state or State.opened_by(event)).after(event, text)
+            match event["action"]:
+                case "charge":
+                    questions[event["question"]] = entry
+                    unanswered.add(entry)
+                    if not covers(state.balance.total, state.balance.spent):
+                        raise damaged(f"entry {entry} spends more than the total")
+                case "answer":
+                    if event["entry"] not in unanswered:
+                        raise damaged(f"entry {entry} is an answer with no charge of its own")
+                    unanswered.remove(event["entry"])
+                    answers[event["entry"]] = event["checksum"]
+                case "snapshot":
+                    digests.update(event["bare_digests"])
     if state is None or state.to_text() != stored.to_text():
         raise damaged("its totals are not what its history adds up to")
 

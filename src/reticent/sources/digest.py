@@ -50,15 +50,17 @@ def digest(source: Source) -> tuple[str, str | None]:
 def _cells(column: pl.Series) -> Words:
     """A well-mixed word for each value."""
     if column.dtype == pl.Float64:
-        floats = column.fill_null(0).to_numpy() + 0.0
+        floats = column.fill_null(0).to_numpy()
         words = np.where(np.isnan(floats), np.uint64(0x7FF8 << 48), floats.view(np.uint64))
+        words[words == np.uint64(1 << 63)] = 0  # -0.0 is 0.0
     elif column.dtype in (pl.String, pl.Enum):
         texts = column.cast(pl.String).fill_null("")
         distinct = texts.unique()
         hashes = pl.Series([_word(text) for text in distinct], dtype=pl.UInt64)
         words = texts.replace_strict(distinct, hashes, return_dtype=pl.UInt64).to_numpy()
     elif isinstance(column.dtype, pl.List):
-        lists = column.to_physical().to_list()
+        is_text = column.dtype.inner == pl.Enum
+        lists = (column.cast(pl.List(pl.String)) if is_text else column.to_physical()).to_list()
         words = np.array([_word(json.dumps(items)) for items in lists], dtype=np.uint64)
     else:
         words = column.to_physical().cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64)
