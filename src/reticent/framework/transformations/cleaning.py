@@ -1,0 +1,162 @@
+"""Making rows fit for an aggregate: their type, missing values, bounds and number."""
+
+import math
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from reticent.base.exact import positive_int
+from reticent.framework.core import Transformation
+from reticent.framework.distances import SYMMETRIC, Metric
+from reticent.framework.domains import (
+    INT_RANGE,
+    AtomDomain,
+    Domain,
+    OptionDomain,
+    VectorDomain,
+    atom_domain,
+    read_type,
+)
+from reticent.framework.transformations.rows import (
+    NUMBERS,
+    Array,
+    as_array,
+    read_constant,
+    read_rows,
+)
+from reticent.noise.entropy import random_words
+
+# The exponent is short, so that no text stands for a number that is slow to expand.
+_DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_TRUTHS = {"true": True, "false": False}
+
+
+def make_cast(input_domain: Domain, input_metric: Metric, TOA: object) -> Transformation:
+    """Each row as a `TOA`, or None where it is missing or cannot be one."""
+    return _cast("cast", input_domain, input_metric, read_type(TOA), None)
+
+
+def make_cast_default(input_domain: Domain, input_metric: Metric, TOA: object) -> Transformation:
+    """The same as `make_cast`, with 0, 0.0, False or "" in place of None."""
+    kind = read_type(TOA)
+    return _cast("cast_default", input_domain, input_metric, kind, kind())
+
+
+def make_is_null(input_domain: Domain, input_metric: Metric) -> Transformation:
+    """Whether each row is None or NaN."""
+    rows = read_rows("is_null", input_domain, input_metric)
+    rows.atom(optional=True)
+    return rows.row_by_row(_missing, AtomDomain(bool))
+
+
+def make_impute_constant(
+    input_domain: Domain, input_metric: Metric, constant: Any
+) -> Transformation:
+    """Replace None and NaN by `constant`."""
+    rows = read_rows("impute_constant", input_domain, input_metric)
+    present = replace(rows.atom(optional=True), nan=False)
+    filler = as_array([read_constant(constant, present, "constant")], present)
+    return rows.row_by_row(lambda values: np.where(_missing(values), filler, values), present)
+
+
+def make_drop_null(input_domain: Domain, input_metric: Metric) -> Transformation:
+    """Leave out None and NaN. The size is then private, so the output counts rows that move.
+
+    Each row stays or goes by its own value. A row replaced is one removed and one added.
+    """
+    rows = read_rows("drop_null", input_domain, input_metric)
+    kept = VectorDomain(replace(rows.atom(optional=True), nan=False))
+    return rows.step(lambda values: values[~_missing(values)], rows.bound(1, 2), kept, SYMMETRIC)
+
+
+def make_clamp(
+    input_domain: Domain, input_metric: Metric, bounds: tuple[Any, Any], nan: float | None = None
+) -> Transformation:
+    """Move each number into `bounds`. NaN becomes `nan`, by default the lower bound."""
+    rows = read_rows("clamp", input_domain, input_metric)
+    bounded = atom_domain(bounds or (), T=rows.atom(*NUMBERS).T)
+    assert bounded.bounds is not None
+    low, high = bounded.bounds
+    filler = low if nan is None else read_constant(nan, bounded, "nan")
+    return rows.row_by_row(lambda v: np.where(np.isnan(v), filler, v.clip(low, high)), bounded)
+
+
+def make_resize(
+    input_domain: Domain, input_metric: Metric, size: int, constant: Any, MO: object = None
+) -> Transformation:
+    """Exactly `size` rows in random order: a uniform subset, or all and copies of `constant`.
+
+    Order the rows that two inputs share alike, and put an added row at a uniform place among
+    them. If it is kept, it displaces one row or one constant. So the outputs can be paired to
+    differ by one replacement for each row added, removed or replaced.
+    """
+    rows = read_rows("resize", input_domain, input_metric)
+    length = positive_int(size, "size")
+    filler = as_array([read_constant(constant, rows.element, "constant")], rows.element)
+
+    def resize(values: Array) -> Array:
+        padded = np.concatenate([values, filler.repeat(max(0, length - len(values)))])
+        return padded[_permutation(len(padded))[:length]]
+
+    each = 2 if input_metric == SYMMETRIC else 1
+    sized = VectorDomain(rows.element, length)
+    return rows.step(resize, rows.bound(each, each), sized, input_metric)
+
+
+def _permutation(length: int) -> Array:
+    """The order of random words, which is exactly uniform given that no two are equal."""
+    while True:
+        words = random_words(length)
+        order = np.argsort(words)
+        if np.diff(words[order]).all():
+            return order
+
+
+def _missing(values: Array) -> Array:
+    if values.dtype != object:
+        return np.asarray(np.isnan(values))
+    return np.array([_is_missing(value) for value in values], dtype=np.bool_)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _cast(name: str, domain: Domain, metric: Metric, kind: type, default: Any) -> Transformation:
+    rows = read_rows(name, domain, metric)
+    rows.atom(optional=True)
+    atom = AtomDomain(kind)
+
+    def cast(values: Array) -> Any:
+        if values.dtype == object or kind is str:
+            return [default if (v := _converted(x, kind)) is None else v for x in values.tolist()]
+        valid = ~np.isnan(values)
+        if kind is int and values.dtype == np.float64:
+            valid &= (values >= -(2.0**63)) & (values < 2.0**63)
+        converted = as_array(np.where(valid, values, 0), atom)
+        return np.where(valid, converted, default)
+
+    return rows.row_by_row(cast, OptionDomain(atom) if default is None else atom)
+
+
+def _converted(value: Any, kind: type) -> Any:
+    if isinstance(value, str) and kind is not str:
+        value = _parsed(value.strip(), kind)
+    if _is_missing(value) or (kind is int and not INT_RANGE[0] <= value < INT_RANGE[1] + 1):
+        return None
+    return kind(value)
+
+
+def _parsed(text: str, kind: type) -> bool | float | Decimal | None:
+    if kind is bool:
+        return _TRUTHS.get(text.lower())
+    if kind is int:
+        number = Decimal(text) if _DECIMAL.fullmatch(text) else None
+        return number if number is not None and number == number.to_integral_value() else None
+    try:
+        return float(text)
+    except ValueError:
+        return None

@@ -1,0 +1,155 @@
+"""From text to lines, records and columns.
+
+The rows of a text are its lines. Nothing is quoted or escaped, since one line could then change
+how the next is read. Each line gives one row by itself, so no distance grows.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import listed
+from reticent.framework.core import Function, Partial, Transformation, misfit
+from reticent.framework.distances import CHANGE_ONE, SYMMETRIC, Metric
+from reticent.framework.domains import AtomDomain, Domain, VectorDomain, read_type
+from reticent.framework.transformations.rows import read_rows
+
+_TEXT = AtomDomain(str)
+_TEXTS = VectorDomain(_TEXT)
+
+
+@dataclass(frozen=True, repr=False)
+class FrameDomain(Domain):
+    """Dicts that have these columns of text, all of one length."""
+
+    columns: tuple[str | int, ...]
+
+    def member(self, value: Any) -> bool:
+        return (
+            isinstance(value, Mapping)
+            and all(_TEXTS.member(value.get(name)) for name in self.columns)
+            and len({len(value[name]) for name in self.columns}) == 1
+        )
+
+    def _holds(self, other: Domain) -> bool:
+        return isinstance(other, FrameDomain) and set(self.columns) <= set(other.columns)
+
+    def __repr__(self) -> str:
+        return f"a frame with the columns {list(self.columns)}"
+
+
+def make_split_lines(*, input_metric: Metric = SYMMETRIC) -> Transformation:
+    """The lines of a text. Each ends at a line feed, with or without a carriage return."""
+    return _by_line("split_lines", _TEXT, input_metric, _lines, _TEXTS)
+
+
+def make_split_records(
+    separator: str, *, input_domain: Domain = _TEXTS, input_metric: Metric = SYMMETRIC
+) -> Transformation:
+    """The fields of each line, without the white space around them."""
+    _require_separator(separator)
+    rows = read_rows("split_records", input_domain, input_metric)
+    rows.atom(str)
+    return rows.row_by_row(lambda lines: [_fields(line, separator) for line in lines], _TEXTS)
+
+
+def make_split_dataframe(
+    separator: str,
+    col_names: Iterable[str | int],
+    K: object = None,
+    *,
+    input_metric: Metric = SYMMETRIC,
+) -> Transformation:
+    """A dict of columns from text without a header. Missing fields are "", and extra ones go."""
+    _require_separator(separator)
+    frame = _read_frame(listed(col_names))
+
+    def split(text: str) -> dict[str | int, list[str]]:
+        records = [_fields(line, separator) for line in _lines(text)]
+        return {
+            name: [record[at] if at < len(record) else "" for record in records]
+            for at, name in enumerate(frame.columns)
+        }
+
+    return _by_line("split_dataframe", _TEXT, input_metric, split, frame)
+
+
+def make_select_column(
+    key: str | int, TOA: object = str, K: object = None, *, input_metric: Metric = SYMMETRIC
+) -> Transformation:
+    """One column of a frame."""
+    if read_type(TOA) is not str:
+        raise InvalidInputError(
+            f"A frame's columns hold text, not {TOA!r}.\n"
+            "Select with TOA=str, then convert with dp.t.then_cast or then_cast_default."
+        )
+    frame = _read_frame([key])
+    return _by_line("select_column", frame, input_metric, lambda c: list(c[key]), _TEXTS)
+
+
+def then_split_lines() -> Partial:
+    """`make_split_lines`, under the chain's metric."""
+    return _deferred("split_lines", lambda metric: make_split_lines(input_metric=metric))
+
+
+def then_split_records(separator: str) -> Partial:
+    """`make_split_records`, on the chain's domain and metric."""
+    return Partial(
+        "then_split_records(...)",
+        lambda domain, metric: make_split_records(
+            separator, input_domain=domain, input_metric=metric
+        ),
+    )
+
+
+def then_split_dataframe(
+    separator: str, col_names: Iterable[str | int], K: object = None
+) -> Partial:
+    """`make_split_dataframe`, under the chain's metric."""
+    names = listed(col_names)
+    return _deferred(
+        "split_dataframe",
+        lambda metric: make_split_dataframe(separator, names, input_metric=metric),
+    )
+
+
+def then_select_column(key: str | int, TOA: object = str, K: object = None) -> Partial:
+    """`make_select_column`, under the chain's metric."""
+    return _deferred(
+        "select_column", lambda metric: make_select_column(key, TOA, input_metric=metric)
+    )
+
+
+def _deferred(name: str, build: Function) -> Partial:
+    return Partial(f"then_{name}(...)", lambda domain, metric: (domain, metric) >> build(metric))
+
+
+def _by_line(
+    name: str, domain: Domain, metric: Metric, function: Function, output: Domain
+) -> Transformation:
+    if metric not in (SYMMETRIC, CHANGE_ONE):
+        needs = f"lines under {SYMMETRIC} or {CHANGE_ONE}"
+        raise misfit(name, domain, metric, needs, "Count a person's lines with one of those.")
+    return Transformation(domain, metric, function, lambda distance: distance, output, metric)
+
+
+def _lines(text: str) -> list[str]:
+    # str.splitlines also breaks at form feeds and others, which would multiply a person's rows.
+    lines = text.removesuffix("\n").split("\n") if text else []
+    return [line.removesuffix("\r") for line in lines]
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    return [field.strip() for field in line.split(separator)]
+
+
+def _require_separator(separator: object) -> None:
+    if not isinstance(separator, str) or not separator:
+        raise InvalidInputError(f'separator must be some text, such as ",", not {separator!r}.')
+
+
+def _read_frame(names: list[Any]) -> FrameDomain:
+    if not all(isinstance(n, str | int) for n in names) or not 0 < len(names) == len(set(names)):
+        raise InvalidInputError(f"Columns need different names, text or integers, not {names!r}.")
+    return FrameDomain(tuple(names))
