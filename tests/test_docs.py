@@ -34,7 +34,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_everything_public():
     words = {word for page in PAGES for word in re.findall(r"\w+", page.read_text())}
+    words |= {word.replace("make_", "then_") for word in words}
     public = {*dp.__all__, *dp.polars.__all__, *dp.testing.__all__, *dp.examples.__all__}
+    steps = [*dp.t.__all__, *dp.m.__all__, *dp.c.__all__]
+    public |= {name for name in steps if re.sub("^(make|then)_", "", name) not in words}
     classes = [getattr(dp, name) for name in dp.__all__ if inspect.isclass(getattr(dp, name))]
     for kind in (*classes, type(pl.col.x.dp)):
         public |= {name for name in vars(kind) if not name.startswith("_")}

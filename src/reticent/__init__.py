@@ -1,13 +1,48 @@
 """Publish statistics about people with differential privacy.
 
-The names listed here, and those of `reticent.polars`, `reticent.examples` and
-`reticent.testing`, are public. Every other module is internal.
+The names in `__all__`, and in that of each module among them, are public. The rest is internal.
 """
 
-from reticent import examples, polars, testing
+from reticent import c, examples, m, polars, t, testing
 from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.base.errors import BudgetExceededError, LedgerError, ReticentError
 from reticent.base.partitions import Partitions
+from reticent.framework.accuracy import (
+    accuracy_to_discrete_gaussian_scale,
+    accuracy_to_discrete_laplacian_scale,
+    accuracy_to_gaussian_scale,
+    accuracy_to_laplacian_scale,
+    discrete_gaussian_scale_to_accuracy,
+    discrete_laplacian_scale_to_accuracy,
+    gaussian_scale_to_accuracy,
+    laplacian_scale_to_accuracy,
+)
+from reticent.framework.core import Measurement, Transformation
+from reticent.framework.distances import (
+    absolute_distance,
+    approximate,
+    change_one_distance,
+    discrete_distance,
+    l01inf_distance,
+    l02inf_distance,
+    l1_distance,
+    l2_distance,
+    linf_distance,
+    max_divergence,
+    symmetric_distance,
+    user_distance,
+    zero_concentrated_divergence,
+)
+from reticent.framework.domains import (
+    atom_domain,
+    bitvector_domain,
+    map_domain,
+    option_domain,
+    user_domain,
+    vector_domain,
+)
+from reticent.framework.search import binary_search, binary_search_chain, binary_search_param
+from reticent.frontends.context.chains import register
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
@@ -78,6 +113,7 @@ __all__ = [
     "MaxGroupsPerID",
     "MaxRowsPerGroupPerID",
     "MaxRowsPerID",
+    "Measurement",
     "Partitions",
     "PrivacyBudget",
     "PrivacyLoss",
@@ -92,14 +128,49 @@ __all__ = [
     "Session",
     "StdevMechanism",
     "SumMechanism",
+    "Transformation",
     "TruncationStrategy",
     "VarianceMechanism",
+    "absolute_distance",
+    "accuracy_to_discrete_gaussian_scale",
+    "accuracy_to_discrete_laplacian_scale",
+    "accuracy_to_gaussian_scale",
+    "accuracy_to_laplacian_scale",
+    "approximate",
+    "atom_domain",
+    "binary_search",
+    "binary_search_chain",
+    "binary_search_param",
+    "bitvector_domain",
+    "c",
+    "change_one_distance",
+    "discrete_distance",
+    "discrete_gaussian_scale_to_accuracy",
+    "discrete_laplacian_scale_to_accuracy",
     "enable_features",
     "examples",
+    "gaussian_scale_to_accuracy",
+    "l01inf_distance",
+    "l02inf_distance",
+    "l1_distance",
+    "l2_distance",
+    "laplacian_scale_to_accuracy",
     "len",
+    "linf_distance",
     "loss_of",
+    "m",
+    "map_domain",
+    "max_divergence",
+    "option_domain",
     "polars",
+    "register",
     "scan",
+    "symmetric_distance",
+    "t",
     "testing",
     "unit_of",
+    "user_distance",
+    "user_domain",
+    "vector_domain",
+    "zero_concentrated_divergence",
 ]

@@ -221,3 +221,46 @@ def test_a_session_shares_the_dataset(opened, durable):
     parent.ledger.freeze("incident")
     with pytest.raises(dp.LedgerError, match="frozen"):
         child.evaluate(dp.QueryBuilder("a").count(), tenth)
+
+
+def test_a_funded_session_cannot_raise_its_own_total():
+    session = dp.Session.from_dataframe(dp.PureDPBudget(1), "t", DATA)
+    child = session.partition_and_create("t", dp.PureDPBudget(0.1), "g", {"a": "a"})["a"]
+    with pytest.raises(dp.ReticentError, match="cannot grow"):
+        child.ledger.raise_total(dp.loss_of(99), "more")
+
+
+def test_a_file_rewritten_after_opening_is_not_the_snapshot(opened, tmp_path):
+    path = tmp_path / "people.parquet"
+    DATA.write_parquet(path)
+    watched, held = (
+        opened(read(path), loss=dp.loss_of(1e9)) for read in (dp.scan, pl.scan_parquet)
+    )
+    DATA.head(7).write_parquet(path)
+    with pytest.raises(dp.LedgerError, match="has changed since it was opened"):
+        watched.query(epsilon=1e6).select(dp.len()).release()
+    assert watched.current_privacy_loss() == dp.loss_of(0)
+    assert held.query(epsilon=1e6).select(dp.len()).release().collect().item() == 600
+
+
+def test_a_label_does_not_give_a_second_budget(opened):
+    opened(label="export 7")
+    with pytest.raises(dp.LedgerError, match="already belongs"):
+        opened(label="export 7", dataset="again")
+
+
+def test_plans_are_told_apart_by_meaning(durable):
+    def session(name, data):
+        budget, change = dp.PureDPBudget(1), dp.AddRowsWithID("id")
+        return dp.Session.from_dataframe(budget, name, data, change, ledger=durable, dataset="d")
+
+    def charges(session, rows):
+        session.evaluate(rows.enforce(dp.MaxRowsPerID(1)).count(), dp.PureDPBudget(0.1))
+        return session.ledger.spent.epsilon * 10
+
+    first, second = session("t", DATA), session("u", DATA.select("x", "g", "id"))
+    assert charges(first, dp.QueryBuilder("t").rename({"x": "y"}).filter("id IN (1, 2)")) == 1
+    assert charges(second, dp.QueryBuilder("u").rename({"x": "y"}).filter("id IN (2, 1, 2)")) == 1
+    for view in "vw":
+        first.create_view(dp.QueryBuilder("t").enforce(dp.MaxRowsPerID(1)), view, cache=True)
+    assert [charges(first, dp.QueryBuilder("v").join_private(view)) for view in "vw"] == [2, 3]

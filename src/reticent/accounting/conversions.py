@@ -1,30 +1,40 @@
-"""From zero-concentrated privacy to (epsilon, delta)."""
+"""From zero-concentrated privacy to (epsilon, delta).
+
+Canonne, Kamath and Steinke (2020): for every order a = 1 + h > 1, rho-zCDP implies
+(epsilon, delta)-DP where epsilon = a·rho + log(1/(a·delta))/h + log(h/a). So floats may pick
+the order, and only the last evaluation has to be rigorous.
+"""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 from reticent.accounting.rigorous import ball, upper
 
 
 def epsilon_for(rho: Fraction, delta: Fraction) -> Fraction:
-    """An epsilon such that rho-zCDP implies (epsilon, delta)-DP, rounded up.
-
-    Canonne, Kamath and Steinke (2020): for every order a = 1 + h > 1,
-    epsilon = a·rho + log(1/(a·delta))/h + log(h/a) is enough. So floats may pick the order,
-    and only the last evaluation has to be rigorous.
-    """
+    """An epsilon that rho implies at this delta, rounded up."""
     if rho == 0:
         return Fraction(0)
     log_delta = math.log(delta.numerator) - math.log(delta.denominator)
-    # The derivative in h has the sign of rho·h² + log(1 + h) + log(delta), which rises.
-    low, high = -200.0, 200.0
-    for _ in range(60):
-        middle = (low + high) / 2
-        h = math.exp(middle)
-        low, high = (middle, high) if rho * h * h + math.log1p(h) < -log_delta else (low, middle)
-    excess = Fraction(math.exp(high))
-    order = 1 + excess
-    epsilon = (
-        ball(order * rho) - ball(order * delta).log() / ball(excess) - ball(1 / excess).log1p()
-    )
+    h = _root(lambda h: rho * Fraction(h * h) + Fraction(math.log1p(h) + log_delta))
+    epsilon = ball((1 + h) * rho) - ball((1 + h) * delta).log() / ball(h) - ball(1 / h).log1p()
     return max(Fraction(0), Fraction(math.ceil(upper(epsilon) * 10**12), 10**12))
+
+
+def delta_for(rho: Fraction, epsilon: Fraction) -> Fraction:
+    """A delta that rho implies at this epsilon, rounded up."""
+    if rho == 0:
+        return Fraction(0)
+    h = _root(lambda h: rho * Fraction(2 * h + 1) - epsilon - Fraction(math.log1p(1 / h)))
+    exponent = ball(h) * (ball((1 + h) * rho - epsilon) - ball(1 / h).log1p()) - ball(h).log1p()
+    return Fraction(1, 10**300) if exponent < -700 else min(Fraction(1), upper(exponent.exp()))
+
+
+def _root(slope: Callable[[float], Fraction]) -> Fraction:
+    """Where a bound's derivative in h, which rises, passes 0."""
+    low, high = -200.0, 200.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if slope(math.exp(middle)) < 0 else (low, middle)
+    return Fraction(math.exp(high))

@@ -18,3 +18,11 @@ def upper(value: Ball) -> Fraction:
     """A rational that is at least the true value."""
     mantissa, exponent = value.upper().man_exp()
     return int(mantissa) * Fraction(2) ** int(exponent)
+
+
+def log_up(value: Fraction) -> Fraction:
+    """At least the logarithm, and far closer to it than a float could show."""
+    from flint import ctx
+
+    with ctx.workprec(128):
+        return upper(ball(value).log())

@@ -70,6 +70,19 @@ class PrivacyUnit:
         return " ".join([words + ".", *facts])
 
 
+@dataclass(frozen=True)
+class DistanceUnit:
+    """One person moves a plain value by at most this distance."""
+
+    metric: str
+    distance: Fraction
+
+    def __str__(self) -> str:
+        if self.metric == "local":
+            return "The value is one person's, and may be replaced by any other."
+        return f"One person moves the value by at most {self.distance} in {self.metric} distance."
+
+
 class Change(Enum):
     """What happens to the rows that differ between neighbouring tables."""
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from reticent.accounting.composition import covers
 from reticent.accounting.loss import PrivacyLoss
-from reticent.base.errors import InvalidInputError, LedgerError
+from reticent.base.errors import InvalidInputError, LedgerError, quoted
 from reticent.base.exact import positive_int
 from reticent.base.partitions import Partitions, declared_names
 from reticent.ledger import datasets
@@ -19,9 +19,9 @@ from reticent.ledger.book import Book
 from reticent.ledger.locations import open_database
 from reticent.ledger.state import Event, loss_from_json, loss_to_json
 from reticent.ledger.verification import verify
-from reticent.release.opening import contents_of
+from reticent.release.opening import contents_of, contents_of_values
 from reticent.release.result import Release
-from reticent.release.stored import from_bytes
+from reticent.release.stored import from_bytes, value_from_bytes
 from reticent.sources.frames import as_source
 
 _HISTORY = pl.Schema(
@@ -124,8 +124,8 @@ class Ledger:
         ]
         return pl.DataFrame(rows, _HISTORY, orient="row")
 
-    def answer(self, entry: int) -> Release:
-        """The stored answer of a charge in the history, even one that was retracted."""
+    def answer(self, entry: int) -> Any:
+        """The stored `Release`, or plain value, of a charge, even one that was retracted."""
         with self._account.book() as book:
             book.require_unfrozen()
             charge, stored = _charge(book, entry), book.answer(entry)
@@ -137,6 +137,8 @@ class Ledger:
                 f"Entry {entry} has no stored answer.\n"
                 "If its release was interrupted, run the same query again to finish it for free."
             )
+        if not book.state.declaration["units"]:
+            return value_from_bytes(stored)
         return Release(from_bytes(stored), loss_from_json(charge["cost"]), words, True, entry)
 
     def register_snapshot(
@@ -145,7 +147,7 @@ class Ledger:
         """Admit new or corrected data under the same lifetime budget, and give its name."""
         if not self._account.database.durable:
             raise InvalidInputError("Snapshots need a durable ledger.\nOpen the data with ledger=.")
-        contents = _contents(data, label)
+        contents = self._contents(data, label)
         with self._account.book(write=True) as book:
             return datasets.add_snapshot(book, contents, name)
 
@@ -164,6 +166,11 @@ class Ledger:
     def raise_total(self, total: PrivacyLoss, reason: str) -> None:
         """Weaken the promise to everyone in the dataset, on the record."""
         with self._account.book(write=True) as book:
+            if book.state.declaration.get("funded"):
+                raise InvalidInputError(
+                    "This budget was paid for by another, and cannot grow.\n"
+                    "Raise the total of the session that it came from, and partition again."
+                )
             before = book.state.balance.total
             comparable = isinstance(total, PrivacyLoss) and total.measure == before.measure
             if not comparable or total.unlimited or total == before or not covers(total, before):
@@ -208,11 +215,13 @@ class Ledger:
                 "Tracking is off: this budget is in memory, and a restart would refill it.\n"
                 "Open the data with ledger= and dataset=."
             )
-        contents = None if data is None else _contents(data, label)
+        contents = None if data is None else self._contents(data, label)
         with self._account.book() as book:
             head = verify(book, since)
             if contents is not None:
-                datasets.check_snapshot(book, contents, snapshot)
+                datasets.check_snapshot(
+                    book, contents, snapshot and read_label(snapshot, "snapshot")
+                )
         return head
 
     def __repr__(self) -> str:
@@ -220,10 +229,17 @@ class Ledger:
         spent = f"one person has lost at most {balance.spent}, of {balance.total}"
         return f'Ledger("{self._account.dataset}": {spent})'
 
-
-def _contents(data: object, label: str | None) -> datasets.Contents:
-    tables = data if isinstance(data, Mapping) else {"": data}
-    return contents_of({name: as_source(table) for name, table in tables.items()}, label)
+    def _contents(self, data: object, label: str | None) -> datasets.Contents:
+        declared = self._account.state().declaration["units"]
+        if not declared:
+            return contents_of_values(data, label)
+        tables = data if isinstance(data, Mapping) else {"": data}
+        if len(tables) != len(declared) or (len(tables) > 1 and tables.keys() != declared.keys()):
+            wanted = (
+                f"the tables {quoted(declared)}, as a dict" if len(declared) > 1 else "one table"
+            )
+            raise InvalidInputError(f"A snapshot of this dataset is {wanted}.\nPass just that.")
+        return contents_of({name: as_source(table) for name, table in tables.items()}, label)
 
 
 def _charge(book: Book, entry: int) -> Event:

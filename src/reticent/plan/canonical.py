@@ -5,10 +5,12 @@ import json
 from enum import Enum
 from fractions import Fraction
 from hashlib import sha256
+from typing import Any
 
 import polars as pl
 
-from reticent.plan.tables import Aggregate
+from reticent.plan.expressions import Call
+from reticent.plan.tables import Aggregate, DeclaredKeys, Pinned, Project, Scan
 
 FORMAT_VERSION = 1
 
@@ -17,31 +19,39 @@ class _HoldsCode(Exception):
     pass
 
 
-def to_json(query: Aggregate) -> str | None:
-    """None for a plan that holds a Python function, since no text says what that does."""
+def to_json(query: Aggregate, lone_table: bool = False) -> str | None:
+    """None for a plan that holds a Python function, since no text says what that does.
+
+    Where a budget has a `lone_table`, what the program calls it is left out.
+    """
     try:
-        document = {"version": FORMAT_VERSION, "plan": _encode(query)}
+        document = {"version": FORMAT_VERSION, "plan": _encode(query, lone_table, [])}
     except _HoldsCode:
         return None
     return json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def _encode(value: object) -> object:
+def _encode(value: object, lone_table: bool, pins: list[Pinned]) -> object:
     """Tag each node with its class, and leave out fields at their default.
 
     So a field that is added later, with a default, changes the form of no existing plan.
     """
     if value is None or type(value) in (str, int, bool):
         return value
+    if isinstance(value, Pinned):
+        # One table pinned twice holds two samples, so say which is which.
+        pins += [value] * (value not in pins)
+        return {"Pinned": [pins.index(value), _encode(value.table, lone_table, pins)]}
     if dataclasses.is_dataclass(value):
+        node = _normal(value, lone_table)
         fields = {
-            field.name: _encode(getattr(value, field.name))
-            for field in dataclasses.fields(value)
-            if field.default is dataclasses.MISSING or getattr(value, field.name) != field.default
+            field.name: _encode(getattr(node, field.name), lone_table, pins)
+            for field in dataclasses.fields(node)
+            if field.default is dataclasses.MISSING or getattr(node, field.name) != field.default
         }
-        return {type(value).__name__: fields}
+        return {type(node).__name__: fields}
     if isinstance(value, tuple | list):
-        return [_encode(item) for item in value]
+        return [_encode(item, lone_table, pins) for item in value]
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, float):
@@ -53,6 +63,18 @@ def _encode(value: object) -> object:
     if callable(value):
         raise _HoldsCode
     return value
+
+
+def _normal(node: Any, lone_table: bool) -> Any:
+    """Remove differences that cannot change an answer."""
+    match node:
+        case Scan() | DeclaredKeys() if lone_table:
+            return dataclasses.replace(node, source="")
+        case Project(table, fields):
+            return Project(table, tuple(sorted(fields, key=lambda field: field.name)))
+        case Call("is_in", args, (tuple(values), *options)):
+            return Call("is_in", args, (tuple(sorted(set(values), key=repr)), *options))
+    return node
 
 
 def _digest(rows: pl.DataFrame) -> str:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from reticent.accounting.allocation import Allocation
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.facts import Catalog
-from reticent.base.errors import InvalidInputError
+from reticent.base.errors import InvalidInputError, LedgerError
 from reticent.base.partitions import Partitions
 from reticent.engines.engine import Engine
 from reticent.ledger.account import Account
+from reticent.ledger.state import checksum, loss_to_json, to_text
 from reticent.noise.entropy import is_seeded
+from reticent.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Curator:
     partitions: Partitions | None = None
     funders: tuple[Account, ...] = ()
     """The accounts that paid for this one, whose rules bind it too."""
+    stamps: tuple[tuple[Source, object], ...] = ()
+    """How each source's files stood when they were checked against the snapshot."""
 
     def budget_for(self, asked: PrivacyLoss | None) -> tuple[PrivacyLoss, int | None]:
         """The budget that a query names, or else the next share and its position."""
@@ -41,11 +45,27 @@ class Curator:
             "or give the context split_evenly_over or split_by_weights."
         )
 
-    def admit(self) -> bool:
-        """Refuse what may not be released now, and say whether a release would be private."""
+    def question(self, plan: str, cost: PrivacyLoss | None) -> str:
+        """What a stored answer is kept under. A dataset fixes its unit, and a snapshot its schema.
+
+        Shares of a split budget differ in turn, so there a repeat goes by the way of splitting.
+        """
+        price = str(self.allocation) if cost is None else loss_to_json(cost)
+        return checksum(to_text([self.snapshot, price]), plan)
+
+    def require_unchanged(self) -> None:
+        """Checked around a reading: its files are the snapshot's, and no funder is frozen."""
+        if any(source.stamp() != stamp for source, stamp in self.stamps):
+            raise LedgerError(
+                f'A file of the snapshot "{self.snapshot}" has changed since it was opened.\n'
+                "Open the data again, and register it as a snapshot if it is new."
+            )
         for funder in self.funders:
             with funder.book() as book:
                 book.require_unfrozen()
+
+    def admit(self) -> bool:
+        """Refuse test noise on a durable budget, and say whether a release would be private."""
         if any(account.database.durable for account in (self.account, *self.funders)):
             if is_seeded():
                 raise InvalidInputError(

@@ -1,7 +1,7 @@
 """Opening tables under a budget. This is the curator's act, outside the guarantee."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reticent.accounting.allocation import Allocation
 from reticent.accounting.loss import PrivacyLoss
@@ -17,6 +17,7 @@ from reticent.ledger.locations import open_database
 from reticent.ledger.state import checksum, to_text
 from reticent.noise.entropy import uniform_below_each
 from reticent.release.curator import Curator
+from reticent.release.values import plain_text
 from reticent.sources.digest import digest
 from reticent.sources.source import Source
 
@@ -33,6 +34,24 @@ class Tracking:
     user: str | None = None
     create: bool = True
 
+    def __post_init__(self) -> None:
+        for name in ("dataset", "snapshot", "label", "user"):
+            if getattr(self, name) is not None:
+                read_label(getattr(self, name), name)
+        if self.durable and self.dataset is None:
+            raise InvalidInputError(
+                "A ledger keeps each budget under a name.\n"
+                'Name the population that this one protects, as in dataset="visits".'
+            )
+        if not self.durable and (self.snapshot or self.label or not self.create):
+            raise InvalidInputError(
+                "snapshot, label and create need a durable ledger.\nPass ledger=."
+            )
+
+    @property
+    def durable(self) -> bool:
+        return self.ledger is not None
+
 
 def open_curator(
     tables: Mapping[str, tuple[Source, PrivacyUnit]],
@@ -41,28 +60,51 @@ def open_curator(
     tracking: Tracking | None = None,
 ) -> Curator:
     tracking = tracking or Tracking()
-    durable = tracking.ledger is not None
-    if durable and tracking.dataset is None:
-        raise InvalidInputError(
-            "A ledger keeps each budget under a name.\n"
-            'Name the population that this one protects, as in dataset="visits".'
-        )
-    if not durable and (tracking.snapshot or tracking.label or not tracking.create):
-        raise InvalidInputError("snapshot, label and create need a durable ledger.\nPass ledger=.")
-    sources = {name: _as_declared(source, unit) for name, (source, unit) in tables.items()}
+    given = {name: source for name, (source, _) in tables.items()}
+    if tracking.durable and tracking.label is None:
+        given = {name: source.held() for name, source in given.items()}
+    sources = {name: _as_declared(given[name], unit) for name, (_, unit) in tables.items()}
     catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
     terms = _terms(catalog, total, tracking.partitions)
-    given = {name: source for name, (source, _) in tables.items()}
-    contents = contents_of(given, tracking.label) if durable else None
-
-    database = open_database(tracking.ledger, tracking.create)
-    account = Account(
-        database, "data" if tracking.dataset is None else tracking.dataset, tracking.user
-    )
-    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
+    stamps = tuple((source, source.stamp()) for source in given.values() if tracking.durable)
+    contents = contents_of(given, tracking.label) if tracking.durable else None
+    curator = _open(terms, contents, allocation, tracking)
     engine = PolarsEngine(sources, uniform_below_each)
-    protects = terms.declaration["words"]
-    return Curator(account, catalog, engine, allocation, protects, snapshot, tracking.partitions)
+    return replace(curator, catalog=catalog, engine=engine, stamps=stamps)
+
+
+def open_values(
+    data: object,
+    neighbours: Mapping[str, str],
+    total: PrivacyLoss,
+    allocation: Allocation | None,
+    tracking: Tracking,
+) -> Curator:
+    """Open a budget for plain values, which have no table and need no engine."""
+    if tracking.partitions is not None:
+        raise InvalidInputError("Partitions are by a column, and plain values have none.")
+    terms = Terms({"units": {}, "partitions": None, **neighbours}, total)
+    contents = contents_of_values(data, tracking.label) if tracking.durable else None
+    return _open(terms, contents, allocation, tracking)
+
+
+def _open(
+    terms: Terms, contents: Contents | None, allocation: Allocation | None, tracking: Tracking
+) -> Curator:
+    database = open_database(tracking.ledger, tracking.create)
+    account = Account(database, tracking.dataset or "data", tracking.user)
+    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
+    engine, protects = PolarsEngine({}, uniform_below_each), terms.declaration["words"]
+    return Curator(account, {}, engine, allocation, protects, snapshot, tracking.partitions)
+
+
+def contents_of_values(data: object, label: str | None) -> Contents:
+    if label is not None:
+        return Contents({}, read_label(label, "label"))
+    if (text := plain_text(data)) is None:
+        raise InvalidInputError("These values cannot be digested.\nName their version with label=.")
+    # Unrelated numbers or short lists are too often equal to be taken for the same data.
+    return Contents({}, None, checksum(text), (checksum(text),) * (len(text) > 500))
 
 
 def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
@@ -73,7 +115,8 @@ def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
         for table, source in sources.items()
     }
     if label is not None:
-        return Contents(schemas, read_label(label, "label"))
+        marker = checksum(to_text([read_label(label, "label"), schemas]))
+        return Contents(schemas, label, None, (marker,))
     digests = {names[table]: digest(source) for table, source in sources.items()}
     whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
     return Contents(schemas, None, whole, tuple(bare for _, bare in digests.values() if bare))

@@ -46,6 +46,7 @@ def partition(
     pinned = Pinned(table)
     tests = [resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in literals]
     curator.admit()
+    curator.require_unchanged()
     cost = replace(budget, amount=budget.amount * most, delta=budget.delta * most)
     words = f'{len(tests)} sessions of {budget}, partitioned by "{column}"'
     curator.account.charge(Request(cost, words, curator.snapshot))
@@ -56,10 +57,14 @@ def _child(parent: Curator, budget: PrivacyLoss) -> Curator:
     """Its budget is in memory: after a restart, partitioning again is a new charge."""
     account = Account(open_database(None, create=True), parent.account.dataset, parent.account.user)
     open_dataset(
-        account, Terms({"words": parent.protects, "partitions": None}, budget), None, None, True
+        account,
+        Terms({"words": parent.protects, "partitions": None, "funded": True}, budget),
+        None,
+        None,
+        True,
     )
     funders = (parent.account, *parent.funders)
-    return Curator(account, parent.catalog, parent.engine, None, parent.protects, funders=funders)
+    return replace(parent, account=account, allocation=None, partitions=None, funders=funders)
 
 
 def _literals(column: str, dtype: DataType, values: Sequence[object]) -> list[Literal]:

@@ -5,7 +5,6 @@ from reticent.analysis.aggregates import Shape, analyse
 from reticent.analysis.partitions import partitions_read
 from reticent.base.partitions import names_of
 from reticent.ledger.account import Request, Ticket
-from reticent.ledger.state import checksum, loss_to_json, to_text
 from reticent.plan.canonical import to_json
 from reticent.plan.tables import Aggregate
 from reticent.plan.wording import in_words
@@ -26,6 +25,7 @@ def release(
     if ticket.answer is None:
         reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
         answer = add_noise(calibrate(shape, ticket.cost), reading)
+        curator.require_unchanged()
         if curator.account.database.durable:
             answer = from_bytes(curator.account.store(ticket.entry, to_bytes(answer)))
     else:
@@ -37,7 +37,7 @@ def _pay(
     curator: Curator, query: Aggregate, shape: Shape, asked: PrivacyLoss | None, fresh: bool
 ) -> Ticket:
     """Find the charge that already covers the query, or make one."""
-    plan = to_json(query) if curator.account.database.durable else None
+    plan = to_json(query, len(curator.catalog) == 1) if curator.account.database.durable else None
     while True:
         budget, share = curator.budget_for(asked)
         calibration = calibrate(shape, budget)
@@ -46,25 +46,17 @@ def _pay(
             in_words(query),
             curator.snapshot,
             plan,
-            plan and _question(curator, plan, calibration.cost if share is None else None),
+            plan and curator.question(plan, calibration.cost if share is None else None),
             _partitions(curator, query),
             share,
             bool(fresh),
         )
         if plan and (earlier := curator.account.find(request)):
             return earlier
+        curator.require_unchanged()
         rehearse(calibration)
         if ticket := curator.account.charge(request):
             return ticket
-
-
-def _question(curator: Curator, plan: str, cost: PrivacyLoss | None) -> str:
-    """A dataset fixes its declaration, and a snapshot its schema.
-
-    Shares of a split budget differ in turn, so there a repeat goes by the way of splitting.
-    """
-    price = str(curator.allocation) if cost is None else loss_to_json(cost)
-    return checksum(to_text([curator.snapshot, price]), plan)
 
 
 def _partitions(curator: Curator, query: Aggregate) -> tuple[str, ...] | None:

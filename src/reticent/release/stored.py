@@ -39,11 +39,31 @@ def to_bytes(answer: Answer) -> bytes:
 
 
 def from_bytes(stored: bytes) -> Answer:
-    version, body = msgpack.unpackb(stored, use_list=False)
+    answer: Answer = _decode(_body(msgpack.unpackb(stored, use_list=False)))
+    return answer
+
+
+def value_to_bytes(value: Any) -> bytes:
+    """The output of a chain. What is not plain data is kept, for the history, as its repr."""
+
+    def plain(item: Any) -> Any:
+        return item.tolist() if isinstance(item, np.ndarray | np.generic) else repr(item)
+
+    body = [isinstance(value, np.ndarray), value]
+    packed: bytes = msgpack.packb([FORMAT_VERSION, body], default=plain)
+    return packed
+
+
+def value_from_bytes(stored: bytes) -> Any:
+    is_array, value = _body(msgpack.unpackb(stored, strict_map_key=False))
+    return np.array(value) if is_array else value
+
+
+def _body(unpacked: Any) -> Any:
+    version, body = unpacked
     if version > FORMAT_VERSION:
         raise LedgerError("This answer was stored by a newer Reticent.\nUpgrade to read it.")
-    answer: Answer = _decode(body)
-    return answer
+    return body
 
 
 def _encode(value: Any) -> Any:

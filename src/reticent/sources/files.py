@@ -34,7 +34,7 @@ def scan(path: str | os.PathLike[str], *, schema: Mapping[str, object] | None = 
         files = _find_files(os.fspath(path))
         if len(files) == 1 and not _claims_parquet(files[0]):
             return Source(read_csv(files[0], schema).lazy())
-        return Source(_scan_parquet(files, _fixed_depth(path)), schema)
+        return Source(_scan_parquet(files, _fixed_depth(path)), schema, files)
 
 
 def _find_files(path: str) -> list[Path]:

@@ -27,9 +27,10 @@ def as_source(data: object, schema: Mapping[str, object] | None = None) -> Sourc
     Whatever could fail because of a row fails here, before any query is charged.
     """
     if isinstance(data, Source):
-        return data if schema is None else Source(_under_own_names(data), schema)
+        return data if schema is None else Source(_under_own_names(data), schema, data._files)
     if isinstance(data, pl.LazyFrame):
-        return Source(_settled(data), schema)
+        rows = _settled(data)
+        return Source(rows, schema, None if rows is data else ())
     with reading("The frame", "Convert it to a Polars DataFrame first."):
         return Source(_to_polars(data, schema).lazy(), schema)
 

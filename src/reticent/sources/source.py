@@ -1,7 +1,8 @@
 """A private table, read by its declared types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from pathlib import Path
 
 import polars as pl
 
@@ -10,13 +11,20 @@ from reticent.base.types import STRING, DataType, Kind, Schema, from_polars
 from reticent.sources.cleaning import clean
 from reticent.sources.conversion import check_conversion, convert
 from reticent.sources.declaration import read_declaration
+from reticent.sources.failures import reading
 
 
 class Source:
     """A private table, ready to be given to a context. Only its `schema` is public."""
 
-    def __init__(self, rows: pl.LazyFrame, schema: object = None) -> None:
-        """Wrap rows that are known to read without error; `schema` overrides their types."""
+    def __init__(
+        self, rows: pl.LazyFrame, schema: object = None, files: Sequence[Path] | None = ()
+    ) -> None:
+        """Wrap rows that are known to read without error; `schema` overrides their types.
+
+        `files` are those that each query reads anew, or None where they are not known.
+        """
+        self._files = files
         stored = rows.collect_schema()
         if not stored:
             raise DataError("The table has no columns.\nPass a table with at least one.")
@@ -50,6 +58,20 @@ class Source:
             self._read(name).alias(self._slots[name]) for name in names
         )
         return cleaned.select(pl.col(self._slots[name]).alias(new) for name, new in names.items())
+
+    def held(self) -> "Source":
+        """For snapshots: the same table, kept in memory if its files cannot be watched."""
+        if self._files is not None:
+            return self
+        kept = copy(self)
+        with reading("The LazyFrame", "Open its file with dp.scan(path)."):
+            kept._rows, kept._files = self._rows.collect(engine="streaming").lazy(), ()
+        return kept
+
+    def stamp(self) -> list[tuple[int, int] | None]:
+        """For snapshots: what changes when a file is rewritten. No row is read."""
+        found = (file.stat() if file.exists() else None for file in self._files or ())
+        return [status and (status.st_size, status.st_mtime_ns) for status in found]
 
     def merges(self, name: str) -> bool:
         """For declarations: whether ordinary values that differ may be read as equal."""

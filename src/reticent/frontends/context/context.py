@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from reticent.accounting.allocation import allocation_of
 from reticent.accounting.composition import in_terms_of
@@ -9,13 +10,16 @@ from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.exact import Number
 from reticent.base.partitions import Partitions
-from reticent.base.unit import PrivacyUnit
+from reticent.base.unit import DistanceUnit, PrivacyUnit
+from reticent.framework.domains import Domain, is_vector
+from reticent.frontends.context.chains import ChainQuery, Values
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.spaces import to_values
 from reticent.frontends.frame import private_table
 from reticent.frontends.ledger import Ledger
 from reticent.release.curator import Curator
-from reticent.release.opening import Tracking, open_curator
+from reticent.release.opening import Tracking, open_curator, open_values
 from reticent.sources.frames import as_source
 
 _TABLE = "data"
@@ -24,17 +28,18 @@ _TABLE = "data"
 class Context:
     """Answers queries about one table until its budget is spent. Make one with `compositor`."""
 
-    def __init__(self, _curator: Curator) -> None:
+    def __init__(self, _curator: Curator, _values: Values | None = None) -> None:
         self._curator = _curator
+        self._values = _values
 
     @staticmethod
     def compositor(
         data: object,
-        privacy_unit: PrivacyUnit | Mapping[str, PrivacyUnit],
+        privacy_unit: PrivacyUnit | DistanceUnit | Mapping[str, PrivacyUnit],
         privacy_loss: PrivacyLoss,
         split_evenly_over: int | None = None,
         split_by_weights: Sequence[Number] | None = None,
-        domain: Mapping[str, object] | None = None,
+        domain: Mapping[str, object] | Domain | None = None,
         margins: Sequence[Margin] | None = None,
         *,
         split_geometrically: Number | None = None,
@@ -56,9 +61,22 @@ class Context:
                 "privacy_loss must come from dp.loss_of.\nPass, for example, dp.loss_of(epsilon=1)."
             )
         allocation = allocation_of(split_evenly_over, split_by_weights, split_geometrically)
-        if isinstance(data, Mapping) and (domain or margins or not data):
+        tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
+        if isinstance(privacy_unit, DistanceUnit) or isinstance(domain, Domain) or is_vector(data):
+            if margins:
+                raise InvalidInputError("Margins are for tables.\nGive the domain a size instead.")
+            values = to_values(data, privacy_unit, domain)
+            neighbours = {
+                "words": str(privacy_unit),
+                "metric": values.space[1].name,
+                "distance": str(values.distance),
+            }
+            return Context(
+                open_values(data, neighbours, privacy_loss, allocation, tracking), values
+            )
+        if isinstance(data, Mapping) and (domain or margins or set(map(type, data)) != {str}):
             raise InvalidInputError(
-                "A dict of tables must hold at least one, and takes neither domain nor margins.\n"
+                "A dict of tables needs at least one, by name, and takes no domain or margins.\n"
                 "Give types to dp.scan(path, schema=...), and keys to .with_keys(...)."
             )
         named = data if isinstance(data, Mapping) else {dataset or _TABLE: data}
@@ -66,7 +84,6 @@ class Context:
             name: (as_source(table, domain), with_margins(_unit(privacy_unit, name), margins))
             for name, table in named.items()
         }
-        tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
         return Context(open_curator(tables, privacy_loss, allocation, tracking))
 
     @property
@@ -82,8 +99,11 @@ class Context:
         delta: Number | None = None,
         rho: Number | None = None,
         table: str | None = None,
-    ) -> Query:
-        """Start a query with its own budget, or with the next share of a split one."""
+    ) -> Query | Any:
+        """Start a query with its own budget, or with the next share of a split one.
+
+        On plain values its methods are the steps of `dp.t` and `dp.m`.
+        """
         spelled = any(part is not None for part in (epsilon, delta, rho))
         if loss is not None and (spelled or not isinstance(loss, PrivacyLoss)):
             raise InvalidInputError(
@@ -98,6 +118,8 @@ class Context:
         budget = loss_of(epsilon, delta, rho) if spelled else loss
         if budget is not None:
             in_terms_of(self._curator.account.balance().total, budget)
+        if self._values is not None:
+            return ChainQuery(self._curator, budget, self._values)
         catalog = self._curator.catalog
         name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
         if not isinstance(name, str) or name not in catalog:

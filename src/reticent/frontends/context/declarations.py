@@ -7,8 +7,8 @@ from typing import Literal
 import polars as pl
 
 from reticent.base.errors import InvalidInputError
-from reticent.base.exact import positive_int
-from reticent.base.unit import GroupLimit, PrivacyUnit
+from reticent.base.exact import Number, positive_int, rational
+from reticent.base.unit import DistanceUnit, GroupLimit, PrivacyUnit
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,28 @@ def unit_of(
     changes: int | None = None,
     identifier: str | pl.Expr | None = None,
     id_space: str | None = None,
-) -> PrivacyUnit:
+    absolute: Number | None = None,
+    l1: Number | None = None,
+    l2: Number | None = None,
+    local: bool | None = None,
+) -> PrivacyUnit | DistanceUnit:
     """One person: up to `contributions` rows added or removed, or `changes` rows replaced.
 
     With an `identifier`, all the rows of up to `contributions` of its values, by default one.
     Tables with the same `id_space`, by default the column's name, identify people alike.
+
+    For a plain value: how far a person moves it, or `local` where it is all one person's.
     """
+    distances = {"absolute": absolute, "l1": l1, "l2": l2, "local": 1 if local else None}
+    if moved := {
+        metric: distance for metric, distance in distances.items() if distance is not None
+    }:
+        (metric, distance), *others = moved.items()
+        if others or any(x is not None for x in (contributions, changes, identifier)):
+            raise InvalidInputError(f"A privacy unit is of one kind.\nPass {metric}= alone.")
+        if (exact := rational(distance, metric)) <= 0:
+            raise InvalidInputError(f"{metric} must be above 0, not {distance}.")
+        return DistanceUnit(metric, exact)
     if identifier is not None:
         if changes is not None:
             raise InvalidInputError(

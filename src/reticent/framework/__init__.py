@@ -1,0 +1,1 @@
+"""Internal: composable transformations and measurements over plain values."""

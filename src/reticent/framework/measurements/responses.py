@@ -1,0 +1,166 @@
+"""Randomized response: each person hides their own answer, and trusts nobody."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reticent.accounting.rigorous import log_up
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import Number, listed, rational
+from reticent.base.statistics import read_alpha
+from reticent.framework.core import Measurement, misfit
+from reticent.framework.distances import DISCRETE, PURE, Amount, Metric
+from reticent.framework.domains import BitVectorDomain, Domain, atom_domain, like, to_bits
+from reticent.mechanisms.binomial import share_interval
+from reticent.noise.bernoulli import bernoulli
+from reticent.noise.entropy import uniform_below
+
+
+def make_randomized_response(categories: Iterable[Any], prob: Number) -> Measurement:
+    """The true category with chance `prob`, and else one of the others, uniformly.
+
+    A value that is no category gives one uniformly. That chance, 1/k, lies between the other two.
+    """
+    options = _read_categories(categories)
+    truth, positions = _read_prob(prob, len(options)), {c: i for i, c in enumerate(options)}
+
+    def release(value: Any) -> Any:
+        if value not in positions:
+            return options[uniform_below(len(options), 1)[0]]
+        shift = 1 + uniform_below(len(options) - 1, 1)[0]
+        return options[(positions[value] + shift * (not bernoulli(truth, 1)[0])) % len(options)]
+
+    epsilon = math.inf if truth == 1 else log_up(truth * (len(options) - 1) / (1 - truth))
+    domain = atom_domain(T=type(options[0]))
+    return Measurement(domain, DISCRETE, release, lambda d: epsilon if d else Fraction(0), PURE)
+
+
+def make_randomized_response_bool(prob: Number) -> Measurement:
+    """The true answer with chance `prob`, and else its opposite."""
+    return make_randomized_response([False, True], prob)
+
+
+def make_randomized_response_bitvec(
+    input_domain: Domain, input_metric: Metric, f: Number
+) -> Measurement:
+    """Replace each bit, with chance `f`, by a fair coin.
+
+    Two vectors with at most m bits set differ in at most 2m, each with odds (2 - f)/f.
+    """
+    weight = input_domain.max_weight if isinstance(input_domain, BitVectorDomain) else None
+    if weight is None or input_metric != DISCRETE:
+        needs, fix = (
+            f"bit vectors of bounded weight under {DISCRETE}",
+            "Use dp.bitvector_domain(max_weight).",
+        )
+        raise misfit("randomized_response_bitvec", input_domain, input_metric, needs, fix)
+    flip = _read_flip(f)
+
+    def release(value: Any) -> Any:
+        bits = to_bits(value)
+        noisy = bits ^ bernoulli(flip, len(bits))
+        return np.packbits(noisy).tobytes() if isinstance(value, bytes) else like(value, noisy)
+
+    epsilon: Amount = 2 * weight * log_up((1 - flip) / flip) if flip else math.inf
+    return Measurement(
+        input_domain, DISCRETE, release, lambda d: epsilon if d else Fraction(0), PURE
+    )
+
+
+def estimate_randomized_response(
+    answers: Iterable[Any], categories: Iterable[Any], prob: Number, alpha: Number = 0.05
+) -> pl.DataFrame:
+    """Each category's share of the population, with an interval, from randomized answers."""
+    options, counts = _read_categories(categories), Counter(listed(answers))
+    if counts.keys() - set(options):
+        raise InvalidInputError(
+            "Some answers are none of the categories.\nPass the same categories."
+        )
+    truth = _read_prob(prob, len(options))
+    lie = (1 - truth) / (len(options) - 1)
+    return _shares(options, [counts[c] for c in options], counts.total(), truth, lie, alpha)
+
+
+def estimate_randomized_response_bool(
+    answers: Iterable[bool], prob: Number, alpha: Number = 0.05
+) -> pl.DataFrame:
+    """The share of the population whose answer is true, with an interval."""
+    return estimate_randomized_response(answers, [True, False], prob, alpha).head(1)
+
+
+def estimate_randomized_response_bitvec(
+    answers: Iterable[Any], f: Number, alpha: Number = 0.05
+) -> pl.DataFrame:
+    """The share of the population that has each bit set, with an interval."""
+    vectors, flip = [to_bits(answer) for answer in listed(answers)], _read_flip(f)
+    if len({vector.shape for vector in vectors}) > 1:
+        raise InvalidInputError("The bit vectors differ in length.\nPass answers to one question.")
+    counts = np.sum(vectors, axis=0).tolist() if vectors else []
+    return _shares(range(len(counts)), counts, len(vectors), 1 - flip, flip, alpha)
+
+
+def _shares(
+    names: Sequence[Any],
+    counts: list[int],
+    people: int,
+    truth: Fraction,
+    lie: Fraction,
+    alpha: Number,
+) -> pl.DataFrame:
+    """An answer is given with chance lie + share·(truth - lie), so invert that and its interval."""
+    if not people or truth == lie:
+        raise InvalidInputError(
+            "There is nothing to estimate from: no answer, or answers that are pure chance.\n"
+            "Pass the answers, and the probability that they were made with."
+        )
+    seen = [(count / people, *share_interval(count, people, read_alpha(alpha))) for count in counts]
+    shares = ((np.array(seen).reshape(-1, 3) - float(lie)) / float(truth - lie)).clip(0, 1)
+    return pl.DataFrame(
+        {
+            "category": names,
+            **dict(zip(("share", "share_low", "share_high"), shares.T, strict=True)),
+        }
+    )
+
+
+def _read_categories(categories: object) -> list[Any]:
+    options = [c.item() if isinstance(c, np.generic) else c for c in listed(categories)]
+    kinds = set(map(type, options))
+    if (
+        len(kinds) != 1
+        or not kinds <= {str, int, bool}
+        or not 2 <= len(set(options)) == len(options)
+    ):
+        raise InvalidInputError(
+            "Categories must be two or more different values, all text, integers or booleans."
+        )
+    return options
+
+
+def _read_prob(prob: Number, categories: int) -> Fraction:
+    truth = _chance(prob, "prob")
+    if not Fraction(1, categories) <= truth <= 1:
+        raise InvalidInputError(
+            f"prob is the chance of the true answer, from 1/{categories} to 1, not {prob}."
+        )
+    return truth
+
+
+def _read_flip(f: Number) -> Fraction:
+    chance = _chance(f, "f")
+    if not 0 <= chance <= 1:
+        raise InvalidInputError(f"f is the chance that a bit is replaced, from 0 to 1, not {f}.")
+    return chance / 2
+
+
+def _chance(value: Number, name: str) -> Fraction:
+    """A float is taken at its binary value, unless it plainly means a simple fraction."""
+    simplest = rational(value, name)
+    return (
+        Fraction(value) if isinstance(value, float) and simplest.denominator > 10**6 else simplest
+    )

@@ -1,0 +1,120 @@
+"""Finding the parameter at which a chain just meets its budget."""
+
+import struct
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import listed
+from reticent.framework.domains import read_type
+
+_POWERS = [*range(5), 8, 16, 32, 62]
+_PROBES = {
+    int: [0, *(2**power for power in _POWERS)],
+    float: sorted({0.0, *(2.0 ** (sign * p) for p in [*_POWERS, 128] for sign in (-1, 1))}),
+}
+
+
+def binary_search(
+    predicate: Callable[[Any], bool],
+    bounds: tuple[Any, Any] | None = None,
+    T: object = None,
+    return_sign: bool = False,
+) -> Any:
+    """The value that passes, right next to one that fails.
+
+    Without `bounds` it looks among positive values first. A value that raises a ValueError is
+    skipped. With `return_sign`, also gives 1 if larger values pass, and else -1.
+    """
+    low, high = (None, None) if bounds is None else _read_bounds(bounds)
+    ends = [end for end in (low, high) if end is not None]
+    if T is not None:
+        kinds = [read_type(T)]
+    else:
+        kinds = [int if all(isinstance(e, int) for e in ends) else float] if ends else [float, int]
+    errors: list[ValueError] = []
+
+    def verdict(value: Any) -> bool | None:
+        try:
+            return bool(predicate(value))
+        except ValueError as error:
+            errors.append(error)
+            return None
+
+    valid = False
+    for kind in kinds:
+        positive = _PROBES.get(kind, [])
+        for probes in (positive, [-probe for probe in positive]):
+            inside = (p for p in probes if (low is None or p > low) and (high is None or p < high))
+            tried = [(p, verdict(p)) for p in sorted({*inside, *map(kind, ends)})]
+            valid |= any(passed is not None for _, passed in tried)
+            if bracket := _bracket(tried):
+                found = _bisect(*bracket, verdict, kind)
+                return (found, 1 if bracket[0] > bracket[1] else -1) if return_sign else found
+        if valid:
+            break
+    if errors and not valid:
+        raise errors[len(_PROBES[float]) // 2 if len(errors) > len(_PROBES[float]) else 0]
+    raise InvalidInputError(
+        "No value both passes and lies next to one that fails.\n"
+        "Widen the bounds, or check that this parameter can bring the loss within the budget."
+    )
+
+
+def binary_search_param(
+    make_chain: Callable[[Any], Any],
+    d_in: Any,
+    d_out: Any,
+    bounds: tuple[Any, Any] | None = None,
+    T: object = None,
+) -> Any:
+    """The parameter at which the chain just passes `check(d_in, d_out)`."""
+    return binary_search(lambda parameter: make_chain(parameter).check(d_in, d_out), bounds, T)
+
+
+def binary_search_chain(
+    make_chain: Callable[[Any], Any],
+    d_in: Any,
+    d_out: Any,
+    bounds: tuple[Any, Any] | None = None,
+    T: object = None,
+) -> Any:
+    """The chain at that parameter."""
+    return make_chain(binary_search_param(make_chain, d_in, d_out, bounds, T))
+
+
+def _read_bounds(bounds: object) -> list[Any]:
+    ends = listed(bounds)
+    if len(ends) != 2 or not all(isinstance(end, int | float | None) for end in ends):
+        raise InvalidInputError(f"bounds must be two numbers, or None for either, not {bounds!r}.")
+    return ends if None in ends else sorted(ends)
+
+
+def _bracket(tried: list[tuple[Any, bool | None]]) -> tuple[Any, Any] | None:
+    """A passing and a failing neighbour. One that raised counts only as a last resort."""
+    for failed in (False, None):
+        for (a, first), (b, second) in pairwise(tried):
+            if {first, second} == {True, failed}:
+                return (a, b) if first else (b, a)
+    return None
+
+
+def _bisect(good: Any, bad: Any, verdict: Callable[[Any], bool | None], kind: type) -> Any:
+    """Floats are bisected by their order, so at most 64 steps reach two that are adjacent."""
+    position, value = (_position, _float) if kind is float else (int, int)
+    good, bad = position(good), position(bad)
+    while abs(good - bad) > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if verdict(value(middle)) else (good, middle)
+    return value(good)
+
+
+def _position(value: Any) -> int:
+    bits = int.from_bytes(struct.pack(">d", abs(value)))
+    return bits if value > 0 else -bits
+
+
+def _float(position: Any) -> float:
+    size: float = struct.unpack(">d", abs(position).to_bytes(8))[0]
+    return size if position >= 0 else -size

@@ -1,0 +1,4 @@
+"""Transformations: steps that prepare data, each with a bound on how far it moves them."""
+
+from reticent.framework.transformations import *  # noqa: F403
+from reticent.framework.transformations import __all__ as __all__
