@@ -5,6 +5,8 @@ The names in `__all__`, and in that of each module among them, are public. The r
 
 from reticent import c, examples, m, polars, t, testing
 from reticent.accounting.loss import PrivacyLoss, loss_of
+from reticent.auditing.replay import replay
+from reticent.auditing.sampling import audit
 from reticent.base.errors import BudgetExceededError, LedgerError, ReticentError
 from reticent.base.partitions import Partitions
 from reticent.framework.accuracy import (
@@ -138,6 +140,7 @@ __all__ = [
     "accuracy_to_laplacian_scale",
     "approximate",
     "atom_domain",
+    "audit",
     "binary_search",
     "binary_search_chain",
     "binary_search_param",
@@ -164,6 +167,7 @@ __all__ = [
     "option_domain",
     "polars",
     "register",
+    "replay",
     "scan",
     "symmetric_distance",
     "t",

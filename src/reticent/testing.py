@@ -1,11 +1,20 @@
-"""For test suites. Whatever is released with these is marked as not private."""
+"""For test suites. What is released with these is not private, and no durable ledger takes it."""
 
 from fractions import Fraction
 
 from reticent.accounting.loss import PrivacyLoss
+from reticent.auditing.assertions import assert_budget_enforced, assert_close, assert_private
+from reticent.auditing.neighbours import neighbours
 from reticent.noise.entropy import seeded
 
-__all__ = ["seeded", "unlimited"]
+__all__ = [
+    "assert_budget_enforced",
+    "assert_close",
+    "assert_private",
+    "neighbours",
+    "seeded",
+    "unlimited",
+]
 
 
 def unlimited() -> PrivacyLoss:

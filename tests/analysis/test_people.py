@@ -27,13 +27,13 @@ G, H, X, ID = pl.col.g, pl.col.h, pl.col.x, pl.col.id
 @pytest.fixture(autouse=True)
 def paired_draws(monkeypatch):
     """Pair the random choices of two neighbours: both take the same places among sorted rows."""
-    collect = tables._collect
+    collect = tables.Lowering.collect
 
-    def in_order(frame, keys):
-        return collect(tables.Frame(frame.lazy.sort(frame.names.values()), frame.names), keys)
+    def in_order(self, frame, keys):
+        return collect(self, tables.Frame(frame.lazy.sort(frame.names.values()), frame.names), keys)
 
     monkeypatch.setattr("reticent.release.opening.uniform_below_each", np.zeros_like)
-    monkeypatch.setattr(tables, "_collect", in_order)
+    monkeypatch.setattr(tables.Lowering, "collect", in_order)
 
 
 def back_to_four_columns(query, rng):

@@ -191,3 +191,11 @@ def test_plain_values_in_a_durable_ledger(tmp_path):
     again.ledger.register_snapshot([2.0, 1.0])
     assert opened([2.0, 1.0]).query(epsilon=0.5).laplace().release() != first
     assert len(again.ledger.verify([2.0, 1.0])) == 64
+
+
+def test_a_public_size_makes_a_person_replaced_rows():
+    sized = context(
+        np.array([1.0, 2.0], dtype=object), None, dp.vector_domain(FLOAT, 2), contributions=3
+    )
+    assert sized.query(epsilon=1).clamp((1.0, 5.0)).sum().laplace().param() == pytest.approx(12)
+    assert "up to 3 rows, replaced" in repr(sized)

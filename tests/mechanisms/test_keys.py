@@ -38,7 +38,7 @@ def test_truncated_noise_spends_its_delta_and_no_more(reach):
     noise, threshold = KeySelection((), Rows(), reach).calibrate(dp.loss_of(epsilon, delta))
 
     def spent(limit):
-        shorter = type(noise)(noise.family, noise.parameter, limit)
+        shorter = type(noise)(noise.family, noise.parameter, limit=limit)
         worst = 0
         for added, others in itertools.product(spreads(reach), (0, 1, 2 * limit)):
             laws = [np.ones(1), np.ones(1)]

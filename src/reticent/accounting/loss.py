@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from reticent.accounting.conversions import epsilon_for
+from reticent.accounting.explanation import as_text, explain
 from reticent.base.errors import InvalidInputError
 from reticent.base.exact import Number, rational
 
@@ -60,6 +61,13 @@ class PrivacyLoss:
             return replace(self, delta=total)
         epsilon = epsilon_for(self.amount, total - self.delta)
         return PrivacyLoss("epsilon", epsilon, total, self.unlimited)
+
+    def explain(self, prior: Number = 0.5, population: int | None = None) -> str:
+        """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
+        if self.unlimited:
+            return "An unlimited budget promises nothing."
+        paragraphs = explain(self.measure, self.amount, self.delta, prior, population)
+        return as_text([f"The privacy loss is {self}.", *paragraphs])
 
     @property
     def _size(self) -> Fraction | float:

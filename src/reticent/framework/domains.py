@@ -108,7 +108,7 @@ class VectorDomain(Domain):
             if isinstance(value, np.ndarray) and value.dtype != object:
                 return value.ndim == 1 and element._members(value)
             if element.T is float and set(map(type, value)) == {float}:
-                return element._members(np.array(value))
+                return element._members(np.array(value, dtype=np.float64))
         return all(map(element.member, value))
 
     def _holds(self, other: Domain) -> bool:

@@ -16,6 +16,8 @@ class Noise:
     family: Family
     parameter: Fraction
     """The scale of a Laplace, or the variance of a Gaussian."""
+    distance: Fraction = Fraction(0)
+    """The L1 distance, or for a Gaussian the squared L2 distance, that it was made to hide."""
     limit: int | None = None
     """The largest draw, where a Laplace is truncated."""
 
@@ -50,5 +52,5 @@ def noise_for(l1: Fraction, l2_squared: Fraction, share: PrivacyLoss) -> Noise:
     if share.unlimited:
         return NO_NOISE
     if share.measure == "rho":
-        return Noise(Family.GAUSSIAN, l2_squared / (2 * share.amount))
-    return Noise(Family.LAPLACE, convenient_scale(l1 / share.amount))
+        return Noise(Family.GAUSSIAN, l2_squared / (2 * share.amount), l2_squared)
+    return Noise(Family.LAPLACE, convenient_scale(l1 / share.amount), l1)

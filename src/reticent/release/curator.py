@@ -68,7 +68,7 @@ class Curator:
         """Refuse test noise on a durable budget, and say whether a release would be private."""
         if any(account.database.durable for account in (self.account, *self.funders)):
             if is_seeded():
-                raise InvalidInputError(
+                raise LedgerError(
                     "Seeded noise is for tests, and a durable ledger refuses it.\n"
                     "Leave out ledger=, or release outside reticent.testing.seeded."
                 )

@@ -63,7 +63,7 @@ def open_curator(
     given = {name: source for name, (source, _) in tables.items()}
     if tracking.durable and tracking.label is None:
         given = {name: source.held() for name, source in given.items()}
-    sources = {name: _as_declared(given[name], unit) for name, (_, unit) in tables.items()}
+    sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
     catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
     terms = _terms(catalog, total, tracking.partitions)
     stamps = tuple((source, source.stamp()) for source in given.values() if tracking.durable)
@@ -186,7 +186,7 @@ def _type_name(dtype: DataType) -> str:
     return f"{dtype} of {to_text(dtype.levels)}" if dtype.levels else str(dtype)
 
 
-def _as_declared(source: Source, unit: PrivacyUnit) -> Source:
+def as_declared(source: Source, unit: PrivacyUnit) -> Source:
     if missing := unit.columns - source.schema.keys():
         raise unknown_column(min(missing), source.schema)
     for name in (name for limit in unit.limits if limit.rows for name in limit.by):

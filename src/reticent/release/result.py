@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from reticent.accounting.explanation import as_text
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.statistics import read_alpha
 from reticent.mechanisms.estimates import Column
@@ -46,6 +47,12 @@ class Release:
     def chosen(self) -> Chosen:
         """For each statistic, the "bounds" and the "norm" that were chosen privately."""
         return {name: dict(values) for name, values in self._answer.chosen.items()}
+
+    def explain(self, prior: float = 0.5, population: int | None = None) -> str:
+        """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
+        if not self._private:
+            return self.guarantee
+        return f"{as_text([self._protects])}\n\n{self._cost.explain(prior, population)}"
 
     def collect(self) -> pl.DataFrame:
         """The keys and statistics, sorted by key. Every call gives the same values."""

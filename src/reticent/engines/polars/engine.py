@@ -31,11 +31,14 @@ from reticent.sources.source import Source
 
 
 class PolarsEngine:
+    lowering = Lowering
+
     def __init__(self, sources: Mapping[str, Source], draw: Draw) -> None:
+        self.sources = sources
         self._tables = Tables(sources, draw)
 
     def read(self, query: Aggregate, key_types: Schema, person: int | None) -> "PolarsReading":
-        lowering = Lowering(self._tables)
+        lowering = self.lowering(self._tables)
         by = [replace(each, name=f"k{i}") for i, each in enumerate(query.by)]
         inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
 
@@ -74,7 +77,7 @@ class PolarsReading:
         return replace(self, keys=keys)
 
     def one_row_each(self) -> "PolarsReading":
-        rows = run(self._listed_rows.select(pl.col("^[kv][0-9]+$")))
+        rows = run(self.listed_rows.select(pl.col("^[kv][0-9]+$")))
         kept = keep_rows([encode(rows[self.person])], [], 1, "sample", self.draw)
         return replace(self, rows=rows.filter(pl.Series(kept)).lazy())
 
@@ -111,14 +114,14 @@ class PolarsReading:
         return run(join(keys.lazy(), groups, self.by, "left", in_order=True))
 
     @cached_property
-    def _listed_rows(self) -> pl.LazyFrame:
+    def listed_rows(self) -> pl.LazyFrame:
         if self.keys is None:
             return self.rows
         return join(self.rows, self.keys.lazy(), self.by, "semi")
 
     def _cells_of_people(self, vector: PersonVector) -> pl.DataFrame:
         if vector not in self._people:
-            self._people[vector] = person_cells(self._listed_rows, self.person, self.by, vector)
+            self._people[vector] = person_cells(self.listed_rows, self.person, self.by, vector)
         return self._people[vector]
 
     def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> BinCounts:

@@ -112,6 +112,13 @@ class Lowering:
         # Adding columns keeps the number of rows, where selecting constants would not.
         return Frame(frame.lazy.with_columns(computed), names)
 
+    def collect(
+        self, frame: Frame, keys: Sequence[pl.Expr]
+    ) -> tuple[pl.DataFrame, list[pl.Series]]:
+        """The rows that are about to be truncated, and their keys."""
+        rows = run(frame.lazy.select(frame.names.values()))
+        return rows, [run(rows.lazy().select(key)).to_series() for key in keys]
+
     def _fresh(self, names: Iterable[str]) -> dict[str, str]:
         fresh = {name: f"c{self._used + i}" for i, name in enumerate(names, start=1)}
         self._used += len(fresh)
@@ -136,7 +143,7 @@ class Lowering:
         frame = self.table(step.table, _also(wanted, {step.identifier, *_read_by(fields)}))
         keys = [frame.key(step.identifier)]
         keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
-        rows, (person, *columns) = _collect(frame, keys)
+        rows, (person, *columns) = self.collect(frame, keys)
         by = [encode(column) for column in columns[: len(step.by)]]
         order = [
             encode(column, order.descending, order.nulls_last)
@@ -151,7 +158,7 @@ class Lowering:
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
 
     def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
-        rows, columns = _collect(frame, [frame.key(name) for name in names])
+        rows, columns = self.collect(frame, [frame.key(name) for name in names])
         how, limit = "sample" if cap.sample else "whole", min(cap.rows, _MOST_ROWS)
         kept = keep_rows([encode(column) for column in columns], [], limit, how, self._tables.draw)
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
@@ -193,11 +200,6 @@ class Lowering:
         )
         results = (result.alias(name) for name, (_, _, result) in parts.items())
         return Frame(groups.with_columns(results), frame.names)
-
-
-def _collect(frame: Frame, keys: Sequence[pl.Expr]) -> tuple[pl.DataFrame, list[pl.Series]]:
-    rows = run(frame.lazy.select(frame.names.values()))
-    return rows, [run(rows.lazy().select(key)).to_series() for key in keys]
 
 
 def _unique(frame: Frame) -> Frame:

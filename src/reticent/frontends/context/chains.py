@@ -36,6 +36,7 @@ class Values:
     data: Any
     space: Space
     distance: Fraction
+    protects: str
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class ChainQuery:
             if "output_measure" in inspect.signature(call.constructor).parameters:
                 given.setdefault("output_measure", ZCDP if budget.measure == "rho" else PURE)
             if not takes_space(call.constructor):
-                chain >>= call.constructor(**given)
+                fitting = getattr(transformations, f"then_{call.name}", call.constructor)
+                chain >>= fitting(**given)
             elif isinstance(chain, Transformation):
                 chain >>= call.constructor(*chain.output_space, **given)
             else:

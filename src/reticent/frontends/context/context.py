@@ -67,7 +67,7 @@ class Context:
                 raise InvalidInputError("Margins are for tables.\nGive the domain a size instead.")
             values = to_values(data, privacy_unit, domain)
             neighbours = {
-                "words": str(privacy_unit),
+                "words": values.protects,
                 "metric": values.space[1].name,
                 "distance": str(values.distance),
             }

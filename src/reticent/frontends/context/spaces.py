@@ -39,7 +39,10 @@ def to_values(data: Any, unit: object, domain: object) -> Values:
         _infer(data, metric == distances.CHANGE_ONE) if domain is None else read_domain(domain)
     )
     require_member(declared, data)
-    return Values(copy.deepcopy(data), (declared, metric), distance)
+    if metric == distances.SYMMETRIC and getattr(declared, "size", None) is not None:
+        # With a public size no row can be added, so a person's rows are replaced.
+        distance, unit = 2 * distance, PrivacyUnit(int(distance), replaced=True)
+    return Values(copy.deepcopy(data), (declared, metric), distance, str(unit))
 
 
 def _infer(data: Any, sized: bool) -> Domain:

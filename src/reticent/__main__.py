@@ -1,0 +1,5 @@
+"""`python -m reticent` is the `reticent` command."""
+
+from reticent_cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Internal: testing a privacy claim by running the mechanism."""

@@ -1,0 +1,144 @@
+"""Finding the event that best tells two sets of runs apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.auditing.features import Features
+from reticent.base.exact import Floats
+
+_THRESHOLDS = 200
+_ORDERS = 1 + np.geomspace(1e-3, 300, 40)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A score reaches a threshold. It is likelier on the first input unless `swapped`."""
+
+    words: str
+    score: Callable[[Features, int], Floats]
+    threshold: float
+    swapped: bool
+    promise: float
+    """The loss that it showed on the runs that it was picked from."""
+
+    def hits(self, features: Features, runs: int) -> int:
+        return int((self.score(features, runs) >= self.threshold).sum())
+
+
+def least_epsilon(likely: Floats, unlikely: Floats, delta: float) -> Floats:
+    """From likely <= exp(epsilon)·unlikely + delta."""
+    return np.log(np.maximum((likely - delta) / unlikely, 1))
+
+
+def least_rho(likely: Floats, unlikely: Floats, delta: float) -> Floats:
+    """Whether the event happens is post-processing, so it obeys every Rényi bound.
+
+    A delta may hide that much of the likely side's event, and of the other side's opposite.
+    """
+    p = np.clip((likely - delta) / (1 - delta), 1e-300, 1 - 1e-15)[..., None]
+    q = np.minimum(np.clip(unlikely / (1 - delta), 1e-300, 1 - 1e-15)[..., None], p)
+    inside = _ORDERS * np.log(p) + (1 - _ORDERS) * np.log(q)
+    outside = _ORDERS * np.log1p(-p) + (1 - _ORDERS) * np.log1p(-q)
+    rho: Floats = (np.logaddexp(inside, outside) / (_ORDERS * (_ORDERS - 1))).max(axis=-1)
+    return np.maximum(rho - 1e-9, 0)
+
+
+def best_event(first: Features, second: Features, runs: int, claim: PrivacyLoss, z: float) -> Event:
+    """Try thresholds on each feature and on all together, allowing `z` standard errors."""
+    least = least_rho if claim.measure == "rho" else least_epsilon
+    best = Event("anything", lambda _, size: np.zeros(size), 0, False, 0)
+    for words, score in _scores(first, second, runs):
+        sides = [np.sort(np.nan_to_num(score(side, runs), nan=-np.inf)) for side in (first, second)]
+        pooled = np.sort(np.concatenate(sides))
+        # Thresholds crowd towards the top, where rare events are.
+        ranks = np.concatenate(
+            [np.linspace(1, 2 * runs, _THRESHOLDS), np.geomspace(1, 2 * runs, 40)]
+        )
+        thresholds = np.unique(pooled[-ranks.astype(int)])
+        thresholds = thresholds[thresholds > -np.inf]
+        counts = [runs - np.searchsorted(side, thresholds) for side in sides]
+        for swapped in (False, True) if len(thresholds) else ():
+            likely, unlikely = (
+                _wilson(counts[swapped], runs, -z),
+                _wilson(counts[not swapped], runs, z),
+            )
+            losses = least(likely, unlikely, float(claim.delta))
+            if losses.max() > best.promise:
+                threshold = float(thresholds[losses.argmax()])
+                best = Event(words(threshold), score, threshold, swapped, float(losses.max()))
+    return best
+
+
+def _scores(
+    first: Features, second: Features, runs: int
+) -> list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]]:
+    def column(features: Features, name: str, size: int) -> Floats:
+        return features[name] if name in features else np.full(size, np.nan)
+
+    def forms(name: str) -> list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]]:
+        values = np.concatenate([column(side, name, runs) for side in (first, second)])
+        found: list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]] = []
+        if np.isnan(values).any():
+            absent = (
+                f"not: {name}"
+                if np.nanmin(values) == 1 == np.nanmax(values)
+                else f"{name} is absent"
+            )
+            found.append(
+                (lambda _: absent, lambda f, n: np.where(np.isnan(column(f, name, n)), 1, np.nan))
+            )
+        if np.nanmin(values) == np.nanmax(values):
+            return [*found, (lambda _: name, lambda f, n: column(f, name, n))] if found else []
+        return [
+            *found,
+            (lambda t: f"{name} >= {t:.6g}", lambda f, n: column(f, name, n)),
+            (lambda t: f"{name} <= {-t + 0:.6g}", lambda f, n: -column(f, name, n)),
+        ]
+
+    names = [
+        n
+        for n in {**first, **second}
+        if any(np.isfinite(column(s, n, runs)).any() for s in (first, second))
+    ]
+    scores = [form for name in names for form in forms(name)]
+
+    # Parts that each move a little can move a lot together. Weigh them as Laplace or as
+    # Gaussian noise would have it.
+    moved = {}
+    for name in names:
+        a, b = (column(side, name, runs) for side in (first, second))
+        if (
+            np.isfinite(a).all()
+            and np.isfinite(b).all()
+            and max(abs(a).max(), abs(b).max()) < 1e100
+        ):
+            spread = float(a.std() + b.std()) / 2
+            if spread and abs(a.mean() - b.mean()) > 4 * spread / runs**0.5:
+                moved[name] = float(a.mean()), float(b.mean()), spread
+
+    def together(power: int, sign: int) -> Callable[[Features, int], Floats]:
+        def score(features: Features, size: int) -> Floats:
+            total = np.zeros(size)
+            for name, (here, there, spread) in moved.items():
+                x = np.nan_to_num(column(features, name, size)).clip(-1e100, 1e100)
+                total += (
+                    np.abs((x - there) / spread) ** power - np.abs((x - here) / spread) ** power
+                )
+            return sign * total
+
+        return score
+
+    if len(moved) > 1:
+        words = f"{', '.join(list(moved)[:3])}{', ...' * (len(moved) > 3)} lean one way together"
+        scores += [(lambda _: words, together(power, sign)) for power in (1, 2) for sign in (1, -1)]
+    return scores
+
+
+def _wilson(hits: np.ndarray, runs: int, z: float) -> Floats:
+    """A quick stand-in for the exact bound, good enough to choose by."""
+    spread = z * np.sqrt(hits * (runs - hits) / runs + z * z / 4)
+    bound: Floats = (hits + z * z / 2 + spread) / (runs + z * z)
+    return bound

@@ -1,0 +1,225 @@
+"""Checking a whole query in one run on each neighbour, after Cebere et al. (2026).
+
+With every noisy output held equal, nothing else that is shown may differ, and the true
+distance at each use of noise gives the true loss.
+"""
+
+import math
+import secrets
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reticent.accounting.conversions import epsilon_for
+from reticent.accounting.loss import PrivacyLoss
+from reticent.auditing.features import require_not_a_ledger
+from reticent.auditing.sampling import EVIDENCE
+from reticent.auditing.subjects import Subject, read_claim, read_neighbours, subject_of
+from reticent.auditing.tables import TableRun, shown
+from reticent.auditing.tape import Tape, Use, recording
+from reticent.base.totals import Exact, Need
+from reticent.engines.engine import Cells, Reading
+from reticent.mechanisms.additive import Noise
+from reticent.mechanisms.tails import Family
+from reticent.noise.entropy import seeded
+from reticent.release.result import Release
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    claim: PrivacyLoss
+    loss: float
+    """The largest true loss on any pair, in the claim's measure."""
+    findings: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings
+
+    def __repr__(self) -> str:
+        if self.findings:
+            return "\n".join([f"Violation of the claim of {self.claim}.", *self.findings])
+        lost = f"The claim is {self.claim}, and these pairs lose {self.loss:.3g}."
+        return f"No violation found. {lost}\n{EVIDENCE}"
+
+
+def replay(mechanism: object, neighbours: object, claim: PrivacyLoss | None = None) -> Replay:
+    """Replay a table query, or a function whose noise all comes from `dp.m`, on made-up data."""
+    findings: list[str] = []
+    losses, seed = [], secrets.randbits(128)
+    for pair in read_neighbours(neighbours):
+        with seeded(seed):
+            sides = [subject_of(mechanism, data) for data in pair[:2]]
+        claimed = read_claim(claim, sides[0])
+        sides, held, found = _with_aligned_keys(sides, claimed)
+        first = Tape(first_output=held)
+        second = Tape(first)
+        outcomes = [
+            _outcome(side, tape, seed) for side, tape in zip(sides, (first, second), strict=True)
+        ]
+        found += [
+            f"{what} differ with the noise held equal: {a[:200]}, and {b[:200]}."
+            for what, a, b in zip(
+                ("The outputs", "The errors", "The warnings"), *outcomes, strict=True
+            )
+            if a != b
+        ]
+        steps = [list(map(_step, tape.uses)) for tape in (first, second)]
+        if steps[0] != steps[1]:
+            found.append(f"The steps or their parameters differ: {steps[0]}, and {steps[1]}.")
+        else:
+            losses.append(_loss(first.uses, second.uses, claimed, found))
+        findings += [f"On {pair.name}: {finding}" for finding in found]
+    return Replay(claimed, max(losses, default=math.inf), tuple(findings))
+
+
+def _outcome(side: Subject, tape: Tape, seed: int) -> tuple[str, str, str]:
+    output: Any = None
+    failure = ""
+    with seeded(seed), recording(tape), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            output = side.once()
+        except Exception as error:
+            require_not_a_ledger(error)
+            failure = repr(error)
+    output = output.intervals() if isinstance(output, Release) else output
+    if isinstance(output, pl.DataFrame):
+        output = output.schema, output.rows()
+    output = output.tolist() if isinstance(output, np.ndarray) else output
+    return repr(output), failure or "none", repr([str(warning.message) for warning in caught])
+
+
+def _step(use: Use) -> str:
+    # A selection's scale is in the units of its scores, so it is compared through its loss.
+    noise = "" if isinstance(use.source, Fraction) else f" with {use.source}"
+    return f"{use.kind} on {use.values.shape} values{noise}"
+
+
+def _loss(
+    first: Sequence[Use], second: Sequence[Use], claim: PrivacyLoss, found: list[str]
+) -> float:
+    """Add up the true loss. Uses that share one noise object share one declared distance."""
+    epsilon = rho = Fraction(0)
+    gaps: dict[int, list[Fraction]] = {}
+    for a, b in zip(first, second, strict=True):
+        if not isinstance(a.source, Fraction):
+            gaps.setdefault(id(a.source), []).extend(_gaps(a, b, 1, 1))
+            continue
+        for row in range(len(a.values)):
+            moves = list(
+                _gaps(
+                    replace(a, values=a.values[row]),
+                    replace(b, values=b.values[row]),
+                    a.source,
+                    b.source,
+                )
+            )
+            spread = max(moves) - min(moves)
+            bounded = a.kind == "exponential_mechanism" and claim.measure == "rho"
+            epsilon, rho = (epsilon, rho + spread**2 / 8) if bounded else (epsilon + spread, rho)
+    for noise in {id(use.source): use.source for use in first if id(use.source) in gaps}.values():
+        gaussian = noise.family is Family.GAUSSIAN
+        distance = sum((abs(gap) ** (1 + gaussian) for gap in gaps[id(noise)]), Fraction(0))
+        own = isinstance(noise, Noise)
+        parameter = noise.parameter if own else noise.scale ** (1 + gaussian)
+        if own and distance > noise.distance:
+            norm = "squared L2" if gaussian else "L1"
+            found.append(f"The {norm} distance is {distance}, but {noise.distance} was declared.")
+        if distance and not parameter:
+            found.append("A value that differs gets no noise.")
+            return math.inf
+        if distance:
+            epsilon, rho = (
+                (epsilon, rho + distance / parameter / 2)
+                if gaussian
+                else (epsilon + distance / parameter, rho)
+            )
+    loss: Fraction | float = rho + epsilon**2 / 2
+    if claim.measure == "epsilon":
+        loss = math.inf if rho and not claim.delta else epsilon + epsilon_for(rho, claim.delta)
+    if loss > claim.amount * (1 + Fraction(1, 10**9)):
+        found.append(f"The noise hides these inputs only to {claim.measure}={float(loss):.4g}.")
+    return float(loss)
+
+
+def _gaps(a: Use, b: Use, scale_a: Fraction | int, scale_b: Fraction | int) -> Iterator[Fraction]:
+    for x, y in zip(*(np.nan_to_num(use.values).ravel().tolist() for use in (a, b)), strict=True):
+        yield Fraction(x) / scale_a - Fraction(y) / scale_b
+
+
+@dataclass(frozen=True)
+class _Padded:
+    """A reading whose first stage has the keys of both neighbours."""
+
+    reading: Reading
+    padded: Cells
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        return self.padded
+
+    def within(self, keys: pl.DataFrame) -> Reading:
+        return self.reading.within(keys)
+
+    def one_row_each(self) -> "_Padded":
+        return self
+
+
+def _with_aligned_keys(
+    sides: list[Subject], claim: PrivacyLoss
+) -> tuple[list[Subject], np.ndarray | None, list[str]]:
+    """Hold shared keys just above the threshold, and a key of one neighbour alone exactly at it."""
+    runs = [side.table for side in sides if side.table and side.table.calibration.selection]
+    if len(runs) < 2 or not (chosen := runs[0].calibration.selection):
+        return sides, None, []
+    selection, share = chosen
+    noise, threshold = selection.calibrate(share)
+    cells = [
+        (r.reading.one_row_each() if selection.sampled else r.reading).cells([selection.total])
+        for r in runs
+    ]
+    keys = pl.concat([each.keys for each in cells]).unique().sort(pl.all(), nulls_last=True)
+    counts = [
+        dict(zip(map(repr, c.keys.rows()), c.exact.totals[selection.total], strict=True))
+        for c in cells
+    ]
+    sizes = [
+        np.array([each.get(repr(row), 0) for row in keys.rows()], dtype=np.int64) for each in counts
+    ]
+    shared = (sizes[0] > 0) & (sizes[1] > 0)
+    chance = max(
+        sum(_passes(noise, threshold - size) for size in side[~shared & (side > 0)].tolist())
+        for side in sizes
+    )
+    found = [f"A key of one neighbour alone is published with chance {chance:.3g}."] * (
+        chance > claim.delta * (1 + 1e-6)
+    )
+
+    def padded(run: TableRun, side: np.ndarray) -> Subject:
+        first = Cells(keys, Exact(keys.height, {selection.total: side}, {}))
+        aligned = replace(run, reading=_Padded(run.reading, first))
+        return Subject(lambda: shown(aligned.answer()), aligned)
+
+    return (
+        [padded(run, side) for run, side in zip(runs, sizes, strict=True)],
+        threshold + shared,
+        found,
+    )
+
+
+def _passes(noise: Noise, margin: int) -> float:
+    """The chance that a draw is above the margin, summed from its law."""
+    scale = noise.draw.scale
+    if not scale:
+        return float(margin < 0)
+    reach = noise.limit if noise.limit is not None else abs(margin) + math.ceil(40 * scale)
+    z = np.arange(-reach, reach + 1)
+    mass = np.exp(
+        -((z / scale) ** 2) / 2 if noise.family is Family.GAUSSIAN else -np.abs(z) / scale
+    )
+    return float(mass[z > margin].sum() / mass.sum())

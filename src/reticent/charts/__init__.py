@@ -1,0 +1,1 @@
+"""Internal: drawing and wording noisy figures so that they are not misread."""

@@ -1,0 +1,33 @@
+"""The commands, and how a failure becomes an exit code."""
+
+import sys
+
+import typer
+
+from reticent_cli import explain
+from reticent_cli.terminal import say
+
+app = typer.Typer(
+    help="Publish statistics about people with differential privacy.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback's variables could hold private rows or a password.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+app.command()(explain.explain)
+
+BAD_INPUT, BUDGET_REFUSED = 2, 3
+
+
+def main() -> None:
+    try:
+        app(prog_name="reticent")
+    except Exception as error:
+        from reticent import BudgetExceededError, ReticentError
+
+        if not isinstance(error, ReticentError):
+            raise
+        say(f"Error: {error}")
+        sys.exit(BUDGET_REFUSED if isinstance(error, BudgetExceededError) else BAD_INPUT)
