@@ -1,0 +1,177 @@
+"""A figure as a matplotlib plot, one panel a measure."""
+
+import unicodedata
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.transforms import ScaledTranslation
+
+from reticent.charts.figures import Figure
+from reticent.charts.fonts import drawable
+from reticent.charts.layout import Layout, Panel, layout
+from reticent.charts.marks import GRID, marks
+from reticent.charts.text import shortened
+
+_MOST_ROWS = 100
+_INK, _MUTED = "#1b2430", "#55606e"
+# Lengths are in inches.
+_WIDTH, _MARGIN, _ROW, _INDENT = 9.0, 0.35, 0.27, 0.16
+_EM = 1 / 72
+
+
+class _Plot(Canvas):
+    def _repr_png_(self) -> bytes:
+        """Notebooks show a plain matplotlib figure only once pyplot has been used."""
+        image = BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+class _Sheet:
+    """A canvas that is filled from the top down, and then cut to length."""
+
+    def __init__(self) -> None:
+        self.canvas = _Plot(figsize=(_WIDTH, 1), facecolor="white")
+        self.canvas.set_layout_engine("none")
+        self.y = _MARGIN
+        self._boxes: list[tuple[Axes, float, float, float]] = []
+        # Inches from the top left corner, whatever the height turns out to be.
+        self._inches = self.canvas.dpi_scale_trans + ScaledTranslation(
+            0, 1, self.canvas.transFigure
+        )
+
+    def write(
+        self, x: float, y: float, text: str, size: float = 10, bold: bool = False, **style: Any
+    ) -> None:
+        weight = 700 if bold else 400
+        text, families = drawable(text, weight)
+        style = {"color": _INK, "family": families, "weight": weight, "size": size, **style}
+        self.canvas.text(
+            x,
+            -y,
+            text,
+            transform=self._inches,
+            va="center",
+            parse_math=False,
+            usetex=False,
+            **style,
+        )
+
+    def paragraph(
+        self, text: str, size: float = 10, bold: bool = False, colour: str = _INK
+    ) -> None:
+        for line in _wrapped(text, size, bold):
+            self.write(_MARGIN, self.y + 0.75 * size * _EM, line, size, bold, color=colour)
+            self.y += 1.5 * size * _EM
+        self.y += 0.05 if text else 0
+
+    def plane(self, left: float, height: float) -> Axes:
+        plane = self.canvas.add_axes((0, 0, 1, 1), facecolor="none")
+        self._boxes.append((plane, left, self.y, height))
+        return plane
+
+    def finished(self) -> Canvas:
+        total = self.y + _MARGIN
+        self.canvas.set_size_inches(_WIDTH, total)
+        for plane, left, top, height in self._boxes:
+            width = _WIDTH - 1.5 * _MARGIN - left
+            bottom = total - top - height
+            plane.set_position((left / _WIDTH, bottom / total, width / _WIDTH, height / total))
+        return self.canvas
+
+
+def plot(figure: Figure) -> Canvas:
+    """Draw a figure with its ranges and sentences. No global state is used or changed."""
+    shown = layout(figure, _MOST_ROWS)
+    sheet = _Sheet()
+    sheet.paragraph(shown.title, 14, bold=True)
+    sheet.paragraph(shown.note, colour=_MUTED)
+    for sentence in shown.differences:
+        sheet.paragraph(sentence, bold=True)
+    for panel in shown.panels:
+        sheet.y += 0.12
+        _table(sheet, shown, panel)
+        for sentence in panel.comparisons:
+            sheet.paragraph(sentence)
+        for sentence in panel.caveats:
+            sheet.paragraph(sentence, 9, colour=_MUTED)
+    for sentence in shown.footnotes:
+        sheet.paragraph(sentence, 9, colour=_MUTED)
+    return sheet.finished()
+
+
+def _table(sheet: _Sheet, shown: Layout, panel: Panel) -> None:
+    labels = [_fitted(row.label, 2.6) + (" †" if row.biased else "") for row in shown.rows]
+    keys = _fitted(shown.keys, 2.6)
+    indents = [_INDENT * row.indent for row in shown.rows]
+    widths = [indent + _width(label) for indent, label in zip(indents, labels, strict=True)]
+    values = _MARGIN + max(*widths, _width(keys)) + 0.35
+    texts = [_fitted(cell.text, 2.8) for cell in panel.cells]
+    left = values + max(map(_width, texts)) + 0.45
+    sheet.write(_MARGIN, sheet.y + _ROW / 2, keys, bold=True, color=_MUTED)
+    title = _fitted(panel.title, _WIDTH - values - 2 * _MARGIN)
+    sheet.write(values, sheet.y + _ROW / 2, title, bold=True, color=_MUTED)
+    lines = len(shown.rows) + sum(row.section is not None for row in shown.rows)
+    tall = lines > 15
+    sheet.y += _ROW * (1.8 if tall else 1.1)
+    plane = sheet.plane(left, lines * _ROW)
+    _scale(plane, panel, lines, tall)
+    line = 0.5
+    for row, cell, label, text in zip(shown.rows, panel.cells, labels, texts, strict=True):
+        if row.section is not None:
+            section = _fitted(row.section, _WIDTH - 3 * _MARGIN)
+            sheet.write(_MARGIN, sheet.y + line * _ROW, section, bold=True)
+            line += 1
+        y = sheet.y + line * _ROW
+        sheet.write(_MARGIN + _INDENT * row.indent, y, label, bold=row.subtotal)
+        sheet.write(values, y, text, color=_INK if cell.estimate is not None else _MUTED)
+        if panel.axis:
+            plane.axhline(line, color=GRID, linewidth=0.5, linestyle=":", zorder=0)
+            for mark in marks(cell, panel.axis, line, row.biased):
+                plane.add_line(mark)
+        line += 1
+    sheet.y += lines * _ROW + 0.38
+
+
+def _scale(plane: Axes, panel: Panel, lines: int, tall: bool) -> None:
+    if panel.axis is None:
+        plane.set_axis_off()
+        return
+    ticks = dict(panel.axis.ticks)
+    plane.set_xticks(list(ticks), list(ticks.values()))
+    plane.set(xlim=(panel.axis.low, panel.axis.high), ylim=(lines, 0), yticks=[], axisbelow=True)
+    plane.grid(axis="x", color=GRID, linewidth=0.8)
+    plane.tick_params(length=0, labelsize=9, labelcolor=_MUTED, labeltop=tall)
+    plane.spines[:].set_visible(False)
+
+
+def _width(text: str, size: float = 10, bold: bool = False) -> float:
+    """A generous guess, which needs no renderer."""
+    spelled, _ = drawable(text, 700 if bold else 400)
+    ems = sum(
+        1 if unicodedata.east_asian_width(each) in "WF" else 0.75 if each.isupper() else 0.57
+        for each in spelled
+    )
+    return ems * size * _EM * (1.12 if bold else 1)
+
+
+def _fitted(text: str, width: float) -> str:
+    most = len(text)
+    while most > 3 and _width(shortened(text, most)) > width:
+        most -= 1
+    return shortened(text, most)
+
+
+def _wrapped(text: str, size: float, bold: bool) -> Iterator[str]:
+    line, used = "", 0.0
+    for character in text:
+        line, used = line + character, used + _width(character, size, bold)
+        if used > _WIDTH - 2 * _MARGIN:
+            full, _, line = line.rpartition(" ") if " " in line else (line, "", "")
+            used = _width(line, size, bold)
+            yield full
+    if line:
+        yield line

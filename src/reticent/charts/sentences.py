@@ -1,0 +1,139 @@
+"""What a reader should take from a figure, in words."""
+
+import math
+from collections.abc import Sequence
+
+from reticent.charts.cells import Cell, judging_limits, shown
+from reticent.charts.figures import Difference, Measure
+from reticent.charts.rounding import decimal, outward, written, written_range
+from reticent.charts.rows import Row
+from reticent.charts.text import heading, label, shortened
+
+Span = tuple[float, float]
+
+BIASED = (
+    "† Probably too high. A group this small is published only when its count, with noise, "
+    "passes a threshold, which favours upward noise. Its range does not allow for that."
+)
+_MOST_NAMES = 8
+_MOST_FAMILIES = 8
+_ADVICE = "Treat two groups as different only where their ranges do not overlap."
+
+
+def comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
+    """Which groups cannot be told apart. Only usable rows of one family are compared."""
+    families: dict[tuple[str, ...], list[tuple[str, Span]]] = {}
+    incomplete = set()
+    for row, cell in zip(rows, cells, strict=True):
+        if row.family is not None and cell.span:
+            families.setdefault(row.family, []).append((row.label, cell.span))
+        else:
+            incomplete.add(row.family)
+    families = {family: groups for family, groups in families.items() if len(groups) > 1}
+    sets = {family: _overlapping([span for _, span in families[family]]) for family in families}
+    if not families:
+        return []
+    if not any(sets.values()):
+        among = "" if set(families) == {()} else " under the same heading"
+        return [f"No two ranges{among} overlap, so noise alone is unlikely to explain the gaps."]
+    if sum(map(bool, sets.values())) > _MOST_FAMILIES:
+        alike = sum(len(set().union(*found)) for found in sets.values())
+        return [
+            f"{alike} groups cannot be told apart from at least one other under the same "
+            f"heading. {_ADVICE}"
+        ]
+    said = []
+    for family, groups in families.items():
+        if sets[family]:
+            place = f"{shortened(' / '.join(family), 60)}: " if family else ""
+            names = [shortened(name, 40) for name, _ in groups]
+            sentence = _alike(names, sets[family], family not in incomplete)
+            said.append(place + sentence)
+    return said
+
+
+def difference(found: Difference, measure: Measure) -> str:
+    """A difference as a sentence with its range. It names a direction only when it has one."""
+    first, second, name = label(found.first), label(found.second), heading(found.measure)
+    if not (math.isfinite(found.low) and math.isfinite(found.high)):
+        return f"{name}: the difference between {first} and {second} is too noisy to use."
+    low, high = outward(
+        shown(measure, found.low), shown(measure, found.high), whole=measure.kind == "count"
+    )
+    points = " percentage points" if measure.kind == "rate" else ""
+    if found.low <= 0 <= found.high:
+        return (
+            f"{name}: the difference between {first} and {second} cannot be told from zero. "
+            f"{first} minus {second} is {written_range(low, high)}{points}."
+        )
+    direction = "higher" if found.low > 0 else "lower"
+    size = written_range(*sorted((abs(low), abs(high))))
+    return f"{name}: {first} is {direction} than {second} by {size}{points}."
+
+
+def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
+    """Why some of a measure's cells show no range."""
+    columns = rows[0].values
+    if f"{measure.name}_rank_error" in columns:
+        return [
+            "The error of a quantile is in ranks: with all the values in order, the one shown "
+            "is likely to be within that many places of the one asked for. This gives no range, "
+            "so it does not show whether groups differ."
+        ]
+    if f"{measure.name}_low" not in columns:
+        return [
+            "This is computed from noisy values and has no range of its own. It is not exact, "
+            "and does not show whether groups differ."
+        ]
+    if not any(cell.state == "noisy" for cell in cells):
+        return []
+    if judging_limits(measure):
+        return ["“Too noisy to use” means that the range covers over half of the possible values."]
+    return ["“Too noisy to use” means that the range is wider than the estimate is large."]
+
+
+def legend(confidence: float) -> str:
+    percent = written(decimal(confidence).scaleb(2).normalize())
+    return f"Each range allows for the added noise with {percent}% confidence."
+
+
+def extent(included: int, groups: int) -> list[str]:
+    if groups == 0:
+        return ["There are no groups to show."]
+    if included < groups:
+        return [f"Only the first {included:,} of {groups:,} groups are shown and compared."]
+    return []
+
+
+def _overlapping(spans: Sequence[Span]) -> list[list[int]]:
+    """The largest sets of ranges that all overlap each other, in the order given.
+
+    Overlap is not transitive, so a range may be in several. Ranges that all overlap share the
+    lowest of their upper ends, so it is enough to look at the upper ends.
+    """
+    sharing = {
+        frozenset(index for index, (low, high) in enumerate(spans) if low <= end <= high)
+        for _, end in spans
+    }
+    return sorted(
+        sorted(found)
+        for found in sharing
+        if len(found) > 1 and not any(found < other for other in sharing)
+    )
+
+
+def _alike(names: Sequence[str], sets: Sequence[Sequence[int]], complete: bool) -> str:
+    groups = f"{len(names)} groups" if complete else f"{len(names)} groups with a range"
+    if len(sets[0]) == len(names) > 2:
+        return f"None of the {groups} can be told apart: their ranges all overlap."
+    if sum(map(len, sets)) > _MOST_NAMES:
+        alike = len(set().union(*sets))
+        share = "Each" if alike == len(names) else str(alike)
+        return f"{share} of the {groups} cannot be told apart from at least one other. {_ADVICE}"
+    first, *others = (_listed([names[index] for index in found]) for found in sets)
+    rest = "".join(f"; nor can {other}" for other in others)
+    return f"{first} cannot be told apart{rest}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}"
