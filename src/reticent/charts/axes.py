@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
 from matplotlib.ticker import MaxNLocator
 
@@ -40,7 +39,9 @@ def axis(measure: Measure, cells: Sequence[Cell]) -> Axis | None:
     low, high = max(low - room, least), min(high + room, greatest)
     if measure.kind in ("count", "sum"):
         low, high = min(low, 0), max(high, 0)
-    locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=measure.kind == "count")
+    # Ticks that are close together for their size have long labels, so there are fewer.
+    steps = 5 if high - low > max(abs(low), abs(high)) / 1000 else 2
+    locator = MaxNLocator(steps, steps=[1, 2, 5, 10], integer=measure.kind == "count")
     ticks = [float(tick) for tick in locator.tick_values(low, high)]
     low, high = max(ticks[0], min(least, low)), min(ticks[-1], max(greatest, high))
     if low >= high:
@@ -53,7 +54,7 @@ def axis(measure: Measure, cells: Sequence[Cell]) -> Axis | None:
 
 def _brief(tick: float, place: int) -> str:
     """A tick's label, abbreviated where ticks are thousands or more apart."""
-    value: Decimal = significant(decimal(tick), 14)
+    value = significant(decimal(tick), 14)
     for power, letter in _ABBREVIATIONS:
         if place >= max(power - 1, 3) and power <= value.adjusted() < 15:
             return written(value.scaleb(-power).normalize()) + letter

@@ -1,6 +1,5 @@
 """A figure as a matplotlib plot, one panel a measure."""
 
-import unicodedata
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.transforms import ScaledTranslation
 
 from reticent.charts.figures import Figure
-from reticent.charts.fonts import drawable
+from reticent.charts.fonts import advance, drawable
 from reticent.charts.layout import Layout, Panel, layout
 from reticent.charts.marks import GRID, marks
 from reticent.charts.text import shortened
@@ -104,11 +103,13 @@ def plot(figure: Figure) -> Canvas:
 
 
 def _table(sheet: _Sheet, shown: Layout, panel: Panel) -> None:
-    labels = [_fitted(row.label, 2.6) + (" †" if row.biased else "") for row in shown.rows]
+    labels = [_fitted(row.label, 2.3) + (" †" if row.biased else "") for row in shown.rows]
     keys = _fitted(shown.keys, 2.6)
     indents = [_INDENT * row.indent for row in shown.rows]
-    widths = [indent + _width(label) for indent, label in zip(indents, labels, strict=True)]
-    values = _MARGIN + max(*widths, _width(keys)) + 0.35
+    widths = [
+        indent + _width(label, bold=True) for indent, label in zip(indents, labels, strict=True)
+    ]
+    values = _MARGIN + max(*widths, _width(keys, bold=True)) + 0.25
     texts = [_fitted(cell.text, 2.8) for cell in panel.cells]
     left = values + max(map(_width, texts)) + 0.45
     sheet.write(_MARGIN, sheet.y + _ROW / 2, keys, bold=True, color=_MUTED)
@@ -149,13 +150,8 @@ def _scale(plane: Axes, panel: Panel, lines: int, tall: bool) -> None:
 
 
 def _width(text: str, size: float = 10, bold: bool = False) -> float:
-    """A generous guess, which needs no renderer."""
-    spelled, _ = drawable(text, 700 if bold else 400)
-    ems = sum(
-        1 if unicodedata.east_asian_width(each) in "WF" else 0.75 if each.isupper() else 0.57
-        for each in spelled
-    )
-    return ems * size * _EM * (1.12 if bold else 1)
+    """In inches, with a little to spare for hinting."""
+    return 1.04 * size * _EM * sum(advance(each, 700 if bold else 400) for each in text)
 
 
 def _fitted(text: str, width: float) -> str:

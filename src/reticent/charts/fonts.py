@@ -18,6 +18,17 @@ def drawable(text: str, weight: int) -> tuple[str, list[str]]:
 
 
 @cache
+def advance(character: str, weight: int) -> float:
+    """How wide a character is when drawn, in ems."""
+    family = _family(character, weight)
+    if family is None:
+        return sum(advance(each, weight) for each in code_point(character))
+    font = get_font(findfont(FontProperties(family=[family], weight=weight)))
+    font.set_size(100, 72)
+    return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100
+
+
+@cache
 def _family(character: str, weight: int) -> str | None:
     having = (name for name in _families(weight) if ord(character) in _characters(name, weight))
     return next(having, None)

@@ -67,7 +67,7 @@ def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
     if directed:
         caveats.append("A difference stated with its own range is a finer test than overlap.")
     return Panel(
-        title=heading(measure.name),
+        title="Count" if measure.name == "len" else heading(measure.name),
         cells=cells,
         axis=axis(measure, cells),
         ranged=f"{measure.name}_low" in figure.frame.columns,

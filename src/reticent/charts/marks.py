@@ -17,7 +17,7 @@ GRID = "#dde2e8"
 _BAR, _BIASED_BAR, _TICK, _POINT = "#2563a0", "#b36200", "#ffffff", "#55606e"
 _THICKNESS = 11
 # As shares of the axis: a bar is never too thin to see, nor mostly hidden by its tick.
-_THINNEST, _TICKED = 0.012, 0.05
+_THINNEST, _TICKED = 0.012, 0.08
 _SVG = "{http://www.w3.org/2000/svg}"
 _INCH = 72
 
@@ -34,20 +34,14 @@ def marks(cell: Cell, axis: Axis, y: float, biased: bool) -> list[Line2D]:
     """Lines in the data's coordinates. A cell that is too noisy has none."""
     if cell.estimate is None:
         return []
-    middle = [cell.estimate] * 2
-    if cell.span is None:
-        return [_line(middle, [y - 0.25, y + 0.25], _POINT, 2)]
-    low, high = cell.span
     length = axis.high - axis.low
-    extra = max(0, _THINNEST * length - (high - low)) / 2
-    lines = [
-        _line([low - extra, high + extra], [y, y], _BIASED_BAR if biased else _BAR, _THICKNESS)
-    ]
-    if high - low >= _TICKED * length:
-        # A short stroke as thick as the bar stays inside it, however tall the row is.
-        half = length / 500
-        ends = [cell.estimate - half, cell.estimate + half]
-        lines.append(_line(ends, [y, y], _TICK, _THICKNESS, alpha=0.45))
+    if cell.span is None:
+        return [_stroke(cell.estimate, length / 120, y, _POINT)]
+    low, high = cell.span
+    width = max(high - low, _THINNEST * length)
+    lines = [_stroke((low + high) / 2, width, y, _BIASED_BAR if biased else _BAR)]
+    if width >= _TICKED * length:
+        lines.append(_stroke(cell.estimate, length / 250, y, _TICK, alpha=0.4))
     return lines
 
 
@@ -77,8 +71,10 @@ def strips(shown: Layout, panel: Panel) -> list[Strip]:
     return result
 
 
-def _line(x: list[float], y: list[float], colour: str, width: float, alpha: float = 1) -> Line2D:
-    line = Line2D(x, y, linewidth=width, linestyle="-", color=colour, alpha=alpha, marker="none")
+def _stroke(middle: float, width: float, y: float, colour: str, alpha: float = 1) -> Line2D:
+    """Every mark is a level stroke, whose thickness stays the same however tall its row is."""
+    line = Line2D([middle - width / 2, middle + width / 2], [y, y], color=colour, alpha=alpha)
+    line.set(linewidth=_THICKNESS, linestyle="-", marker="none")
     line.set(solid_capstyle="butt", clip_on=False, path_effects=[], snap=False)
     line.set_sketch_params(None)
     return line

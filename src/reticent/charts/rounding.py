@@ -12,16 +12,16 @@ def decimal(value: float) -> Decimal:
 
 
 def outward(low: Decimal, high: Decimal, *, whole: bool = False) -> tuple[Decimal, Decimal]:
-    """Round a range outward, to the largest power of ten that fits in it four times.
+    """Round a range outward, to the largest power of ten that fits in it three times.
 
-    The result holds the range, and is less than half as wide again unless it must be `whole`.
-    A range of negligible width becomes one number.
+    The result holds the range, and gains less than a third of its width at each end, unless
+    it must be `whole`. A range of negligible width becomes one number.
     """
     if high - low <= _NEGLIGIBLE * max(abs(low), abs(high)):
         middle = (low + high) / 2
         exact = _to_place(middle, 0) if whole else significant(middle, 6, keep_whole=True)
         return exact, exact
-    place = ((high - low) / 4).adjusted()
+    place = ((high - low) / 3).adjusted()
     if whole:
         place = max(place, 0)
     return _to_place(low, place, ROUND_FLOOR), _to_place(high, place, ROUND_CEILING)

@@ -12,10 +12,10 @@ from reticent.charts.text import heading, label, shortened
 Span = tuple[float, float]
 
 BIASED = (
-    "† Probably too high. A group this small is published only when its count, with noise, "
-    "passes a threshold, which favours upward noise. Its range does not allow for that."
+    "† This group's count may be too high. A group this small is published only when its noisy "
+    "count passes a threshold, which favours upward noise. Its range does not allow for that."
 )
-_MOST_NAMES = 8
+_MOST_NAMES = 6
 _MOST_FAMILIES = 8
 _ADVICE = "Treat two groups as different only where their ranges do not overlap."
 
@@ -49,7 +49,8 @@ def comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
             names = [shortened(name, 40) for name, _ in groups]
             sentence = _alike(names, sets[family], family not in incomplete)
             said.append(place + sentence)
-    return said
+    unnamed = any(map(_too_many, sets.values()))
+    return [*said, _ADVICE] if unnamed else said
 
 
 def difference(found: Difference, measure: Measure) -> str:
@@ -67,7 +68,8 @@ def difference(found: Difference, measure: Measure) -> str:
             f"{first} minus {second} is {written_range(low, high)}{points}."
         )
     direction = "higher" if found.low > 0 else "lower"
-    size = written_range(*sorted((abs(low), abs(high))))
+    least, most = sorted((abs(low), abs(high)))
+    size = written_range(least, most)
     return f"{name}: {first} is {direction} than {second} by {size}{points}."
 
 
@@ -126,13 +128,18 @@ def _alike(names: Sequence[str], sets: Sequence[Sequence[int]], complete: bool) 
     groups = f"{len(names)} groups" if complete else f"{len(names)} groups with a range"
     if len(sets[0]) == len(names) > 2:
         return f"None of the {groups} can be told apart: their ranges all overlap."
-    if sum(map(len, sets)) > _MOST_NAMES:
+    if _too_many(sets):
         alike = len(set().union(*sets))
-        share = "Each" if alike == len(names) else str(alike)
-        return f"{share} of the {groups} cannot be told apart from at least one other. {_ADVICE}"
+        if alike == len(names):
+            return f"None of the {groups} stands apart: each range overlaps at least one other."
+        return f"{alike} of the {groups} cannot be told apart from at least one other."
     first, *others = (_listed([names[index] for index in found]) for found in sets)
     rest = "".join(f"; nor can {other}" for other in others)
     return f"{first} cannot be told apart{rest}."
+
+
+def _too_many(sets: Sequence[Sequence[int]]) -> bool:
+    return sum(map(len, sets)) > _MOST_NAMES
 
 
 def _listed(names: Sequence[str]) -> str:

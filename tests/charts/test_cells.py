@@ -1,0 +1,63 @@
+"""Rounding, and the rule for cells that are too noisy."""
+
+import math
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reticent.charts.cells import cell
+from reticent.charts.figures import Measure
+from reticent.charts.rounding import outward
+
+COUNT, SUM, RATE = Measure("x", "count"), Measure("x", "sum"), Measure("x", "rate")
+MEAN = Measure("x", "mean", (1, 5))
+NOISY = "Too noisy to use"
+
+
+@pytest.mark.parametrize(
+    ("measure", "low", "value", "high", "text"),
+    [
+        (COUNT, 12_113, 12_345, 12_577, "12,100 to 12,600"),
+        (COUNT, 40.2, 41, 41.8, "40 to 42"),
+        (COUNT, 1_234_567, 1_234_567, 1_234_567, "1,234,567"),
+        (COUNT, 0, 0, 0, "0"),
+        (SUM, -1_261, -1_000, -739, "−1,300 to −700"),
+        (MEAN, 3.604, 3.65, 3.696, "3.60 to 3.70"),
+        (MEAN, 10 / 3 - 1e-9, 10 / 3, 10 / 3 + 1e-9, "3.33333"),
+        (RATE, 0.1, 0.2, 0.1 + 0.2, "10% to 30%"),
+        (RATE, 0.914, 0.98, 1.046, "91% to 100%"),
+        (MEAN, 2, 3, 4, "2.0 to 4.0"),
+        (MEAN, 2, 3, 4.01, NOISY),
+        (RATE, 0.2, 0.5, 0.8, NOISY),
+        (COUNT, 5, 10, 15, "5 to 15"),
+        (COUNT, 4, 9, 14, NOISY),
+        (COUNT, -25, -20, -15, NOISY),
+        (SUM, -15, -5, 5, NOISY),
+        (SUM, -math.inf, 5, math.inf, NOISY),
+        (MEAN, 2, math.nan, 3, NOISY),
+        (MEAN, None, None, None, "No value"),
+    ],
+)
+def test_a_cell_reads_as_its_range(measure, low, value, high, text):
+    found = cell(measure, {"x": value, "x_low": low, "x_high": high})
+    assert found.text == text
+    if text == NOISY:
+        assert (found.span, found.estimate) == (None, None)
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.integers(-(10**7), 10**7), st.integers(1, 10**7), st.integers(-9, 9))
+def test_rounding_holds_the_range_and_widens_it_little(start, width, power):
+    low, high = Decimal(start).scaleb(power), Decimal(start + width).scaleb(power)
+    below, above = outward(low, high)
+    assert 0 <= 3 * (low - below) < high - low
+    assert 0 <= 3 * (above - high) < high - low
+
+
+def test_values_without_a_range():
+    median = cell(Measure("x", "quantile"), {"x": 52_341.2, "x_rank_error": 12.3})
+    assert median.text == "about 52,300, within 13 ranks"
+    assert cell(Measure("x", "other"), {"x": 0.123456}).text == "about 0.123"
+    assert cell(Measure("x", "other"), {"x": "high"}).text == "high"
