@@ -2,10 +2,9 @@
 
 import math
 from decimal import Decimal
+from itertools import product
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from reticent.charts.cells import cell
 from reticent.charts.figures import Measure
@@ -47,13 +46,13 @@ def test_a_cell_reads_as_its_range(measure, low, value, high, text):
         assert (found.span, found.estimate) == (None, None)
 
 
-@settings(max_examples=60, deadline=None)
-@given(st.integers(-(10**7), 10**7), st.integers(1, 10**7), st.integers(-9, 9))
-def test_rounding_holds_the_range_and_widens_it_little(start, width, power):
-    low, high = Decimal(start).scaleb(power), Decimal(start + width).scaleb(power)
-    below, above = outward(low, high)
-    assert 0 <= 3 * (low - below) < high - low
-    assert 0 <= 3 * (above - high) < high - low
+def test_rounding_holds_the_range_and_widens_it_little():
+    starts, widths = range(-99_991, 99_991, 7_919), (1, 2, 3, 29, 30, 31, 999, 123_457)
+    for start, width, power in product(starts, widths, (-9, -2, 0, 9)):
+        low, high = Decimal(start).scaleb(power), Decimal(start + width).scaleb(power)
+        below, above = outward(low, high)
+        assert 0 <= 3 * (low - below) < high - low
+        assert 0 <= 3 * (above - high) < high - low
 
 
 def test_values_without_a_range():

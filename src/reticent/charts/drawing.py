@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
 from reticent.charts.figures import Figure
 from reticent.charts.fonts import advance, drawable
@@ -39,7 +39,7 @@ class _Sheet:
         self._boxes: list[tuple[Axes, float, float, float]] = []
         # Inches from the top left corner, whatever the height turns out to be.
         self._inches = self.canvas.dpi_scale_trans + ScaledTranslation(
-            0, 1, self.canvas.transFigure
+            0, 1, BboxTransformTo(self.canvas.bbox)
         )
 
     def write(

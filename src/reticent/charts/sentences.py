@@ -42,10 +42,11 @@ def comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
             f"{alike} groups cannot be told apart from at least one other under the same "
             f"heading. {_ADVICE}"
         ]
+    top = "Top level: " if any(row.family for row in rows) else ""
     said = []
     for family, groups in families.items():
         if sets[family]:
-            place = f"{shortened(' / '.join(family), 60)}: " if family else ""
+            place = f"{shortened(' / '.join(family), 60)}: " if family else top
             names = [shortened(name, 40) for name, _ in groups]
             sentence = _alike(names, sets[family], family not in incomplete)
             said.append(place + sentence)
