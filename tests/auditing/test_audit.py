@@ -214,3 +214,14 @@ def test_explanations():
     assert "exposing 0.1 of them" in words(dp.loss_of(1, 1e-6).explain(population=100_000))
     assert "implies epsilon=6.47" in words(dp.loss_of(rho=0.5).explain())
     assert words(start().select(dp.len()).release().explain()) == f"{ROW} {plain}"
+
+
+def test_replay_refuses_a_mechanism_that_only_raises():
+    with pytest.raises(dp.ReticentError, match="only ever raises AttributeError"):
+        dp.replay(lambda x: x.nope, (0, 1), ONE)
+
+
+def test_replay_converts_each_laplace_draw_to_rho_before_adding():
+    laplace = dp.m.make_laplace(INTS, dp.l1_distance(), 1)
+    result = dp.replay(laplace, [([0, 0], [0, 1]), ([0, 0], [1, 1])], dp.loss_of(rho=1))
+    assert (result.passed, result.loss, result.worst.name) == (True, 1, "pair 2")

@@ -29,8 +29,10 @@ def assert_private(
 ) -> None:
     """Fail if an audit, or a query's replay, breaks the claim. A false alarm has chance 1e-9."""
     pairs = read_neighbours(neighbours)
-    if isinstance(mechanism, Query) and not (replayed := replay(mechanism, pairs, claim)).passed:
-        raise AssertionError(replayed)
+    if isinstance(mechanism, Query):
+        replayed = replay(mechanism, pairs, claim, seed=seed)
+        if not replayed.passed:
+            raise AssertionError(replayed)
     result = audit(mechanism, pairs, claim, runs=runs, confidence=1 - 1e-9, seed=seed)
     if not result.passed:
         raise AssertionError(result)

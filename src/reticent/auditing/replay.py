@@ -19,9 +19,10 @@ from reticent.accounting.conversions import epsilon_for
 from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.features import require_not_a_ledger
 from reticent.auditing.sampling import EVIDENCE
-from reticent.auditing.subjects import Subject, read_claim, read_neighbours, subject_of
+from reticent.auditing.subjects import Neighbours, Subject, read_claim, read_neighbours, subject_of
 from reticent.auditing.tables import TableRun, shown
 from reticent.auditing.tape import Tape, Use, recording
+from reticent.base.errors import InvalidInputError
 from reticent.base.totals import Exact, Need
 from reticent.engines.engine import Cells, Reading
 from reticent.mechanisms.additive import Noise
@@ -29,12 +30,16 @@ from reticent.mechanisms.tails import Family
 from reticent.noise.entropy import seeded
 from reticent.release.result import Release
 
+_NO_ERROR = "none"
+
 
 @dataclass(frozen=True, repr=False)
 class Replay:
     claim: PrivacyLoss
     loss: float
     """The largest true loss on any pair, in the claim's measure."""
+    worst: Neighbours
+    """The pair with that loss."""
     findings: tuple[str, ...]
 
     @property
@@ -48,10 +53,18 @@ class Replay:
         return f"No violation found. {lost}\n{EVIDENCE}"
 
 
-def replay(mechanism: object, neighbours: object, claim: PrivacyLoss | None = None) -> Replay:
+def replay(
+    mechanism: object,
+    neighbours: object,
+    claim: PrivacyLoss | None = None,
+    *,
+    seed: int | None = None,
+) -> Replay:
     """Replay a table query, or a function whose noise all comes from `dp.m`, on made-up data."""
     findings: list[str] = []
-    losses, seed = [], secrets.randbits(128)
+    losses: list[tuple[float, Neighbours]] = []
+    errors: set[str] = set()
+    seed = secrets.randbits(128) if seed is None else seed
     for pair in read_neighbours(neighbours):
         with seeded(seed):
             sides = [subject_of(mechanism, data) for data in pair[:2]]
@@ -62,7 +75,8 @@ def replay(mechanism: object, neighbours: object, claim: PrivacyLoss | None = No
         outcomes = [
             _outcome(side, tape, seed) for side, tape in zip(sides, (first, second), strict=True)
         ]
-        found += [
+        errors |= {error for _, error, _ in outcomes}
+        leaks = [
             f"{what} differ with the noise held equal: {a[:200]}, and {b[:200]}."
             for what, a, b in zip(
                 ("The outputs", "The errors", "The warnings"), *outcomes, strict=True
@@ -71,11 +85,17 @@ def replay(mechanism: object, neighbours: object, claim: PrivacyLoss | None = No
         ]
         steps = [list(map(_step, tape.uses)) for tape in (first, second)]
         if steps[0] != steps[1]:
-            found.append(f"The steps or their parameters differ: {steps[0]}, and {steps[1]}.")
-        else:
-            losses.append(_loss(first.uses, second.uses, claimed, found))
-        findings += [f"On {pair.name}: {finding}" for finding in found]
-    return Replay(claimed, max(losses, default=math.inf), tuple(findings))
+            leaks.append(f"The steps or their parameters differ: {steps[0]}, and {steps[1]}.")
+        # What differs with the noise held equal is hidden by no noise.
+        loss = math.inf if leaks else _loss(first.uses, second.uses, claimed, found)
+        losses.append((loss, pair))
+        findings += [f"On {pair.name}: {finding}" for finding in found + leaks]
+    if not findings and _NO_ERROR not in errors:
+        raise InvalidInputError(
+            f"The mechanism only ever raises {min(errors)}, so there is nothing to replay.\n"
+            "Call it on one of the neighbours to see why."
+        )
+    return Replay(claimed, *max(losses, key=lambda each: each[0]), tuple(findings))
 
 
 def _outcome(side: Subject, tape: Tape, seed: int) -> tuple[str, str, str]:
@@ -92,7 +112,7 @@ def _outcome(side: Subject, tape: Tape, seed: int) -> tuple[str, str, str]:
     if isinstance(output, pl.DataFrame):
         output = output.schema, output.rows()
     output = output.tolist() if isinstance(output, np.ndarray) else output
-    return repr(output), failure or "none", repr([str(warning.message) for warning in caught])
+    return repr(output), failure or _NO_ERROR, repr([str(warning.message) for warning in caught])
 
 
 def _step(use: Use) -> str:
@@ -105,7 +125,8 @@ def _loss(
     first: Sequence[Use], second: Sequence[Use], claim: PrivacyLoss, found: list[str]
 ) -> float:
     """Add up the true loss. Uses that share one noise object share one declared distance."""
-    epsilon = rho = Fraction(0)
+    epsilons: list[Fraction] = []
+    rho = Fraction(0)
     gaps: dict[int, list[Fraction]] = {}
     for a, b in zip(first, second, strict=True):
         if not isinstance(a.source, Fraction):
@@ -121,8 +142,10 @@ def _loss(
                 )
             )
             spread = max(moves) - min(moves)
-            bounded = a.kind == "exponential_mechanism" and claim.measure == "rho"
-            epsilon, rho = (epsilon, rho + spread**2 / 8) if bounded else (epsilon + spread, rho)
+            if a.kind == "exponential_mechanism" and claim.measure == "rho":
+                rho += spread**2 / 8
+            else:
+                epsilons.append(spread)
     for noise in {id(use.source): use.source for use in first if id(use.source) in gaps}.values():
         gaussian = noise.family is Family.GAUSSIAN
         distance = sum((abs(gap) ** (1 + gaussian) for gap in gaps[id(noise)]), Fraction(0))
@@ -134,15 +157,15 @@ def _loss(
         if distance and not parameter:
             found.append("A value that differs gets no noise.")
             return math.inf
-        if distance:
-            epsilon, rho = (
-                (epsilon, rho + distance / parameter / 2)
-                if gaussian
-                else (epsilon + distance / parameter, rho)
-            )
-    loss: Fraction | float = rho + epsilon**2 / 2
+        if distance and gaussian:
+            rho += distance / parameter / 2
+        elif distance:
+            epsilons += [abs(gap) / parameter for gap in gaps[id(noise)]]
+    # Each draw is a mechanism of its own, so each epsilon is converted before they are added.
+    loss: Fraction | float = rho + sum(epsilon**2 / 2 for epsilon in epsilons)
     if claim.measure == "epsilon":
-        loss = math.inf if rho and not claim.delta else epsilon + epsilon_for(rho, claim.delta)
+        unbounded = rho and not claim.delta
+        loss = math.inf if unbounded else sum(epsilons) + epsilon_for(rho, claim.delta)
     if loss > claim.amount * (1 + Fraction(1, 10**9)):
         found.append(f"The noise hides these inputs only to {claim.measure}={float(loss):.4g}.")
     return float(loss)

@@ -1,6 +1,7 @@
 """The three kinds of thing that can be audited, and the pairs of inputs that they run on."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -44,7 +45,8 @@ def subject_of(mechanism: object, data: Any) -> Subject:
             "Pass a Measurement, a query that ends in statistics, or a function of the data."
         )
     try:
-        result = mechanism(copy.copy(data))
+        with warnings.catch_warnings(action="ignore"):
+            result = mechanism(copy.copy(data))
     except Exception as error:
         require_not_a_ledger(error)
         result = None

@@ -1,0 +1,1 @@
+"""Internal: what `reticent audit` runs."""

@@ -1,0 +1,57 @@
+"""One claim to test, and what testing it found."""
+
+from dataclasses import dataclass
+
+from reticent.accounting.loss import PrivacyLoss
+from reticent.auditing.replay import Replay, replay
+from reticent.auditing.sampling import Audit, audit
+from reticent.auditing.subjects import Neighbours
+
+CONFIDENCE = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    mechanism: object
+    neighbours: list[Neighbours]
+    claim: PrivacyLoss | None
+    """None stands for what a table query is charged."""
+    runs: int
+    """On each neighbour, in a quick audit."""
+    replayable: bool
+    broken: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    sampled: Audit
+    replayed: Replay | None
+
+    @property
+    def witnesses(self) -> list[str]:
+        """The report of each check that found a violation."""
+        checks = self.sampled, self.replayed
+        return [repr(check) for check in checks if check is not None and not check.passed]
+
+    @property
+    def as_expected(self) -> bool:
+        return bool(self.witnesses) == self.case.broken
+
+    @property
+    def verdict(self) -> str:
+        if self.case.broken:
+            return "caught" if self.witnesses else "missed"
+        return "violation" if self.witnesses else "no violation found"
+
+
+def examine(case: Case, effort: int = 1, seed: int | None = None) -> Outcome:
+    """Replay every pair, where that applies, and spend all the runs on the one that lost most."""
+    pairs, replayed = case.neighbours, None
+    if case.replayable:
+        replayed = replay(case.mechanism, pairs, case.claim, seed=seed)
+        pairs = [replayed.worst]
+    runs = case.runs * effort
+    sampled = audit(case.mechanism, pairs, case.claim, runs=runs, confidence=CONFIDENCE, seed=seed)
+    return Outcome(case, sampled, replayed)
