@@ -1,6 +1,6 @@
 """Internal: SQL scalar expressions into our own, through an allow-list.
 
-Only this package imports sqlglot, and it refuses any node or argument that it does not know.
+It refuses any node or argument of sqlglot's that it does not know.
 """
 
 from reticent.frontends.sql_adapter.nodes import translate_node

@@ -8,6 +8,7 @@ from reticent.analysis.expression_operands import Typed
 from reticent.analysis.expression_types import resolve
 from reticent.base.errors import InvalidInputError
 from reticent.frontends.sql_adapter import casts, conditions, leaves, numbers, text, times
+from reticent.frontends.sql_adapter.places import pointing_at
 from reticent.frontends.sql_adapter.refusals import construct, too_complex, unsupported
 from reticent.frontends.sql_adapter.scope import Scope
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args
@@ -43,8 +44,14 @@ def translate_node(node: exp.Expression, scope: Scope) -> Expr:
 def _translate(node: exp.Expression, scope: Scope, depth: int) -> Typed:
     if depth > _MAX_DEPTH:
         raise too_complex()
+    with pointing_at(node):
+        return (scope.bind and scope.bind(node)) or _by_rule(node, scope, depth)
+
+
+def _by_rule(node: exp.Expression, scope: Scope, depth: int) -> Typed:
     is_anonymous = isinstance(node, exp.Anonymous)
-    rule = _RULES.get(node.name.lower() if is_anonymous else type(node).__name__)
+    key = node.name.lower() if is_anonymous else type(node).__name__
+    rule = scope.rules.get(key) or _RULES.get(key)
     if rule is None:
         raise unsupported(node)
     names = rule.args.split()

@@ -18,7 +18,7 @@ def _number(site: Site, name: str = "this") -> Typed:
     return as_number(site.arg(name))
 
 
-def _pair(site: Site) -> tuple[Typed, Typed]:
+def pair(site: Site) -> tuple[Typed, Typed]:
     return _number(site), _number(site, "expression")
 
 
@@ -53,12 +53,11 @@ def _remainder(x: Typed, y: Typed) -> Typed:
 
 
 def _positive_remainder(site: Site) -> Typed:
-    x, y = _pair(site)
+    x, y = pair(site)
     return apply("case", apply("gt", y, 0), apply("modulo", x, y), _remainder(x, y))
 
 
-def _quotient(site: Site) -> Typed:
-    x, y = _pair(site)
+def quotient(x: Typed, y: Typed) -> Typed:
     if Kind.FLOAT in (x.kind, y.kind):
         return cast(apply("divide", x, y), INT)
     return apply("floor_divide", apply("subtract", x, _remainder(x, y)), y)
@@ -107,13 +106,13 @@ def _unary(op: str) -> Rule:
 RULES: dict[str, Rule] = {
     "Add": Rule("this expression", partial(_sum, "add")),
     "Sub": Rule("this expression", partial(_sum, "subtract")),
-    "Mul": Rule("this expression", lambda site: apply("multiply", *_pair(site))),
-    "Div": Rule("this expression safe", lambda site: apply("divide", *_pair(site))),
-    "IntDiv": Rule("this expression", _quotient),
-    "Mod": Rule("this expression safe", lambda site: _remainder(*_pair(site))),
+    "Mul": Rule("this expression", lambda site: apply("multiply", *pair(site))),
+    "Div": Rule("this expression safe", lambda site: apply("divide", *pair(site))),
+    "IntDiv": Rule("this expression", lambda site: quotient(*pair(site))),
+    "Mod": Rule("this expression safe", lambda site: _remainder(*pair(site))),
     "pmod": Rule("this expression", _positive_remainder),
     "Neg": Rule("this", _negate),
-    "Pow": Rule("this expression", lambda site: _power(*_pair(site))),
+    "Pow": Rule("this expression", lambda site: _power(*pair(site))),
     "Sqrt": Rule("this", lambda site: _power(_number(site), 0.5)),
     "Abs": _unary("abs"),
     "Sign": _unary("sign"),

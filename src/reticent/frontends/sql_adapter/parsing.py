@@ -1,16 +1,17 @@
-"""Parse one scalar expression: within limits, in silence, and more strictly than sqlglot does."""
+"""Parse SQL: within limits, in silence, and more strictly than sqlglot does."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 from sqlglot import Dialect, Parser, Token, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
 from reticent.base.errors import InvalidInputError
+from reticent.frontends.sql_adapter.places import PlacedError
 from reticent.frontends.sql_adapter.refusals import subquery, too_complex
 
 _MAX_LENGTH = 50_000
@@ -33,25 +34,33 @@ def parse_expression(text: str, dialect: str, most_args: Mapping[str, int]) -> e
             f"A SQL expression must be text, not {type(text).__name__}.\n"
             'Write it in quotes, as in "age > 17".'
         )
+    reader = Dialect.get_or_raise(dialect)
+    tokens = tokenize(text, reader)
+    _check_tokens(text, tokens)
+    check_brackets(text, tokens, most_args)
+    return parse_tokens(text, tokens, reader, exp.Condition)
+
+
+def tokenize(text: str, reader: Dialect) -> list[Token]:
     if len(text) > _MAX_LENGTH:
         raise InvalidInputError(
             f"This SQL expression has {len(text):,} characters, and the limit is "
             f"{_MAX_LENGTH:,}.\nShorten it, or join with a public table in place of a long list."
         )
-    reader = Dialect.get_or_raise(dialect)
     try:
-        tokens = reader.tokenize(text)
+        return reader.tokenize(text)
     except TokenError as error:
         raise _unreadable(text, error) from None
-    _check_tokens(text, tokens)
-    _check_brackets(text, tokens, most_args)
-    return _parse(text, tokens, reader)
 
 
-def _parse(text: str, tokens: list[Token], reader: Dialect) -> exp.Expression:
+def parse_tokens(
+    text: str, tokens: list[Token], reader: Dialect, into: Any = None
+) -> exp.Expression:
+    """Parse one statement, or else one node of a given type."""
     before = _is_parsing.set(True)
     try:
-        (tree,) = reader.parser().parse_into(exp.Condition, tokens, text)
+        parser = reader.parser()
+        (tree,) = parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_complex() from None
@@ -84,6 +93,11 @@ def _check_tokens(text: str, tokens: Sequence[Token]) -> None:
         )
     if TokenType.SELECT in kinds:
         raise subquery()
+    check_pairs(text, tokens)
+
+
+def check_pairs(text: str, tokens: Sequence[Token]) -> None:
+    """Refuse the slips that sqlglot would read past."""
     for first, second in pairwise(tokens):
         pair = first.token_type, second.token_type
         if pair in (
@@ -106,7 +120,7 @@ class _Bracket:
     args: int = 1
 
 
-def _check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, int]) -> None:
+def check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, int]) -> None:
     calls: list[_Bracket] = []
     for index, token in enumerate(tokens):
         if token.token_type in _OPENING:
@@ -115,9 +129,10 @@ def _check_brackets(text: str, tokens: Sequence[Token], most_args: Mapping[str, 
             if sum(call.is_type for call in calls) > _MAX_TYPE_NESTING:
                 raise too_complex()
             if len(calls) > _MAX_NESTING:
-                raise InvalidInputError(
+                raise PlacedError(
                     f"This SQL expression nests brackets or CASE more than {_MAX_NESTING} deep.\n"
-                    "Compute it in steps."
+                    "Compute it in steps.",
+                    token.start,
                 )
         elif calls and token.token_type in _CLOSING:
             calls.pop()
@@ -142,7 +157,8 @@ def _syntax_error(
     fix: str = "Look there for a missing or extra word or bracket, or a name that needs quoting.",
 ) -> InvalidInputError:
     line, column = text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start)
-    return InvalidInputError(
+    return PlacedError(
         f"This SQL expression has a syntax error at line {line}, column {column}, "
-        f"near {text[start : start + 30]!r}.\n{fix}"
+        f"near {text[start : start + 30]!r}.\n{fix}",
+        start,
     )

@@ -1,10 +1,17 @@
 """What a parsed expression cannot say for itself: its columns and its dialect's conventions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from sqlglot import exp
+
+from reticent.analysis.expression_operands import Typed
 from reticent.base.errors import InvalidInputError, quoted, unknown_column
 from reticent.base.types import Schema
+
+if TYPE_CHECKING:
+    from reticent.frontends.sql_adapter.site import Rule
 
 
 @dataclass(frozen=True)
@@ -36,28 +43,32 @@ class Scope:
     conventions: Conventions = Conventions()
     tables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each qualifier, the name in `schema` of each of its columns."""
+    rules: Mapping[str, "Rule"] = field(default_factory=dict)
+    """The dialect's own rules, which come before the shared ones."""
+    bind: Callable[[exp.Expression], Typed | None] | None = None
+    """The value of a node to which the surrounding query gives a meaning."""
 
     def column(self, qualifier: str | None, name: str) -> str:
         """The name in `schema` of the column that a reference means."""
         if qualifier is None:
-            return _column_among(name, self.schema)
-        table = _match(qualifier, self.tables)
+            return column_among(name, self.schema)
+        table = match_name(qualifier, self.tables)
         if table is None:
             raise InvalidInputError(
                 f'There is no table "{qualifier}".\n'
                 f'Write "{name}" alone, or quote the whole name if it holds a dot.'
             )
-        return self.tables[table][_column_among(name, self.tables[table])]
+        return self.tables[table][column_among(name, self.tables[table])]
 
 
-def _column_among(name: str, known: Collection[str]) -> str:
-    found = _match(name, known)
+def column_among(name: str, known: Collection[str]) -> str:
+    found = match_name(name, known)
     if found is None:
         raise unknown_column(name, known)
     return found
 
 
-def _match(name: str, known: Collection[str]) -> str | None:
+def match_name(name: str, known: Collection[str]) -> str | None:
     """The exact match, or else the only one that differs in case."""
     if name in known:
         return name

@@ -1,0 +1,154 @@
+"""Read a call of an aggregate, as a private statistic or as an ordinary one."""
+
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from reticent.analysis.expression_operands import Typed
+from reticent.base.errors import InvalidInputError
+from reticent.base.statistics import Stat, Statistic, is_auto, read_bounds, read_rank
+from reticent.base.types import Kind
+from reticent.frontends.per_person import AGGREGATE
+from reticent.frontends.sql.relations import Relation, known_of
+from reticent.frontends.sql.syntax import AGGREGATES, aggregate_name, bare, parts
+from reticent.frontends.sql_adapter.building import apply, constant
+from reticent.plan.expressions import Call, Expr, Literal, Value
+
+_ORDINARY = {
+    **{name: name.lower() for name in ("COUNT", "SUM", "MEAN", "MIN", "MAX", "MEDIAN")},
+    "AVG": "mean",
+}
+
+
+@dataclass(frozen=True)
+class AggregateCall:
+    function: str
+    argument: Typed
+    """A constant for COUNT(*)."""
+    column: str | None
+    """The argument's name, if it is a column."""
+    distinct: bool
+    settings: tuple[Value, ...]
+    condition: Typed | None
+
+    @property
+    def values(self) -> Expr:
+        """The argument, or null in the rows that FILTER leaves out."""
+        if self.condition is None:
+            return self.argument.expr
+        return apply("case", self.condition, self.argument, None).expr
+
+    @property
+    def label(self) -> str:
+        words = (self.function.lower(), "distinct" * self.distinct, self.column)
+        return "_".join(word for word in words if word)
+
+
+def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
+    function, condition = str(aggregate_name(node)), None
+    if isinstance(node, exp.Filter):
+        where = parts(node, "this expression")["expression"]
+        node, condition = node.this, rows.value(parts(where, "this")["this"])
+    arguments = parts(node, "this expressions").get("expressions", [])
+    distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
+    if distinct:
+        arguments = [*parts(arguments[0], "expressions").get("expressions", []), *arguments[1:]]
+        if function != "COUNT":
+            raise InvalidInputError(f"{function} does not take DISTINCT.\nOnly COUNT does.")
+    if not arguments or (function == "COUNT" and len(arguments) > 1):
+        raise InvalidInputError(f"{function} takes one value.\nWrite it like {function}(x).")
+    first, *rest = map(bare, arguments)
+    if isinstance(first, exp.Star) and function == "COUNT" and not distinct:
+        parts(first, "")
+        argument = constant(True)
+    else:
+        argument = rows.value(first)
+    column = first.name if isinstance(first, exp.Column) else None
+    settings = tuple(rows.value(each).constant for each in rest)
+    return AggregateCall(function, argument, column, distinct, settings, condition)
+
+
+def ordinary(call: AggregateCall) -> Expr:
+    """An exact aggregate of one person's rows."""
+    if call.function not in _ORDINARY:
+        raise InvalidInputError(
+            f"{call.function} is not supported in a subquery.\n"
+            "Use COUNT, SUM, AVG, MIN, MAX or MEDIAN there."
+        )
+    if call.settings:
+        raise InvalidInputError(
+            f"{call.function} of one person's rows is exact, and takes no bounds.\n"
+            "Give them to the aggregate of the outermost SELECT."
+        )
+
+    def of(function: str) -> Expr:
+        return Call(AGGREGATE, (call.values,), (function,))
+
+    if call.function == "SUM":
+        has_values = Call("gt", (of("count"), constant(0).expr))
+        return Call("case", (has_values, of("sum"), constant(None).expr))
+    return of("n_unique" if call.distinct else _ORDINARY[call.function])
+
+
+def private(call: AggregateCall, rows: Relation) -> tuple[Statistic, Expr | None]:
+    """A statistic that is still to be named, and its values."""
+    kind = AGGREGATES[call.function]
+    if kind is None:
+        raise InvalidInputError(
+            f"{call.function} is one person's value, so it cannot be released.\n"
+            f"Use QUANTILE(x, {0.05 if call.function == 'MIN' else 0.95}) instead."
+        )
+    if kind is Stat.COUNT:
+        values = call.values
+        if isinstance(values, Literal) and values.value is not None and not call.distinct:
+            return Statistic("", Stat.LEN), None
+        return Statistic("", Stat.N_UNIQUE if call.distinct else kind), values
+    if not call.argument.dtype.is_numeric and call.argument.kind is not Kind.BOOL:
+        raise InvalidInputError(
+            f"{call.function} needs numbers, not {call.argument}.\n"
+            "Use CAST(... AS DOUBLE). Values that do not convert are skipped."
+        )
+    statistic = Statistic("", kind, ddof=0 if call.function.endswith("_POP") else 1)
+    settings, opening = call.settings, f"{call.function}({call.column or '...'}"
+    if call.function == "MEDIAN":
+        statistic = replace(statistic, rank=read_rank(0.5))
+    elif kind is Stat.QUANTILE:
+        if not settings or not _is_number(settings[0]):
+            raise InvalidInputError(
+                f"{call.function} needs a constant from 0 to 1.\nWrite it like {opening}, 0.9)."
+            )
+        statistic = replace(statistic, rank=read_rank(settings[0]))
+        settings, opening = settings[1:], f"{opening}, {settings[0]}"
+    return _bounded(statistic, settings, call, rows, opening), call.values
+
+
+def _bounded(
+    statistic: Statistic,
+    settings: tuple[Value, ...],
+    call: AggregateCall,
+    rows: Relation,
+    opening: str,
+) -> Statistic:
+    if len(settings) == 1 and is_auto(settings[0]):
+        return replace(statistic, auto_bounds=True)
+    if len(settings) == 2 and all(map(_is_number, settings)):
+        return replace(statistic, bounds=read_bounds(settings))
+    if settings:
+        raise InvalidInputError(
+            f"The bounds of {call.function} must be two constant numbers, or 'auto'.\n"
+            f"Write it like {opening}, 0, 100)."
+        )
+    is_flag = call.argument.kind is Kind.BOOL
+    bounds = (0, 1) if is_flag else known_of(call.argument.expr, rows.known).bounds
+    if bounds is None:
+        raise InvalidInputError(
+            f"{opening}) needs bounds, which limit what one row can add.\n"
+            f"Write the least and greatest plausible values, as in {opening}, 0, 100), or give "
+            "the column bounds in the declaration, which serve only while it is unchanged. "
+            f"Or write {opening}, 'auto') to choose them with part of the budget."
+        )
+    return replace(statistic, bounds=read_bounds(bounds))
+
+
+def _is_number(value: Value) -> bool:
+    return type(value) in (int, float)

@@ -1,0 +1,108 @@
+"""The outermost SELECT, which is the one that is released."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from reticent.analysis.aggregates import analyse
+from reticent.analysis.facts import Catalog
+from reticent.base.errors import InvalidInputError
+from reticent.base.statistics import Stat, Statistic
+from reticent.base.types import FLOAT, INT, DataType, Kind
+from reticent.frontends.frame import Frame
+from reticent.frontends.hints import Hints
+from reticent.frontends.sql.calls import private, read_call
+from reticent.frontends.sql.groups import Groups
+from reticent.frontends.sql.keys import known_keys, listed_keys
+from reticent.frontends.sql.limits import Request, limited
+from reticent.frontends.sql.messages import explained
+from reticent.frontends.sql.parsing import Statement, parse_statement
+from reticent.frontends.sql.presenting import presentation
+from reticent.frontends.sql.selects import Key, Select
+from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
+from reticent.frontends.sql.syntax import unused
+from reticent.frontends.sql_adapter.places import PlacedError, pointing_at, refusal
+from reticent.frontends.sql_adapter.refusals import too_complex
+from reticent.plan.expressions import Expr
+from reticent.plan.tables import Aggregate
+from reticent.release.presentation import Presentation
+
+_Wanted = tuple[Statistic, Expr | None]
+
+
+def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[Frame, Aggregate, Presentation]:
+    """The rows that are aggregated, the plan, and how to show its release. It reads no row."""
+    try:
+        statement = parse_statement(text)
+        with pointing_at(statement.select):
+            return _compile(statement, catalog, hints)
+    except RecursionError:
+        raise explained(too_complex(), text, None) from None
+    except InvalidInputError as error:
+        start = error.start if isinstance(error, PlacedError) else None
+        raise explained(error, text, start) from None
+
+
+def _compile(
+    statement: Statement, catalog: Catalog, hints: Hints
+) -> tuple[Frame, Aggregate, Presentation]:
+    tables = declared_tables(catalog, hints)
+    select, tables = open_select(statement.select, tables, "order limit offset")
+    keys = select.keys()
+    _refuse_rows(select, keys)
+    statistics, names = _statistics(select, keys)
+    if statement.keys is None:
+        listed = known_keys(keys, select.rows)
+    else:
+        listed = [listed_keys(statement.keys, keys, tables)]
+    request = Request([(key.name, key.value.expr) for key in keys], statistics, listed)
+    frame, query = limited(select.rows.frame, request, hints)
+    schema = {
+        **analyse(query, catalog).keys.schema,
+        **{statistic.name: _released_type(statistic, query) for statistic in query.statistics},
+    }
+    return frame, query, presentation(select, Groups(select, keys, names, schema), schema)
+
+
+def _refuse_rows(select: Select, keys: list[Key]) -> None:
+    if not keys and not select.aggregates():
+        raise refusal(
+            select.items[0].node,
+            "This query returns rows, and only statistics can be released.\n"
+            "Select aggregates such as COUNT(*), with GROUP BY for a breakdown.",
+        )
+    for key in keys:
+        if groups_by_person(select.rows.frame, [key]):
+            raise refusal(
+                key.node,
+                "This query returns rows for each person, and only statistics can be released.\n"
+                "Group by the identifier in a subquery, and aggregate its result.",
+            )
+
+
+def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[_Wanted], Mapping[int, str]]:
+    """The distinct statistics, and the name of the one that each node's `id` stands for."""
+    wanted: dict[int, _Wanted] = {}
+    labels: dict[_Wanted, str] = {}
+    for node in select.aggregates():
+        with pointing_at(node):
+            call = read_call(node, select.rows)
+            wanted[id(node)] = private(call, select.rows)
+            labels.setdefault(wanted[id(node)], call.label)
+    names: dict[_Wanted, str] = {}
+    taken = {key.name for key in keys}
+    for item in select.items:
+        if item.alias and id(item.node) in wanted:
+            names.setdefault(wanted[id(item.node)], unused(item.alias, taken))
+        if item.alias:
+            taken.add(item.alias)
+    for each, label in labels.items():
+        names.setdefault(each, unused(label, taken))
+        taken.add(names[each])
+    statistics = [(replace(each[0], name=names[each]), each[1]) for each in labels]
+    return statistics, {node: names[each] for node, each in wanted.items()}
+
+
+def _released_type(statistic: Statistic, query: Aggregate) -> DataType:
+    if statistic.kind is Stat.SUM and statistic.input is not None:
+        return INT if query.inputs[statistic.input].dtype.kind is Kind.INT else FLOAT
+    return FLOAT if statistic.kind.needs_numbers else INT

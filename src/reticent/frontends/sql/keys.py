@@ -1,0 +1,129 @@
+"""The public keys of a query: from USING KEYS, the declaration, or a CASE of constants."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from sqlglot import exp
+
+from reticent.base.errors import InvalidInputError, quoted
+from reticent.base.types import DataType, Kind, to_polars
+from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.sql.relations import Relation, known_of, typed
+from reticent.frontends.sql.selects import Item, Key
+from reticent.frontends.sql.sources import Tables, table_named
+from reticent.frontends.sql.syntax import bare, parts
+from reticent.frontends.sql_adapter import Scope
+from reticent.frontends.sql_adapter.places import pointing_at, refusal
+from reticent.plan.expressions import Column, Literal
+
+_PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
+    Kind.BOOL: (bool,),
+    Kind.INT: (int,),
+    Kind.FLOAT: (int, float),
+    Kind.STRING: (str,),
+    Kind.ENUM: (str,),
+    Kind.DATE: (date,),
+    Kind.DATETIME: (datetime,),
+}
+
+
+def listed_keys(node: exp.Expression, keys: Sequence[Key], tables: Tables) -> Frame:
+    with pointing_at(node):
+        if isinstance(node, exp.Column):
+            return _from_table(table_named(parts(node, "this")["this"].name, tables), keys)
+        if not isinstance(node, exp.Array) or not node.expressions:
+            raise InvalidInputError(
+                "USING KEYS takes a list of keys, or the name of a public table.\n"
+                "Write it like USING KEYS ['A', 'B'] or USING KEYS [('A', 1), ('B', 2)]."
+            )
+        rows = [_row(each, keys) for each in parts(node, "expressions")["expressions"]]
+        return _table(keys, rows)
+
+
+def known_keys(keys: Sequence[Key], rows: Relation) -> list[Frame]:
+    """Tables whose product, with the keys that types imply, is every key. Or else none."""
+    factors = []
+    for key in keys:
+        values, dtype = known_of(key.value.expr, rows.known).keys, key.value.dtype
+        if values is not None:
+            with pointing_at(key.node):
+                factors.append(_table([key], [[_fit(value, key)] for value in values]))
+        elif dtype.kind is not Kind.BOOL and dtype.levels is None:
+            return []
+    return factors
+
+
+def _from_table(table: Relation, keys: Sequence[Key]) -> Frame:
+    if table.frame.facts.influence is not None:
+        raise InvalidInputError(
+            "Keys cannot come from a private table.\n"
+            "Name a public one, or leave out USING KEYS and pass --delta or delta= to choose "
+            "them privately."
+        )
+    columns = []
+    for key in keys:
+        names = [name for name in (key.name, Item(key.node).name(key.name)) if table.has(name)]
+        if len(keys) == len(table.visible) == 1:
+            names = [table.visible[0][0]]
+        if not names:
+            raise InvalidInputError(
+                f'This table has no column "{key.name}", only {quoted(dict(table.visible))}.\n'
+                "Give each item of GROUP BY the name of its column, with AS."
+            )
+        columns.append((key.name, Column(table.column(names[0]))))
+    return table.frame.select(columns)
+
+
+def _row(node: exp.Expression, keys: Sequence[Key]) -> list[object]:
+    cells = node.expressions if isinstance(node, exp.Tuple) else [node]
+    with pointing_at(node):
+        if len(cells) != len(keys):
+            raise InvalidInputError(
+                f"Each key needs one value for each of {quoted(key.name for key in keys)}.\n"
+                "Write several like USING KEYS [('A', 1), ('B', 2)]."
+            )
+        return [_fit(_constant(bare(cell)), key) for cell, key in zip(cells, keys, strict=True)]
+
+
+def _constant(node: exp.Expression) -> object:
+    """A date or a timestamp is left as text."""
+    if isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEMPORAL_TYPES:
+        node = node.this
+    value = None if node.find(exp.Column) else typed(node, Scope({})).expr
+    if not isinstance(value, Literal) or value.dtype.kind in (Kind.DATETIME, Kind.DURATION):
+        raise refusal(node, "A key must be a constant.\nPut text in single quotes, as in 'A'.")
+    return value.value
+
+
+def _fit(value: object, key: Key) -> object:
+    dtype = key.value.dtype
+    fitted = _moment(value, dtype) if dtype.kind in (Kind.DATE, Kind.DATETIME) else value
+    if value is not None and type(fitted) not in _PYTHON_TYPES.get(dtype.kind, ()):
+        raise InvalidInputError(
+            f'The key {value!r:.60} does not fit "{key.name}", which is of type {dtype}.\n'
+            "Write keys of that type, or CAST the column in GROUP BY."
+        )
+    return fitted
+
+
+def _moment(value: object, dtype: DataType) -> date | None:
+    try:
+        if dtype.kind is Kind.DATE:
+            return date.fromisoformat(str(value))
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    if dtype.zone is None:
+        return None if moment.tzinfo else moment
+    zone = ZoneInfo(dtype.zone)
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def _table(keys: Sequence[Key], rows: Sequence[Sequence[object]]) -> Frame:
+    columns = {}
+    for index, key in enumerate(keys):
+        dtype = pl.String() if key.value.dtype.is_text else to_polars(key.value.dtype)
+        columns[key.name] = pl.Series([row[index] for row in rows], dtype=dtype, strict=False)
+    return public_table(pl.DataFrame(columns))

@@ -1,0 +1,127 @@
+"""Parse one SELECT, with the two things that sqlglot does not know: bounds and USING KEYS."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sqlglot import Dialect, Token, TokenType, exp
+
+from reticent.base.errors import InvalidInputError
+from reticent.frontends.sql.syntax import AGGREGATES, CALL_MARK
+from reticent.frontends.sql_adapter.duckdb import MOST_ARGS
+from reticent.frontends.sql_adapter.parsing import (
+    check_brackets,
+    check_pairs,
+    parse_tokens,
+    tokenize,
+)
+from reticent.frontends.sql_adapter.places import PlacedError
+
+_EXAMPLE = "Write one such as SELECT COUNT(*) FROM data."
+_SET_OPERATION = "{} is not supported.\nRelease each SELECT as a query of its own."
+_REFUSED = {
+    TokenType.SEMICOLON: "The SQL holds several statements.\nSend one SELECT at a time.",
+    TokenType.UNION: _SET_OPERATION.format("UNION"),
+    TokenType.INTERSECT: _SET_OPERATION.format("INTERSECT"),
+    TokenType.EXCEPT: _SET_OPERATION.format("EXCEPT"),
+    TokenType.RECURSIVE: "A recursive WITH is not supported.\nWrite out each step.",
+}
+_LIMITS = {TokenType.SELECT: 50, TokenType.JOIN: 30}
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
+_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET)
+_AFTER_KEYS = (TokenType.HAVING, TokenType.ORDER_BY, TokenType.LIMIT, TokenType.OFFSET)
+
+
+@dataclass(frozen=True)
+class Statement:
+    select: exp.Expression
+    keys: exp.Expression | None
+    """What follows USING KEYS."""
+
+
+def parse_statement(text: str) -> Statement:
+    if not isinstance(text, str):
+        raise InvalidInputError(f"SQL must be text, not {type(text).__name__}.\n{_EXAMPLE}")
+    reader = Dialect.get_or_raise("duckdb")
+    tokens = tokenize(text, reader)
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise InvalidInputError(f"The SQL holds no query.\n{_EXAMPLE}")
+    _check_words(tokens)
+    check_pairs(text, tokens)
+    check_brackets(text, tokens, MOST_ARGS)
+    _check_joins(tokens)
+    for name, following in pairwise(tokens):
+        # sqlglot leaves all the arguments of a function alone only if it does not know its name.
+        is_call = name.token_type is TokenType.VAR and following.token_type is TokenType.L_PAREN
+        if is_call and name.text.upper() in AGGREGATES:
+            name.text = name.text.upper() + CALL_MARK
+    query, keys = _split_keys(tokens)
+    return Statement(
+        parse_tokens(text, query, reader),
+        parse_tokens(text, keys, reader, exp.Condition) if keys else None,
+    )
+
+
+def _check_words(tokens: Sequence[Token]) -> None:
+    if tokens[0].token_type not in (TokenType.SELECT, TokenType.WITH):
+        raise PlacedError(f"Only a SELECT can be run.\n{_EXAMPLE}", tokens[0].start)
+    for before, token in pairwise(tokens):
+        kinds = before.token_type, token.token_type
+        if token.token_type in _REFUSED:
+            raise PlacedError(_REFUSED[token.token_type], token.start)
+        if kinds == (TokenType.R_PAREN, TokenType.OVER):
+            raise PlacedError(
+                "A window function (OVER) is not supported.\n"
+                "Use GROUP BY, or compute it from the released table.",
+                token.start,
+            )
+    for kind, most in _LIMITS.items():
+        if excess := [token for token in tokens if token.token_type is kind][most:]:
+            raise PlacedError(
+                f"The SQL has more than {most} {kind.name}s.\nSimplify it.", excess[0].start
+            )
+
+
+def _with_depths(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
+    """Each token, and how many brackets are open around it."""
+    depth = 0
+    for token in tokens:
+        depth -= token.token_type in _CLOSING
+        yield depth, token
+        depth += token.token_type in _OPENING
+
+
+def _check_joins(tokens: Sequence[Token]) -> None:
+    """Each JOIN that lacks a condition doubles the work of parsing, so this comes first."""
+    waiting: dict[int, Token] = {}
+    for depth, token in _with_depths(tokens):
+        if token.token_type in (TokenType.ON, TokenType.USING):
+            waiting.pop(depth, None)
+        elif token.token_type is TokenType.JOIN and waiting.setdefault(depth, token) is not token:
+            break
+    for token in waiting.values():
+        raise PlacedError(
+            "This JOIN has no condition.\nAdd ON a.x = b.x, or USING (x).", token.start
+        )
+
+
+def _split_keys(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    """The tokens of the query without USING KEYS, and those of the keys."""
+    depths = [depth for depth, _ in _with_depths(tokens)]
+    for at, (using, word) in enumerate(pairwise(tokens)):
+        if using.token_type is not TokenType.USING or word.text.upper() != "KEYS":
+            continue
+        outer = [(i, token.token_type) for i, token in enumerate(tokens) if not depths[i]]
+        clauses = [i for i, kind in outer if kind in (TokenType.GROUP_BY, *_AFTER_KEYS)]
+        before = [tokens[i].token_type for i in clauses if i < at]
+        end = next((i for i in clauses if i > at), len(tokens))
+        if depths[at] or before != [TokenType.GROUP_BY] or end == at + 2:
+            raise PlacedError(
+                "USING KEYS goes right after the last GROUP BY, and needs keys.\n"
+                "Write it like GROUP BY ward USING KEYS ['A', 'B'].",
+                using.start,
+            )
+        return tokens[:at] + tokens[end:], tokens[at + 2 : end]
+    return tokens, []

@@ -1,0 +1,175 @@
+"""The items of a SELECT, and the keys that it groups by."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from reticent.analysis.expression_operands import Typed
+from reticent.base.errors import InvalidInputError
+from reticent.frontends.sql.relations import Relation
+from reticent.frontends.sql.syntax import aggregates_in, bare, parts, unused, whole_number
+from reticent.frontends.sql_adapter.places import pointing_at, refusal
+from reticent.frontends.sql_adapter.scope import column_among, match_name
+
+_MOST_ITEMS = 2_000
+
+
+@dataclass(frozen=True)
+class Item:
+    node: exp.Expression
+    alias: str | None = None
+
+    def name(self, otherwise: str) -> str:
+        """The name that the query gives it, if any."""
+        return self.alias or (self.node.name if isinstance(self.node, exp.Column) else otherwise)
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    node: exp.Expression
+    value: Typed
+
+
+@dataclass(frozen=True)
+class Select:
+    """A SELECT whose FROM and WHERE have become `rows`."""
+
+    rows: Relation
+    items: Sequence[Item]
+    clauses: Mapping[str, Any]
+
+    @property
+    def having(self) -> exp.Expression | None:
+        return parts(self.clauses["having"], "this")["this"] if "having" in self.clauses else None
+
+    @property
+    def order(self) -> list[exp.Expression]:
+        if "order" not in self.clauses:
+            return []
+        return list(parts(self.clauses["order"], "expressions")["expressions"])
+
+    def aggregates(self) -> list[exp.Expression]:
+        having = [] if self.having is None else [self.having]
+        return list(aggregates_in(*(item.node for item in self.items), *having, *self.order))
+
+    def is_grouped(self) -> bool:
+        return bool(self.aggregates() or self.clauses.keys() & {"group", "distinct", "having"})
+
+    def at_position(self, node: exp.Expression) -> int | None:
+        """The index of the item that a number stands for."""
+        position = whole_number(node)
+        if position is not None and not 1 <= position <= len(self.items):
+            raise refusal(
+                node, f"There is no item {position} in SELECT.\nUse 1 to {len(self.items)}."
+            )
+        return None if position is None else position - 1
+
+    def keys(self) -> list[Key]:
+        """The distinct keys, each named as the first item that shows it."""
+        shown: dict[Typed, str] = {}
+        for position, item in enumerate(self.items, 1):
+            if self._reads_one_row(item.node):
+                shown.setdefault(self.rows.value(item.node), item.name(f"column_{position}"))
+        keys: dict[Typed, Key] = {}
+        for node in self._grouping():
+            value = self.rows.value(node)
+            name = shown.get(value) or Item(node).name("key")
+            name = unused(name, [key.name for key in keys.values()])
+            keys.setdefault(value, Key(name, node, value))
+        return list(keys.values())
+
+    def _reads_one_row(self, node: exp.Expression) -> bool:
+        """Whether an item has no aggregate, and no name of another item."""
+        columns = node.find_all(exp.Column)
+        return not any(aggregates_in(node)) and all(
+            column.table or self.rows.has(column.name) for column in columns
+        )
+
+    def _grouping(self) -> list[exp.Expression]:
+        if "distinct" in self.clauses:
+            parts(self.clauses["distinct"], "")
+            if "group" in self.clauses or self.aggregates():
+                raise InvalidInputError(
+                    "SELECT DISTINCT cannot go with GROUP BY or an aggregate.\nRemove DISTINCT."
+                )
+            return [item.node for item in self.items]
+        group = parts(self.clauses["group"], "expressions all") if "group" in self.clauses else {}
+        if "all" in group and "expressions" not in group:
+            nodes = (item.node for item in self.items if item.node.find(exp.Column))
+            return list(filter(self._reads_one_row, nodes))
+        return [self._meant(bare(node)) for node in group.get("expressions", ())]
+
+    def _meant(self, node: exp.Expression) -> exp.Expression:
+        """In GROUP BY, a column comes before an alias."""
+        if (index := self.at_position(node)) is not None:
+            return self.items[index].node
+        if isinstance(node, exp.Column) and not node.table and not self.rows.has(node.name):
+            aliases = {item.alias: item.node for item in self.items if item.alias}
+            if alias := match_name(node.name, aliases):
+                return aliases[alias]
+        return node
+
+
+def read_select(rows: Relation, clauses: Mapping[str, Any]) -> Select:
+    items: list[Item] = []
+    for node in clauses.get("expressions", ()):
+        with pointing_at(node):
+            items += _items(node, rows)
+            if len(items) > _MOST_ITEMS:
+                raise InvalidInputError(
+                    f"A SELECT has more than {_MOST_ITEMS:,} columns.\nName those that you need."
+                )
+    if not items:
+        raise InvalidInputError("This SELECT selects nothing.\nAdd an item, such as COUNT(*).")
+    return Select(rows, items, clauses)
+
+
+def _items(node: exp.Expression, rows: Relation) -> Iterator[Item]:
+    if isinstance(node, exp.Alias):
+        yield Item(bare(parts(node, "this alias")["this"]), node.alias)
+    elif isinstance(node, exp.Star):
+        yield from _star(node, rows.visible, rows)
+    elif isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
+        table = match_name(parts(node, "this table")["table"].name, rows.tables)
+        if table is None:
+            raise InvalidInputError(f'There is no table "{node.table}".\nName one that is in FROM.')
+        yield from _star(node.this, list(rows.tables[table].items()), rows)
+    else:
+        yield Item(bare(node))
+
+
+def _star(
+    star: exp.Expression, columns: Sequence[tuple[str, str]], rows: Relation
+) -> Iterator[Item]:
+    names = dict(columns)
+    excluded = set()
+    for each in parts(star, "except_").get("except_", ()):
+        excluded.add(column_among(parts(each, "this")["this"].name, names))
+    owners = {column: table for table, own in rows.tables.items() for column in own.values()}
+    for name, column in columns:
+        if name not in excluded:
+            node = exp.Column(this=exp.Identifier(this=name))
+            node.set("table", exp.Identifier(this=owners[column]))
+            node.meta.update(star.meta)
+            yield Item(node)
+
+
+def output_names(items: Sequence[Item], defaults: Mapping[int, str]) -> list[str]:
+    """A name for each item. `defaults` has names for some nodes, by their `id`."""
+    aliases: set[str] = set()
+    for item in items:
+        if item.alias in aliases:
+            raise refusal(
+                item.node, f'Two columns are named "{item.alias}".\nGive each its own name.'
+            )
+        if item.alias:
+            aliases.add(item.alias)
+    names, taken = [], aliases
+    for position, item in enumerate(items, 1):
+        usual = item.name(defaults.get(id(item.node), f"column_{position}"))
+        names.append(item.alias or unused(usual, taken))
+        taken.add(names[-1])
+    return names
