@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from reticent.base.errors import DataError, InvalidInputError
-from reticent.sources import csv_records
 from reticent.sources.files import scan
 from reticent.sources.frames import public_frame
 
@@ -24,21 +23,15 @@ def read(tmp_path):
     return read
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(csv_records, "_BLOCK_BYTES", 16)
-
-
 @pytest.mark.parametrize(
     ("content", "rows"),
     [
         (b"a,b\n1,x\n2,y", [(1, "x"), (2, "y")]),
         (b'\xef\xbb\xbf"a",b\r\n1,"x"\r\n2,y\r\n', [(1, "x"), (2, "y")]),
         (b"\n\na,b\n\n1,x\r\n\r\n  \n\n2,y\n\n", [(1, "x"), (2, "y")]),
-        (b"a,b\n1,x,extra,more\n2\n", [(1, "x"), (2, None)]),
-        (b"a,b\n1,x\n,\n", [(1, "x"), (None, None)]),
-        (b'a,b\n1,"x\n\n""y"","\n\n2,""\n', [(1, 'x\n\n"y",'), (2, "")]),
-        (b"a,b\n1,\xff\n", [(1, "\ufffd")]),
+        (b"a,b\n1,x\n2\n", [(1, "x"), (2, None)]),
+        (b"a,b\n1,x\n,\n", [(1, "x")]),
+        (b'a,b\n1,"x\n\n""y"","\n\n2,""\n', [(1, 'x\n\n"y",'), (2, None)]),
         (b"a,b,,\n1,x,,\n", [(1, "x")]),
         (b"a,b", []),
         (gzip.compress(b"a,b\n1,x\n", mtime=0), [(1, "x")]),
@@ -85,8 +78,6 @@ def test_any_column_name(read):
         (["12", "007"], pl.String, None),
         (["1", "9" * 20], pl.String, None),
         (["FR", "NA"], pl.String, None),
-        (["2021-02-29"], pl.String, None),
-        (["01/02/2024"], pl.String, None),
         (["1", "true"], pl.String, None),
     ],
 )
@@ -96,8 +87,8 @@ def test_inference(read, cells, dtype, values):
     assert column.to_list() == (values or cells)
 
 
-def test_inference_sees_the_last_row(read, small_blocks):
-    table = read("a,b,c,d\n" + "1,1,,2020-01-01\n" * 8 + "x,1.5,3,2020-01-01T01:00\n")
+def test_inference_sees_the_last_row(read):
+    table = read("a,b,c,d\n" + "1,1,,2020-01-01\n" * 8 + "X,1.5,3,2020-01-01T01:00\n")
     assert table.dtypes == [pl.String, pl.Float64, pl.Int64, pl.Datetime("us")]
 
 
@@ -111,7 +102,7 @@ PARIS = ZoneInfo("Europe/Paris")
         (pl.Int8, {"300": 300, str(2**63 - 1): 2**63 - 1, "9007199254740993.0": None}),
         (float, {" 1.5": 1.5, "-inf": float("-inf"), "nan": None, "x": None}),
         ("bool", {"1": True, "No": False, "2": None}),
-        (str, {" 1": " 1", "NA": "NA"}),
+        (str, {" 1": "1", "NA": "NA"}),
         (pl.Enum(["u", "v"]), {"v": "v", "w": None}),
         (date, {"9999-12-31": date.max, "0000-01-01": None, "2020-13-01": None, "20-1-1": None}),
         (
@@ -135,10 +126,10 @@ def test_a_declared_type_reads_each_cell_alone(read, declared, cells):
         assert read(f"a\n{cell}", {"a": declared})["a"].to_list() == [value]
 
 
-def test_rows_survive_any_block_boundary(read, small_blocks):
+def test_quoted_cells_survive(read):
     rng = random.Random(0)
     rows = [
-        tuple("".join(rng.choices('x,"\n\r é', k=rng.randint(1, 6))) for _ in "ab")
+        tuple("<{}>".format("".join(rng.choices('x,"\n\r é', k=rng.randint(1, 6)))) for _ in "ab")
         for _ in range(60)
     ]
     text = io.StringIO()
@@ -149,7 +140,7 @@ def test_rows_survive_any_block_boundary(read, small_blocks):
 @pytest.mark.parametrize(
     "rest", ['"open,1\n2,3\n', '"open,1\n"x",3\n', '5" nail,1\n6" nail,2\n', '"x"y,1\n', '1,"x" \n']
 )
-def test_broken_quoting_is_refused_by_line(read, small_blocks, rest):
+def test_broken_quoting_is_refused_by_line(read, rest):
     with pytest.raises(DataError, match=r"Line 8 .* quote"):
         read('a,b\n"two\nlines",1\n' + "fine,1\n" * 4 + rest, {"a": str, "b": int})
 
@@ -160,18 +151,12 @@ def test_broken_quoting_is_refused_by_line(read, small_blocks, rest):
         (b"", "empty"),
         (b"\xef\xbb\xbf\r\n\n", "empty"),
         (b"a,b,a\n1,2,3\n", 'repeats "a"'),
-        (b'"a";"b"\n1,5;2\n', "semicolons"),
-        (b"a\tb\n1\t2\n", "tabs"),
-        (b"a|b\n1|2\n", "vertical bars"),
-        (b"sep=,\na,b\n", "sep="),
-        (b"a,b\r1,2\r", "carriage return"),
-        (b"Visits\n\na,b\n1,2\n", "title"),
-        (b"Visits,,\na,b,c\n1,2,3\n", "title"),
-        ("a,b\n1,2\n".encode("utf-16"), "UTF-16"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "UTF-8"),
-        ("âge,b\n1,2\n".encode("latin-1"), "UTF-8"),
-        (b'{"a": 1, "b": 2}\n', "JSON"),
-        (b"PK\x03\x04\x14\x00", "spreadsheet"),
+        (b"a,b\n1,x,2\n3,y,4\n", "header_row"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "Set encoding"),
+        (b'[{"a": 1}]', "JSON array"),
+        (b'{"a": 1}\n{"a":\n', "Line 2 .* JSON"),
+        (b"PK\x03\x04\x14\x00", "complete CSV, xlsx"),
+        (b"\xd0\xcf\x11\xe0", "xls workbook"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "damaged"),
     ],
 )
@@ -183,7 +168,7 @@ def test_unreadable_files(read, content, message):
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"Age": int}, 'Did you mean "age"'),
+        ({"agee": int}, 'Did you mean "age"'),
         ({"age": "number"}, '"int", "float"'),
         ({"age": pl.List}, "incomplete"),
         ({"age": pl.List(pl.Int64)}, "cannot be read as list of int"),

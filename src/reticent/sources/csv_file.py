@@ -1,89 +1,109 @@
-"""Reading a CSV file into a typed table."""
+"""Cutting delimited text into cells, and refusing text whose quoting is broken."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from reticent.base.errors import DataError, quoted
-from reticent.base.types import STRING, DataType, Kind, to_polars
-from reticent.sources.conversion import check_conversion, convert
-from reticent.sources.csv_records import read_records, without_blank_lines
-from reticent.sources.declaration import read_declaration
-from reticent.sources.inference import infer_types
+from reticent.base.errors import DataError
+from reticent.sources.grid import Grid, trimmed
+from reticent.sources.header import HEAD_ROWS, column_names, find_header
+from reticent.sources.layout import Layout
+from reticent.sources.notes import Notes
 
-
-def read_csv(path: Path, schema: object) -> pl.DataFrame:
-    """Read the whole file now, so that nothing in it can make a later query fail."""
-    names = _column_names(path)
-    slots = [str(position) for position in range(len(names))]
-    declared = read_declaration(schema, names)
-    for name, dtype in declared.items():
-        check_conversion(name, STRING, dtype)
-    types = {slots[names.index(name)]: dtype for name, dtype in declared.items()}
-    if undeclared := [slot for slot in slots if slot not in types]:
-        types |= infer_types(_text_blocks(path, slots), undeclared)
-    table = pl.concat(
-        pl.DataFrame([_typed(column, types[column.name]) for column in block])
-        for block in _text_blocks(path, slots)
-    )
-    table.columns = names
-    return table
+_SEPARATORS = "\t;|,"
+_LINE = re.compile(r"[^\n]*\n")
+_HINT = re.compile(r'(?i)"?sep=([\t -~])"?[,;\t]*(?=\r?\n)')
 
 
-def _typed(text: pl.Series, dtype: DataType) -> pl.Series:
-    if dtype.is_numeric:
-        # A shortcut only: `convert` gives the same value for every cell that a cast can read.
-        plain = text.cast(to_polars(dtype), strict=False)
-        if plain.null_count() == text.null_count():
-            return plain.fill_nan(None) if dtype.kind is Kind.FLOAT else plain
-    parsed = convert(pl.col(text.name), STRING, dtype).alias(text.name)
-    return text.to_frame().lazy().select(parsed).collect().to_series()
-
-
-def _column_names(path: Path) -> list[str]:
-    header, rows = islice(read_records(path), 2)
-    try:
-        names = next(csv.reader([header.decode(errors="replace")]))
-    except csv.Error as error:
+def read_csv(path: Path, text: str, layout: Layout, notes: Notes) -> tuple[Grid, Layout]:
+    if re.match(r"[^\r\n]*\r+[^\r\n]", text):
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not text.endswith("\n"):
+        text += "\n"
+    if re.match(r"[^\n\x00-\x08]*[\x00-\x08]", text):
         raise DataError(
-            f"The first line of {path} is not a header: {error}.\nMake it name the columns."
-        ) from error
-    if names.count("") > 1:
-        # Spreadsheets pad their rows with empty cells.
-        while len(names) > 1 and not names[-1]:
-            names.pop()
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(
-            f"The header of {path} repeats {quoted(repeated)}.\nGive each column its own name."
+            f"{path} is not {layout.encoding} text.\nSet encoding, or save it as UTF-8."
         )
-    if len(names) == 1 and _mostly_several_cells(rows):
-        raise DataError(
-            f"The first line of {path} names one column, but the rows have several.\n"
-            "Remove any title above the header, and quote cells that hold a comma."
-        )
-    return names
-
-
-def _mostly_several_cells(records: bytes) -> bool:
-    cells = _as_text(records, ["0", "1"])
-    return 2 * cells["1"].count() > cells["0"].count()
-
-
-def _text_blocks(path: Path, slots: list[str]) -> Iterator[pl.DataFrame]:
-    for records in islice(read_records(path), 1, None):
-        yield _as_text(records, slots)
-
-
-def _as_text(records: bytes, slots: list[str]) -> pl.DataFrame:
-    """Split records into cells. Short rows are filled with nulls, and long ones are cut."""
-    text = ",".join(slots).encode() + b"\n" + records
-    return pl.read_csv(
-        without_blank_lines(text) if len(slots) > 1 else text,
+    separator = layout.separator
+    if hint := _HINT.match(text):
+        separator, text = separator or hint[1], text[hint.end() :]
+    separator = separator or _find_separator(text)
+    line = layout.header_row or find_header(path, _head(text, separator), notes)
+    start = sum(len(title[0]) for title in islice(_LINE.finditer(text), line - 1))
+    records = text[start:].encode()
+    lines, body = _records(path, records, separator, line)
+    header = csv.reader([records[:body].decode()], delimiter=separator)
+    names = column_names(path, line, next(header, []))
+    # One more slot than there are names shows the rows that are too long.
+    slots = separator.join(f'"{slot}"' for slot in range(len(names) + 1))
+    cells = pl.read_csv(
+        slots.encode() + b"\n" + records[body:],
+        separator=separator,
         infer_schema=False,
         truncate_ragged_lines=True,
-        encoding="utf8-lossy",
     )
+    return Grid(names, trimmed(cells), lines), replace(layout, separator=separator, header_row=line)
+
+
+def _head(text: str, separator: str) -> dict[int, list[str]]:
+    """The first rows, by the lines that they start on."""
+    reader = csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=separator)
+    rows, line = {}, 1
+    with suppress(csv.Error):
+        for row in islice(reader, HEAD_ROWS):
+            rows[line], line = row, reader.line_num + 1
+    return rows
+
+
+def _find_separator(text: str) -> str:
+    """The mark that cuts the most rows into the same number of cells."""
+    scores = {}
+    for separator in _SEPARATORS:
+        widths = [len(row) for row in _head(text, separator).values() if "".join(row).strip()]
+        several = Counter(width for width in widths if width > 1)
+        if several and (widths[0] > 1 or 2 * several.total() >= len(widths)):
+            width, rows = several.most_common(1)[0]
+            # A mark that cuts the first line as it cuts the rest is not just part of the cells.
+            scores[separator] = (widths[0] == width, rows, width)
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _records(path: Path, records: bytes, separator: str, first_line: int) -> tuple[pl.Series, int]:
+    """The line that each record after the first starts on, and the length of the first."""
+    data = np.frombuffer(records, dtype=np.uint8)
+    feeds, quotes = np.flatnonzero(data == ord("\n")), np.flatnonzero(data == ord('"'))
+    if (broken := _first_broken_quote(data, quotes, separator)) is not None:
+        raise DataError(
+            f"Line {first_line + np.searchsorted(feeds, broken)} of {path} has a stray or unclosed "
+            "quote, so its rows cannot be told apart.\n"
+            'Put the whole cell in quotes and double each quote inside it, as in "a 5"" nail".'
+        )
+    ends = np.flatnonzero(np.searchsorted(quotes, feeds) % 2 == 0)
+    return pl.Series(ends[:-1] + first_line + 1), int(feeds[ends[0]]) + 1 if records else 0
+
+
+def _first_broken_quote(
+    data: NDArray[np.uint8], quotes: NDArray[np.intp], separator: str
+) -> int | None:
+    """The position of the first quote that does not begin a well-formed quoted cell.
+
+    Quotes open and close in turn, a doubled one being a close and an open. So the file is
+    well formed when each opens at the start of a cell or right after a close, and each
+    closes at the end of a cell or right before an open.
+    """
+    # The data ends in a line feed, which also serves as the byte before the first.
+    opens, closes = quotes[::2], quotes[1::2]
+    edges = list(f'{separator}\n"'.encode())
+    ends_line = (data[closes + 1] == ord("\r")) & (data.take(closes + 2, mode="clip") == ord("\n"))
+    sound = np.isin(data[opens - 1], edges)
+    sound[: len(closes)] &= np.isin(data[closes + 1], edges) | ends_line
+    sound[len(closes) :] = False
+    return None if sound.all() else int(opens[sound.argmin()])

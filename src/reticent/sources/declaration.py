@@ -1,11 +1,12 @@
 """Reading the user's `schema=` argument."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
+from unicodedata import normalize
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError, quoted, unknown_column
+from reticent.base.errors import DataError, InvalidInputError, quoted, unknown_column
 from reticent.base.types import (
     BOOL,
     DATE,
@@ -44,11 +45,35 @@ def read_declaration(schema: object, columns: Collection[str]) -> dict[str, Data
     for name, given in schema.items():
         if str(name) not in columns:
             raise unknown_column(str(name), columns)
-        declared[str(name)] = _read_type(name, given)
+        declared[str(name)] = read_type(name, given)
     return declared
 
 
-def _read_type(name: str, given: object) -> DataType:
+def match_columns(declared: Collection[str], names: Sequence[str]) -> dict[int, str]:
+    """The declared name at each position: an exact match, or else ignoring padding and case."""
+    matched: dict[int, str] = {}
+    for name in declared:
+        places = [i for i, found in enumerate(names) if found == name] or [
+            i for i, found in enumerate(names) if _folded(found) == _folded(name)
+        ]
+        if not places:
+            raise unknown_column(name, names)
+        if len(places) > 1:
+            raise DataError(f'The header repeats "{name}".\nGive each column its own name.')
+        if places[0] in matched:
+            raise InvalidInputError(
+                f'"{matched[places[0]]}" and "{name}" mean the same column.\nDeclare it once.'
+            )
+        matched[places[0]] = name
+    return matched
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", " ".join(name.split())).casefold()
+
+
+def read_type(name: str, given: object) -> DataType:
+    """The type that was given to one column."""
     if isinstance(given, DataType):
         return given
     if isinstance(given, str) and given in _NAMED:

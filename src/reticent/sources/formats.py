@@ -1,53 +1,63 @@
-"""Telling a file's format from its first bytes."""
+"""Telling a file's format from its first bytes, and getting at its content."""
 
+import gzip
 import re
+import zlib
+from codecs import lookup
 from pathlib import Path
 
 from reticent.base.errors import DataError
+from reticent.sources.notes import Notes
 
-_SAVE_AS_CSV = "Save it as comma-separated UTF-8 text"
+# In order of preference: nearly any bytes are valid Windows-1252.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _OTHER_FORMATS = {
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a spreadsheet or a zip archive", "pl.read_excel"),
-    rb"ARROW1": ("an Arrow file", "pl.scan_ipc"),
-    rb"\xff\xfe|\xfe\xff|\x00\x00\xfe\xff": ("UTF-16 or UTF-32 text", "pl.read_csv"),
-    rb'\s*(?:\[\s*)?\{\s*"': ("JSON or JSON Lines", "pl.read_json or pl.scan_ndjson"),
+    rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
+    rb"ARROW1": "an Arrow file",
+    rb"%PDF-": "a PDF document",
+    rb'\s*\[\s*\{\s*"': "a JSON array",
+    rb"(?i)\s*<(?:\?xml|!doctype|html|table)": "HTML or XML",
 }
-_OTHER_SEPARATORS = {b";": "semicolons", b"\t": "tabs", b"|": "vertical bars"}
 
 
 def is_parquet(path: Path) -> bool:
-    return _starts_with(path, b"PAR1") and path.suffix.lower() != ".csv"
-
-
-def is_gzip(path: Path) -> bool:
-    return _starts_with(path, b"\x1f\x8b")
-
-
-def check_csv_start(path: Path, start: bytes) -> None:
-    """Refuse a file that plainly is not comma-separated UTF-8 text."""
-    for pattern, (what, reader) in _OTHER_FORMATS.items():
-        if re.match(pattern, start):
-            raise _unsupported(path, f"is {what}", reader)
-    line = start.lstrip().partition(b"\n")[0]
-    if re.search(rb"[\x00-\x08]", line) or "\ufffd" in line.decode(errors="replace"):
-        raise _unsupported(path, "is neither Parquet nor UTF-8 text", "another reader")
-    unquoted = re.sub(rb'"[^"]*(?:"|$)', b"", line).rstrip()
-    if b"\r" in unquoted:
-        raise _unsupported(path, "ends its lines with a bare carriage return", "pl.read_csv")
-    if unquoted.startswith(b"sep="):
-        raise _unsupported(path, 'begins with a "sep=" line', "pl.read_csv")
-    for separator, name in _OTHER_SEPARATORS.items():
-        if unquoted.count(separator) > unquoted.count(b","):
-            raise _unsupported(path, f"is separated by {name}", "pl.read_csv")
-
-
-def _starts_with(path: Path, magic: bytes) -> bool:
     with path.open("rb") as file:
-        return file.read(len(magic)) == magic
+        return file.read(4) == b"PAR1" and path.suffix.lower() != ".csv"
 
 
-def _unsupported(path: Path, cause: str, reader: str) -> DataError:
-    return DataError(
-        f"{path} {cause}, which dp.scan does not read.\n"
-        f"{_SAVE_AS_CSV}, or load it with {reader} and pass the frame."
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04")
+
+
+def is_json_lines(text: str) -> bool:
+    return re.match(r'\s*\{\s*["}]', text) is not None
+
+
+def read_content(path: Path) -> bytes:
+    """The file's bytes, unpacked if it is gzipped."""
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.decompress(content)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{path} is a damaged gzip file: {error}.\nCopy it again.") from error
+    for pattern, what in _OTHER_FORMATS.items():
+        if re.match(pattern, content):
+            raise DataError(f"{path} is {what}.\nSave it as CSV, xlsx, Parquet or JSON Lines.")
+    return content
+
+
+def find_encoding(path: Path, content: bytes, notes: Notes) -> str:
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None:
+        raise DataError(
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text.\nSet encoding, or save it as UTF-8."
+        )
+    if match.encoding == "cp1252":
+        notes.add("The text was read as Windows-1252. If letters look wrong, set encoding.")
+    return lookup(match.encoding).name

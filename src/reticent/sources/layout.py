@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from reticent.base.errors import InvalidInputError
+
+THOUSANDS = (",", ".", " ", "'")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -20,6 +24,28 @@ class Layout:
     date_format: str | None = None
     """The format of each date column that has none of its own."""
 
+    def __post_init__(self) -> None:
+        mark = self.separator
+        is_mark = isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'
+        rules = {
+            "separator": (is_mark, 'one character, such as ";" or a tab'),
+            "decimal": (self.decimal in (".", ","), '"." or ","'),
+            "thousands": (
+                self.thousands in ("", *THOUSANDS) and self.thousands != self.decimal,
+                "a comma, a point, a space, an apostrophe or empty, and differ from decimal",
+            ),
+            "encoding": (_is_encoding(self.encoding), 'a name such as "utf-8" or "cp1252"'),
+            "header_row": (_is_position(self.header_row), "a whole number, from 1"),
+            "sheet": (
+                isinstance(self.sheet, str) or _is_position(self.sheet),
+                "a sheet's name, or its position from 1",
+            ),
+            "date_format": (isinstance(self.date_format, str), 'text such as "%d/%m/%Y"'),
+        }
+        for option, (holds, rule) in rules.items():
+            if not holds and (value := getattr(self, option)) is not None:
+                raise InvalidInputError(f"{option} cannot be {value!r}.\nIt must be {rule}.")
+
 
 @dataclass(frozen=True)
 class ColumnSpec:
@@ -31,3 +57,15 @@ class ColumnSpec:
     """Codes that are read as null."""
     keys: tuple[Any, ...] | None = None
     """A text cell that matches one of these, apart from padding or case, is read as it."""
+
+
+def _is_position(value: object) -> bool:
+    return type(value) is int and value >= 1
+
+
+def _is_encoding(name: object) -> bool:
+    try:
+        b"text".decode(str(name), "replace")
+    except (LookupError, ValueError):
+        return False
+    return isinstance(name, str)

@@ -1,12 +1,29 @@
 """Reading a file, with an account of how it was read."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from reticent.sources.files import scan
+import polars as pl
+
+from reticent.base.errors import DataError, quoted
+from reticent.base.types import DataType
+from reticent.sources import formats, rows
+from reticent.sources.csv_file import read_csv
+from reticent.sources.dates import check_format
+from reticent.sources.declaration import match_columns
+from reticent.sources.failures import reading
+from reticent.sources.grid import Grid
+from reticent.sources.json_lines import read_json_lines
 from reticent.sources.layout import ColumnSpec, Layout
+from reticent.sources.notes import Notes
+from reticent.sources.paths import claims_parquet, find_files, scan_parquet
 from reticent.sources.source import Source
+from reticent.sources.stored_table import StoredTable
+from reticent.sources.text_table import resolve_column, resolve_marks
+from reticent.sources.workbook import read_workbook
 
 __all__ = ["ColumnSpec", "Layout", "Reading", "read_file"]
 
@@ -15,12 +32,20 @@ _DETECT = Layout()
 
 @dataclass(frozen=True)
 class Reading:
+    """Passing `layout` and `columns` back to `read_file` reads the same, with no detection.
+
+    All but `source` may quote the data, and is for the curator alone.
+    """
+
     source: Source
     layout: Layout
     columns: dict[str, ColumnSpec]
     format: str
     notes: list[str]
+    doubts: list[str]
+    """The notes about what may have been misread."""
     unreadable: Callable[[], list[tuple[str, int, str]]]
+    """For each column with cells that do not fit its type: how many, and the first."""
 
 
 def read_file(
@@ -29,10 +54,105 @@ def read_file(
     columns: Mapping[str, ColumnSpec] | None = None,
     *,
     only_declared: bool = False,
+    types: Mapping[str, DataType] | None = None,
 ) -> Reading:
-    given = dict(columns or {})
-    source = scan(path, schema={name: spec.type for name, spec in given.items() if spec.type})
-    if only_declared:
-        source = Source(source.frame({name: name for name in given}), files=source._files)
-    found = {name: given.get(name, ColumnSpec(str(t))) for name, t in source.schema.items()}
-    return Reading(source, layout, found, "Parquet" if source._files else "CSV", [], list)
+    """Read a file, detecting from its rows whatever `layout` and `columns` leave open.
+
+    `types` gives declared columns a type that a spec cannot name, such as an enum. Text is
+    read now, in full, so that nothing in it can make a later query fail.
+    """
+    declared = _Declared(columns or {}, types or {}, only_declared)
+    for form in {layout.date_format, *(spec.format for spec in declared.specs.values())}:
+        if form is not None:
+            check_format(form)
+    fix = "Check that it is a complete CSV, xlsx, Parquet or JSON Lines file that you may read."
+    with reading(path, fix):
+        files = find_files(os.fspath(path))
+        if len(files) == 1 and not claims_parquet(files[0]):
+            return _read_cells(files[0], layout, declared)
+        return _read_parquet(scan_parquet(files, os.fspath(path)), files, layout, declared)
+
+
+@dataclass(frozen=True)
+class _Declared:
+    specs: Mapping[str, ColumnSpec]
+    types: Mapping[str, DataType]
+    only: bool
+
+    def keep(self, names: Sequence[str]) -> dict[int, str]:
+        """The name of each column that is kept, by its position in the file."""
+        matched = match_columns(self.specs, names)
+        kept = matched if self.only else dict(enumerate(names)) | matched
+        if repeated := [name for name, count in Counter(kept.values()).items() if count > 1]:
+            raise DataError(
+                f"The header repeats {quoted(repeated)}.\n"
+                "Give each column its own name, or set header_row if it is on another line."
+            )
+        return kept
+
+    def spec(self, name: str) -> ColumnSpec:
+        return self.specs.get(name, ColumnSpec())
+
+
+def _read_parquet(
+    table: pl.LazyFrame, files: list[Path], layout: Layout, declared: _Declared
+) -> Reading:
+    kept = declared.keep(table.collect_schema().names())
+    table = table.select(pl.nth(position).alias(name) for position, name in kept.items())
+    layout = Layout(
+        decimal=layout.decimal or ("," if layout.thousands == "." else None),
+        thousands=layout.thousands,
+        date_format=layout.date_format,
+    )
+    specs = {name: declared.spec(name) for name in kept.values()}
+    stored = StoredTable(table, files, specs, declared.types, layout)
+    return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
+
+
+def _read_cells(path: Path, layout: Layout, declared: _Declared) -> Reading:
+    notes = Notes()
+    form, grid, layout = _read_grid(path, layout, notes)
+    # A first column with no name holds the labels of the rows, as pandas and R write them.
+    names = [name or (f"column {i + 1}" if i else "") for i, name in enumerate(grid.names)]
+    kept = {
+        position: name
+        for position, name in declared.keep(names).items()
+        if grid.names[position] or name in declared.specs or grid.cells[:, position].count()
+    }
+    specs = {name: declared.spec(name) for name in kept.values()}
+    infers = any(spec.type is None for spec in specs.values())
+    if form != "JSON Lines":
+        grid = rows.records(grid, {position: specs[name] for position, name in kept.items()}, notes)
+        rows.note_long_rows(grid, notes, doubt=infers)
+    texts = {name: grid.column(position, name) for position, name in kept.items()}
+    layout = resolve_marks(texts, specs, layout, notes)
+    typed = {
+        name: resolve_column(text, specs[name], declared.types.get(name), layout, notes)
+        for name, text in texts.items()
+    }
+    table = pl.DataFrame({name: column.values() for name, column in typed.items()})
+    if infers and form != "JSON Lines":
+        rows.note_last_row(grid, table, notes)
+    return Reading(
+        Source(table.lazy()),
+        layout,
+        {name: column.spec for name, column in typed.items()},
+        form,
+        notes.all,
+        notes.doubts,
+        lambda: [found for column in typed.values() if (found := column.unreadable())],
+    )
+
+
+def _read_grid(path: Path, layout: Layout, notes: Notes) -> tuple[str, Grid, Layout]:
+    content = formats.read_content(path)
+    if formats.is_workbook(content):
+        layout = replace(layout, separator=None, encoding=None)
+        return "xlsx", *read_workbook(path, content, layout, notes)
+    encoding = layout.encoding or formats.find_encoding(path, content, notes)
+    text = content.decode(encoding, "replace").removeprefix("\ufeff")
+    layout = replace(layout, encoding=encoding, sheet=None)
+    if formats.is_json_lines(text):
+        layout = replace(layout, separator=None, header_row=None)
+        return "JSON Lines", read_json_lines(path, text), layout
+    return "CSV", *read_csv(path, text, layout, notes)

@@ -1,6 +1,6 @@
 """A private table, read by its declared types."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 
@@ -18,11 +18,16 @@ class Source:
     """A private table, ready to be given to a context. Only its `schema` is public."""
 
     def __init__(
-        self, rows: pl.LazyFrame, schema: object = None, files: Sequence[Path] | None = ()
+        self,
+        rows: pl.LazyFrame,
+        schema: object = None,
+        files: Sequence[Path] | None = (),
+        readers: Mapping[str, Callable[[pl.Expr], pl.Expr]] | None = None,
     ) -> None:
         """Wrap rows that are known to read without error; `schema` overrides their types.
 
         `files` are those that each query reads anew, or None where they are not known.
+        `readers` take some columns to their types, row by row, in place of the usual conversion.
         """
         self._files = files
         stored = rows.collect_schema()
@@ -35,6 +40,8 @@ class Source:
         self._schema = _Columns(found | declared)
         self._stored = stored
         self._converted = {name for name, dtype in declared.items() if dtype != found[name]}
+        self._readers = dict(readers or {})
+        self._converted |= self._readers.keys()
         # Polars takes some names for patterns, so columns go by their positions.
         self._slots = {name: f"column {position}" for position, name in enumerate(stored)}
         self._rows = rows.select(
@@ -101,7 +108,10 @@ class Source:
         stored, wanted = self._stored[name], self._schema[name]
         if wanted.kind in (Kind.NULL, Kind.OTHER):
             return pl.lit(None)
-        return convert(clean(pl.col(self._slots[name]), stored), from_polars(stored), wanted)
+        cleaned = clean(pl.col(self._slots[name]), stored)
+        if name in self._readers:
+            return self._readers[name](cleaned)
+        return convert(cleaned, from_polars(stored), wanted)
 
     def __repr__(self) -> str:
         return f"Source({self._schema!r})"

@@ -1,0 +1,86 @@
+"""Finding the local files that a path means, and opening those that are Parquet."""
+
+import glob
+import os
+from pathlib import Path
+
+import polars as pl
+
+from reticent.base.errors import DataError, InvalidInputError
+from reticent.sources.failures import check_dictionaries, reading
+from reticent.sources.formats import is_parquet
+
+
+def find_files(path: str) -> list[Path]:
+    """The files that a path means, fixed now and made absolute."""
+    place = Path(path).expanduser().absolute()
+    if place.is_file():
+        return [place]
+    if place.is_dir():
+        if files := _parquet_files_in(place):
+            return files
+        raise DataError(f"The folder {place} holds no Parquet file.\nGive the path of a file.")
+    if "://" in path:
+        raise InvalidInputError(f"dp.scan reads local files only, not {path}.\nDownload it first.")
+    matches = [
+        Path(match).absolute() for match in glob.glob(os.path.expanduser(path), recursive=True)
+    ]
+    if files := sorted(match for match in matches if match.is_file() and match.name != "_SUCCESS"):
+        return files
+    raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
+
+
+def _fixed_depth(path: str) -> int:
+    """How many leading parts of the absolute path are spelled out, not matched or walked."""
+    place = Path(path).expanduser().absolute()
+    return len(next(fixed for fixed in (place, *place.parents) if fixed.exists()).parts)
+
+
+def _parquet_files_in(folder: Path) -> list[Path]:
+    """Writers keep their markers and unfinished files under names that start with _ or a dot."""
+    return sorted(
+        file
+        for file in folder.rglob("*")
+        if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
+        and file.is_file()
+        and claims_parquet(file)
+    )
+
+
+def claims_parquet(file: Path) -> bool:
+    return file.suffix.lower() in (".parquet", ".pq") or is_parquet(file)
+
+
+def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
+    """Check every file's footer now, since a query may be the first to reach a later file."""
+    schemas = []
+    for file in files:
+        if not claims_parquet(file):
+            raise DataError(
+                f"Several files match, and {file} is not Parquet.\n"
+                "Narrow the pattern to Parquet files, or to one CSV file."
+            )
+        with reading(file, "Check that it is a complete Parquet file."):
+            alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            schemas.append(dict(alone.collect_schema()))
+        check_dictionaries(alone)
+        if schemas[-1] != schemas[0]:
+            raise DataError(
+                f"{file} and {files[0]} differ in their columns or types.\n"
+                "Write every file with the same schema."
+            )
+    fixed_depth = _fixed_depth(path)
+    layouts = {_partition_names(file.parts[fixed_depth:-1]) for file in files}
+    if len(layouts) > 1:
+        raise DataError(
+            "The Parquet files are not all partitioned by the same name=value folders.\n"
+            "Move the stray files, or leave them out with a glob."
+        )
+    partitions = layouts.pop()
+    table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
+    # Polars also makes columns of the folders above the one that was asked for.
+    return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
+
+
+def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(folder.partition("=")[0] for folder in folders if "=" in folder)
