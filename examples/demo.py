@@ -1,33 +1,34 @@
-"""Publish statistics from a synthetic labour survey, with their intervals."""
+"""Publish a synthetic employee survey with the `reticent` command.
 
-import polars as pl
+Usage: python examples/demo.py [FOLDER]
+"""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import reticent as dp
 
-pl.Config(tbl_cols=-1, tbl_rows=12, tbl_width_chars=110, float_precision=1)
-pl.Config(tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True)
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo")
+if not (folder / "plan.toml").exists():
+    shutil.copytree(Path(__file__).parent / "survey", folder, dirs_exist_ok=True)
+    staff = dp.examples.employee_survey()
+    staff.filter(responded=True).write_csv(folder / "responses.csv")
+    teams = staff.group_by("department", "team").len("headcount")
+    teams.sort("team").write_csv(folder / "teams.csv")
 
-context = dp.Context.compositor(
-    data=dp.examples.labour_survey(),
-    privacy_unit=dp.unit_of(contributions=36),
-    privacy_loss=dp.loss_of(epsilon=1, delta=1e-7),
-)
-print(f"The data is synthetic.\n{context}")
+for command in (
+    "publish plan.toml --dry-run",
+    "publish plan.toml --out report",
+    "query survey.toml 'SELECT region, AVG(manager_support) FROM data GROUP BY 1' --epsilon 0.5",
+    "budget survey.toml",
+    "verify survey.toml --bundle report",
+):
+    print(f"\n$ reticent {command}", flush=True)
+    subprocess.run(
+        [sys.executable, "-m", "reticent", *shlex.split(command)], cwd=folder, check=True
+    )
 
-hours = pl.col.HWUSUAL
-working = context.query(epsilon=0.25).filter(hours != 99)
-by_sex = working.group_by("SEX").agg(dp.len(), hours.dp.mean((0, 80))).with_keys({"SEX": [1, 2]})
-print(f"\nThe error to expect, which is free to see:\n{by_sex.summarize(alpha=0.05)}")
-
-queries = {
-    "Responses and mean weekly hours, by sex": by_sex,
-    "Median weekly hours": working.select(hours.dp.median(range(81))),
-    "Responses by labour status, with the keys chosen privately": (
-        context.query(epsilon=0.25, delta=1e-7).group_by("ILOSTAT").agg(dp.len())
-    ),
-}
-for title, query in queries.items():
-    release = query.release()
-    print(f"\n{title}, with 95% intervals:\n{release.intervals(alpha=0.05)}\n{release.guarantee}")
-
-print(f"\nBudget left: {context.remaining_privacy_loss()}")
+print(f"\nOpen {folder / 'report' / 'report.html'} in a browser. Running this again is free.")

@@ -1,10 +1,11 @@
 """The commands, and how a failure becomes an exit code."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from reticent_cli import explain
+from reticent_cli import audit, declaring, explain, keeping, releasing
 from reticent_cli.terminal import say
 
 app = typer.Typer(
@@ -15,8 +16,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
-app.command()(explain.explain)
+_COMMANDS: list[Callable[..., None]] = [
+    declaring.init,
+    declaring.check,
+    releasing.query,
+    releasing.publish,
+    keeping.budget,
+    keeping.history,
+    keeping.snapshot,
+    keeping.retract,
+    keeping.freeze,
+    keeping.verify,
+    explain.explain,
+    audit.audit,
+]
+for command in _COMMANDS:
+    app.command()(command)
 
 BAD_INPUT, BUDGET_REFUSED = 2, 3
 

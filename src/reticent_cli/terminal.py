@@ -1,12 +1,40 @@
 """Messages for the person at the terminal. Data goes to stdout, and all else to stderr."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Where the library names a Python call as the fix, the command that does the same.
+_FIXES = {
+    "register it with dp.Ledger(ledger, dataset).register_snapshot(data)": "run reticent snapshot",
+    "call dp.Ledger(ledger, dataset).raise_total": "run reticent budget with --raise-total",
+    "calls unfreeze": "runs reticent freeze with --lift",
+    "pass fresh=True": "pass --fresh",
+    "in history()": "with reticent history",
+    "List the keys with .with_keys(...), or pass delta=": (
+        "List the keys with USING KEYS [...] or in the declaration, or give a delta"
+    ),
+}
 
 
 def say(text: str) -> None:
+    for call, command in _FIXES.items():
+        text = text.replace(call, command)
     print(printable(text), file=sys.stderr)
 
 
-def printable(text: str) -> str:
+def printable(text: str, keep: str = "\n") -> str:
     """Spell out control characters, so that text from a file cannot steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def working(what: str) -> Iterator[None]:
+    """Show a spinner. It counts no rows, so it says nothing of the data."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(what):
+        yield

@@ -31,6 +31,7 @@ def test_parts_compose_before_they_have_a_space():
     [
         (dp.atom_domain(T=int), [1, np.int8(1)], [1.0, True, "1", None, 2**63]),
         (dp.atom_domain((0.0, 1.0)), [0, 1.0], [math.nan, 1.5, True]),
+        (FLOAT, [2**53, np.float32(1)], [2**53 + 1, np.timedelta64(1, "D")]),
         (dp.option_domain(dp.atom_domain(T="String")), ["", None], [1]),
         (
             dp.vector_domain(dp.atom_domain((0.0, 1.0), nan=True), size=2),
@@ -199,3 +200,15 @@ def test_a_public_size_makes_a_person_replaced_rows():
     )
     assert sized.query(epsilon=1).clamp((1.0, 5.0)).sum().laplace().param() == pytest.approx(12)
     assert "up to 3 rows, replaced" in repr(sized)
+
+
+def test_a_plugin_that_works_in_place_cannot_change_the_data():
+    def make_grown(input_domain, input_metric):
+        space = input_domain, input_metric
+        return dp.t.make_user_transformation(
+            *space, *space, lambda rows: rows.__iadd__(rows), lambda d: 2 * d
+        )
+
+    dp.register(make_grown)
+    query = context([1] * 10, dp.loss_of(10**6), contributions=1).query(epsilon=1000).grown()
+    assert [query.count().laplace().release() for _ in range(2)] == [20, 20]

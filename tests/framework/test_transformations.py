@@ -130,7 +130,7 @@ def test_maps():
     assert 1000 < mean.map(1) < 1000.000001
     assert mean.map(0) == 0
     total = rows(int, (-3, 5), size=10) >> t.then_sum()
-    assert [total.map(distance) for distance in range(5)] == [0, 0, 8, 8, 16]
+    assert [total.map(distance) for distance in range(5)] == [0, 8, 8, 16, 16]
     assert (rows(int, size=10) >> t.then_count_by_categories([1])).map(1) == 1
     assert (rows(int, size=10) >> t.then_resize(5, 0)).map(1) == 2
 

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 from support import context
 
 import reticent as dp
+from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, to_bytes
 
 DATA = pl.DataFrame({"id": range(600), "g": ["a", "b"] * 300, "x": [1.0, 2.0, math.nan] * 200})
@@ -86,7 +87,7 @@ def test_storing_an_answer_loses_nothing(key):
     bounded = X.dp.sum("auto"), X.dp.mean((0, 3)), X.dp.std((0, 3)), X.dp.median([1, 2])
     release = query.agg(dp.len(), *bounded).release()
     expected = release.intervals(), release.chosen
-    release._answer = from_bytes(to_bytes(release._answer))
+    release = release._with(Shown(from_bytes(to_bytes(release._shown.answer))))
     assert_frame_equal(release.intervals(), expected[0], check_exact=True)
     assert release.chosen == expected[1]
 

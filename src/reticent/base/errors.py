@@ -25,6 +25,10 @@ class LedgerError(ReticentError):
     """The budget could not be read or charged. No answer was shown."""
 
 
+class MissingLedgerError(LedgerError):
+    """A ledger, or a dataset in one, does not exist."""
+
+
 class BudgetExceededError(ReticentError, RuntimeError):
     """A release needs more than is left. Nothing was charged."""
 

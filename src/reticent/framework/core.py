@@ -163,7 +163,10 @@ def then(constructor: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(constructor)
     def deferred(*arguments: Any, **named: Any) -> Partial:
-        rest.bind(*arguments, **named)
+        try:
+            rest.bind(*arguments, **named)
+        except TypeError as error:
+            raise InvalidInputError(f"{name} cannot take these arguments: {error}.") from None
         return Partial(f"{name}(...)", lambda *space: constructor(*space, *arguments, **named))
 
     vars(deferred).update(__signature__=rest)

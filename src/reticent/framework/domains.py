@@ -35,22 +35,20 @@ class Domain(ABC):
 
 @dataclass(frozen=True, repr=False)
 class AtomDomain(Domain):
-    """Integers have 64 bits. A float domain takes integers too, as floats."""
+    """Integers have 64 bits. A float domain takes the integers that a float holds exactly too."""
 
     T: type
     bounds: tuple[Any, Any] | None = None
     nan: bool = False
 
     def member(self, value: Any) -> bool:
-        if self.T in (str, bool) or isinstance(value, bool | np.bool_):
-            return isinstance(value, str if self.T is str else bool | np.bool_) and self.T in (
-                str,
-                bool,
-            )
-        if isinstance(value, numbers.Integral):
-            if not INT_RANGE[0] <= int(value) <= INT_RANGE[1]:
+        if self.T in (str, bool):
+            return type(value) in ((str, np.str_) if self.T is str else (bool, np.bool_))
+        if isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64):
+            least, most = INT_RANGE if self.T is int else (-(2**53), 2**53)
+            if not least <= int(value) <= most:
                 return False
-        elif self.T is int or not isinstance(value, float | np.floating):
+        elif self.T is int or not isinstance(value, float | np.float32 | np.float16):
             return False
         value = self.T(value)
         if math.isnan(value):
@@ -58,7 +56,7 @@ class AtomDomain(Domain):
         return self.bounds is None or bool(self.bounds[0] <= value <= self.bounds[1])
 
     def _members(self, values: NDArray[Any]) -> bool:
-        if values.dtype.kind not in _ARRAY_KINDS[self.T]:
+        if values.dtype.kind not in _ARRAY_KINDS[self.T] or values.dtype.itemsize > 8:
             return False
         if self.T in (str, bool) or not values.size:
             return True

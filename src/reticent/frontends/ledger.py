@@ -21,6 +21,7 @@ from reticent.ledger.state import Event, loss_from_json, loss_to_json
 from reticent.ledger.verification import verify
 from reticent.release.opening import contents_of, contents_of_values
 from reticent.release.result import Release
+from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, value_from_bytes
 from reticent.sources.frames import as_source
 
@@ -139,7 +140,9 @@ class Ledger:
             )
         if not book.state.declaration["units"]:
             return value_from_bytes(stored)
-        return Release(from_bytes(stored), loss_from_json(charge["cost"]), words, True, entry)
+        return Release(
+            Shown(from_bytes(stored)), loss_from_json(charge["cost"]), words, True, (entry,)
+        )
 
     def register_snapshot(
         self, data: object, name: str | None = None, *, label: str | None = None

@@ -1,13 +1,14 @@
 """One dataset's budget: charging it, and keeping the answers that it paid for."""
 
 import getpass
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 
-from reticent.accounting.composition import nothing
+from reticent.accounting.composition import add, nothing
 from reticent.accounting.loss import PrivacyLoss
-from reticent.base.errors import InvalidInputError, LedgerError
+from reticent.base.errors import BudgetExceededError, InvalidInputError, LedgerError
 from reticent.ledger.balance import Balance
 from reticent.ledger.book import Book
 from reticent.ledger.database import Database
@@ -82,6 +83,23 @@ class Account:
         """
         with self.book(write=True) as book:
             return charge_in(book, request)
+
+    def charge_all(self, requests: Sequence[Request]) -> list[Ticket]:
+        """Pay for requests that name their own budgets: all of them, or none."""
+        with self.book(write=True) as book:
+            before, first = book.state.balance, book.state.entries
+            try:
+                tickets = [charge_in(book, request) for request in requests]
+            except BudgetExceededError:
+                unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
+                needed = reduce(add, unpaid, nothing(before.total))
+                raise BudgetExceededError(
+                    f"Together these releases need {needed}, but only {before.remaining} is left.\n"
+                    "Nothing was charged. Ask for no more than is left.",
+                    needed,
+                    before.remaining,
+                ) from None
+        return [ticket for ticket in tickets if ticket is not None]
 
     def store(self, entry: int, answer: bytes) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge."""

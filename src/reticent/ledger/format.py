@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from reticent.base.errors import LedgerError
+from reticent.base.errors import LedgerError, MissingLedgerError
 from reticent.ledger.database import Execute
 
 _APPEND_ONLY = ("reticent_events", "reticent_answers", "reticent_digests")
@@ -84,7 +84,7 @@ def parsing(what: str) -> Iterator[None]:
 
 
 def missing(what: str) -> LedgerError:
-    return LedgerError(
+    return MissingLedgerError(
         f"{what} does not exist, and it should.\nCheck where it is, or restore it from a "
         "backup. Creating it again would refill the budget."
     )

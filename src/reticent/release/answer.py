@@ -19,6 +19,7 @@ from reticent.mechanisms.choice import Part
 from reticent.mechanisms.estimates import Estimate
 from reticent.mechanisms.keys import Sizes
 from reticent.mechanisms.measurement import Measurement
+from reticent.mechanisms.rollups import RolledEstimate
 from reticent.release.calibration import Calibration
 
 Chosen: TypeAlias = dict[str, dict[str, Bounds | float]]
@@ -29,7 +30,7 @@ class Answer:
     """Everything that a release shows. It holds nothing exact that is not public."""
 
     keys: pl.DataFrame
-    estimates: Mapping[str, Estimate]
+    estimates: Mapping[str, Estimate | RolledEstimate]
     sizes: Sizes | None
     """Present where the keys were chosen privately."""
     chosen: Chosen

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
 import polars as pl
 
 from reticent.accounting.loss import PrivacyLoss
@@ -10,10 +11,15 @@ from reticent.analysis.aggregates import analyse
 from reticent.base.errors import InvalidInputError, quoted, unknown_column
 from reticent.base.exact import Number, positive_int, rational
 from reticent.base.statistics import Stat, Statistic, read_alpha
+from reticent.base.types import to_polars
+from reticent.engines.polars.engine import PolarsEngine
 from reticent.plan.tables import Aggregate
-from reticent.release.answer import rehearse
+from reticent.release.answer import add_noise, rehearse
 from reticent.release.calibration import Calibration, calibrate
 from reticent.release.curator import Curator
+from reticent.release.result import Release
+from reticent.release.shown import Shown
+from reticent.sources.source import Source
 
 _SUMMARY = pl.Schema(
     {
@@ -53,6 +59,22 @@ def summarize(
     ]
     unused = ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds)
     return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
+
+
+def mock_release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> Release:
+    """A release of an empty table, with the real one's columns, listed keys and cost."""
+    shape = analyse(query, curator.catalog)
+    calibration = calibrate(shape, curator.budget_for(budget)[0])
+    sources = {
+        name: Source(pl.LazyFrame(schema={n: to_polars(dtype) for n, dtype in each.schema.items()}))
+        for name, each in curator.catalog.items()
+    }
+    reading = PolarsEngine(sources, np.zeros_like).read(
+        shape.query, shape.keys.schema, shape.person
+    )
+    return Release(
+        Shown(add_noise(calibration, reading)), calibration.cost, curator.protects, False, (0,)
+    )
 
 
 def cost_for(

@@ -1,25 +1,38 @@
 """A released answer, as its user sees it."""
 
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
 import polars as pl
 
+from reticent.accounting.composition import add
 from reticent.accounting.explanation import as_text
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.statistics import read_alpha
-from reticent.mechanisms.estimates import Column
-from reticent.release.answer import Answer, Chosen
+from reticent.release.answer import Chosen
+from reticent.release.shown import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Release:
     """Noisy statistics that have been paid for. Reading them again is free."""
 
     def __init__(
-        self, answer: Answer, cost: PrivacyLoss, protects: str, private: bool, entry: int
+        self,
+        _shown: Shown,
+        _cost: PrivacyLoss,
+        _protects: str,
+        _private: bool,
+        _entries: tuple[int, ...],
     ) -> None:
-        self._entry = entry
-        self._answer = answer
-        self._cost = cost
-        self._protects = protects
-        self._private = private
+        self._shown = _shown
+        self._cost = _cost
+        self._protects = _protects
+        self._private = _private
+        self._entries = _entries
 
     @property
     def cost(self) -> PrivacyLoss:
@@ -29,7 +42,7 @@ class Release:
     @property
     def entry(self) -> int:
         """The number of its charge in the ledger's history. A stored answer keeps its own."""
-        return self._entry
+        return self._entries[-1]
 
     @property
     def is_private(self) -> bool:
@@ -46,7 +59,7 @@ class Release:
     @property
     def chosen(self) -> Chosen:
         """For each statistic, the "bounds" and the "norm" that were chosen privately."""
-        return {name: dict(values) for name, values in self._answer.chosen.items()}
+        return {name: dict(values) for name, values in self._shown.answer.chosen.items()}
 
     def explain(self, prior: float = 0.5, population: int | None = None) -> str:
         """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
@@ -56,7 +69,7 @@ class Release:
 
     def collect(self) -> pl.DataFrame:
         """The keys and statistics, sorted by key. Every call gives the same values."""
-        return self._frame({name: e.values() for name, e in self._answer.estimates.items()})
+        return self._shown.values()
 
     def lazy(self) -> pl.LazyFrame:
         """The same values as a lazy frame, for further work in Polars."""
@@ -67,28 +80,49 @@ class Release:
 
         Intervals cover the noise alone. Clamping bias and sampling error come on top.
         """
-        alpha = read_alpha(alpha)
-        answer = self._answer
-        taken = {*answer.keys.columns, *answer.estimates}
+        return self._shown.with_margins(read_alpha(alpha))
 
-        def unused(name: str) -> str:
-            while name in taken:
-                name += "_"
-            taken.add(name)
-            return name
+    def rate(self, column: str, denominator: object, *, name: str = "rate") -> "Release":
+        """Add a count over a public number, or over a public table of the keys and one number.
 
-        columns: dict[str, Column] = {}
-        for name, estimate in answer.estimates.items():
-            columns[name] = estimate.values()
-            for suffix, values in estimate.margins(alpha).items():
-                columns[unused(f"{name}_{suffix}")] = values
-        if answer.sizes is not None:
-            columns[unused("biased_upward")] = answer.sizes.biased_upward(alpha)
-        return self._frame(columns)
+        The rate and its interval stay within 0 and 1. A group with no denominator gets null.
+        """
+        return self._with(self._shown.with_rate(column, denominator, name))
 
-    def _frame(self, columns: dict[str, Column]) -> pl.DataFrame:
-        owned = {name: values.copy() for name, values in columns.items()}
-        return pl.DataFrame({**self._answer.keys.to_dict(), **owned})
+    def compare(
+        self, column: str, first: object, second: object, alpha: float = 0.05
+    ) -> pl.DataFrame:
+        """One group's statistic less another's, with its interval. A group is named by its keys."""
+        found = self._shown.difference(column, first, second, read_alpha(alpha))
+        return pl.DataFrame(
+            {
+                "first": found.first,
+                "second": found.second,
+                "difference": found.value,
+                "difference_low": found.low,
+                "difference_high": found.high,
+                "distinguishable": found.low > 0 or found.high < 0,
+            }
+        )
+
+    def plot(self, alpha: float = 0.05, title: str = "") -> "Figure":
+        """A Matplotlib figure whose main marks are the intervals."""
+        from reticent.charts.drawing import plot
+
+        marked = title if self._private else f"NOT PRIVATE {title}"
+        return plot(self._shown.figure(marked, read_alpha(alpha)))
+
+    def _repr_html_(self) -> str:
+        from reticent.charts.pages import fragment
+
+        return fragment(self._shown.figure("", 0.05), self.guarantee)
+
+    def _with(self, shown: Shown, parts: Sequence["Release"] = ()) -> "Release":
+        """Another view of this release, or one made from several."""
+        parts = parts or [self]
+        cost = reduce(add, (part._cost for part in parts))
+        entries = tuple(entry for part in parts for entry in part._entries)
+        return Release(shown, cost, self._protects, self._private, entries)
 
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""

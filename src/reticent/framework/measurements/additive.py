@@ -106,10 +106,12 @@ def _thresholded(
     key = domain.key_domain.T
     noiser = Noiser(family, read_scale(scale), _is_float(domain.value_domain))
     limit = rational(threshold, "threshold")
+    if abs(limit) > 1e300:
+        raise InvalidInputError("threshold must be within ±1e300.")
     limit = Fraction(float(limit)) if noiser.floats else limit
 
     def release(values: Any) -> dict[Any, Any]:
-        keys = sorted(key(each) for each, value in values.items() if abs(value) > 0)
+        keys = sorted(key(each) for each, value in values.items() if value > 0 or value < 0)
         noisy = noiser.add_to([values[each] for each in keys]).tolist()
         return {each: value for each, value in zip(keys, noisy, strict=True) if value > limit}
 

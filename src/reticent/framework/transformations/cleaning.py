@@ -77,7 +77,7 @@ def make_clamp(
 ) -> Transformation:
     """Move each number into `bounds`. NaN becomes `nan`, by default the lower bound."""
     rows = read_rows("clamp", input_domain, input_metric)
-    bounded = atom_domain(bounds or (), T=rows.atom(*NUMBERS).T)
+    bounded = atom_domain(() if bounds is None else bounds, T=rows.atom(*NUMBERS).T)
     assert bounded.bounds is not None
     low, high = bounded.bounds
     filler = low if nan is None else read_constant(nan, bounded, "nan")

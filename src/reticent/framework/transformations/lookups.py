@@ -114,7 +114,10 @@ def bin_finder(rows: Rows, edges: Sequence[Fraction | float]) -> Callable[[Array
 
 def read_increasing(given: object, name: str, least: int = 1) -> list[Any]:
     points = [_plain(point) for point in listed(given)]
-    finite = all(AtomDomain(float).member(point) and math.isfinite(point) for point in points)
+    finite = all(
+        AtomDomain(int).member(x) or (AtomDomain(float).member(x) and math.isfinite(x))
+        for x in points
+    )
     if not finite or len(points) < least or any(a >= b for a, b in pairwise(points)):
         raise InvalidInputError(
             f"{name} must be {least} or more finite numbers, in strictly increasing order.\n"

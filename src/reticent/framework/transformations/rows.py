@@ -60,7 +60,8 @@ class Rows:
         """The same, using that between vectors of a public size each removal has an addition."""
         if self.metric == CHANGE_ONE or self.domain.size is None:
             return self.bound(moved, replaced)
-        return lambda distance: Fraction(distance // 2 * replaced)
+        # An odd distance is rounded up, so that a distance of 1 never calls for no noise.
+        return lambda distance: Fraction((distance + 1) // 2 * replaced)
 
     def step(
         self,

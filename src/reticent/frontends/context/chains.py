@@ -105,7 +105,7 @@ class ChainQuery:
 
         def prepare(budget: PrivacyLoss) -> tuple[PrivacyLoss, Callable[[], Any]]:
             measurement, cost = self._settled(budget)
-            return cost, lambda: measurement._function(self._values.data)
+            return cost, lambda: measurement._function(copy.deepcopy(self._values.data))
 
         words = ", ".join(call.name for call in self._calls)
         steps = [(call.name, call.arguments) for call in self._calls]

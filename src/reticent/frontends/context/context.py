@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reticent.accounting.allocation import allocation_of
@@ -16,7 +17,8 @@ from reticent.frontends.context.chains import ChainQuery, Values
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.spaces import to_values
-from reticent.frontends.frame import private_table
+from reticent.frontends.frame import private_table, public_table
+from reticent.frontends.hints import Hints
 from reticent.frontends.ledger import Ledger
 from reticent.release.curator import Curator
 from reticent.release.opening import Tracking, open_curator, open_values
@@ -28,7 +30,10 @@ _TABLE = "data"
 class Context:
     """Answers queries about one table until its budget is spent. Make one with `compositor`."""
 
-    def __init__(self, _curator: Curator, _values: Values | None = None) -> None:
+    def __init__(
+        self, _curator: Curator, _values: Values | None = None, _hints: Hints | None = None
+    ) -> None:
+        self._hints = _hints or Hints()
         self._curator = _curator
         self._values = _values
 
@@ -62,7 +67,12 @@ class Context:
             )
         allocation = allocation_of(split_evenly_over, split_by_weights, split_geometrically)
         tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
-        if isinstance(privacy_unit, DistanceUnit) or isinstance(domain, Domain) or is_vector(data):
+        if (
+            isinstance(privacy_unit, DistanceUnit)
+            or isinstance(domain, Domain)
+            or is_vector(data)
+            or _is_text(data)
+        ):
             if margins:
                 raise InvalidInputError("Margins are for tables.\nGive the domain a size instead.")
             values = to_values(data, privacy_unit, domain)
@@ -86,6 +96,14 @@ class Context:
         }
         return Context(open_curator(tables, privacy_loss, allocation, tracking))
 
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], *, user: str | None = None) -> "Context":
+        """Open the dataset of a declaration, in its ledger. SQL takes its bounds and keys."""
+        from reticent.frontends.datasets import Dataset
+
+        dataset = Dataset(path)
+        return Context(dataset.open(user), _hints=dataset.hints)
+
     @property
     def ledger(self) -> Ledger:
         """The budget's history, and what a curator can do with it."""
@@ -104,6 +122,53 @@ class Context:
 
         On plain values its methods are the steps of `dp.t` and `dp.m`.
         """
+        budget = self._read_budget(loss, epsilon, delta, rho)
+        if self._values is not None:
+            return ChainQuery(self._curator, budget, self._values)
+        catalog = self._curator.catalog
+        name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
+        if not isinstance(name, str) or name not in catalog:
+            raise InvalidInputError(
+                f"The query needs to name its table.\nPass table=, one of {quoted(catalog)}."
+            )
+        return Query(self._curator, budget, private_table(name, catalog))
+
+    def sql(
+        self,
+        text: str,
+        loss: PrivacyLoss | None = None,
+        *,
+        epsilon: Number | None = None,
+        delta: Number | None = None,
+        rho: Number | None = None,
+        tables: Mapping[str, object] | None = None,
+    ) -> Query:
+        """The query that one SELECT describes. `tables` are public frames that it may join."""
+        from reticent.frontends.sql import compile_sql
+
+        budget = self._read_budget(loss, epsilon, delta, rho)
+        if self._values is not None or not isinstance(tables, Mapping | None):
+            raise InvalidInputError("SQL needs a private table, and its public ones as a dict.")
+        public = {name: public_table(table) for name, table in (tables or {}).items()}
+        hints = replace(self._hints, public={**self._hints.public, **public})
+        frame, aggregate, presentation = compile_sql(text, self._curator.catalog, hints)
+        return Query(self._curator, budget, frame, aggregate, _presentation=presentation)
+
+    def remaining_privacy_loss(self) -> PrivacyLoss:
+        """What is left of the budget."""
+        return self._curator.account.balance().remaining
+
+    def current_privacy_loss(self) -> PrivacyLoss:
+        """What has been spent."""
+        return self._curator.account.balance().spent
+
+    def _read_budget(
+        self,
+        loss: PrivacyLoss | None,
+        epsilon: Number | None,
+        delta: Number | None,
+        rho: Number | None,
+    ) -> PrivacyLoss | None:
         spelled = any(part is not None for part in (epsilon, delta, rho))
         if loss is not None and (spelled or not isinstance(loss, PrivacyLoss)):
             raise InvalidInputError(
@@ -118,27 +183,16 @@ class Context:
         budget = loss_of(epsilon, delta, rho) if spelled else loss
         if budget is not None:
             in_terms_of(self._curator.account.balance().total, budget)
-        if self._values is not None:
-            return ChainQuery(self._curator, budget, self._values)
-        catalog = self._curator.catalog
-        name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
-        if not isinstance(name, str) or name not in catalog:
-            raise InvalidInputError(
-                f"The query needs to name its table.\nPass table=, one of {quoted(catalog)}."
-            )
-        return Query(self._curator, budget, private_table(name, catalog))
-
-    def remaining_privacy_loss(self) -> PrivacyLoss:
-        """What is left of the budget."""
-        return self._curator.account.balance().remaining
-
-    def current_privacy_loss(self) -> PrivacyLoss:
-        """What has been spent."""
-        return self._curator.account.balance().spent
+        return budget
 
     def __repr__(self) -> str:
         balance = self._curator.account.balance()
         return f"Context({balance.remaining} left of {balance.total}. {self._curator.protects})"
+
+
+def _is_text(data: object) -> bool:
+    """Several lines are a text to be split, where one is likely to be a path."""
+    return isinstance(data, str) and "\n" in data
 
 
 def _unit(units: object, table: str) -> PrivacyUnit:

@@ -18,10 +18,12 @@ from reticent.frontends.context.statistics import PrivateExpr, to_statistics
 from reticent.frontends.frame import Frame, Named, public_table
 from reticent.frontends.joins import join
 from reticent.frontends.per_person import per_person
+from reticent.frontends.rollups import plan_rollup, summarize_rollup
 from reticent.plan.expressions import Call, Column
 from reticent.plan.tables import Aggregate, JoinKind
 from reticent.release import forecast, pipeline
 from reticent.release.curator import Curator
+from reticent.release.presentation import Presentation
 from reticent.release.result import Release
 
 
@@ -37,6 +39,8 @@ class Query:
     _frame: Frame
     _aggregate: Aggregate | None = None
     _clip: Clip | None = None
+    _presentation: Presentation | None = None
+    _rolled: bool = False
 
     def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
         """Keep the rows for which every predicate is true."""
@@ -165,13 +169,26 @@ class Query:
         analyse(keyed, self._curator.catalog)
         return replace(self, _aggregate=keyed)
 
+    def rollup(self) -> "Query":
+        """Also release the totals of each leading part of the keys, so that all add up exactly."""
+        if self._curator.allocation is not None:
+            raise InvalidInputError(
+                "A roll-up may be several releases, so it cannot take one share of a split.\n"
+                "Open the context without the split, and give this query its own budget."
+            )
+        rolled = replace(self, _rolled=True)
+        rolled._parts()
+        return rolled
+
     def collect_schema(self) -> pl.Schema:
         """The names and types of the columns so far, before any statistic."""
         return pl.Schema({name: to_polars(dtype) for name, dtype in self._rows.schema.items()})
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
         """The noise in each statistic and, given `alpha`, its accuracy. This is free."""
-        return forecast.summarize(self._curator, self._statistics, self._budget, alpha)
+        if not self._rolled:
+            return forecast.summarize(self._curator, self._statistics, self._budget, alpha)
+        return summarize_rollup(self._rehearse(), alpha)
 
     def cost_for(
         self,
@@ -182,6 +199,10 @@ class Query:
         group_size: int | None = None,
     ) -> PrivacyLoss:
         """The least loss at which `column` is within `accuracy` with chance 1 - `alpha`."""
+        if self._rolled:
+            raise InvalidInputError(
+                "A roll-up has an error at each level.\nGive it a budget, and see its summary."
+            )
         return forecast.cost_for(
             self._curator, self._statistics, self._budget, accuracy, alpha, column, group_size
         )
@@ -191,7 +212,9 @@ class Query:
 
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
         """
-        return pipeline.release(self._curator, self._statistics, self._budget, fresh)
+        if self._rolled:
+            return release_together([self], fresh)[0]
+        return self._present(pipeline.release(self._curator, self._statistics, self._budget, fresh))
 
     def __repr__(self) -> str:
         if self._aggregate is None:
@@ -216,6 +239,25 @@ class Query:
                 "End it with .select(dp.len()), or with .group_by(...).agg(...)."
             )
         return self._aggregate
+
+    def _parts(
+        self,
+    ) -> tuple[list[tuple[Aggregate, PrivacyLoss]], Callable[[list[Release]], Release]]:
+        """The releases that make up this query, and how to put them together."""
+        budget = self._curator.budget_for(self._budget)[0]
+        if not self._rolled:
+            return [(self._statistics, budget)], lambda releases: self._present(releases[0])
+        rollup = plan_rollup(self._statistics, self._curator.catalog, budget)
+        return list(rollup.queries.values()), lambda releases: self._present(
+            rollup.combine(releases)
+        )
+
+    def _present(self, release: Release) -> Release:
+        return release._with(replace(release._shown, presentation=self._presentation))
+
+    def _rehearse(self) -> Release:
+        parts, combine = self._parts()
+        return combine([forecast.mock_release(self._curator, *part) for part in parts])
 
     def _on(self, frame: Frame) -> "Query":
         return replace(self, _frame=frame)
@@ -247,3 +289,11 @@ class GroupBy:
             return self._query._with_statistics(self._by, items)
         columns = to_columns(items, frame.schema, aggregates=True)
         return self._query._on(per_person(frame, self._by, columns))
+
+
+def release_together(queries: Sequence[Query], fresh: bool = False) -> list[Release]:
+    """Release queries of one context, charging for all of them or for none."""
+    planned = [query._parts() for query in queries]
+    wanted = [part for parts, _ in planned for part in parts]
+    releases = iter(pipeline.release_all(queries[0]._curator, wanted, fresh))
+    return [combine([next(releases) for _ in parts]) for parts, combine in planned]

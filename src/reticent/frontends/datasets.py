@@ -1,0 +1,143 @@
+"""Opening the dataset that a declaration describes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from reticent.accounting.loss import PrivacyLoss, loss_of
+from reticent.base.errors import InvalidInputError, MissingLedgerError, unknown_column
+from reticent.base.partitions import Partitions
+from reticent.base.statistics import read_bounds
+from reticent.base.types import Kind
+from reticent.base.unit import PrivacyUnit
+from reticent.frontends.context.declarations import unit_of
+from reticent.frontends.declared import Declaration, load, mark_created
+from reticent.frontends.frame import public_table
+from reticent.frontends.hints import Hints
+from reticent.frontends.ledger import Ledger
+from reticent.release.curator import Curator
+from reticent.release.opening import Tracking, open_curator
+from reticent.sources.files import scan
+from reticent.sources.reading import ColumnSpec, Layout, Reading, read_file
+
+
+class Dataset:
+    """Paths in the file are relative to it. The data is read when it is first needed."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.declared = declared = load(self.path, Declaration)
+        with self._naming("budget"):
+            self.total: PrivacyLoss = loss_of(**declared.budget.model_dump())
+        with self._naming("unit"):
+            if declared.unit.identifier is None and (
+                declared.unit.max_rows or declared.unit.max_groups
+            ):
+                raise InvalidInputError(
+                    "max_rows and max_groups limit an identifier's rows.\n"
+                    "Name one, or use contributions."
+                )
+            unit = unit_of(**declared.unit.model_dump(exclude={"max_rows", "max_groups"}))
+            assert isinstance(unit, PrivacyUnit)
+            if unknown := unit.columns - declared.columns.keys():
+                raise unknown_column(min(unknown), declared.columns)
+            self.unit = unit
+        with self._naming("partitions"):
+            self.partitions = (
+                Partitions(**declared.partitions.model_dump()) if declared.partitions else None
+            )
+
+    @property
+    def location(self) -> str | Path:
+        ledger = self.declared.ledger
+        return ledger if "://" in ledger or "@" in ledger or "=" in ledger else self._beside(ledger)
+
+    @cached_property
+    def reading(self) -> Reading:
+        declared = self.declared
+        columns = {
+            name: ColumnSpec(
+                c.type, c.format, tuple(c.missing), None if c.keys is None else tuple(c.keys)
+            )
+            for name, c in declared.columns.items()
+        }
+        layout = Layout(**declared.read.model_dump()) if declared.read else Layout()
+        return read_file(self._beside(declared.source), layout, columns, only_declared=True)
+
+    @cached_property
+    def hints(self) -> Hints:
+        bounds, keys, public = {}, {}, {}
+        for name, column in self.declared.columns.items():
+            dtype = self.reading.source.schema[name]
+            if column.bounds is not None:
+                with self._naming(f"columns.{name}.bounds"):
+                    if not dtype.is_numeric:
+                        raise InvalidInputError(
+                            f"Bounds are for numbers, not {dtype}.\n"
+                            "Correct the type, or remove them."
+                        )
+                    bounds[name] = read_bounds(column.bounds)
+            if column.keys is not None:
+                with self._naming(f"columns.{name}.keys"):
+                    given = public_table({name: column.keys}).schema[name]
+                    if (
+                        given.kind not in (dtype.kind, Kind.NULL)
+                        and (given.kind, dtype.kind) != (Kind.INT, Kind.FLOAT)
+                        and not (given.is_text and dtype.is_text)
+                    ):
+                        raise InvalidInputError(
+                            f"These are of type {given}, but the column is {dtype}.\n"
+                            f"Write them as {dtype} values."
+                        )
+                    keys[name] = tuple(column.keys)
+        for name, source in self.declared.public.items():
+            if self._beside(source).resolve() == self._beside(self.declared.source).resolve():
+                with self._naming(f"public.{name}"):
+                    raise InvalidInputError(
+                        "This is the private file.\nName one that anyone may see."
+                    )
+            public[name] = public_table(scan(self._beside(source)))
+        return Hints(
+            bounds, keys, public, self.declared.unit.max_rows, self.declared.unit.max_groups
+        )
+
+    def open(self, user: str | None = None, rehearsal: bool = False) -> Curator:
+        """The first opening fixes the unit and the total, so a rehearsal leaves that for later."""
+        declared, _ = self.declared, self.hints
+        tracking = Tracking(dataset=declared.name, partitions=self.partitions, user=user)
+        if not rehearsal or self.ledger() is not None:
+            tracking = replace(
+                tracking,
+                ledger=self.location,
+                snapshot=declared.snapshot,
+                label=declared.label,
+                create=not declared.created,
+            )
+        curator = open_curator(
+            {declared.name: (self.reading.source, self.unit)}, self.total, None, tracking
+        )
+        if not rehearsal and not declared.created:
+            mark_created(self.path)
+        return curator
+
+    def ledger(self) -> Ledger | None:
+        """None until the dataset has been created."""
+        try:
+            return Ledger(self.location, self.declared.name)
+        except MissingLedgerError:
+            if self.declared.created:
+                raise
+            return None
+
+    def _beside(self, name: str) -> Path:
+        return self.path.parent / Path(name).expanduser()
+
+    @contextmanager
+    def _naming(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInputError as error:
+            raise InvalidInputError(f"In {self.path}, at {key}: {error}") from None

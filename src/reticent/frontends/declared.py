@@ -1,0 +1,151 @@
+"""A dataset's declaration: a TOML file that says where it is, who is protected and the budget."""
+
+import datetime
+import os
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from reticent.base.errors import InvalidInputError
+
+FORMAT_VERSION = 1
+
+Key = str | int | float | bool | datetime.datetime | datetime.date
+Positive = Annotated[int, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class Unit(Section):
+    contributions: Positive | None = None
+    changes: Positive | None = None
+    identifier: str | None = None
+    max_rows: Positive | None = None
+    max_groups: Positive | None = None
+
+
+class Budget(Section):
+    epsilon: float | None = None
+    delta: float | None = None
+    rho: float | None = None
+
+
+class Column(Section):
+    type: Literal["int", "float", "string", "bool", "date", "datetime"] | None = None
+    format: str | None = None
+    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    keys: list[Key] | None = None
+    missing: list[Key] = []
+
+
+class Read(Section):
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | int | None = None
+    date_format: str | None = None
+
+
+class PartitionsSection(Section):
+    column: str
+    values: list[str | int | datetime.date]
+    most_per_person: Positive
+
+
+class Declaration(Section):
+    version: Positive = 1
+    created: bool = False
+    """Whether the dataset is in its ledger, so that a missing one is an error."""
+    name: str
+    source: str
+    ledger: str = Field(repr=False)
+    snapshot: str | None = None
+    label: str | None = None
+    population: Positive | None = None
+    unit: Unit
+    budget: Budget
+    read: Read | None = None
+    columns: Annotated[dict[str, Column], Field(min_length=1)]
+    partitions: PartitionsSection | None = None
+    public: dict[str, str] = {}
+
+
+_Model = TypeVar("_Model", bound=Section)
+
+
+def load(path: Path, model: type[_Model]) -> _Model:
+    """Read a TOML file. A mistake names its key, but not its value, which may be a password."""
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInputError(
+            f"{path} cannot be read: {error.strerror}.\nCheck the path."
+        ) from None
+    except (UnicodeError, RecursionError, tomllib.TOMLDecodeError) as error:
+        cause = error if isinstance(error, tomllib.TOMLDecodeError) else "it is not UTF-8 text"
+        raise InvalidInputError(f"{path} is not valid TOML: {cause}.\nCorrect it there.") from None
+    if isinstance(version := document.get("version"), int) and version > FORMAT_VERSION:
+        raise InvalidInputError(
+            f"{path} is of version {version}, from a newer Reticent.\nUpgrade to read it."
+        )
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        mistakes = {
+            _key(each["loc"], document): each
+            for each in reversed(error.errors(include_input=False))
+        }
+    lines = [f"{key}: {_in_words(each)}" for key, each in reversed(mistakes.items())]
+    raise InvalidInputError("\n".join([f"{path} has a mistake. Correct these keys:", *lines[:10]]))
+
+
+def mark_created(path: Path) -> None:
+    """Record in the file that its ledger exists, leaving the rest as its author wrote it."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        tables = next(
+            (i for i, line in enumerate(lines) if line.lstrip().startswith("[")), len(lines)
+        )
+        kept = [x for x in lines[:tables] if x.partition("=")[0].strip() != "created"] + lines[
+            tables:
+        ]
+        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".reticent-")
+        with open(handle, "w", encoding="utf-8") as file:
+            file.writelines(
+                ["created = true  # the ledger exists: a missing one is an error\n", *kept]
+            )
+            file.flush()
+            os.fsync(handle)
+        os.chmod(draft, path.stat().st_mode)
+        os.replace(draft, path.resolve())
+    except OSError as error:
+        raise InvalidInputError(
+            f"{path} cannot be written: {error.strerror}.\n"
+            "Its ledger now exists. Add the line created = true at its top yourself."
+        ) from None
+
+
+def _key(location: tuple[int | str, ...], document: Any) -> str:
+    """The path as far as it is in the file, or to the key that is absent."""
+    parts = []
+    for part in location:
+        if not isinstance(document, dict | list):
+            break
+        parts.append(f"[{part + 1}]" if isinstance(part, int) else f".{part}")
+        try:
+            document = document[part]  # type: ignore[index]
+        except (KeyError, IndexError, TypeError):
+            break
+    return "".join(parts).removeprefix(".")
+
+
+def _in_words(mistake: Any) -> str:
+    known = {"missing": "is needed", "extra_forbidden": "is not a known key; check its spelling"}
+    return known.get(mistake["type"], str(mistake["msg"]).replace("Input should", "should"))

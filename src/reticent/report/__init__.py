@@ -1,0 +1,1 @@
+"""Internal: publishing many queries at once, as a bundle."""

@@ -1,0 +1,198 @@
+"""A plan: many queries under one budget, each with a weight or an accuracy to reach."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated
+
+import polars as pl
+from pydantic import Field
+
+from reticent.accounting.composition import covers, in_terms_of, split, subtract
+from reticent.accounting.loss import loss_of
+from reticent.base.errors import BudgetExceededError, InvalidInputError, quoted
+from reticent.base.exact import rational
+from reticent.charts.figures import Figure
+from reticent.frontends.context.context import Context
+from reticent.frontends.context.query import Query, release_together
+from reticent.frontends.datasets import Dataset
+from reticent.frontends.declared import Budget, Key, Positive, Section, load
+from reticent.release.public_tables import evaluate
+from reticent.release.result import Release
+from reticent.release.shown import MissingGroupError
+
+ALPHA = 0.05
+
+
+class Rate(Section):
+    of: str
+    table: str | None = None
+    per: str | float
+    name: str = "rate"
+
+
+class Comparison(Section):
+    column: str
+    first: Key | list[Key]
+    second: Key | list[Key]
+
+
+class Entry(Section):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+    sql: str
+    title: str | None = None
+    note: str = ""
+    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    accuracy: float | None = None
+    column: str | None = None
+    group_size: Positive | None = None
+    rollup: bool = False
+    rate: Rate | None = None
+    compare: list[Comparison] = Field(default_factory=list)
+
+
+class PlanFile(Section):
+    version: Positive = 1
+    dataset: str
+    title: str = "Report"
+    introduction: str = ""
+    budget: Budget
+    query: Annotated[list[Entry], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Result:
+    entry: Entry
+    query: Query
+    release: Release
+    figure: Figure
+
+
+class Plan:
+    """Every query is checked and given its share here, before anything can be charged."""
+
+    def __init__(self, path: str | os.PathLike[str], rehearsal: bool) -> None:
+        self.path = Path(path)
+        self.file = load(self.path, PlanFile)
+        names = [entry.name.lower() for entry in self.file.query]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise InvalidInputError(
+                f"In {path}, several queries are named {quoted(repeated)}.\nName each once."
+            )
+        self.dataset = Dataset(self.path.parent / self.file.dataset)
+        self.context = Context(self.dataset.open(rehearsal=rehearsal), _hints=self.dataset.hints)
+        with self._naming("budget"):
+            self.budget = loss_of(**self.file.budget.model_dump())
+            in_terms_of(self.dataset.total, self.budget)
+        self.queries = self._shared_out()
+        for entry, query in zip(self.file.query, self.queries, strict=True):
+            with self._naming(f'the query "{entry.name}"'):
+                self._finish(entry, query, query._rehearse())
+
+    def forecast(self) -> pl.DataFrame:
+        """Each query's share and predicted error."""
+        return pl.concat(
+            (
+                query.summarize(ALPHA).select(
+                    pl.lit(entry.name).alias("query"),
+                    pl.lit(str(query._rehearse().cost)).alias("share"),
+                    pl.all(),
+                )
+                for entry, query in zip(self.file.query, self.queries, strict=True)
+            ),
+            how="diagonal",
+        )
+
+    def release(self) -> list[Result]:
+        """Charge for all the queries at once, or for none."""
+        releases = release_together(self.queries)
+        return [
+            self._finish(*each)
+            for each in zip(self.file.query, self.queries, releases, strict=True)
+        ]
+
+    def _shared_out(self) -> list[Query]:
+        """Accuracy targets take what they need, and weights divide the rest.
+
+        Delta goes in equal parts to the queries that choose their keys.
+        """
+        queries, keyed = [], []
+        for entry in self.file.query:
+            with self._naming(f'the query "{entry.name}"'):
+                if entry.accuracy is not None and entry.weight is not None:
+                    raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
+                query = self.context.sql(entry.sql, self.budget)
+                queries.append(query.rollup() if entry.rollup else query)
+                keyed.append(bool(queries[-1]._rehearse().cost.delta))
+        deltas = [self.budget.delta / sum(keyed) if needs else Fraction(0) for needs in keyed]
+        left, shares = replace(self.budget, delta=Fraction(0)), {}
+        for i, entry in enumerate(self.file.query):
+            if entry.accuracy is not None:
+                with self._naming(f'the query "{entry.name}"'):
+                    trial = replace(queries[i], _budget=replace(self.budget, delta=deltas[i]))
+                    cost = trial.cost_for(
+                        entry.accuracy, ALPHA, entry.column, group_size=entry.group_size
+                    )
+                shares[i] = replace(cost, delta=Fraction(0))
+                if not covers(left, shares[i]):
+                    raise BudgetExceededError(
+                        f'The accuracy of "{entry.name}" needs {shares[i]}, but the plan '
+                        f"has only {left} left.\n"
+                        "Nothing was charged. Allow a larger error, or give the plan more.",
+                        shares[i],
+                        left,
+                    )
+                left = subtract(left, shares[i])
+        weights = {
+            i: rational(e.weight or 1, "weight")
+            for i, e in enumerate(self.file.query)
+            if i not in shares
+        }
+        shares |= dict(zip(weights, split(left, list(weights.values())), strict=True))
+        return [
+            replace(q, _budget=replace(shares[i], delta=deltas[i])) for i, q in enumerate(queries)
+        ]
+
+    def _finish(self, entry: Entry, query: Query, release: Release) -> Result:
+        if rate := entry.rate:
+            release = release.rate(rate.of, self._denominator(rate, release), name=rate.name)
+        figure = release._shown.figure(entry.title or entry.name, ALPHA)
+        differences, note = [], entry.note
+        for each in entry.compare:
+            try:
+                differences.append(
+                    release._shown.difference(each.column, each.first, each.second, ALPHA)
+                )
+            except MissingGroupError:
+                # Which groups are shown may rest on the noise, and is then no mistake.
+                if release._shown.is_complete:
+                    raise
+                note += f" {each.first} and {each.second} cannot be compared: one is not shown."
+        return Result(
+            entry,
+            query,
+            release,
+            replace(figure, note=note.strip(), differences=tuple(differences)),
+        )
+
+    def _denominator(self, rate: Rate, release: Release) -> object:
+        if not isinstance(rate.per, str):
+            return rate.per
+        tables = self.dataset.hints.public
+        if rate.table is None or rate.table not in tables:
+            raise InvalidInputError(
+                f"rate.table must be one of the declaration's public tables: {quoted(tables)}."
+            )
+        table = tables[rate.table]
+        rows = evaluate(table.table)
+        return {name: rows[name] for name in table.existing([*release._shown.keys, rate.per])}
+
+    @contextmanager
+    def _naming(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInputError as error:
+            raise InvalidInputError(f"In {self.path}, at {place}: {error}") from None

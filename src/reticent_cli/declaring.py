@@ -1,0 +1,126 @@
+"""`reticent init` and `reticent check`: the curator's look at a file."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from reticent_cli.output import Format, FormatOption, show
+from reticent_cli.terminal import say, working
+
+Declared = Annotated[Path, Argument(help="The dataset's declaration.", metavar="DATASET.toml")]
+
+
+def init(
+    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")],
+    out: Annotated[Path, Option(help="The declaration to write.")],
+    contributions: Annotated[int | None, Option(help="The most rows that one person has.")] = None,
+    identifier: Annotated[str | None, Option(help="Or the column that identifies people.")] = None,
+    epsilon: Annotated[float | None, Option(help="The total budget, for life.")] = None,
+    delta: Annotated[float | None, Option(help="Its delta, to choose keys privately.")] = None,
+    rho: Annotated[float | None, Option(help="The total as rho, in place of epsilon.")] = None,
+    ledger: Annotated[str, Option(help="A file beside it, or a postgresql:// URL.")] = "ledger.db",
+    separator: Annotated[str | None, Option(help="Between cells, where it is unclear.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, where it is unclear.")] = None,
+    thousands: Annotated[str | None, Option(help="The thousands mark.")] = None,
+    encoding: Annotated[str | None, Option(help="Such as windows-1252.")] = None,
+    header_row: Annotated[int | None, Option(help="The row of the column names.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
+) -> None:
+    """Write a declaration with a file's column names and types."""
+    import reticent as dp
+    from reticent.base.errors import InvalidInputError, unknown_column
+    from reticent.sources.reading import Layout, read_file
+
+    if out.exists():
+        raise InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
+    if contributions is None and identifier is None:
+        raise InvalidInputError(
+            "Say who is protected.\nPass --contributions N, the most rows that one person has, "
+            "or --identifier COLUMN."
+        )
+    dp.unit_of(contributions=contributions, identifier=identifier)
+    dp.loss_of(epsilon, delta, rho)
+    layout = Layout(
+        separator=separator,
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        header_row=header_row,
+        sheet=sheet,
+        date_format=date_format,
+    )
+    with working("Reading the file"):
+        reading = read_file(file, layout)
+    if identifier is not None and identifier not in reading.columns:
+        raise unknown_column(identifier, reading.columns)
+    name = "".join(c if c.isalnum() else "_" for c in out.stem)
+    lines = [
+        *_pairs(
+            version=1,
+            name=name,
+            source=Path(os.path.relpath(file, out.parent)).as_posix(),
+            ledger=ledger,
+        ),
+        *["", "[unit]", *_pairs(contributions=contributions, identifier=identifier)],
+        *["", "[budget]", *_pairs(epsilon=epsilon, rho=rho, delta=delta)],
+        *["", "[read]", *_pairs(**vars(reading.layout))],
+        "",
+        "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = "
+        "[...] for codes.",
+        "# Take them from what you know of the subject, never from the rows.",
+        "[columns]",
+    ]
+    for column, spec in reading.columns.items():
+        key = _pairs(**{column: 0})[0].removesuffix(" = 0")
+        lines.append(f"{key} = {{ {', '.join(_pairs(type=spec.type, format=spec.format))} }}")
+    try:
+        out.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InvalidInputError(
+            f"{out} cannot be written: {error.strerror}.\nChoose another --out."
+        ) from None
+    for note in reading.notes:
+        say(note)
+    say(
+        f"Wrote {out}, with {len(reading.columns)} columns. Add bounds and keys, then "
+        f"run: reticent check {out}"
+    )
+
+
+def check(
+    declaration: Declared,
+    identifier: Annotated[
+        str | None, Option(help="A column that tells people apart, to count their rows.")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show the curator how the file is read. Do not publish this."""
+    from reticent import LedgerError
+    from reticent.frontends.datasets import Dataset
+    from reticent.report.diagnostics import diagnose
+
+    dataset = Dataset(declaration)
+    with working("Reading the file"):
+        found = diagnose(dataset, identifier)
+        try:
+            dataset.open(rehearsal=True)
+        except LedgerError as error:
+            found.failures.append(str(error))
+    say("These figures are exact, and for the curator alone.")
+    show(found.columns, format)
+    for note in found.notes:
+        say(note)
+    for failure in found.failures:
+        say(f"Failed: {failure}")
+    raise Exit(1 if found.failures else 0)
+
+
+def _pairs(**values: object) -> list[str]:
+    import tomli_w
+
+    return [
+        tomli_w.dumps({key: value}).strip() for key, value in values.items() if value is not None
+    ]

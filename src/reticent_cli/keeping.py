@@ -1,0 +1,125 @@
+"""The commands that read and tend a dataset's ledger."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from reticent_cli.declaring import Declared
+from reticent_cli.output import Format, FormatOption, show
+from reticent_cli.terminal import say, working
+
+if TYPE_CHECKING:
+    from reticent import Ledger
+    from reticent.frontends.datasets import Dataset
+
+Reason = Annotated[str, Option(help="Why, for the history.")]
+
+
+def budget(
+    declaration: Declared,
+    raise_total: Annotated[
+        str | None, Option(metavar="REASON", help="Raise the total to the declaration's.")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show what is spent and what is left."""
+    dataset, ledger = _open(declaration, create=raise_total is not None)
+    if raise_total is not None:
+        ledger.raise_total(dataset.total, raise_total)
+    show(ledger.budget(), format)
+    say(f"One person has lost at most {ledger.spent}, of {ledger.total}.")
+
+
+def history(declaration: Declared, format: FormatOption = Format.TABLE) -> None:
+    """List every charge, and every act of a curator."""
+    entries = _open(declaration, create=False)[1].history()
+    if format is Format.TABLE:
+        times = entries["time"].dt.strftime("%Y-%m-%d %H:%M UTC")
+        entries = entries.drop("detail").with_columns(times, entries["detail"])
+    show(entries, format)
+
+
+def snapshot(
+    declaration: Declared,
+    name: Annotated[str | None, Option(help="What to call it; by default a number.")] = None,
+) -> None:
+    """Register the file as it is now, under the same budget."""
+    from reticent.frontends.datasets import Dataset
+
+    dataset = Dataset(declaration)
+    with working("Reading the file"):
+        if ledger := dataset.ledger():
+            source, label = dataset.reading.source, dataset.declared.label
+            registered = ledger.register_snapshot(
+                source, name or dataset.declared.snapshot, label=label
+            )
+        else:
+            dataset.declared = dataset.declared.model_copy(
+                update={"snapshot": name} if name else {}
+            )
+            registered = str(dataset.open().snapshot)
+    say(f'Registered the snapshot "{registered}". It draws on the same budget.')
+
+
+def retract(
+    declaration: Declared,
+    entry: Annotated[int, Argument(help="The release's number in the history.")],
+    reason: Reason,
+) -> None:
+    """Mark a release as wrong. Nothing is refunded."""
+    _open(declaration, create=True)[1].retract(entry, reason)
+    say(f"Entry {entry} is retracted, and will not be served again.")
+
+
+def freeze(
+    declaration: Declared,
+    reason: Reason,
+    lift: Annotated[bool, Option("--lift", help="Allow releases again.")] = False,
+) -> None:
+    """Stop all releases during an incident."""
+    ledger = _open(declaration, create=True)[1]
+    (ledger.unfreeze if lift else ledger.freeze)(reason)
+    say("Releases are allowed again." if lift else "Frozen. Nothing is released until --lift.")
+
+
+def verify(
+    path: Annotated[Path, Argument(help="A dataset's declaration, or a bundle's folder.")],
+    bundle: Annotated[Path | None, Option(help="A bundle to check against the ledger too.")] = None,
+    since: Annotated[str | None, Option(help="A hash that an earlier verify printed.")] = None,
+) -> None:
+    """Check a ledger and its data, or a bundle's checksums."""
+    from reticent import LedgerError
+    from reticent.frontends.datasets import Dataset
+    from reticent.report.bundles import problems
+
+    if path.is_dir():
+        found = problems(path)
+    else:
+        dataset = Dataset(path)
+        try:
+            with working("Checking the history and the data"):
+                if (ledger := dataset.ledger()) is None:
+                    raise LedgerError(
+                        "Tracking is off: the ledger is yet to be created.\n"
+                        "Run reticent snapshot, or a query."
+                    )
+                dataset.open(rehearsal=True)
+                print(ledger.verify(since=since))
+                found = problems(bundle, ledger) if bundle else []
+        except LedgerError as error:
+            found = [str(error)]
+    for problem in found:
+        say(f"Failed: {problem}")
+    if found:
+        raise Exit(1)
+    say("Verified.")
+
+
+def _open(declaration: Path, create: bool) -> "tuple[Dataset, Ledger]":
+    """An existing ledger is opened without reading the data."""
+    from reticent import Context
+    from reticent.frontends.datasets import Dataset
+
+    dataset = Dataset(declaration)
+    return dataset, dataset.ledger() or Context(dataset.open(rehearsal=not create)).ledger

@@ -1,0 +1,316 @@
+"""The command, run in this process on files in a scratch folder."""
+
+import json
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import reticent as dp
+from reticent_cli.app import main
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BY_WARD = "'SELECT ward, COUNT(*) AS n, AVG(minutes) AS wait FROM visits GROUP BY ward'"
+DECLARATION = """
+name = "visits"
+source = "visits.csv"
+ledger = "clinic.db"
+[unit]
+contributions = 2
+[budget]
+epsilon = 100
+delta = 1e-6
+[columns]
+patient = { type = "int" }
+ward = { type = "string", keys = ["=A1", "<i>B\\u001b[2J"] }
+minutes = { type = "float", bounds = [0, 240], missing = [999] }
+"""
+PLAN = """
+dataset = "visits.toml"
+title = "<script>alert(1)</script>"
+[budget]
+epsilon = 3
+delta = 1e-7
+[[query]]
+name = "total"
+sql = "SELECT COUNT(*) AS n FROM visits"
+accuracy = 6
+[[query]]
+name = "wards"
+sql = "SELECT ward, COUNT(*) AS n FROM visits GROUP BY ward"
+weight = 3
+rate = { of = "n", per = 400 }
+[[query]]
+name = "minutes"
+sql = "SELECT minutes, COUNT(*) AS n FROM visits GROUP BY minutes"
+compare = [{ column = "n", first = 10, second = 77 }]
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    wards, minutes = ["=A1", "<i>B\x1b[2J"] * 300, [10.0, 30.0, 999.0] * 200
+    pl.DataFrame({"patient": [*range(300)] * 2, "ward": wards, "minutes": minutes}).write_csv(
+        "visits.csv"
+    )
+    Path("visits.toml").write_text(DECLARATION)
+    Path("plan.toml").write_text(PLAN)
+
+    def command(line, code=0):
+        monkeypatch.setattr(sys, "argv", ["reticent", *shlex.split(line)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed
+
+    return command
+
+
+def edit(name, old, new):
+    assert old in Path(name).read_text()
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def spent():
+    return dp.Ledger("clinic.db", "visits").spent
+
+
+def test_a_query_is_charged_once_and_its_text_stays_text(run):
+    assert "Nothing was charged" in run(f"query visits.toml {BY_WARD} --epsilon 50 --dry-run").err
+    assert not Path("clinic.db").exists()
+    first = run(f"query visits.toml {BY_WARD} --epsilon 50 --format json")
+    rows = json.loads(first.out)
+    assert [row["wait"] for row in rows] == pytest.approx([20, 20], abs=1.5)
+    assert "Charged as entry 3" in first.err
+    table, csv = (
+        run(f"query visits.toml {BY_WARD} --epsilon 50 --format {f}") for f in ("table", "csv")
+    )
+    assert "Already paid for" in csv.err
+    assert "\n'=A1," in csv.out
+    assert "\x1b" not in first.out + table.out + csv.out
+    assert dp.Context.from_file("visits.toml").sql(BY_WARD[1:-1], epsilon=50).release().entry == 3
+    assert "only epsilon=50" in run(f"query visits.toml {BY_WARD} --epsilon 51", code=3).err
+    assert spent() == dp.loss_of(50)
+
+
+def test_a_lost_ledger_is_not_a_new_budget(run):
+    run(f"query visits.toml {BY_WARD} --epsilon 1")
+    Path("clinic.db").unlink()
+    for line in (
+        f"query visits.toml {BY_WARD} --epsilon 1",
+        "budget visits.toml",
+        "snapshot visits.toml",
+    ):
+        assert "does not exist, and it should" in run(line, code=2).err
+    assert "does not exist" in run("verify visits.toml", code=1).err
+
+
+def test_tending_a_ledger(run):
+    assert "Tracking is off" in run("verify visits.toml", code=1).err
+    query = f"query visits.toml {BY_WARD} --epsilon 1"
+    run(query)
+    head = run("verify visits.toml").out.strip()
+    run("retract visits.toml 3 --reason wrong")
+    assert "pass --fresh" in run(query, code=2).err
+    run("freeze visits.toml --reason incident")
+    assert "frozen: incident" in run(f"{query} --fresh", code=2).err
+    run("freeze visits.toml --reason over --lift")
+
+    edit("visits.csv", "299,", "300,")
+    assert "run reticent snapshot" in run(query, code=2).err
+    run("verify visits.toml", code=1)
+    run("snapshot visits.toml --name mended")
+    edit("visits.toml", "epsilon = 100", "epsilon = 120")
+    assert "--raise-total" in run(query, code=2).err
+    run("budget visits.toml --raise-total agreed")
+    run(query)
+    assert json.loads(run("budget visits.toml --format json").out)[0]["epsilon_left"] == 118
+    actions = [row["action"] for row in json.loads(run("history visits.toml --format json").out)]
+    assert actions[2:] == [
+        "charge",
+        "retract",
+        "freeze",
+        "unfreeze",
+        "snapshot",
+        "raise total",
+        "charge",
+    ]
+    assert "mended" in run("history visits.toml").out + run("history visits.toml --format csv").out
+    run(f"verify visits.toml --since {head}")
+
+
+def test_init_declares_names_and_types_only(run):
+    Path("odd.csv").write_text('Report\n\n"a ""b"".c";n;day\nx;1,5;31/01/2024\ny;2,5;01/02/2024\n')
+    Path("sub").mkdir()
+    run("init odd.csv --contributions 1 --epsilon 1 --out sub/odd.toml")
+    text = "".join(
+        x for x in Path("sub/odd.toml").read_text().splitlines() if not x.startswith("#")
+    )
+    assert "bounds" not in text
+    assert "keys" not in text
+    checked = json.loads(run("check sub/odd.toml --format json").out)
+    assert [(c["column"], c["type"]) for c in checked] == [
+        ('a "b".c', "string"),
+        ("n", "float"),
+        ("day", "date"),
+    ]
+    assert (
+        "already exists"
+        in run("init odd.csv --contributions 1 --epsilon 1 --out sub/odd.toml", 2).err
+    )
+    assert "who is protected" in run("init odd.csv --epsilon 1 --out new.toml", 2).err
+    assert "no column" in run("init odd.csv --identifier id --epsilon 1 --out new.toml", 2).err
+
+
+def test_check_finds_bad_cells_and_heavy_people(run):
+    run("check visits.toml --identifier patient")
+    with open("visits.csv", "a") as file:
+        file.write("0,C,soon\n")
+    found = run("check visits.toml --identifier patient --format json", code=1)
+    assert "1 people have more than the declared 2 rows" in found.err
+    assert "soon" in found.err
+    assert [(c["unreadable"], c["outside_bounds_or_keys"]) for c in json.loads(found.out)] == [
+        (0, None),
+        (0, 1),
+        (1, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("visits.toml", "bounds", "bonds", "columns.minutes.bonds: is not a known key"),
+        ("visits.toml", "[0, 240]", "[240, 0]", "at columns.minutes.bounds"),
+        (
+            "visits.toml",
+            "epsilon = 100",
+            'epsilon = "100"',
+            "budget.epsilon: should be a valid number",
+        ),
+        ("visits.toml", "epsilon = 100", "epsilon = -1", "at budget"),
+        ("visits.toml", 'name = "visits"', "", "name: is needed"),
+        ("visits.toml", "contributions = 2", 'identifier = "id"', "at unit"),
+        ("visits.toml", 'keys = ["=A1", "<i>B\\u001b[2J"]', "keys = [1]", "ward"),
+        ("visits.toml", "[unit]", "[unit", "line 5"),
+        ("visits.toml", "[unit]", "version = 2\n[unit]", "newer Reticent"),
+        ("plan.toml", "weight = 3", "weight = 0", "query[2].weight"),
+        ("plan.toml", '"wards"', '"../wards"', "query[2].name"),
+        ("plan.toml", '"wards"', '"Total"', 'named "total"'),
+        ("plan.toml", "BY minutes", "BY nope", 'at the query "minutes"'),
+        ("plan.toml", 'column = "n"', 'column = "m"', 'no column "m"'),
+        ("plan.toml", 'of = "n"', 'of = "ward"', "not a count"),
+        ("plan.toml", "delta = 1e-7", "", "a delta"),
+    ],
+)
+def test_a_mistake_names_its_key_and_charges_nothing(run, file, old, new, words):
+    edit(file, old, new)
+    assert words in run("publish plan.toml --out out", code=2).err
+    assert not Path("out").exists()
+    assert not Path("clinic.db").exists() or spent() == dp.loss_of(0)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_publishing_again_gives_the_same_bundle_for_free(run):
+    forecast = json.loads(run("publish plan.toml --dry-run --format json").out)
+    assert forecast[0]["accuracy"] == 6
+    assert forecast[2]["scale"] == pytest.approx(3 * forecast[1]["scale"])
+    for out in ("one", "two", "one"):
+        run(f"publish plan.toml --out {out}")
+    assert contents("one") == contents("two")
+    assert spent() == dp.loss_of(3, 1e-7)
+    assert all(not path.stat().st_mode & 0o222 for path in Path("one").iterdir())
+    manifest, page = json.loads(contents("one")["manifest.json"]), contents("one")["report.html"]
+    assert (manifest["guarantee"]["epsilon"], manifest["plan"]["snapshot"]) == ("3", "1")
+    assert b"<script>" not in page
+    assert b"cannot be compared" in page
+    assert pl.read_parquet("one/wards.parquet")["rate"].to_list() == pytest.approx(
+        [0.75] * 2, abs=0.1
+    )
+
+    run("verify visits.toml --bundle one")
+    for name, change in (("wards.csv", b"0"), ("manifest.json", b"{}"), ("extra.txt", b"")):
+        Path("two", name).unlink(missing_ok=True)
+        Path("two", name).write_bytes(change)
+        run("verify two", code=1)
+    assert "never overwritten" in run("publish plan.toml --out two", code=2).err
+    run("retract visits.toml 3 --reason wrong")
+    assert '"total" was retracted' in run("verify visits.toml --bundle one", code=1).err
+
+
+def test_a_plan_is_charged_whole_or_not_at_all(run):
+    run(f"query visits.toml {BY_WARD} --epsilon 98")
+    assert (
+        "need epsilon=3, delta=1e-07, but only epsilon=2"
+        in run("publish plan.toml --out out", 3).err
+    )
+    assert spent() == dp.loss_of(98)
+    edit("plan.toml", "epsilon = 3", "epsilon = 0.1")
+    assert 'accuracy of "total"' in run("publish plan.toml --out out", code=3).err
+    assert not Path("out").exists()
+
+
+def test_a_failed_publish_leaves_nothing_and_finishes_for_free(run, monkeypatch):
+    def full(self, content):
+        raise OSError(28, "No space left on device")
+
+    before = {path.name for path in Path().iterdir()}
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        assert "No space left" in run("publish plan.toml --out out", code=2).err
+    assert {path.name for path in Path().iterdir()} == before | {"clinic.db"}
+    run("publish plan.toml --out out")
+    assert spent() == dp.loss_of(3, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("file", "rows", "sql", "truth"),
+    [
+        (
+            "lfs_france_50k.csv.gz",
+            36,
+            "AVG(HWUSUAL, 0, 80) AS x FROM data WHERE HWUSUAL <> 99",
+            37.638,
+        ),
+        ("pums_1000.csv", 1, "COUNT(*) AS x FROM data WHERE income = 100000", 6),
+    ],
+)
+def test_the_public_files(run, shared_data, file, rows, sql, truth):
+    run(f"init {shared_data / file} --contributions {rows} --epsilon 2000 --out real.toml")
+    run("check real.toml")
+    answer = json.loads(run(f"query real.toml 'SELECT {sql}' --epsilon 1000 --format json").out)
+    assert answer[0]["x"] == pytest.approx(truth, abs=0.01)
+    Path("plan.toml").write_text(
+        f'dataset = "real.toml"\n[budget]\nepsilon = 1\n[[query]]\nname = "x"\nsql = "SELECT {sql}"'
+    )
+    run("publish plan.toml --out out")
+    run("verify real.toml --bundle out")
+
+
+def test_the_demo(run, monkeypatch):
+    def in_process(command, cwd, check):
+        with monkeypatch.context() as patch:
+            patch.chdir(cwd)
+            run(shlex.join(command[3:]))
+
+    monkeypatch.setattr(subprocess, "run", in_process)
+    monkeypatch.setattr(sys, "argv", ["demo.py", "demo"])
+    runpy.run_path(str(EXAMPLES / "demo.py"))
+    rates = pl.read_parquet("demo/report/response_rate.parquet")
+    assert rates.filter(depth=2)["responses"].sum() == rates["responses"][0]
+    assert rates["rate"].is_between(0, 1).all()
+
+
+def test_help_loads_no_data_library():
+    program = (
+        "import sys, reticent_cli.app; print({'polars', 'numpy', 'reticent'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
