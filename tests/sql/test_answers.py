@@ -21,7 +21,7 @@ SELECT ward, floor, AVG(cost@) FROM data GROUP BY ALL
 SELECT v.ward AS w, COUNT(v.code) FROM data AS v GROUP BY w
 SELECT ward, COUNT(*) FROM data GROUP BY ward USING KEYS ['C', 'A', 'B']
 SELECT ward, COUNT(*) FROM data WHERE ward < 'C' GROUP BY ward USING KEYS wards
-SELECT ward, floor, COUNT(*) FROM data WHERE ward = 'A' GROUP BY 1, 2 USING KEYS [('A', 1), ('A', 2)]
+SELECT ward, floor, SUM(1) FROM data WHERE ward = 'A' GROUP BY 1, 2 USING KEYS [('A', 1), ('A', 2)]
 SELECT cost, COUNT(*) FROM data GROUP BY cost USING KEYS [0.25, 1.5, 7.75, 20, NULL]
 SELECT day, COUNT(*) FROM data WHERE day = '2024-01-02' GROUP BY 1 USING KEYS [DATE '2024-01-02']
 SELECT urgent, SUM(minutes@) FROM data GROUP BY urgent
@@ -88,7 +88,7 @@ SELECT town, AVG(minutes@) FROM visits JOIN people USING (id) GROUP BY town
 SELECT COUNT(*), COUNT(p.id) FROM visits v LEFT JOIN people p ON v.id = p.id
 SELECT COUNT(*) FROM visits a JOIN visits b ON a.id = b.id AND a.day < b.day
 SELECT wing, town, COUNT(*) FROM visits JOIN people USING (id) JOIN wards USING (ward) GROUP BY ALL
-WITH t AS (SELECT id, COUNT(*) n FROM visits GROUP BY id) SELECT SUM(n@) FROM people JOIN t USING (id)
+WITH t AS (SELECT id, SUM(1) n FROM visits GROUP BY 1) SELECT SUM(n@) FROM people JOIN t USING (id)
 """
 
 

@@ -104,5 +104,7 @@ def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[_Wanted], Map
 
 def _released_type(statistic: Statistic, query: Aggregate) -> DataType:
     if statistic.kind is Stat.SUM and statistic.input is not None:
-        return INT if query.inputs[statistic.input].dtype.kind is Kind.INT else FLOAT
+        has_whole_bounds = not any(end % 1 for end in statistic.bounds or ())
+        is_whole = has_whole_bounds and query.inputs[statistic.input].dtype.kind is Kind.INT
+        return INT if is_whole else FLOAT
     return FLOAT if statistic.kind.needs_numbers else INT

@@ -83,7 +83,7 @@ def _refuse_mixture(shape: Shape, unclippable: list[str]) -> None:
     ]
     if harmed:
         raise InvalidInputError(
-            f"With no limit declared, {quoted(unclippable)} would keep a sample of each "
+            f"Without declared limits, {quoted(unclippable)} would keep a sample of each "
             f"person's rows, which would distort {quoted(harmed)}.\n"
             "Ask for them in separate queries, set max_rows and max_groups in the declaration, "
             "or first GROUP BY the identifier in a subquery."

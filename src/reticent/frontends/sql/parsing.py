@@ -29,7 +29,8 @@ _REFUSED = {
 _LIMITS = {TokenType.SELECT: 50, TokenType.JOIN: 30}
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET)
-_AFTER_KEYS = (TokenType.HAVING, TokenType.ORDER_BY, TokenType.LIMIT, TokenType.OFFSET)
+_ROW_COUNTS = (TokenType.LIMIT, TokenType.OFFSET)
+_AFTER_KEYS = (TokenType.HAVING, TokenType.ORDER_BY, *_ROW_COUNTS)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def parse_statement(text: str) -> Statement:
     check_pairs(text, tokens)
     check_brackets(text, tokens, MOST_ARGS)
     _check_joins(tokens)
+    _check_row_counts(tokens)
     for name, following in pairwise(tokens):
         # sqlglot leaves all the arguments of a function alone only if it does not know its name.
         is_call = name.token_type is TokenType.VAR and following.token_type is TokenType.L_PAREN
@@ -105,6 +107,20 @@ def _check_joins(tokens: Sequence[Token]) -> None:
         raise PlacedError(
             "This JOIN has no condition.\nAdd ON a.x = b.x, or USING (x).", token.start
         )
+
+
+def _check_row_counts(tokens: Sequence[Token]) -> None:
+    """sqlglot parses what follows LIMIT twice, so nothing may nest there."""
+    kinds = [*(token.token_type for token in tokens), None, None]
+    for at, token in enumerate(tokens):
+        if token.token_type in _ROW_COUNTS and kinds[at - 1] is not TokenType.DOT:
+            ends = kinds[at + 2] in (*_ROW_COUNTS, TokenType.R_PAREN, TokenType.USING, None)
+            if kinds[at + 1] is not TokenType.NUMBER or not ends:
+                raise PlacedError(
+                    f"{token.token_type.name} takes a whole number, and ends its SELECT.\n"
+                    "Write it like LIMIT 10 OFFSET 20. Put a column of this name in double quotes.",
+                    token.start,
+                )
 
 
 def _split_keys(tokens: list[Token]) -> tuple[list[Token], list[Token]]:

@@ -49,8 +49,9 @@ class _Arrangement:
         )
         end = None if self.limit is None else self.offset + self.limit
         rows = rows[min(self.offset, rows.height) : end]
+        # Polars would read a name such as ^a$ as a pattern.
         shown = {
-            name: released[e.name].gather(rows["row"])
+            name: released[e.name].alias("").gather(rows["row"])
             if isinstance(e, Column)
             else rows[labels[name]]
             for name, e in self.outputs.items()

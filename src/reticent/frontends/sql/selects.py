@@ -14,6 +14,8 @@ from reticent.frontends.sql_adapter.places import pointing_at, refusal
 from reticent.frontends.sql_adapter.scope import column_among, match_name
 
 _MOST_ITEMS = 2_000
+_MOST_KEYS = 32
+_MOST_AGGREGATES = 500
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Select:
 
     def aggregates(self) -> list[exp.Expression]:
         having = [] if self.having is None else [self.having]
-        return list(aggregates_in(*(item.node for item in self.items), *having, *self.order))
+        found = list(aggregates_in(*(item.node for item in self.items), *having, *self.order))
+        return _at_most(found, _MOST_AGGREGATES, "aggregates")
 
     def is_grouped(self) -> bool:
         return bool(self.aggregates() or self.clauses.keys() & {"group", "distinct", "having"})
@@ -69,12 +72,13 @@ class Select:
 
     def keys(self) -> list[Key]:
         """The distinct keys, each named as the first item that shows it."""
+        grouping = _at_most(self._grouping(), _MOST_KEYS, "grouping columns")
         shown: dict[Typed, str] = {}
         for position, item in enumerate(self.items, 1):
             if self._reads_one_row(item.node):
                 shown.setdefault(self.rows.value(item.node), item.name(f"column_{position}"))
         keys: dict[Typed, Key] = {}
-        for node in self._grouping():
+        for node in grouping:
             value = self.rows.value(node)
             name = shown.get(value) or Item(node).name("key")
             name = unused(name, [key.name for key in keys.values()])
@@ -111,6 +115,12 @@ class Select:
             if alias := match_name(node.name, aliases):
                 return aliases[alias]
         return node
+
+
+def _at_most(nodes: list[exp.Expression], most: int, what: str) -> list[exp.Expression]:
+    if len(nodes) > most:
+        raise refusal(nodes[most], f"A SELECT has more than {most} {what}.\nSplit the query.")
+    return nodes
 
 
 def read_select(rows: Relation, clauses: Mapping[str, Any]) -> Select:

@@ -111,6 +111,8 @@ def _with_names(relation: Relation, node: exp.Expression) -> Relation:
 
 
 def _subquery(node: exp.Expression, tables: Tables) -> Relation:
+    while isinstance(node, exp.Subquery):
+        node = parts(node, "this")["this"]
     select, _ = open_select(node, tables)
     if select.is_grouped():
         return _per_person(select)

@@ -26,7 +26,7 @@ CALL_MARK = "()"
 _CLAUSES = {
     "order": "ORDER BY",
     "except_": "EXCLUDE",
-    "db": "A schema",
+    "direction": "FETCH",
     "method": "NATURAL or ASOF",
 }
 
