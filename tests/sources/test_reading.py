@@ -121,6 +121,7 @@ def test_an_ambiguity_names_its_line_value_and_option(read, cell, option, settin
         ('a,b\n1,"x\ny"\n\n2,y\nabout 3,z\n', '"about 3" on line 6 is not a number'),
         ("a,b\n$5,x\n", '"$5" on line 2 is not a number'),
         ("a,b\n2021-02-29,x\n", "is not a date"),
+        ("a,b\n2021-02-28 25:00,x\n", "is not a date"),
         ("a,b\n31/01/24,x\n", "no century"),
         ("day,b\n45322,x\n", 'date_format to "serial"'),
         ("a,b\nx,1\ny,2\nTotal,3\n", '"Total" on line 4'),

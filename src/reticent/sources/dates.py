@@ -1,11 +1,13 @@
 """The ways in which dates are written, and telling which one a column uses."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
 from reticent.base.errors import DataError, InvalidInputError
-from reticent.base.types import DATETIME
+from reticent.base.types import DATE, DATETIME, DataType
+from reticent.sources.conversion import convert
 from reticent.sources.grid import CELL, Column
 from reticent.sources.parsing import parse
 
@@ -26,31 +28,40 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _SERIAL_OF_1970 = 25_569
 
 
-def as_iso(text: pl.Expr, form: str | None) -> pl.Expr:
-    """Respell the cells that follow a format, with or without a time. Others stay as they are."""
+def read_moment(text: pl.Expr, form: str | None, dtype: DataType) -> pl.Expr:
+    """Read a date or a datetime that follows a format, or else is written in ISO form."""
     if form is None or form in (ISO, ISO_UTC):
-        return text
+        return parse(text, dtype)
+    found = replace(DATETIME, zone="UTC") if _has_offset(form) else DATETIME
+    return pl.coalesce(convert(_written(text, form), found, dtype), parse(text, dtype))
+
+
+def _written(text: pl.Expr, form: str) -> pl.Expr:
+    """The cells that follow a format, with or without a time, as datetimes."""
     if form == SERIAL:
         days = text.cast(pl.Float64, strict=False)
         # Spreadsheets count a 29 February 1900, so earlier numbers are a day out.
         days = pl.when(days.is_between(61, 2_958_465)).then(days - _SERIAL_OF_1970)
-        moment = ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
-    else:
-        clocks = ("",) if re.search("%-?[HITR]", form) else _CLOCKS
-        moment = pl.coalesce(
-            text.str.to_datetime(form + clock, time_unit="us", strict=False) for clock in clocks
-        )
-        # %Y would take "24" for the year 24.
-        moment = pl.when(moment.dt.year().is_between(1000, 9999)).then(moment)
-    offset = "%:z" if re.search("%[:#]?z", form) else ""
-    return pl.coalesce(moment.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{offset}"), text)
+        return ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+    clocks = ("",) if re.search("%-?[HITR]", form) else _CLOCKS
+    moment = pl.coalesce(
+        text.str.to_datetime(form + clock, time_unit="us", strict=False) for clock in clocks
+    )
+    # %Y would take "24" for the year 24.
+    return pl.when(moment.dt.year().is_between(1000, 9999)).then(moment)
+
+
+def _has_offset(form: str) -> bool:
+    return re.search("%[:#]?z", form) is not None
 
 
 def check_format(form: str) -> None:
     """Refuse a format that no date can follow, before any cell is read."""
+    if form in (ISO, ISO_UTC, SERIAL):
+        return
     try:
-        pl.DataFrame({"cell": ["x"]}).select(as_iso(CELL, form))
-        sound = form in (ISO, ISO_UTC, SERIAL) or re.search("%[YyFD]", form) is not None
+        pl.DataFrame({"cell": ["x"]}).select(_written(CELL, form))
+        sound = re.search("%[YyFD]", form) is not None
     except pl.exceptions.PolarsError:
         sound = False
     if not sound:
@@ -64,10 +75,15 @@ def find_format(column: Column) -> str:
     """The format that reads the most cells. Two that read them differently are refused."""
     if not column.mostly(LOOKS_LIKE_A_DATE) or column.mostly(is_date(ISO)):
         return ISO
-    counts = {form: column.count(is_date(form)) for form in (ISO, *_FORMATS)}
+    marks = {mark for mark in "/.- " if column.count(CELL.str.contains(mark, literal=True))}
+    counts = {ISO: column.count(is_date(ISO))} | {
+        form: column.count(_written(CELL, form).is_not_null())
+        for form in _FORMATS
+        if form[2] in marks
+    }
     best, *rivals = (form for form, count in counts.items() if count == max(counts.values()))
     for rival in rivals if best != ISO else ():
-        differs = as_iso(CELL, best) != as_iso(CELL, rival)
+        differs = _written(CELL, best) != _written(CELL, rival)
         if column.count(differs):
             raise DataError(
                 f'In "{column.name}", {column.first(differs)} could have its day or its month '
@@ -76,5 +92,5 @@ def find_format(column: Column) -> str:
     return best
 
 
-def is_date(form: str) -> pl.Expr:
-    return parse(as_iso(CELL, form), DATETIME).is_not_null()
+def is_date(form: str, dtype: DataType = DATE) -> pl.Expr:
+    return read_moment(CELL, form, dtype).is_not_null()

@@ -24,7 +24,7 @@ class Column:
         return self.cells.alias("cell").drop_nulls().value_counts(name="count")
 
     def count(self, test: pl.Expr) -> int:
-        return int(self.distinct.select(pl.col("count").filter(test).sum()).item())
+        return int(self.distinct.filter(test)["count"].sum())
 
     def mostly(self, test: pl.Expr) -> bool:
         return 2 * self.count(test) > self.cells.count()

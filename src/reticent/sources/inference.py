@@ -4,13 +4,12 @@ import re
 
 import polars as pl
 
-from reticent.base.types import FLOAT
+from reticent.base.types import DATE, DATETIME, FLOAT
 from reticent.sources.dates import (
     ISO,
     ISO_UTC,
     LOOKS_LIKE_A_DATE,
     SERIAL,
-    as_iso,
     find_format,
     is_date,
 )
@@ -70,7 +69,8 @@ def _infer_number(
 
 
 def _infer_moment(column: Column, form: str, notes: Notes) -> tuple[str, str | None]:
-    if column.count(odd := ~is_date(form)):
+    dtype = DATETIME if column.count(CELL.str.contains(":")) else DATE
+    if column.count(odd := ~is_date(form, dtype)):
         return _left_as_text(column, odd, "date", "date_format", notes)
     if "%y" in form:
         notes.add(
@@ -78,12 +78,12 @@ def _infer_moment(column: Column, form: str, notes: Notes) -> tuple[str, str | N
             "Years are read as 1970 to 2069; write all four digits for others.",
             doubt=True,
         )
-    has_offset = utc_offset(as_iso(CELL, form)).is_not_null()
+    has_offset = CELL.str.contains("^[0-9]{4}-") & utc_offset(CELL).is_not_null()
     if form == ISO and column.always(has_offset):
         return "datetime", ISO_UTC
     if column.count(has_offset) and not column.always(has_offset):
         return _left_as_text(column, ~has_offset, "time with an offset", "date_format", notes)
-    return "datetime" if column.count(CELL.str.contains(":")) else "date", form
+    return str(dtype), form
 
 
 def _left_as_text(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from reticent.base.types import STRING, DataType, Kind
-from reticent.sources.dates import as_iso
+from reticent.sources.dates import read_moment
 from reticent.sources.layout import ColumnSpec, Layout
 from reticent.sources.parsing import parse
 
@@ -23,7 +23,7 @@ def read_text(text: pl.Expr, dtype: DataType, spec: ColumnSpec, layout: Layout) 
     if dtype.is_numeric:
         text = plain_number(text, layout.decimal or ".", layout.thousands or "")
     elif dtype.kind is not Kind.BOOL:
-        text = as_iso(text, spec.format)
+        return recode(read_moment(text, spec.format, dtype), dtype, spec)
     return recode(parse(text, dtype), dtype, spec)
 
 
