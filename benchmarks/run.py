@@ -1,6 +1,6 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
-Usage: python benchmarks/run.py [queries] [samplers] [ledger]
+Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup]
 """
 
 import os
@@ -13,6 +13,7 @@ import ledger
 import polars as pl
 import queries
 import samplers
+import startup
 
 CACHE = Path(__file__).parent / ".cache"
 
@@ -60,7 +61,20 @@ def show_ledger():
     print(f"Digesting {queries.ROWS:,} rows takes {digesting:.2f} s.\n")
 
 
-SUITES = {"queries": show_queries, "samplers": show_samplers, "ledger": show_ledger}
+def show_startup():
+    rows = [
+        (name, f"{took:.3f} s", f"{bare:.3f} s", f"{took / bare:.2f}")
+        for name, took, bare in startup.run()
+    ]
+    table(("command", "Reticent", "`import polars`", "ratio"), rows)
+
+
+SUITES = {
+    "queries": show_queries,
+    "samplers": show_samplers,
+    "ledger": show_ledger,
+    "startup": show_startup,
+}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(SUITES)

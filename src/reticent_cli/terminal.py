@@ -11,7 +11,7 @@ _FIXES = {
     "calls unfreeze": "runs reticent freeze with --lift",
     "pass fresh=True": "pass --fresh",
     "in history()": "with reticent history",
-    "List the keys with .with_keys(...), or pass delta=": (
+    "List the keys with .with_keys(...), or in SQL with USING KEYS, or pass delta=": (
         "List the keys with USING KEYS [...] or in the declaration, or give a delta"
     ),
 }

@@ -1,5 +1,7 @@
 """Roll-ups, rates and comparisons: free work on noisy values."""
 
+import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ from support import context, noiseless, spendthrift
 
 import reticent as dp
 from reticent.mechanisms.rollups import fit, level_weights
+from reticent.report.spreadsheets import to_csv
 
 X = pl.col.x
 STAFF = pl.DataFrame({"d": list("aaabbz"), "t": [1, 1, 2, 1, 1, 1], "x": [0.5, 1, 2, 4, 8, 16]})
@@ -108,3 +111,18 @@ def test_a_release_draws_itself():
     release = by_team(noiseless(STAFF.with_columns(pl.col.d.replace("a", "<b>")))).release()
     assert len(release.plot().axes) >= 2
     assert "NOT PRIVATE" in release._repr_html_()
+
+
+@pytest.mark.parametrize(("key", "count"), [("^a$", "*"), ("*", "^n$"), ("", "n_low")])
+def test_any_name_can_be_shown(key, count, tmp_path):
+    data, keys = pl.DataFrame({key: ["a", "b"] * 500}), pl.DataFrame({key: ["a", "b"]})
+    query = context(data, ledger=tmp_path / "l.db", dataset="d").query(epsilon=1).group_by(key)
+    query = query.agg(dp.len().alias(count), dp.len().alias("n")).with_keys(keys)
+    release = query.rollup().release().rate(count, {key: ["a", "b"], "size": [500, 1000]})
+    assert release.compare("rate", "a", "b")["difference"].item() == pytest.approx(0.5, abs=0.1)
+    assert release.compare(count, "a", "b")["difference"].item() == pytest.approx(0, abs=50)
+    assert to_csv(release.intervals()).count("\n") == 4
+    assert "<table" in release._repr_html_()
+    days = context({key: [datetime.date(2024, 1, 1)] * 500}, ledger=tmp_path / "l.db", dataset="e")
+    counts = days.query(epsilon=1, delta=1e-6).group_by(key).agg(dp.len().alias(count)).release()
+    assert "2024-01-01" in counts._repr_html_()

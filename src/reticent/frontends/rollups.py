@@ -48,7 +48,9 @@ class Rollup:
         keys = {
             name: pl.concat(
                 [
-                    level[name] if name in level.columns else leaves[name].clear(len(paths[depth]))
+                    level[name]
+                    if name in level.columns
+                    else pl.repeat(None, len(paths[depth]), dtype=leaves.schema[name], eager=True)
                     for depth, level in enumerate(self.levels)
                 ]
             )

@@ -79,7 +79,7 @@ def _normal(node: Any, lone_table: bool) -> Any:
 
 def _digest(rows: pl.DataFrame) -> str:
     """Of a public table's rows, in any order."""
-    columns = [column.to_physical() for column in rows if column.dtype != pl.Null]
+    columns = [column.alias("c").to_physical() for column in rows if column.dtype != pl.Null]
     table = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
     if any(column.dtype.is_nested() for column in columns) or not columns:
         text = json.dumps(sorted(map(json.dumps, table.iter_rows())))

@@ -100,8 +100,8 @@ def _require_delta(shape: Shape, budget: PrivacyLoss) -> None:
     if not budget.delta and not budget.unlimited:
         raise InvalidInputError(
             f"Grouping by {quoted(field.name for field in shape.query.by)} needs either public "
-            "keys or a delta.\nList the keys with .with_keys(...), or pass delta= to choose them "
-            "privately.",
+            "keys or a delta.\nList the keys with .with_keys(...), or in SQL with USING KEYS, "
+            "or pass delta= to choose them privately.",
             "Group by a KeySet, or choose the keys privately with an ApproxDPBudget or with "
             "loss_of(rho=..., delta=...).",
         )

@@ -81,7 +81,10 @@ class Shown:
         else:
             depths = frame[DEPTH].to_list() if self.rolled else None
             sizes = denominators_for(
-                frame.select(map(frame.get_column, self.keys)), frame.height, depths, denominator
+                pl.DataFrame({key: frame[key] for key in self.keys}),
+                frame.height,
+                depths,
+                denominator,
             )
         return replace(self, rates=(*self.rates, Rate(name, column, sizes)))
 
@@ -105,7 +108,7 @@ class Shown:
             margins = self._margins(level)[column]
             return np.array(
                 [
-                    s.gather(rows).cast(pl.Float64).to_numpy()
+                    s.to_numpy()[rows].astype(np.float64)
                     for s in (margins["low"], values[column], margins["high"])
                 ]
             )

@@ -103,7 +103,7 @@ def _decode(value: Any) -> Any:
 
 def _encode_column(column: pl.Series) -> tuple[Any, ...]:
     dtype = from_polars(column.dtype)
-    values = column if dtype.is_text else column.to_physical()
+    values = column if dtype.is_text else column.alias("key").to_physical()
     return column.name, dtype.kind.value, dtype.levels, dtype.zone, values.to_list()
 
 

@@ -160,6 +160,16 @@ class Plan:
         if rate := entry.rate:
             release = release.rate(rate.of, self._denominator(rate, release), name=rate.name)
         figure = release._shown.figure(entry.title or entry.name, ALPHA)
+        if rate:
+            # The page shows the rate alone. The tables have the count too.
+            figure = replace(
+                figure,
+                measures=tuple(
+                    m
+                    for m in figure.measures
+                    if m.name != rate.of or any(c.column == m.name for c in entry.compare)
+                ),
+            )
         differences, note = [], entry.note
         for each in entry.compare:
             try:

@@ -10,13 +10,14 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 def to_csv(frame: pl.DataFrame) -> str:
     """Text that could start a formula gets a leading apostrophe."""
     columns = {}
-    for column in frame:
+    for title, column in frame.to_dict().items():
+        column = column.alias("values")  # Polars reads some names as patterns.
         if column.dtype == pl.List(pl.String):
             column = column.list.join(", ")
         elif column.dtype == pl.Duration:
             column = column.dt.to_string()
         if column.dtype in (pl.String, pl.Enum):
             column = column.cast(pl.String).str.replace(_FORMULA, "'${1}")
-        name = re.sub(_FORMULA, r"'\1", column.name)
+        name = re.sub(_FORMULA, r"'\1", title)
         columns[name + "'" * (name in columns)] = column
     return pl.DataFrame(columns).write_csv()
