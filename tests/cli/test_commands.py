@@ -197,6 +197,8 @@ def test_check_finds_bad_cells_and_heavy_people(run):
         ("visits.toml", 'name = "visits"', "", "name: is needed"),
         ("visits.toml", "contributions = 2", 'identifier = "id"', "at unit"),
         ("visits.toml", 'keys = ["=A1", "<i>B\\u001b[2J"]', "keys = [1]", "ward"),
+        ("visits.toml", 'type = "float", ', "", "at columns.minutes.type"),
+        ("visits.toml", "[unit]", '[read]\ndecimal = "!"\n[unit]', "at read: decimal"),
         ("visits.toml", "[unit]", "[unit", "line 5"),
         ("visits.toml", "[unit]", "version = 2\n[unit]", "newer Reticent"),
         ("plan.toml", "weight = 3", "weight = 0", "query[2].weight"),
@@ -314,3 +316,11 @@ def test_help_loads_no_data_library():
         "import sys, reticent_cli.app; print({'polars', 'numpy', 'reticent'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_no_row_decides_how_a_declared_file_is_read(run):
+    Path("visits.csv").write_text('patient,ward,minutes\n1,A,1.250\n2,A,"2,5"\n3,A,"3,5"\n')
+    answer = run(
+        "query visits.toml 'SELECT COUNT(minutes) AS n FROM data WHERE minutes < 2' --epsilon 99 --format json"
+    )
+    assert json.loads(answer.out)[0]["n"] == 1

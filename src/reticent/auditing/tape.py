@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from threading import RLock
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
@@ -58,6 +57,9 @@ class Tape:
 
 @contextmanager
 def recording(tape: Tape) -> Iterator[None]:
+    # This loads asyncio, which every other user of the library would wait for.
+    from unittest.mock import patch
+
     with _wrapping, ExitStack() as stack:
         for owner in (additive.Noise, noising.Noiser):
             stack.enter_context(patch.object(owner, "add_to", _adding(owner.add_to)))

@@ -64,8 +64,26 @@ class Dataset:
             )
             for name, c in declared.columns.items()
         }
-        layout = Layout(**declared.read.model_dump()) if declared.read else Layout()
-        return read_file(self._beside(declared.source), layout, columns, only_declared=True)
+        source = self._beside(declared.source)
+        given = declared.read.model_dump(exclude_none=True) if declared.read else {}
+        # Nothing is detected: one row could then decide how all the others are read.
+        plain = {
+            "separator": "\t" if ".tsv" in source.name.lower() else ",",
+            "decimal": "," if given.get("thousands") == "." else ".",
+            "thousands": "",
+            "encoding": "utf-8",
+            "header_row": 1,
+            "sheet": 1,
+            "date_format": "iso",
+        }
+        with self._naming("read"):
+            layout = Layout(**(plain | given))
+        reading = read_file(source, layout, columns, only_declared=True)
+        if reading.format != "Parquet":
+            for name in (name for name, column in columns.items() if column.type is None):
+                with self._naming(f"columns.{name}.type"):
+                    raise InvalidInputError("A column of text needs its type.\nAdd it.")
+        return reading
 
     @cached_property
     def hints(self) -> Hints:
