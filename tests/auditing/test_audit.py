@@ -91,7 +91,7 @@ def test_delta_excuses_a_rare_event_and_no_more():
 def test_an_audit_charges_nothing_and_never_reaches_a_ledger(tmp_path):
     data = pairs()[0].first
     opened = context(data)
-    assert dp.audit(opened.query(epsilon=1).select(dp.len()), pairs(), runs=200).passed
+    assert dp.audit(opened.query(epsilon=1).select(dp.len()), pairs(), runs=200, seed=0).passed
     assert opened.current_privacy_loss() == dp.loss_of(0)
 
     durable = context(data, ledger=tmp_path / "l.db", dataset="d")

@@ -320,7 +320,6 @@ def test_help_loads_no_data_library():
 
 def test_no_row_decides_how_a_declared_file_is_read(run):
     Path("visits.csv").write_text('patient,ward,minutes\n1,A,1.250\n2,A,"2,5"\n3,A,"3,5"\n')
-    answer = run(
-        "query visits.toml 'SELECT COUNT(minutes) AS n FROM data WHERE minutes < 2' --epsilon 99 --format json"
-    )
+    sql = "SELECT COUNT(minutes) AS n FROM data WHERE minutes < 2"
+    answer = run(f"query visits.toml '{sql}' --epsilon 99 --format json")
     assert json.loads(answer.out)[0]["n"] == 1

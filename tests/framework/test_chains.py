@@ -167,7 +167,8 @@ def test_each_measure_pays_for_each_noise():
 def test_unknown_keys_and_quantiles():
     opened = context(["a"] * 500 + ["rare"], dp.loss_of(1, 1e-6), contributions=1)
     query = opened.query(epsilon=1, delta=1e-6).count_by().laplace_threshold(scale=1)
-    assert (query.param(), list(query.release())) == (14, ["a"])
+    with dp.testing.seeded(0):
+        assert (query.param(), list(query.release())) == (14, ["a"])
     median = context([5] * 500, contributions=1).query(epsilon=1).private_quantile([0, 5, 9], 0.5)
     assert (median.param(), median.release()) == (1, 5)
 

@@ -230,5 +230,6 @@ def test_bad_declarations_are_refused(act, words):
 
 
 def test_importing_loads_nothing_optional():
-    program = "import sys, reticent; print({'pandas', 'pyarrow', 'scipy'} & set(sys.modules))"
+    heavy = {"pandas", "pyarrow", "scipy", "sqlglot", "psycopg", "fastexcel", "matplotlib"}
+    program = f"import sys, reticent; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

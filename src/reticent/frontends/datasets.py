@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.base.errors import InvalidInputError, MissingLedgerError, unknown_column
@@ -67,7 +68,7 @@ class Dataset:
         source = self._beside(declared.source)
         given = declared.read.model_dump(exclude_none=True) if declared.read else {}
         # Nothing is detected: one row could then decide how all the others are read.
-        plain = {
+        plain: dict[str, Any] = {
             "separator": "\t" if ".tsv" in source.name.lower() else ",",
             "decimal": "," if given.get("thousands") == "." else ".",
             "thousands": "",
