@@ -57,6 +57,7 @@ def init(
     if identifier is not None and identifier not in reading.columns:
         raise unknown_column(identifier, reading.columns)
     name = "".join(c if c.isalnum() else "_" for c in out.stem)
+    name = name if name[:1].isalpha() else f"data_{name}"
     lines = [
         *_pairs(
             version=1,

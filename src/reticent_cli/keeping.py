@@ -28,6 +28,7 @@ def budget(
     if raise_total is not None:
         ledger.raise_total(dataset.total, raise_total)
     show(ledger.budget(), format)
+    warn_if_frozen(ledger)
     say(f"One person has lost at most {ledger.spent}, of {ledger.total}.")
 
 
@@ -89,11 +90,16 @@ def verify(
     since: Annotated[str | None, Option(help="A hash that an earlier verify printed.")] = None,
 ) -> None:
     """Check a ledger and its data, or a bundle's checksums."""
-    from reticent import LedgerError
+    from reticent.base.errors import InvalidInputError, LedgerError
     from reticent.frontends.datasets import Dataset
     from reticent.report.bundles import problems
 
     if path.is_dir():
+        if bundle or since:
+            raise InvalidInputError(
+                "--bundle and --since are checked against a ledger.\n"
+                "Pass the dataset's declaration first, and not a folder."
+            )
         found = problems(path)
     else:
         dataset = Dataset(path)
@@ -114,6 +120,11 @@ def verify(
     if found:
         raise Exit(1)
     say("Verified.")
+
+
+def warn_if_frozen(ledger: "Ledger") -> None:
+    if (reason := ledger._account.state().frozen) is not None:
+        say(f"The dataset is frozen, so nothing can be released: {reason}")
 
 
 def _open(declaration: Path, create: bool) -> "tuple[Dataset, Ledger]":

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from reticent_cli.declaring import Declared
+from reticent_cli.keeping import warn_if_frozen
 from reticent_cli.output import Format, FormatOption, show
 from reticent_cli.terminal import say, working
 
@@ -34,6 +35,7 @@ def query(
     asked = context.sql(sql, loss)
     if dry_run:
         show(asked.summarize(alpha=0.05), format)
+        warn_if_frozen(context.ledger)
         say(
             f"Nothing was charged. It costs {asked._rehearse().cost}, and "
             f"{context.remaining_privacy_loss()} is left."
@@ -54,6 +56,7 @@ def publish(
     plan: Annotated[Path, Argument(help="The queries, and their budget.", metavar="PLAN.toml")],
     out: Annotated[Path | None, Option(help="The folder to publish to.")] = None,
     dry_run: DryRun = False,
+    fresh: Annotated[bool, Option("--fresh", help="Pay for new answers to all of it.")] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Release many queries under one budget, as a report and its tables."""
@@ -67,11 +70,12 @@ def publish(
         checked = Plan(plan, rehearsal=dry_run)
     if out is None or dry_run:
         show(checked.forecast(), format)
+        warn_if_frozen(checked.context.ledger)
         say(
             f"Nothing was charged. The plan may spend {checked.budget}, and "
             f"{checked.context.remaining_privacy_loss()} is left."
         )
         return
     with working(f"Releasing {len(checked.queries)} queries"):
-        bundles.publish(checked, out)
+        bundles.publish(checked, out, fresh)
     say(f"Published {out / 'report.html'}. Left: {checked.context.remaining_privacy_loss()}.")

@@ -8,6 +8,11 @@ from contextlib import contextmanager
 _FIXES = {
     "register it with dp.Ledger(ledger, dataset).register_snapshot(data)": "run reticent snapshot",
     "call dp.Ledger(ledger, dataset).raise_total": "run reticent budget with --raise-total",
+    'Open it with dataset="': 'Use its declaration, whose name = "',
+    'Open it with snapshot="': 'To use that one, declare snapshot = "',
+    "Open it by that name.": "There is nothing to register.",
+    " Tests that need answers without noise can use reticent.testing.unlimited().": "",
+    ", or leave it out for a budget in memory": "",
     "calls unfreeze": "runs reticent freeze with --lift",
     "pass fresh=True": "pass --fresh",
     "in history()": "with reticent history",

@@ -206,6 +206,15 @@ def test_check_finds_bad_cells_and_heavy_people(run):
         ("plan.toml", '"wards"', '"Total"', 'named "total"'),
         ("plan.toml", "BY minutes", "BY nope", 'at the query "minutes"'),
         ("plan.toml", 'column = "n"', 'column = "m"', 'no column "m"'),
+        ("plan.toml", "second = 77", "second = 10", "the same"),
+        ("plan.toml", "second = 77", "second = [7, 7]", "does not name one group"),
+        ("plan.toml", "per = 400", "per = 0", "above 0"),
+        (
+            "plan.toml",
+            'AS n FROM visits GROUP BY ward"',
+            'AS n, 2 AS depth FROM visits GROUP BY ward"\nrollup = true',
+            "own column",
+        ),
         ("plan.toml", 'of = "n"', 'of = "ward"', "not a count"),
         ("plan.toml", "delta = 1e-7", "", "a delta"),
     ],
@@ -246,6 +255,11 @@ def test_publishing_again_gives_the_same_bundle_for_free(run):
     assert "never overwritten" in run("publish plan.toml --out two", code=2).err
     run("retract visits.toml 3 --reason wrong")
     assert '"total" was retracted' in run("verify visits.toml --bundle one", code=1).err
+    assert "pass --fresh" in run("publish plan.toml --out three", code=2).err
+    run("publish plan.toml --out three --fresh")
+    assert b"\x1b" not in contents("three")["wards.csv"]
+    for line in ("verify three --bundle one", "verify visits.toml --since abc"):
+        run(line, code=2)
 
 
 def test_a_plan_is_charged_whole_or_not_at_all(run):
@@ -323,3 +337,36 @@ def test_no_row_decides_how_a_declared_file_is_read(run):
     sql = "SELECT COUNT(minutes) AS n FROM data WHERE minutes < 2"
     answer = run(f"query visits.toml '{sql}' --epsilon 99 --format json")
     assert json.loads(answer.out)[0]["n"] == 1
+
+
+def test_only_the_curators_check_quotes_a_broken_row(run):
+    Path("visits.csv").write_text('{"patient": 1, "ward": "A", "minutes": 1}\n{"ward": SECRET\n')
+    assert "SECRET" in run("check visits.toml", code=2).err
+    for line in (f"query visits.toml {BY_WARD} --epsilon 1", "publish plan.toml --dry-run"):
+        refusal = run(line, code=2).err
+        assert "reticent check" in refusal
+        assert "SECRET" not in refusal
+
+
+def test_declaring_fewer_columns_gives_no_second_budget(run):
+    run("snapshot visits.toml")
+    again = DECLARATION.replace('name = "visits"', 'name = "again"')
+    Path("again.toml").write_text(again.replace('patient = { type = "int" }', ""))
+    assert "already belongs" in run("snapshot again.toml", code=2).err
+
+
+def test_a_labelled_file_that_is_read_another_way_is_another_snapshot(run):
+    edit("visits.toml", "[unit]", 'label = "v1"\n[unit]')
+    query = f"query visits.toml {BY_WARD} --epsilon 1"
+    run(query)
+    edit("visits.toml", "[999]", "[999, 30]")
+    assert "run reticent snapshot" in run(query, code=2).err
+    run("snapshot visits.toml")
+    assert "Charged as" in run(query).err
+
+
+def test_levels_in_a_file_are_not_public_keys(run):
+    pl.DataFrame({"w": ["A", "RARE"]}, {"w": pl.Enum(["A", "RARE"])}).write_parquet("2024.parquet")
+    run("init 2024.parquet --contributions 1 --epsilon 1 --out 2024.toml")
+    refusal = run("query 2024.toml 'SELECT w, COUNT(*) FROM data_2024 GROUP BY w' --epsilon 1", 2)
+    assert "public keys or a delta" in refusal.err

@@ -95,10 +95,13 @@ def test_a_difference_is_covered(size, column):
     [
         (lambda q: q.group_by("d").agg(dp.len()).rollup(), "listed keys"),
         (lambda q: q.group_by(X > 1).agg(X.dp.mean((0, 1))).rollup(), "counts and sums"),
-        (lambda q: by_team(q).release().compare("len", "a", "b"), "names 2 of"),
-        (lambda q: by_team(q).release().compare("len", ["q", 1], ["a", 1]), "names 0 of"),
+        (lambda q: by_team(q).release().compare("len", "a", "b"), "does not name one group"),
+        (lambda q: by_team(q).release().compare("len", ["q", 1], ["a", 1]), "No released group"),
         (lambda q: by_team(q).release().compare("nope", "a", "b"), 'no column "nope"'),
         (lambda q: by_team(q).release().rate("len", TEAMS), "one column of numbers"),
+        (lambda q: by_team(q).release().compare("len", ["a", 1, 0], ["b", 1]), "one group"),
+        (lambda q: by_team(q).release().rate("len", 1), "surely above"),
+        (lambda q: by_team(q).release().rate("len", 0), "above 0"),
         (lambda q: by_team(q).release().rate("d", 5), "not a count"),
     ],
 )

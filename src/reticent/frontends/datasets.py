@@ -1,15 +1,17 @@
 """Opening the dataset that a declaration describes."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from reticent.accounting.loss import PrivacyLoss, loss_of
-from reticent.base.errors import InvalidInputError, MissingLedgerError, unknown_column
+from reticent.base.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
 from reticent.base.partitions import Partitions
 from reticent.base.statistics import read_bounds
 from reticent.base.types import Kind
@@ -80,11 +82,25 @@ class Dataset:
         with self._naming("read"):
             layout = Layout(**(plain | given))
         reading = read_file(source, layout, columns, only_declared=True)
+        # Levels that a file carries may have been taken from its rows, so they are not keys.
+        if enums := [n for n, dtype in reading.source.schema.items() if dtype.kind is Kind.ENUM]:
+            columns |= {name: replace(columns[name], type="string") for name in enums}
+            reading = read_file(source, layout, columns, only_declared=True)
         if reading.format != "Parquet":
             for name in (name for name, column in columns.items() if column.type is None):
                 with self._naming(f"columns.{name}.type"):
                     raise InvalidInputError("A column of text needs its type.\nAdd it.")
-        return reading
+        # Declaring fewer columns of the same file must not pass for other people.
+        marks = []
+        if declared.label is None and source.is_file():
+            with source.open("rb") as file:
+                marks.append(hashlib.file_digest(file, "sha256").hexdigest())
+        cells = {
+            name: [c.type, c.format, c.missing, c.keys if c.type == "string" else None]
+            for name, c in columns.items()
+        }
+        recipe = json.dumps([plain | given, cells], sort_keys=True, default=str)
+        return replace(reading, source=reading.source.described(recipe, tuple(marks)))
 
     @cached_property
     def hints(self) -> Hints:
@@ -125,7 +141,16 @@ class Dataset:
 
     def open(self, user: str | None = None, rehearsal: bool = False) -> Curator:
         """The first opening fixes the unit and the total, so a rehearsal leaves that for later."""
-        declared, _ = self.declared, self.hints
+        declared, readable = self.declared, False
+        with suppress(DataError):
+            readable = self.reading is not None
+        if not readable:
+            # The reader's own message may quote a row, so only the curator's check shows it.
+            raise DataError(
+                f"The file of {self.path} cannot be read as it is declared.\n"
+                f"To see why, its curator can run: reticent check {self.path}"
+            )
+        _ = self.hints
         tracking = Tracking(dataset=declared.name, partitions=self.partitions, user=user)
         if not rehearsal or self.ledger() is not None:
             tracking = replace(

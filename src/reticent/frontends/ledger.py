@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from typing import Any, Self
@@ -217,6 +218,10 @@ class Ledger:
             raise LedgerError(
                 "Tracking is off: this budget is in memory, and a restart would refill it.\n"
                 "Open the data with ledger= and dataset=."
+            )
+        if since is not None and not re.fullmatch("[0-9a-f]{64}", str(since)):
+            raise InvalidInputError(
+                "since must be a hash that verify gave.\nPass all 64 characters."
             )
         contents = None if data is None else self._contents(data, label)
         with self._account.book() as book:

@@ -116,10 +116,18 @@ def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
     }
     if label is not None:
         marker = checksum(to_text([read_label(label, "label"), schemas]))
-        return Contents(schemas, label, None, (marker,))
+        # One file gives other rows when it is read another way.
+        recipes = [source._recipe for _, source in sorted(sources.items()) if source._recipe]
+        return Contents(schemas, label, checksum(*recipes) if recipes else None, (marker,))
     digests = {names[table]: digest(source) for table, source in sources.items()}
     whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
-    return Contents(schemas, None, whole, tuple(bare for _, bare in digests.values() if bare))
+    marks = [
+        mark
+        for table, source in sources.items()
+        if (bare := digests[names[table]][1])
+        for mark in (bare, *source._marks)
+    ]
+    return Contents(schemas, None, whole, tuple(marks))
 
 
 def _terms(

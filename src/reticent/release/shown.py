@@ -20,6 +20,9 @@ from reticent.sources.frames import public_frame
 DEPTH = "depth"
 """In a roll-up, the column that says how many of the keys a row has."""
 
+# The chance that noise alone is taken for a mistake.
+_SURE = 1e-9
+
 
 class MissingGroupError(InvalidInputError):
     """No released group has the given keys."""
@@ -77,7 +80,9 @@ class Shown:
         if not isinstance(name, str) or name in frame.columns:
             raise InvalidInputError(f"There is already a column {name!r}.\nPass another name=.")
         if isinstance(denominator, int | float):
-            sizes = np.full(frame.height, float(rational(denominator, "A denominator")))
+            if (size := float(rational(denominator, "A denominator"))) <= 0:
+                raise InvalidInputError(f"A denominator must be above 0, not {denominator}.")
+            sizes = np.full(frame.height, size)
         else:
             depths = frame[DEPTH].to_list() if self.rolled else None
             sizes = denominators_for(
@@ -86,7 +91,14 @@ class Shown:
                 depths,
                 denominator,
             )
-        return replace(self, rates=(*self.rates, Rate(name, column, sizes)))
+        rate = Rate(name, column, sizes)
+        least = rate.apply(self._margins(_SURE)[column]["low"].to_numpy(), clipped=False)
+        if (least > 1 + _SURE).any() or (sizes < 0).any():
+            raise InvalidInputError(
+                f'"{column}" is surely above its denominator, so this is no rate from 0 to 100%.\n'
+                "Pass the number that it is a part of, which must be above 0."
+            )
+        return replace(self, rates=(*self.rates, rate))
 
     def difference(self, column: str, first: object, second: object, alpha: float) -> Difference:
         """Groups have independent noise, so half-widths combine like the sides of a right angle.
@@ -100,9 +112,10 @@ class Shown:
             raise InvalidInputError(
                 f'"{column}" has no interval.\nCompare a count, sum, mean or rate.'
             )
-        rows = [self._row(values, group) for group in (first, second)]
-        if rows[0] == rows[1]:
+        groups = [self._group(group) for group in (first, second)]
+        if groups[0] == groups[1]:
             raise InvalidInputError("Both groups are the same.\nName two different ones.")
+        rows = [self._row(values, group) for group in groups]
 
         def ends(level: float) -> Floats:
             margins = self._margins(level)[column]
@@ -181,6 +194,8 @@ class Shown:
             return frame, np.arange(frame.height)
         shown, rows = self.presentation.arrange(frame)
         if self.rolled:
+            if DEPTH in shown.columns:
+                raise InvalidInputError(f'A roll-up has its own column "{DEPTH}".\nRename yours.')
             shown = shown.with_columns(frame[DEPTH].gather(rows))
         return shown, rows.to_numpy()
 
@@ -232,24 +247,30 @@ class Shown:
         rated = any(rate.name == column for rate in self.rates)
         return Measure(column, "rate", (0, 1)) if rated else Measure(column, "other")
 
-    def _row(self, values: pl.DataFrame, group: object) -> int:
-        """A group is its one key, its keys in order, or a dict of them."""
+    def _group(self, group: object) -> dict[str, object]:
+        """A group is its one key, its keys in order, or a dict of them. A total has fewer."""
+        if not self.keys:
+            raise InvalidInputError("This result has no groups to compare.\nGroup it first.")
+        given = group if isinstance(group, Mapping) else listed(group) or [group]
         wanted = (
-            group
-            if isinstance(group, Mapping)
-            else dict(zip(self.keys, listed(group) or [group], strict=False))
+            dict(given) if isinstance(given, Mapping) else dict(zip(self.keys, given, strict=False))
         )
-        if not wanted.keys() <= set(self.keys):
-            raise unknown_column(str(min(wanted.keys() - set(self.keys))), self.keys)
-        keys = zip(*(values[name].to_list() for name in wanted), strict=True)
-        rows = [row for row, key in enumerate(keys) if key == tuple(wanted.values())]
-        rows = [row for row in rows if not self.rolled or values[DEPTH][row] == len(wanted)]
-        if len(rows) != 1:
-            raise (InvalidInputError if rows else MissingGroupError)(
-                f"{group!r} names {len(rows)} of the released groups.\n"
-                f"Give a value for each of {quoted(self.keys)}."
+        needed = self.keys[: len(given)] if self.rolled else self.keys
+        if len(wanted) != len(given) or wanted.keys() != set(needed):
+            raise InvalidInputError(
+                f"{group!r} does not name one group.\nGive a value for each of {quoted(self.keys)}."
             )
-        return rows[0]
+        return wanted
+
+    def _row(self, values: pl.DataFrame, group: Mapping[str, object]) -> int:
+        wanted = {**group, DEPTH: len(group)} if self.rolled else group
+        columns = [values[name].to_list() for name in wanted]
+        for row in range(values.height):
+            if [column[row] for column in columns] == list(wanted.values()):
+                return row
+        raise MissingGroupError(
+            f"No released group is {dict(group)}.\nCheck its keys and their types."
+        )
 
 
 def denominators_for(

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 
-def publish(plan: Plan, out: Path) -> list[Result]:
+def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
     """Release a plan and write its bundle, whole or not at all.
 
     It is built aside and renamed into place. A failure after the charge loses nothing, since
@@ -31,7 +31,9 @@ def publish(plan: Plan, out: Path) -> list[Result]:
     out = out.absolute()
     try:
         published = out.exists() and any(out.iterdir())
-        if published and (problems(out) or _read_manifest(out).get("plan") != _identity(plan)):
+        if published and (
+            fresh or problems(out) or _read_manifest(out).get("plan") != _identity(plan)
+        ):
             raise InvalidInputError(
                 f"{out} already holds something else, and a bundle is never overwritten.\n"
                 "Choose another folder, or remove this one."
@@ -39,7 +41,7 @@ def publish(plan: Plan, out: Path) -> list[Result]:
         out.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}-"))
         try:
-            results = plan.release()
+            results = plan.release(fresh)
             files = _files(plan, results)
             if published:
                 if _entries(json.loads(files[MANIFEST])) != _entries(_read_manifest(out)):

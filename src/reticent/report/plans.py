@@ -106,13 +106,13 @@ class Plan:
             how="diagonal",
         )
 
-    def release(self) -> list[Result]:
+    def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
-        releases = release_together(self.queries)
-        return [
-            self._finish(*each)
-            for each in zip(self.file.query, self.queries, releases, strict=True)
-        ]
+        releases, results = release_together(self.queries, fresh), []
+        for entry, query, release in zip(self.file.query, self.queries, releases, strict=True):
+            with self._naming(f'the query "{entry.name}", whose answer is now stored'):
+                results.append(self._finish(entry, query, release))
+        return results
 
     def _shared_out(self) -> list[Query]:
         """Accuracy targets take what they need, and weights divide the rest.

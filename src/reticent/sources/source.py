@@ -30,6 +30,8 @@ class Source:
         `readers` take some columns to their types, row by row, in place of the usual conversion.
         """
         self._files = files
+        self._recipe: str | None = None
+        self._marks: tuple[str, ...] = ()
         stored = rows.collect_schema()
         if not stored:
             raise DataError("The table has no columns.\nPass a table with at least one.")
@@ -74,6 +76,12 @@ class Source:
         with reading("The LazyFrame", "Open its file with dp.scan(path)."):
             kept._rows, kept._files = self._rows.collect(engine="streaming").lazy(), ()
         return kept
+
+    def described(self, recipe: str, marks: tuple[str, ...]) -> "Source":
+        """For snapshots: the same table, knowing how its file was read and that file's digest."""
+        known = copy(self)
+        known._recipe, known._marks = recipe, marks
+        return known
 
     def stamp(self) -> list[tuple[int, int] | None]:
         """For snapshots: what changes when a file is rewritten. No row is read."""

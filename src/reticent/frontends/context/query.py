@@ -177,7 +177,7 @@ class Query:
                 "Open the context without the split, and give this query its own budget."
             )
         rolled = replace(self, _rolled=True)
-        rolled._parts()
+        _ = rolled._rehearse().collect()
         return rolled
 
     def collect_schema(self) -> pl.Schema:
