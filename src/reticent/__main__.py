@@ -1,5 +1,5 @@
 """`python -m reticent` is the `reticent` command."""
 
-from reticent_cli.app import main
+from reticent_cli.app import start
 
-main()
+start()

@@ -1,5 +1,7 @@
 """The commands, and how a failure becomes an exit code."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -34,6 +36,13 @@ for command in _COMMANDS:
     app.command()(command)
 
 BAD_INPUT, BUDGET_REFUSED = 2, 3
+
+
+def start() -> None:
+    """Run as a short-lived process, in which looking for garbage took a fifth of the time."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main() -> None:

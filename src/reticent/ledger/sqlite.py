@@ -39,7 +39,8 @@ class _SQLite(Database):
 class SQLiteFile(_SQLite):
     """It uses a rollback journal, so that between transactions the one file is the whole ledger.
 
-    With a write-ahead log, a copy that left the log behind would forget charges.
+    With a write-ahead log, a copy that left the log behind would forget charges. A journal that
+    was kept for speed would keep its first permissions, and lock out a user who is added later.
     """
 
     def __init__(self, path: Path, create: bool) -> None:
