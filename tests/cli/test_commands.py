@@ -1,6 +1,7 @@
 """The command, run in this process on files in a scratch folder."""
 
 import json
+import re
 import runpy
 import shlex
 import subprocess
@@ -370,3 +371,17 @@ def test_levels_in_a_file_are_not_public_keys(run):
     run("init 2024.parquet --contributions 1 --epsilon 1 --out 2024.toml")
     refusal = run("query 2024.toml 'SELECT w, COUNT(*) FROM data_2024 GROUP BY w' --epsilon 1", 2)
     assert "public keys or a delta" in refusal.err
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+def test_the_manuals_commands_and_files(run, page):
+    manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text()
+    declaration, plan = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    pl.DataFrame({"ward": list("ABC") * 99, "minutes": 5.0}).write_csv("visits.csv")
+    Path("visits.toml").unlink()
+    Path("plan.toml").write_text(plan)
+    for line in re.findall(r"^reticent (.*)$", (EXAMPLES.parent / page).read_text(), re.MULTILINE):
+        run(line)
+        if line.startswith("init"):
+            Path("visits.toml").write_text(declaration)
+    run("verify visits.toml --bundle report")
