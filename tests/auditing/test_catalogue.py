@@ -87,7 +87,8 @@ def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.name)
 def test_a_broken_mechanism_is_caught_and_its_twin_is_not(case):
     if case.replayable:
-        assert dp.replay(case.mechanism, case.neighbours, case.claim).passed != case.broken
+        replayed = dp.replay(case.mechanism, case.neighbours, case.claim, seed=0)
+        assert replayed.passed != case.broken
     else:
         assert examine(replace(case, runs=min(case.runs, 2000)), seed=0).as_expected
 
