@@ -87,8 +87,8 @@ def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.name)
 def test_a_broken_mechanism_is_caught_and_its_twin_is_not(case):
     if case.replayable:
-        replayed = dp.replay(case.mechanism, case.neighbours, case.claim, seed=0)
-        assert replayed.passed != case.broken
+        # Seed 3 alone makes two counts equal, which hides the shared draw.
+        assert examine(replace(case, runs=2), seed=3).replayed.passed != case.broken
     else:
         assert examine(replace(case, runs=min(case.runs, 2000)), seed=0).as_expected
 

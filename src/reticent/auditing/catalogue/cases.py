@@ -21,6 +21,8 @@ class Case:
     """On each neighbour, in a quick audit."""
     replayable: bool
     broken: bool = False
+    replays: int = 1
+    """A leak may show for some draws only, and each replay sees one set of them."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ def examine(case: Case, effort: int = 1, seed: int | None = None) -> Outcome:
     """Replay every pair, where that applies, and spend all the runs on the one that lost most."""
     pairs, replayed = case.neighbours, None
     if case.replayable:
-        replayed = replay(case.mechanism, pairs, case.claim, seed=seed)
-        pairs = [replayed.worst]
+        for turn in range(case.replays):
+            own_seed = None if seed is None else seed + turn
+            replayed = replay(case.mechanism, case.neighbours, case.claim, seed=own_seed)
+            pairs = [replayed.worst]
+            if not replayed.passed:
+                break
     runs = case.runs * effort
     sampled = audit(case.mechanism, pairs, case.claim, runs=runs, confidence=CONFIDENCE, seed=seed)
     return Outcome(case, sampled, replayed)

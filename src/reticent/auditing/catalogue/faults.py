@@ -216,6 +216,7 @@ def _twins(
             runs,
             replayable,
             broken,
+            replays=25,
         )
         for broken in (True, False)
     ]
