@@ -6,47 +6,24 @@ the bytes under a null. So a rule makes its input safe first, and masks the resu
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
 from reticent.base.types import DataType, Kind, to_polars
-from reticent.plan.expressions import RANGES, Call, Literal, Value
+from reticent.engines.sites import CallSite
+from reticent.plan.expressions import RANGES, Value
 
 
 @dataclass(frozen=True)
-class Site:
+class Site(CallSite):
     """A resolved call, with its arguments lowered."""
 
-    call: Call
     args: Sequence[pl.Expr]
 
     @property
     def x(self) -> pl.Expr:
         return self.args[0]
-
-    @property
-    def options(self) -> tuple[Any, ...]:
-        return self.call.options[:-2]
-
-    @property
-    def subject(self) -> DataType:
-        """The type of the first argument."""
-        return self._type_at(-2)
-
-    @property
-    def result(self) -> DataType:
-        return self._type_at(-1)
-
-    def constant(self, index: int) -> Any:
-        """The value of an argument that is a literal, and None for anything else."""
-        arg = self.call.args[index]
-        return arg.value if isinstance(arg, Literal) else None
-
-    def _type_at(self, index: int) -> DataType:
-        dtype = self.call.options[index]
-        assert isinstance(dtype, DataType), "only resolved expressions can be lowered"
-        return dtype
 
 
 Rule: TypeAlias = Callable[[Site], pl.Expr]

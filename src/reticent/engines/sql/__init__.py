@@ -1,0 +1,1 @@
+"""One lowering of plans to SQL, which Spark and DuckDB run."""

@@ -1,0 +1,156 @@
+"""Where Spark and DuckDB spell the same thing differently.
+
+Values are held in types that no session setting can change the meaning of: dates, datetimes
+and durations are the integers of a plan's constants, and an enum is its level's position.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from sqlglot import exp
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.types import DataType, Kind
+from reticent.engines.sql.trees import (
+    FALSE,
+    NULL,
+    TRUE,
+    Sql,
+    cast,
+    fn,
+    number,
+    word,
+)
+from reticent.plan.expressions import Value
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    """As sqlglot knows it."""
+    title: ClassVar[str]
+    text_type: ClassVar[str]
+    wide_type: ClassVar[str]
+    """Integers of up to 126 bits."""
+
+    def render(self, tree: Sql) -> str:
+        return tree.sql(self.name, copy=False)
+
+    def type_name(self, dtype: DataType) -> str:
+        """The type that holds a column."""
+        if dtype.item is not None:
+            return self.list_type(self.type_name(dtype.item))
+        if dtype.kind in (Kind.BOOL, Kind.NULL, Kind.OTHER):
+            return "BOOLEAN"
+        return {Kind.FLOAT: "DOUBLE", Kind.STRING: self.text_type}.get(dtype.kind, "BIGINT")
+
+    def literal(self, value: Value, dtype: DataType) -> Sql:
+        """A constant of exactly the type that holds `dtype`."""
+        if value is None:
+            return cast(NULL, self.type_name(dtype))
+        match dtype.kind:
+            case Kind.BOOL:
+                return TRUE if value else FALSE
+            case Kind.FLOAT:
+                return self.real(float(value))
+            case Kind.STRING:
+                return self.text(str(value))
+            case Kind.ENUM:
+                return self.integer(list(dtype.levels or ()).index(value))
+        return self.integer(int(value))
+
+    def integer(self, value: int) -> Sql:
+        return cast(number(value), "BIGINT")
+
+    def real(self, value: float) -> Sql:
+        """Through text, since a literal with a point is a decimal."""
+        special = {math.inf: "Infinity", -math.inf: "-Infinity"}
+        return cast(word("NaN" if value != value else special.get(value, repr(value))), "DOUBLE")
+
+    def refusal(self, what: str, fix: str) -> InvalidInputError:
+        """The error for a step whose meaning this engine cannot be held to."""
+        return InvalidInputError(f"{what} cannot run on {self.title}.\n{fix}")
+
+    @abstractmethod
+    def list_type(self, item: str) -> str: ...
+
+    @abstractmethod
+    def text(self, value: str) -> Sql:
+        """A user's text, in hexadecimal, so that no setting reads an escape or variable in it."""
+
+    @abstractmethod
+    def comparable(self, x: Sql, dtype: DataType) -> Sql:
+        """A value that compares, groups and sorts by code point, whatever the collation."""
+
+    @abstractmethod
+    def whole(self, x: Sql) -> Sql:
+        """A float below 2^63 in size, cut towards 0, as a BIGINT."""
+
+    @abstractmethod
+    def quotient(self, x: Sql, y: Sql) -> Sql:
+        """The quotient of two integers, cut towards 0. It must exist and fit a BIGINT."""
+
+    @abstractmethod
+    def shifted(self, x: Sql, bits: int) -> Sql:
+        """A BIGINT over 2^bits, rounded down."""
+
+    @abstractmethod
+    def hash(self, *values: Sql) -> Sql:
+        """A well-mixed BIGINT that is not negative, and is equal for equal values."""
+
+
+class Spark(Dialect):
+    name, title, text_type, wide_type = "spark", "Spark", "STRING", "DECIMAL(38, 0)"
+
+    def list_type(self, item: str) -> str:
+        return f"ARRAY<{item}>"
+
+    def text(self, value: str) -> Sql:
+        return cast(fn("UNHEX", word(value.encode().hex())), "STRING")
+
+    def comparable(self, x: Sql, dtype: DataType) -> Sql:
+        # A collation belongs to a column's type, and is dropped as the column is read.
+        return x
+
+    def whole(self, x: Sql) -> Sql:
+        return cast(x, "BIGINT")
+
+    def quotient(self, x: Sql, y: Sql) -> Sql:
+        return fn("DIV", x, y)
+
+    def shifted(self, x: Sql, bits: int) -> Sql:
+        return fn("SHIFTRIGHT", x, number(bits))
+
+    def hash(self, *values: Sql) -> Sql:
+        return fn("SHIFTRIGHTUNSIGNED", fn("XXHASH64", *values), number(1))
+
+
+class DuckDB(Dialect):
+    name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
+
+    def list_type(self, item: str) -> str:
+        return f"{item}[]"
+
+    def text(self, value: str) -> Sql:
+        return fn("DECODE", fn("UNHEX", word(value.encode().hex())))
+
+    def comparable(self, x: Sql, dtype: DataType) -> Sql:
+        if dtype.kind is not Kind.STRING:
+            return x
+        return exp.Paren(this=exp.Collate(this=x, expression=exp.Var(this="C")))
+
+    def whole(self, x: Sql) -> Sql:
+        return cast(fn("TRUNC", x), "BIGINT")
+
+    def quotient(self, x: Sql, y: Sql) -> Sql:
+        return cast(exp.IntDiv(this=x, expression=y), "BIGINT")
+
+    def shifted(self, x: Sql, bits: int) -> Sql:
+        return exp.Paren(this=exp.BitwiseRightShift(this=x, expression=number(bits)))
+
+    def hash(self, *values: Sql) -> Sql:
+        # Several values are combined weakly, so their hash is hashed again.
+        return cast(self.shifted(fn("HASH", fn("HASH", *values)), 1), "BIGINT")
+
+
+SPARK, DUCKDB = Spark(), DuckDB()

@@ -1,0 +1,3 @@
+from reticent.engines.sql.expressions.site import Rule
+
+RULES: dict[str, Rule] = {}

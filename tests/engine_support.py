@@ -1,0 +1,73 @@
+"""Starting Spark and DuckDB for the tests."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+LOOPBACK = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "ERROR",
+    "spark.sql.shuffle.partitions": "2",
+}
+
+SPARK_SETTINGS = {
+    "usual": {
+        "spark.sql.ansi.enabled": "true",
+        "spark.sql.caseSensitive": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.parser.escapedStringLiterals": "false",
+    },
+    "odd": {
+        "spark.sql.ansi.enabled": "false",
+        "spark.sql.caseSensitive": "true",
+        "spark.sql.session.timeZone": "Australia/Lord_Howe",
+        "spark.sql.parser.escapedStringLiterals": "true",
+    },
+}
+
+DUCKDB_SETTINGS = {
+    "usual": {},
+    "odd": {
+        "default_collation": "nocase",
+        "default_null_order": "nulls_first",
+        "default_order": "desc",
+        "ieee_floating_point_ops": "false",
+        "integer_division": "true",
+        "preserve_insertion_order": "false",
+        "TimeZone": "Australia/Lord_Howe",
+    },
+}
+
+
+def require_spark():
+    """Skip where Spark cannot run, which in CI is a failure."""
+    if not (find_spec("pyspark") and shutil.which("java")):
+        reason = "Spark needs Java and the spark extra: run make test-spark"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def spark_session(settings="usual", master="local[2]"):
+    """The one Spark of this process, on loopback, with these settings."""
+    require_spark()
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    # Short queries finish before the optimising compiler could pay for itself.
+    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    options = LOOPBACK | quick | SPARK_SETTINGS[settings]
+    return SparkSession.builder.master(master).config(map=options).getOrCreate()
+
+
+def duckdb_connection(settings="usual"):
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": "false"})
+    for name, value in DUCKDB_SETTINGS[settings].items():
+        connection.execute(f"SET {name} = '{value}'")
+    return connection
