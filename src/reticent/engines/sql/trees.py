@@ -4,7 +4,7 @@ Every operator is bracketed, and functions go by the engine's own name for them,
 rewrites nothing. A tree may be used in several places: it is never changed once built.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -68,6 +68,10 @@ def negated(test: Sql) -> Sql:
 
 def is_null(x: Sql) -> Sql:
     return exp.Paren(this=exp.Is(this=x, expression=NULL))
+
+
+def is_in(x: Sql, values: Sequence[Sql]) -> Sql:
+    return exp.Paren(this=exp.In(this=x, expressions=list(values)))
 
 
 def between(x: Sql, low: Sql, high: Sql) -> Sql:

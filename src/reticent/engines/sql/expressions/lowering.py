@@ -1,9 +1,12 @@
-"""Walk a resolved tree."""
+"""Walk a resolved tree, keeping the SQL about as large as the tree."""
 
 from collections.abc import Mapping
 
+from sqlglot import exp
+
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.expressions import casts, choices, numbers, text, times
+from reticent.engines.sql.expressions.binding import depth, let
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import Sql, column
 from reticent.plan.expressions import Column, Expr, Literal
@@ -16,6 +19,9 @@ RULES: dict[str, Rule] = {
     **times.RULES,
 }
 
+_DEEPEST_TREE = 60
+"""A deeper tree is printed at once, since printing recurses and must fit Python's stack."""
+
 
 def lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
     """Lower a resolved tree. `names` maps the plan's column names to those of the table."""
@@ -23,4 +29,6 @@ def lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
         return column(names[expr.name])
     if isinstance(expr, Literal):
         return dialect.literal(expr.value, expr.dtype)
-    return RULES[expr.op](Site(expr, [lower(arg, names, dialect) for arg in expr.args], dialect))
+    args = [lower(arg, names, dialect) for arg in expr.args]
+    tree = let(dialect, args, lambda *bound: RULES[expr.op](Site(expr, bound, dialect)))
+    return exp.Var(this=dialect.render(tree)) if depth(tree) > _DEEPEST_TREE else tree

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from reticent.engines.sites import CallSite
-from reticent.engines.sql.dialects import Dialect
+from reticent.engines.sql.dialects import SPARK, Dialect
+from reticent.engines.sql.expressions.binding import let
 from reticent.engines.sql.trees import Sql
 
 
@@ -23,6 +24,14 @@ class Site(CallSite):
     @property
     def x(self) -> Sql:
         return self.args[0]
+
+    @property
+    def on_spark(self) -> bool:
+        return self.dialect is SPARK
+
+    def let(self, value: Sql, body: Callable[[Sql], Sql]) -> Sql:
+        """`body(value)`, for a body that mentions it often. Arguments are bound already."""
+        return let(self.dialect, [value], body)
 
 
 Rule: TypeAlias = Callable[[Site], Sql]
