@@ -15,6 +15,9 @@ from reticent.engines.sql.trees import Sql, column, fn, number, word
 _MOST_REPEATED = 600
 """Repeating this many nodes is cheaper than binding them to a name."""
 
+_CONSTANT = 5
+"""The size of a constant. Nothing so small is worth a name."""
+
 _T = TypeVar("_T")
 
 
@@ -22,13 +25,22 @@ def let(dialect: Dialect, values: Sequence[Sql], body: Callable[..., Sql]) -> Sq
     """`body(*values)`, in which the values are evaluated once if that saves much."""
     slots = [_slot(value) for value in values]
     tree = body(*slots)
-    repeated = [(slot, _repeated(tree, slot)) for slot in slots if _size(slot) > _size(_LITERAL)]
+    repeated = [(slot, _repeated(tree, slot)) for slot in slots if _size(slot) > _CONSTANT]
     if sum(count for _, count in repeated) <= _MOST_REPEATED:
         return tree
-    bound = [slot for slot, count in repeated if count > 0]
-    name, item = _unused_name(tree), _record(dialect, [slot.this for slot in bound])
-    for index, slot in enumerate(bound):
-        slot.set("this", column(f"f{index}", name) if len(bound) > 1 else column(name))
+    return _bound(dialect, [slot for slot, count in repeated if count > 0], tree)
+
+
+def once(dialect: Dialect, values: Sequence[Sql], body: Callable[..., Sql]) -> Sql:
+    """`body(*values)`, for values that are costly however short their SQL is."""
+    slots = [_slot(value) for value in values]
+    return _bound(dialect, slots, body(*slots))
+
+
+def _bound(dialect: Dialect, slots: Sequence[Sql], tree: Sql) -> Sql:
+    name, item = _unused_name(tree), _record(dialect, [slot.this for slot in slots])
+    for index, slot in enumerate(slots):
+        slot.set("this", column(f"f{index}", name) if len(slots) > 1 else column(name))
     results = _with_lambda(dialect, "TRANSFORM", array(dialect, [item]), name, tree)
     return item_at(dialect, results, number(0))
 
@@ -88,9 +100,14 @@ def _slot(value: Sql) -> Sql:
 
 
 def _unused_name(body: Sql) -> str:
-    """A name that no lambda in the body hides, since each is named for how many it holds."""
-    nested = _fold(body, lambda node, below: max(below, default=0) + isinstance(node, exp.Lambda))
-    return f"_v{nested}"
+    """A name that no lambda in the body hides."""
+
+    def next_free(node: Sql, below: list[int]) -> int:
+        if isinstance(node, exp.Lambda):
+            return max(*below, int(node.expressions[0].name.removeprefix("_v")) + 1)
+        return max(below, default=0)
+
+    return f"_v{_fold(body, next_free)}"
 
 
 def _repeated(tree: Sql, slot: Sql) -> int:
@@ -120,7 +137,3 @@ def _fold(tree: Sql, combine: Callable[[Sql, list[_T]], _T]) -> _T:
         return known[id(node)]
 
     return visit(tree)
-
-
-_LITERAL = SPARK.text("")
-"""Nothing as small as a constant or a column is worth a name."""

@@ -2,12 +2,14 @@
 
 import math
 
-from reticent.base.types import DataType, Kind
+from reticent.base.types import STRING, DataType, Kind
 from reticent.engines.sql.expressions.binding import item_at, mapped
+from reticent.engines.sql.expressions.float_text import float_text
 from reticent.engines.sql.expressions.floats import floor
 from reticent.engines.sql.expressions.integers import floor_quotient, within
 from reticent.engines.sql.expressions.lookups import constants, looked_up
 from reticent.engines.sql.expressions.site import Rule, Site
+from reticent.engines.sql.expressions.time_text import time_text
 from reticent.engines.sql.trees import (
     FALSE,
     TRUE,
@@ -37,12 +39,16 @@ def _cast(site: Site) -> Sql:
     match source.kind, target.kind:
         case Kind.NULL, _:
             return dialect.literal(None, target)
-        case Kind.LIST, _ if source.item and source.item.kind is Kind.ENUM:
-            return mapped(dialect, x, lambda item: _level(site, item, source.item, target.item))
+        case Kind.LIST, _ if (enum := source.item) and enum.kind is Kind.ENUM:
+            return mapped(dialect, x, lambda item: _level(site, item, enum, STRING))
         case Kind.ENUM, _:
             return _level(site, x, source, target)
         case Kind.STRING, _:
             return _from_text(site)
+        case Kind.FLOAT, Kind.STRING:
+            return float_text(site)
+        case Kind.DATE | Kind.DATETIME, Kind.STRING:
+            return time_text(site)
         case Kind.INT | Kind.FLOAT, Kind.BOOL:
             return ne(x, number(0))
         case Kind.FLOAT, Kind.INT:

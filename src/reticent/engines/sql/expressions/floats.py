@@ -96,10 +96,18 @@ def _round(site: Site) -> Sql:
     decimals, half_even = site.options
     if decimals == 0:
         return _nearest(site, site.x, half_even)
-    scale = site.dialect.real(10.0**decimals)
+    scale = site.dialect.real(_power_of_ten(decimals))
     scaled = multiply(site.x, scale)
     rounded = divide(_nearest(site, scaled, half_even), scale)
     return case((_is_finite(site, scaled), rounded), otherwise=site.x)
+
+
+def _power_of_ten(exponent: int) -> float:
+    """By squaring, which is how Polars gets it, and past 1e22 is not always the nearest float."""
+    power, square = 1.0, 10.0
+    for bit in range(exponent.bit_length()):
+        power, square = power * square if exponent >> bit & 1 else power, square * square
+    return power
 
 
 def _ln(x: Sql) -> Sql:
