@@ -4,8 +4,9 @@ A lambda over a list of one item serves as the binding. It is slower than plain 
 small value is repeated instead.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from itertools import count
 
 from sqlglot import exp
 
@@ -15,20 +16,18 @@ from reticent.engines.sql.trees import Sql, column, fn, number, word
 _MOST_REPEATED = 600
 """Repeating this many nodes is cheaper than binding them to a name."""
 
-_CONSTANT = 5
+_CONSTANT = 6
 """The size of a constant. Nothing so small is worth a name."""
-
-_T = TypeVar("_T")
 
 
 def let(dialect: Dialect, values: Sequence[Sql], body: Callable[..., Sql]) -> Sql:
     """`body(*values)`, in which the values are evaluated once if that saves much."""
     slots = [_slot(value) for value in values]
-    tree = body(*slots)
-    repeated = [(slot, _repeated(tree, slot)) for slot in slots if _size(slot) > _CONSTANT]
-    if sum(count for _, count in repeated) <= _MOST_REPEATED:
-        return tree
-    return _bound(dialect, [slot for slot, count in repeated if count > 0], tree)
+    tree, ids = body(*slots), set(map(id, slots))
+    mentions = Counter(map(id, tree.dfs(prune=lambda node: id(node) in ids)))
+    shared = [slot for slot in slots if mentions[id(slot)] > 1 and _size(slot) > _CONSTANT]
+    repeated = sum((mentions[id(slot)] - 1) * _size(slot) for slot in shared)
+    return _bound(dialect, shared, tree) if repeated > _MOST_REPEATED else tree
 
 
 def once(dialect: Dialect, values: Sequence[Sql], body: Callable[..., Sql]) -> Sql:
@@ -66,10 +65,6 @@ def item_at(dialect: Dialect, items: Sql, index: Sql) -> Sql:
     return fn("LIST_EXTRACT", items, exp.Add(this=index, expression=number(1)))
 
 
-def depth(tree: Sql) -> int:
-    return _fold(tree, lambda _, below: 1 + max(below, default=0))
-
-
 def _over_items(dialect: Dialect, function: str, items: Sql, body: Callable[[Sql], Sql]) -> Sql:
     slot = _slot(exp.Null())
     tree = body(slot)
@@ -101,39 +96,11 @@ def _slot(value: Sql) -> Sql:
 
 def _unused_name(body: Sql) -> str:
     """A name that no lambda in the body hides."""
-
-    def next_free(node: Sql, below: list[int]) -> int:
-        if isinstance(node, exp.Lambda):
-            return max(*below, int(node.expressions[0].name.removeprefix("_v")) + 1)
-        return max(below, default=0)
-
-    return f"_v{_fold(body, next_free)}"
-
-
-def _repeated(tree: Sql, slot: Sql) -> int:
-    """How many nodes would be saved by printing the slot once."""
-    mentions: int = _fold(tree, lambda node, below: 1 if node is slot else sum(below))
-    return max(0, mentions - 1) * _size(slot)
+    taken = {step.expressions[0].name for step in body.find_all(exp.Lambda)}
+    return next(name for index in count() if (name := f"_v{index}") not in taken)
 
 
 def _size(tree: Sql) -> int:
     """About how many nodes are printed, counting those that are text already."""
-
-    def size(node: Sql, below: list[int]) -> int:
-        if isinstance(node, exp.Var):
-            return 1 + len(node.name) // 16
-        return sum(below) + (not isinstance(node, exp.Tag))
-
-    return _fold(tree, size)
-
-
-def _fold(tree: Sql, combine: Callable[[Sql, list[_T]], _T]) -> _T:
-    """Combine results from the leaves up, visiting a shared subtree once."""
-    known: dict[int, _T] = {}
-
-    def visit(node: Sql) -> _T:
-        if id(node) not in known:
-            known[id(node)] = combine(node, [visit(child) for child in node.iter_expressions()])
-        return known[id(node)]
-
-    return visit(tree)
+    nodes = (node for node in tree.dfs() if not isinstance(node, exp.Tag))
+    return sum(1 + (len(node.name) // 8 if isinstance(node, exp.Var) else 0) for node in nodes)

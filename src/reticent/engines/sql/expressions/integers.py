@@ -52,7 +52,7 @@ def floor_remainder(site: Site, x: Sql, divisor: int) -> Sql:
 def _checked(site: Site, op: str, x: Sql, y: Sql) -> Sql:
     if site.on_spark:
         # The mask stops Spark from regrouping a chain, which would move its overflows.
-        return bit_and(fn(f"TRY_{op.upper()}", x, y), number(-1))
+        return bit_and(fn(f"TRY_{op.upper()}", x, y), site.dialect.integer(-1))
     # DuckDB's TRY would redo a whole batch row by row when one row fails.
     return cast(_RING[op](cast(x, "HUGEINT"), y), "BIGINT", safe=True)
 
