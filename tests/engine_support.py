@@ -5,6 +5,7 @@ import shutil
 import sys
 from importlib.util import find_spec
 
+import polars as pl
 import pytest
 
 LOOPBACK = {
@@ -71,3 +72,33 @@ def duckdb_connection(settings="usual"):
     for name, value in DUCKDB_SETTINGS[settings].items():
         connection.execute(f"SET {name} = '{value}'")
     return connection
+
+
+ENGINES = [
+    pytest.param(("duckdb", "usual"), id="duckdb"),
+    pytest.param(("duckdb", "odd"), id="duckdb-odd"),
+    pytest.param(("spark", "usual"), id="spark", marks=pytest.mark.spark),
+    pytest.param(("spark", "odd"), id="spark-odd", marks=pytest.mark.spark),
+]
+
+
+class Engine:
+    """Spark or DuckDB under one set of settings."""
+
+    def __init__(self, name, settings):
+        self.name, self.is_spark = name, name == "spark"
+        self.handle = (spark_session if self.is_spark else duckdb_connection)(settings)
+
+    def load(self, rows):
+        """A Polars frame, or a dict of them, as the engine's own."""
+        if isinstance(rows, dict):
+            return {name: self.load(frame) for name, frame in rows.items()}
+        table = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
+        return (
+            self.handle.createDataFrame(table) if self.is_spark else self.handle.from_arrow(table)
+        )
+
+    def temporary_tables(self):
+        if self.is_spark:
+            return [table.name for table in self.handle.catalog.listTables()]
+        return self.handle.sql("SHOW ALL TABLES").fetchall()

@@ -36,7 +36,7 @@ def rows(query):
     return query.release().collect().rows()
 
 
-def integers_before_noise(query):
+def integers_before_noise(query, with_samples=True):
     """For each use of noise: its claimed (L1, squared L2) sensitivity, and integers by key.
 
     A quantile's integers are its candidates' distances, of which only the largest move counts.
@@ -59,7 +59,8 @@ def integers_before_noise(query):
         selection = calibration.selection[0]
         keys, exact = read([selection.total], selection.sampled)
         claim = selection.reach.l1(ONE, ONE), selection.reach.l2_squared(ONE, ONE)
-        found.append((claim, by_key(keys, exact.totals[selection.total][:, None]), False))
+        if with_samples or not selection.sampled:
+            found.append((claim, by_key(keys, exact.totals[selection.total][:, None]), False))
     for part, _ in calibration.parts:
         measurement = part.measurement
         for choice in part.choices:
@@ -70,7 +71,8 @@ def integers_before_noise(query):
             else:
                 reach = choice._ranges.reach
                 claim = reach.l1(ONE, 2 * ONE), reach.l2_squared(ONE, 2 * ONE)
-            found.append((claim, by_key(["all"], counts), False))
+            if with_samples or not choice.sampled:
+                found.append((claim, by_key(["all"], counts), False))
         keys, exact = read(measurement.needs)
         if isinstance(measurement, Quantiles):
             counts, reach = exact.histograms[measurement.needs[0]], measurement.reach

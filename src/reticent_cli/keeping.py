@@ -51,7 +51,7 @@ def snapshot(
     dataset = Dataset(declaration)
     with working("Reading the file"):
         if ledger := dataset.ledger():
-            source, label = dataset.reading.source, dataset.declared.label
+            source, label = dataset.source, dataset.declared.label
             registered = ledger.register_snapshot(
                 source, name or dataset.declared.snapshot, label=label
             )

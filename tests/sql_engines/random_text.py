@@ -16,6 +16,11 @@ _COUNTS = ["*", "+", "?", "?", "*?", "+?", "??", "{2}", "{1,2}", "{0,3}?", "{2,}
 _OPENINGS = ["(", "(", "(", "(?:", "(?i:", "(?s:", "(?U:"]
 
 
+def share_of(engine, cases):
+    """Half of the cases for each of an engine's two settings, to keep the tests quick."""
+    return cases[engine.endswith("odd") :: 2]
+
+
 def texts(seed, count):
     rng = random.Random(seed)
     return ["".join(rng.choices(LETTERS, k=rng.randrange(9))) for _ in range(count)]

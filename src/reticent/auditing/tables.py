@@ -159,7 +159,10 @@ def prepare(query: Query, data: object | None) -> TableRun:
             "Build the query on made-up rows, in a context with no ledger=."
         )
     if data is None:
-        assert isinstance(curator.engine, PolarsEngine)
+        if not isinstance(curator.engine, PolarsEngine):
+            raise InvalidInputError(
+                "An audit runs on Polars.\nBuild the query on a Polars frame, or pass neighbours."
+            )
         sources = curator.engine.sources
     else:
         tables = (

@@ -89,11 +89,17 @@ class PersonVector:
     """Whether its norm is L2 rather than L1."""
 
 
+CELL_BITS = 47
+"""Squares of this size, over 2^32 groups, fit 128 bits."""
+ROUND_UP = 1 + 2.0**-48
+"""This outweighs the rounding of a conversion to float and a square root."""
+
+
 @dataclass(frozen=True)
 class Clipped:
     """The sum over people of one coordinate, after each one's vector is cut down to size.
 
-    The vector times `scale`, halved until it fits 47 bits, is rounded to integers. If its
+    The vector times `scale`, halved until it fits `CELL_BITS` bits, is rounded to integers. If its
     norm, rounded up, is above `limit`, each is multiplied by limit/norm and rounded toward 0.
     """
 

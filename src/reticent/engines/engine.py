@@ -1,14 +1,19 @@
 """What the release path asks of an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from reticent.base.totals import Exact, Need
 from reticent.base.types import Schema
 from reticent.plan.tables import Aggregate
+
+Draw: TypeAlias = Callable[[NDArray[np.int64]], NDArray[np.int64]]
+"""Gives one uniform integer below each bound."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,5 +37,11 @@ class Reading(Protocol):
 
 
 class Engine(Protocol):
+    def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
+        """Refuse a query that could not be read here. This reads no private row."""
+
+    def export(self, result: pl.DataFrame) -> Any:
+        """A published table, in the type of frame that a session returns."""
+
     def read(self, query: Aggregate, key_types: Schema, person: int | None) -> Reading:
         """Start reading a query's rows. `person` is the input that holds the identifier."""

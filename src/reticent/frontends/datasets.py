@@ -23,7 +23,10 @@ from reticent.frontends.hints import Hints
 from reticent.frontends.ledger import Ledger
 from reticent.release.curator import Curator
 from reticent.release.opening import Tracking, open_curator
+from reticent.sources.engine_files import read_local_parquet, read_parquet
+from reticent.sources.engine_tables import Host, Private
 from reticent.sources.files import scan
+from reticent.sources.hosts import start
 from reticent.sources.reading import ColumnSpec, Layout, Reading, read_file
 
 
@@ -59,14 +62,48 @@ class Dataset:
         return ledger if "://" in ledger or "@" in ledger or "=" in ledger else self._beside(ledger)
 
     @cached_property
-    def reading(self) -> Reading:
-        declared = self.declared
-        columns = {
+    def host(self) -> Host | None:
+        engine, settings = self.declared.engine, self.declared.settings
+        if engine != "polars":
+            with self._naming("settings" if settings else "engine"):
+                return start(engine, settings)
+        if settings:
+            with self._naming("settings"):
+                raise InvalidInputError("Polars takes none.\nName an engine, or remove them.")
+        return None
+
+    @cached_property
+    def source(self) -> Private:
+        """An engine reads Parquet by itself. Other files are read here, and handed to it."""
+        place, specs = self.declared.source, self._specs
+        if self.host is not None and "://" in place:
+            with self._naming("columns"):
+                return read_parquet(self.host, [place], specs)
+        source = self.reading.source
+        if self.host is None or self.reading.format != "Parquet":
+            return source
+        with self._naming("columns"):
+            table = read_local_parquet(self.host, str(self._beside(place)), specs)
+        return replace(table, recipe=source.recipe, marks=source.marks)
+
+    @property
+    def _specs(self) -> dict[str, ColumnSpec]:
+        return {
             name: ColumnSpec(
                 c.type, c.format, tuple(c.missing), None if c.keys is None else tuple(c.keys)
             )
-            for name, c in declared.columns.items()
+            for name, c in self.declared.columns.items()
         }
+
+    @cached_property
+    def reading(self) -> Reading:
+        declared, columns = self.declared, self._specs
+        if "://" in declared.source:
+            with self._naming("source"):
+                raise InvalidInputError(
+                    "This reads local files only.\nFor a query, name an engine that can reach "
+                    "it. To check it, declare a local copy of a part."
+                )
         source = self._beside(declared.source)
         given = declared.read.model_dump(exclude_none=True) if declared.read else {}
         # Nothing is detected: one row could then decide how all the others are read.
@@ -106,7 +143,7 @@ class Dataset:
     def hints(self) -> Hints:
         bounds, keys, public = {}, {}, {}
         for name, column in self.declared.columns.items():
-            dtype = self.reading.source.schema[name]
+            dtype = self.source.schema[name]
             if column.bounds is not None:
                 with self._naming(f"columns.{name}.bounds"):
                     if not dtype.is_numeric:
@@ -143,7 +180,7 @@ class Dataset:
         """The first opening fixes the unit and the total, so a rehearsal leaves that for later."""
         declared, readable = self.declared, False
         with suppress(DataError):
-            readable = self.reading is not None
+            readable = self.source is not None
         if not readable:
             # The reader's own message may quote a row, so only the curator's check shows it.
             raise DataError(
@@ -160,9 +197,8 @@ class Dataset:
                 label=declared.label,
                 create=not declared.created,
             )
-        curator = open_curator(
-            {declared.name: (self.reading.source, self.unit)}, self.total, None, tracking
-        )
+        tables = {declared.name: (self.source, self.unit)}
+        curator = open_curator(tables, self.total, None, tracking, self.host)
         if not rehearsal and not declared.created:
             mark_created(self.path)
         return curator

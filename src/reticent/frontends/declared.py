@@ -69,6 +69,9 @@ class Declaration(Section):
     snapshot: str | None = None
     label: str | None = None
     population: Positive | None = None
+    engine: Literal["polars", "duckdb", "spark"] = "polars"
+    settings: dict[str, str | int | bool] = Field({}, repr=False)
+    """For DuckDB or Spark, under the engine's own names."""
     unit: Unit
     budget: Budget
     read: Read | None = None

@@ -28,6 +28,7 @@ from reticent.plan.tables import (
     TruncateGroups,
     TruncateRows,
 )
+from reticent.sources.engine_tables import engine_of, engine_table
 from reticent.sources.frames import public_frame
 
 Named: TypeAlias = tuple[str, Expr]
@@ -158,7 +159,9 @@ class Frame:
 
 def public_table(data: object) -> Frame:
     rows, schema = public_frame(data)
-    return Frame(Public(tuple(schema.items()), rows), {})
+    origin = engine_table(data) if engine_of(data) else None
+    same = origin is not None and dict(origin.schema) == dict(schema)
+    return Frame(Public(tuple(schema.items()), rows, origin if same else None), {})
 
 
 def private_table(name: str, catalog: Catalog) -> Frame:

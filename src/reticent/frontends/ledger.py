@@ -24,7 +24,7 @@ from reticent.release.opening import contents_of, contents_of_values
 from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, value_from_bytes
-from reticent.sources.frames import as_source
+from reticent.sources.frames import as_private
 
 _HISTORY = pl.Schema(
     {
@@ -247,7 +247,7 @@ class Ledger:
                 f"the tables {quoted(declared)}, as a dict" if len(declared) > 1 else "one table"
             )
             raise InvalidInputError(f"A snapshot of this dataset is {wanted}.\nPass just that.")
-        return contents_of({name: as_source(table) for name, table in tables.items()}, label)
+        return contents_of({name: as_private(table) for name, table in tables.items()}, label)
 
 
 def _charge(book: Book, entry: int) -> Event:

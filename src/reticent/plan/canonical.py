@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from reticent.plan.expressions import Call
-from reticent.plan.tables import Aggregate, DeclaredKeys, Pinned, Project, Scan
+from reticent.plan.tables import Aggregate, DeclaredKeys, Pinned, Project, Public, Scan
 
 FORMAT_VERSION = 1
 
@@ -70,6 +70,8 @@ def _normal(node: Any, lone_table: bool) -> Any:
     match node:
         case Scan() | DeclaredKeys() if lone_table:
             return dataclasses.replace(node, source="")
+        case Public(columns, rows):
+            return Public(columns, rows)
         case Project(table, fields):
             return Project(table, tuple(sorted(fields, key=lambda field: field.name)))
         case Call("is_in", args, (tuple(values), *options)):

@@ -33,6 +33,8 @@ class Public:
 
     columns: tuple[tuple[str, DataType], ...]
     rows: pl.DataFrame
+    origin: Any = None
+    """The table in Spark or DuckDB that the rows came from. It is no part of the plan's form."""
 
     def most_with_one_key(self, key: tuple[str, ...], with_nulls: bool) -> int:
         names = [name for name, _ in self.columns]

@@ -1,5 +1,6 @@
 """The tables, declarations and budget behind a front end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from reticent.accounting.allocation import Allocation
@@ -11,7 +12,6 @@ from reticent.engines.engine import Engine
 from reticent.ledger.account import Account
 from reticent.ledger.state import checksum, loss_to_json, to_text
 from reticent.noise.entropy import is_seeded
-from reticent.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Curator:
     partitions: Partitions | None = None
     funders: tuple[Account, ...] = ()
     """The accounts that paid for this one, whose rules bind it too."""
-    stamps: tuple[tuple[Source, object], ...] = ()
-    """How each source's files stood when they were checked against the snapshot."""
+    stamps: tuple[tuple[Callable[[], object], object], ...] = ()
+    """How to look at each table, and how it stood when it was checked against the snapshot."""
 
     def budget_for(self, asked: PrivacyLoss | None) -> tuple[PrivacyLoss, int | None]:
         """The budget that a query names, or else the next share and its position."""
@@ -54,10 +54,10 @@ class Curator:
         return checksum(to_text([self.snapshot, price]), plan)
 
     def require_unchanged(self) -> None:
-        """Checked around a reading: its files are the snapshot's, and no funder is frozen."""
-        if any(source.stamp() != stamp for source, stamp in self.stamps):
+        """Checked around a reading: its tables are the snapshot's, and no funder is frozen."""
+        if any(look() != stamp for look, stamp in self.stamps):
             raise LedgerError(
-                f'A file of the snapshot "{self.snapshot}" has changed since it was opened.\n'
+                f'A table of the snapshot "{self.snapshot}" has changed since it was opened.\n'
                 "Open the data again, and register it as a snapshot if it is new."
             )
         for funder in self.funders:

@@ -1,7 +1,9 @@
 """Opening tables under a budget. This is the curator's act, outside the guarantee."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar, cast
 
 from reticent.accounting.allocation import Allocation
 from reticent.accounting.loss import PrivacyLoss
@@ -10,7 +12,7 @@ from reticent.base.errors import InvalidInputError, quoted, unknown_column
 from reticent.base.partitions import Partitions, check_type, declared_names
 from reticent.base.types import DataType
 from reticent.base.unit import PrivacyUnit
-from reticent.engines.polars.engine import PolarsEngine
+from reticent.engines.choice import digest_of, engine_for
 from reticent.ledger.account import Account, read_label
 from reticent.ledger.datasets import Contents, Terms, open_dataset
 from reticent.ledger.locations import open_database
@@ -18,8 +20,10 @@ from reticent.ledger.state import checksum, to_text
 from reticent.noise.entropy import uniform_below_each
 from reticent.release.curator import Curator
 from reticent.release.values import plain_text
-from reticent.sources.digest import digest
+from reticent.sources.engine_tables import Host, Private
 from reticent.sources.source import Source
+
+_Table = TypeVar("_Table", bound=Private)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,23 +58,33 @@ class Tracking:
 
 
 def open_curator(
-    tables: Mapping[str, tuple[Source, PrivacyUnit]],
+    tables: Mapping[str, tuple[Private, PrivacyUnit]],
     total: PrivacyLoss,
     allocation: Allocation | None = None,
     tracking: Tracking | None = None,
+    host: Host | None = None,
 ) -> Curator:
+    """Queries run where one of the tables is, or else on `host`, or else on Polars."""
     tracking = tracking or Tracking()
     given = {name: source for name, (source, _) in tables.items()}
     if tracking.durable and tracking.label is None:
-        given = {name: source.held() for name, source in given.items()}
+        given = {n: s.held() if isinstance(s, Source) else s for n, s in given.items()}
     sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
     catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
     terms = _terms(catalog, total, tracking.partitions)
-    stamps = tuple((source, source.stamp()) for source in given.values() if tracking.durable)
+    engine = engine_for(sources, uniform_below_each, host)
+    watchers = [_watcher(source, tracking.label) for source in given.values() if tracking.durable]
+    stamps = tuple((watch, watch()) for watch in watchers)
     contents = contents_of(given, tracking.label) if tracking.durable else None
     curator = _open(terms, contents, allocation, tracking)
-    engine = PolarsEngine(sources, uniform_below_each)
     return replace(curator, catalog=catalog, engine=engine, stamps=stamps)
+
+
+def _watcher(source: Private, label: str | None) -> Callable[[], object]:
+    """What changes when a table does. An engine's table can only be read again, or vouched for."""
+    if isinstance(source, Source):
+        return source.stamp
+    return partial(digest_of, source) if label is None else lambda: label
 
 
 def open_values(
@@ -94,7 +108,7 @@ def _open(
     database = open_database(tracking.ledger, tracking.create)
     account = Account(database, tracking.dataset or "data", tracking.user)
     snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
-    engine, protects = PolarsEngine({}, uniform_below_each), terms.declaration["words"]
+    engine, protects = engine_for({}, uniform_below_each), terms.declaration["words"]
     return Curator(account, {}, engine, allocation, protects, snapshot, tracking.partitions)
 
 
@@ -107,7 +121,7 @@ def contents_of_values(data: object, label: str | None) -> Contents:
     return Contents({}, None, checksum(text), (checksum(text),) * (len(text) > 500))
 
 
-def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
+def contents_of(sources: Mapping[str, Private], label: str | None) -> Contents:
     """A label stands in for the digest of a source that is too large to read."""
     names = _stored_names(sources)
     schemas = {
@@ -117,15 +131,15 @@ def contents_of(sources: Mapping[str, Source], label: str | None) -> Contents:
     if label is not None:
         marker = checksum(to_text([read_label(label, "label"), schemas]))
         # One file gives other rows when it is read another way.
-        recipes = [source._recipe for _, source in sorted(sources.items()) if source._recipe]
+        recipes = [source.recipe for _, source in sorted(sources.items()) if source.recipe]
         return Contents(schemas, label, checksum(*recipes) if recipes else None, (marker,))
-    digests = {names[table]: digest(source) for table, source in sources.items()}
+    digests = {names[table]: digest_of(source) for table, source in sources.items()}
     whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
     marks = [
         mark
         for table, source in sources.items()
         if (bare := digests[names[table]][1])
-        for mark in (bare, *source._marks)
+        for mark in (bare, *source.marks)
     ]
     return Contents(schemas, None, whole, tuple(marks))
 
@@ -194,7 +208,7 @@ def _type_name(dtype: DataType) -> str:
     return f"{dtype} of {to_text(dtype.levels)}" if dtype.levels else str(dtype)
 
 
-def as_declared(source: Source, unit: PrivacyUnit) -> Source:
+def as_declared(source: _Table, unit: PrivacyUnit) -> _Table:
     if missing := unit.columns - source.schema.keys():
         raise unknown_column(min(missing), source.schema)
     for name in (name for limit in unit.limits if limit.rows for name in limit.by):
@@ -206,7 +220,7 @@ def as_declared(source: Source, unit: PrivacyUnit) -> Source:
             )
     if unit.identifier is None:
         return source
-    source = source.identified_by(unit.identifier)
+    source = cast(_Table, source.identified_by(unit.identifier))
     dtype = source.schema[unit.identifier]
     if not dtype.is_scalar or source.merges(unit.identifier):
         raise InvalidInputError(

@@ -62,6 +62,7 @@ def _prepare(
     )
     earlier = curator.account.find(request) if plan else None
     if earlier is None:
+        curator.engine.check(shape.query, shape.keys.schema, shape.person)
         curator.require_unchanged()
         rehearse(calibration)
     return request, earlier

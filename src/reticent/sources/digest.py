@@ -6,6 +6,7 @@ resist someone who crafts a collision.
 """
 
 import json
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b, sha256
 from typing import TypeAlias
 
@@ -25,20 +26,26 @@ _ROWS_AT_ONCE = 2**16
 def digest(source: Source) -> tuple[str, str | None]:
     """One digest that covers the columns' names, and one that does not unless there is no row."""
     names = sorted(source.schema)
-    salts = [np.uint64(_word(name)) for name in names]
-    rows, named, bare, columns = 0, 0, 0, [0] * len(names)
     frame = source.frame({name: str(i) for i, name in enumerate(names)})
     with reading("The table", "Check that its file is whole."):
-        for batch in frame.collect_batches(chunk_size=_ROWS_AT_ONCE, engine="streaming"):
-            with_names, without = (np.zeros(batch.height, dtype=np.uint64) for _ in range(2))
-            for i, column in enumerate(batch.iter_columns()):
-                cells = _cells(column)
-                columns[i] += int(cells.sum())
-                without += cells
-                with_names += _mix(cells ^ salts[i])
-            rows += batch.height
-            named += int(_mix(with_names).sum())
-            bare += int(_mix(without).sum())
+        batches = frame.collect_batches(chunk_size=_ROWS_AT_ONCE, engine="streaming")
+        return digest_batches(names, batches)
+
+
+def digest_batches(names: Sequence[str], batches: Iterable[pl.DataFrame]) -> tuple[str, str | None]:
+    """The same, of cleaned rows whose columns follow the sorted `names`."""
+    salts = [np.uint64(_word(name)) for name in names]
+    rows, named, bare, columns = 0, 0, 0, [0] * len(names)
+    for batch in batches:
+        with_names, without = (np.zeros(batch.height, dtype=np.uint64) for _ in range(2))
+        for i, column in enumerate(batch.iter_columns()):
+            cells = _cells(column)
+            columns[i] += int(cells.sum())
+            without += cells
+            with_names += _mix(cells ^ salts[i])
+        rows += batch.height
+        named += int(_mix(with_names).sum())
+        bare += int(_mix(without).sum())
 
     def seal(*sums: int) -> str:
         return sha256(repr([rows, *(total % 2**64 for total in sums)]).encode()).hexdigest()

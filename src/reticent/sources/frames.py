@@ -13,6 +13,7 @@ from reticent.base.errors import DataError, InvalidInputError, quoted
 from reticent.base.types import Schema
 from reticent.sources.arrow_frames import from_arrow_column
 from reticent.sources.declaration import read_declaration
+from reticent.sources.engine_tables import EngineTable, Private, engine_of, engine_table
 from reticent.sources.failures import check_dictionaries, reading
 from reticent.sources.pandas_frames import from_pandas_column
 from reticent.sources.parsing import PARSED_KINDS
@@ -33,6 +34,13 @@ def as_source(data: object, schema: Mapping[str, object] | None = None) -> Sourc
         return Source(rows, schema, None if rows is data else ())
     with reading("The frame", "Convert it to a Polars DataFrame first."):
         return Source(_to_polars(data, schema).lazy(), schema)
+
+
+def as_private(data: object, schema: Mapping[str, object] | None = None) -> Private:
+    """A Spark frame or a DuckDB relation stays in its engine. Any other table is a source."""
+    if engine_of(data):
+        data = engine_table(data)
+    return data.declared(schema) if isinstance(data, EngineTable) else as_source(data, schema)
 
 
 def public_frame(data: object) -> tuple[pl.DataFrame, Schema]:
@@ -70,6 +78,11 @@ def _settled(frame: pl.LazyFrame) -> pl.LazyFrame:
 def _to_polars(data: Any, schema: object) -> pl.DataFrame:
     if isinstance(data, pl.DataFrame):
         return data
+    if engine := engine_of(data):
+        fetched = data.toArrow() if engine == "spark" else data.to_arrow_reader().read_all()
+        # The session's time zone must not matter.
+        zoned = pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC")
+        return _to_polars(fetched, schema).with_columns(zoned)
     # A library that is not loaded cannot have made `data`, so neither is imported here.
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(data, pandas.DataFrame):
@@ -92,7 +105,7 @@ def _to_polars(data: Any, schema: object) -> pl.DataFrame:
         )
     raise InvalidInputError(
         f"A table is needed here, not a value of type {type(data).__name__}.\n"
-        "Pass a Polars, pandas or Arrow frame, or open a file with dp.scan(path)."
+        "Pass a Polars, pandas, Arrow, DuckDB or Spark frame, or open a file with dp.scan(path)."
     )
 
 

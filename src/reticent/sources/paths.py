@@ -30,7 +30,7 @@ def find_files(path: str) -> list[Path]:
     raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
 
 
-def _fixed_depth(path: str) -> int:
+def fixed_depth(path: str) -> int:
     """How many leading parts of the absolute path are spelled out, not matched or walked."""
     place = Path(path).expanduser().absolute()
     return len(next(fixed for fixed in (place, *place.parents) if fixed.exists()).parts)
@@ -69,8 +69,8 @@ def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
                 f"{file} and {files[0]} differ in their columns or types.\n"
                 "Write every file with the same schema."
             )
-    fixed_depth = _fixed_depth(path)
-    layouts = {_partition_names(file.parts[fixed_depth:-1]) for file in files}
+    depth = fixed_depth(path)
+    layouts = {_partition_names(file.parts[depth:-1]) for file in files}
     if len(layouts) > 1:
         raise DataError(
             "The Parquet files are not all partitioned by the same name=value folders.\n"

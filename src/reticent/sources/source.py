@@ -30,8 +30,8 @@ class Source:
         `readers` take some columns to their types, row by row, in place of the usual conversion.
         """
         self._files = files
-        self._recipe: str | None = None
-        self._marks: tuple[str, ...] = ()
+        self.recipe: str | None = None
+        self.marks: tuple[str, ...] = ()
         stored = rows.collect_schema()
         if not stored:
             raise DataError("The table has no columns.\nPass a table with at least one.")
@@ -39,7 +39,7 @@ class Source:
         declared = read_declaration(schema, found)
         for name, dtype in declared.items():
             check_conversion(name, found[name], dtype)
-        self._schema = _Columns(found | declared)
+        self._schema = Columns(found | declared)
         self._stored = stored
         self._converted = {name for name, dtype in declared.items() if dtype != found[name]}
         self._readers = dict(readers or {})
@@ -80,7 +80,7 @@ class Source:
     def described(self, recipe: str, marks: tuple[str, ...]) -> "Source":
         """For snapshots: the same table, knowing how its file was read and that file's digest."""
         known = copy(self)
-        known._recipe, known._marks = recipe, marks
+        known.recipe, known.marks = recipe, marks
         return known
 
     def stamp(self) -> list[tuple[int, int] | None]:
@@ -109,7 +109,7 @@ class Source:
         exact = copy(self)
         exact._rows = self._rows.with_columns(digits)
         exact._stored = pl.Schema({**self._stored, name: pl.String()})
-        exact._schema = _Columns({**self._schema, name: STRING})
+        exact._schema = Columns({**self._schema, name: STRING})
         return exact
 
     def _read(self, name: str) -> pl.Expr:
@@ -125,7 +125,7 @@ class Source:
         return f"Source({self._schema!r})"
 
 
-class _Columns(Mapping[str, DataType]):
+class Columns(Mapping[str, DataType]):
     """A schema that cannot be changed and that prints briefly."""
 
     def __init__(self, types: dict[str, DataType]) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
@@ -32,18 +33,32 @@ def recode(column: pl.Expr, dtype: DataType, spec: ColumnSpec) -> pl.Expr:
     if spec.missing and dtype.is_text:
         column = pl.when(~is_one_of(column.cast(pl.String), spec.missing)).then(column)
     elif spec.missing:
-        codes = _texts(spec.missing).to_frame().select(parse(pl.first(), dtype)).to_series()
-        column = pl.when(~column.is_in(codes.drop_nulls().implode())).then(column)
-    if spec.keys and dtype.kind is Kind.STRING:
-        keys = _texts(spec.keys).unique()
-        spellings = _folded_texts(keys)
-        # Keys that differ only by case are matched exactly.
-        uses = Counter(spellings)
-        known = {s: key for s, key in zip(spellings, keys, strict=True) if uses[s] == 1}
-        if known:
-            key = folded(column).replace_strict(known, default=None, return_dtype=pl.String)
-            column = pl.coalesce(key, column)
+        column = pl.when(~column.is_in(_missing_values(dtype, spec).implode())).then(column)
+    if dtype.kind is Kind.STRING and (known := _keys_by_spelling(spec)):
+        key = folded(column).replace_strict(known, default=None, return_dtype=pl.String)
+        column = pl.coalesce(key, column)
     return column
+
+
+def replacements(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:
+    """What `recode` does, as a table of constants. Text is listed folded."""
+    if dtype.is_text:
+        return _keys_by_spelling(spec) | dict.fromkeys(_folded_texts(spec.missing))
+    return dict.fromkeys(_missing_values(dtype, spec).to_physical() if spec.missing else ())
+
+
+def _missing_values(dtype: DataType, spec: ColumnSpec) -> pl.Series:
+    return _texts(spec.missing).to_frame().select(parse(pl.first(), dtype)).to_series().drop_nulls()
+
+
+def _keys_by_spelling(spec: ColumnSpec) -> dict[str, str]:
+    """Keys that differ only by case are left out, and so are matched exactly."""
+    if not spec.keys:
+        return {}
+    keys = _texts(spec.keys).unique()
+    spellings = _folded_texts(keys)
+    uses = Counter(spellings)
+    return {s: key for s, key in zip(spellings, keys, strict=True) if uses[s] == 1}
 
 
 def is_missing(text: pl.Expr, spec: ColumnSpec) -> pl.Expr:

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from reticent.base.totals import Clipped, PersonVector, ValueSum
+from reticent.base.totals import CELL_BITS, ROUND_UP, Clipped, PersonVector, ValueSum
 from reticent.engines.polars.running import run
 from reticent.engines.polars.summaries import exact_sum, limb_sums, limbs
 from reticent.engines.polars.totals import sum_up_terms
-
-# Squares of this size, over 2^32 groups, fit 128 bits.
-_CELL_BITS = 47
-# This outweighs the rounding of a conversion to float and a square root.
-_ROUND_UP = 1 + 2.0**-48
 
 
 def person_cells(
@@ -61,7 +56,7 @@ def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
     sizes = [_size(pl.col(name), clip.vector) for name in names]
     norm = pl.col("norm")
     if clip.vector.euclidean:
-        norm = (norm.cast(pl.Float64).sqrt() * _ROUND_UP).ceil().cast(pl.Int128)
+        norm = (norm.cast(pl.Float64).sqrt() * ROUND_UP).ceil().cast(pl.Int128)
     norms = (
         whole.select("person", norm=sum(sizes[1:], sizes[0]))
         .group_by("person")
@@ -76,10 +71,10 @@ def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
 def _within_range(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Halve a person until their largest cell fits. They stay far above the limit."""
     largest = pl.max_horizontal(pl.col(names).abs())
-    if not cells.select((largest >= 2.0**_CELL_BITS).any()).item():
+    if not cells.select((largest >= 2.0**CELL_BITS).any()).item():
         return cells
     _, bits = np.frexp(cells.select(largest.max().over("person")).to_series().to_numpy())
-    factor = pl.Series(np.ldexp(1.0, np.minimum(_CELL_BITS - bits, 0)))
+    factor = pl.Series(np.ldexp(1.0, np.minimum(CELL_BITS - bits, 0)))
     return cells.with_columns(pl.col(names) * factor)
 
 

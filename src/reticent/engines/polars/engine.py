@@ -18,14 +18,14 @@ from reticent.base.totals import (
     RowTotal,
     Total,
 )
-from reticent.base.types import Schema, to_polars
-from reticent.engines.engine import Cells
+from reticent.base.types import Schema
+from reticent.engines.engine import Cells, Draw
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.joining import join
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.totals import as_key, as_value, bin_of, sum_up_terms, to_ints
-from reticent.engines.polars.truncation import Draw, encode, keep_rows
+from reticent.engines.polars.totals import as_keys, as_value, bin_of, sum_up_terms, to_ints
+from reticent.engines.polars.truncation import encode, keep_rows
 from reticent.plan.tables import Aggregate
 from reticent.sources.source import Source
 
@@ -37,27 +37,23 @@ class PolarsEngine:
         self.sources = sources
         self._tables = Tables(sources, draw)
 
+    def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
+        """Every plan runs here."""
+
+    def export(self, result: pl.DataFrame) -> pl.DataFrame:
+        return result
+
     def read(self, query: Aggregate, key_types: Schema, person: int | None) -> "PolarsReading":
         lowering = self.lowering(self._tables)
         by = [replace(each, name=f"k{i}") for i, each in enumerate(query.by)]
         inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
 
-        def as_keys(columns: Sequence[pl.Expr]) -> list[pl.Expr]:
-            return [
-                as_key(column.cast(to_polars(dtype)), dtype).alias(each.name)
-                for column, dtype, each in zip(columns, key_types.values(), by, strict=True)
-            ]
-
         frame = lowering.compute(query.table, [*by, *inputs])
         rows = frame.lazy.with_columns(
-            *as_keys([frame.column(each.name) for each in by]),
+            *as_keys([frame.column(each.name) for each in by], key_types),
             *(as_value(frame.column(each.name), each.dtype).alias(each.name) for each in inputs),
         )
-        keys = None
-        if query.keys is not None:
-            listed = lowering.table(query.keys, key_types)
-            distinct = listed.lazy.select(as_keys([listed.column(n) for n in key_types])).unique()
-            keys = run(distinct.sort(pl.all(), nulls_last=True))
+        keys = None if query.keys is None else lowering.keys(query.keys, key_types)
         return PolarsReading(
             rows, [each.name for each in by], keys, f"v{person}", self._tables.draw
         )

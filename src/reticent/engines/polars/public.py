@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from reticent.base.types import Schema
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.plan.tables import Product, Public, Table
@@ -16,6 +17,10 @@ def collect(table: Table) -> dict[str, pl.Series]:
     frame = _lowering().table(table, None)
     rows = run(frame.lazy)
     return {name: rows[column] for name, column in frame.names.items()}
+
+
+def keys(table: Table, types: Schema) -> pl.DataFrame:
+    return _lowering().keys(table, types)
 
 
 def count_rows(table: Table) -> int:

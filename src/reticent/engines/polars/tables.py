@@ -4,27 +4,26 @@ Polars reads some names as patterns, so users' names never reach it: a frame's c
 c1, c2, ... and `names` says which is which.
 """
 
-from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from threading import RLock
 from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from reticent.base.types import from_polars
+from reticent.base.types import Schema, from_polars
+from reticent.engines.engine import Draw
 from reticent.engines.polars import joining
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
 from reticent.engines.polars.summaries import summarize
-from reticent.engines.polars.totals import as_key, as_value
-from reticent.engines.polars.truncation import Draw, encode, keep_groups, keep_rows
+from reticent.engines.polars.totals import as_key, as_keys, as_value
+from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
+from reticent.engines.pruning import Wanted, also, read_by
 from reticent.plan import tables as plan
 from reticent.plan.expressions import columns_of
 from reticent.sources.source import Source
-
-Wanted = Collection[str] | None
-"""The columns that are needed, or None for all."""
 
 # No table has this many rows, so a larger limit keeps no more.
 _MOST_ROWS = 2**62
@@ -76,7 +75,7 @@ class Lowering:
             case plan.Unique(inner):
                 return _unique(self.table(inner, None))
             case plan.Filter(inner, predicate):
-                frame = self.table(inner, _also(wanted, columns_of(predicate)))
+                frame = self.table(inner, also(wanted, columns_of(predicate)))
                 return Frame(frame.lazy.filter(lower(predicate, frame.names)), frame.names)
             case plan.Project(inner, fields):
                 return self.compute(
@@ -106,11 +105,17 @@ class Lowering:
                 return self._pin(table)
 
     def compute(self, table: plan.Table, fields: Sequence[plan.Field]) -> Frame:
-        frame = self.table(table, _read_by(fields))
+        frame = self.table(table, read_by(fields))
         names = self._fresh(f.name for f in fields)
         computed = (lower(f.expr, frame.names).alias(names[f.name]) for f in fields)
         # Adding columns keeps the number of rows, where selecting constants would not.
         return Frame(frame.lazy.with_columns(computed), names)
+
+    def keys(self, table: plan.Table, types: Schema) -> pl.DataFrame:
+        """The distinct rows of a table of keys, sorted, in the columns k0, k1, ..."""
+        listed = self.table(table, types)
+        distinct = listed.lazy.select(as_keys([listed.column(n) for n in types], types)).unique()
+        return run(distinct.sort(pl.all(), nulls_last=True))
 
     def collect(
         self, frame: Frame, keys: Sequence[pl.Expr]
@@ -140,7 +145,7 @@ class Lowering:
     def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:
         orders = step.keep if isinstance(step.keep, tuple) else ()
         fields = [*step.by, *(order.field for order in orders)]
-        frame = self.table(step.table, _also(wanted, {step.identifier, *_read_by(fields)}))
+        frame = self.table(step.table, also(wanted, {step.identifier, *read_by(fields)}))
         keys = [frame.key(step.identifier)]
         keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
         rows, (person, *columns) = self.collect(frame, keys)
@@ -165,8 +170,8 @@ class Lowering:
 
     def _join(self, join: plan.Join, wanted: Wanted) -> Frame:
         ours, theirs = zip(*join.on, strict=True)
-        left = self.table(join.left, _also(wanted, ours))
-        right = self.table(join.right, _also(wanted, theirs))
+        left = self.table(join.left, also(wanted, ours))
+        right = self.table(join.right, also(wanted, theirs))
         if join.caps:
             left, right = (
                 self._cap(left, ours, join.caps[0]),
@@ -205,11 +210,3 @@ class Lowering:
 def _unique(frame: Frame) -> Frame:
     keys = (frame.key(name).alias(column) for name, column in frame.names.items())
     return Frame(frame.lazy.select(keys).unique(), frame.names)
-
-
-def _also(wanted: Wanted, names: Iterable[str]) -> Wanted:
-    return None if wanted is None else {*wanted, *names}
-
-
-def _read_by(fields: Iterable[plan.Field]) -> set[str]:
-    return {name for each in fields for name in columns_of(each.expr)}

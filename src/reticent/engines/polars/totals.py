@@ -16,7 +16,7 @@ from reticent.base.totals import (
     Rows,
     RowTotal,
 )
-from reticent.base.types import DataType, Kind
+from reticent.base.types import DataType, Kind, Schema, to_polars
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -24,6 +24,14 @@ def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
     if dtype.kind is not Kind.FLOAT:
         return values
     return pl.when(values == 0).then(0.0).when(values.is_nan()).then(math.nan).otherwise(values)
+
+
+def as_keys(columns: Sequence[pl.Expr], types: Schema) -> list[pl.Expr]:
+    """The columns k0, k1, ..., in the types that they are published in."""
+    return [
+        as_key(column.cast(to_polars(dtype)), dtype).alias(f"k{i}")
+        for i, (column, dtype) in enumerate(zip(columns, types.values(), strict=True))
+    ]
 
 
 def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:

@@ -4,7 +4,7 @@ Samples are exactly uniform, from the `Draw` that the engine was given, so they 
 neither on the order of the rows nor on other blocks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,14 +12,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reticent.engines.engine import Draw
 from reticent.engines.polars.joining import join
 from reticent.engines.polars.running import run
 
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-
-Draw: TypeAlias = Callable[[Indices], Indices]
-"""Gives one uniform integer below each bound."""
 
 
 @dataclass(frozen=True)

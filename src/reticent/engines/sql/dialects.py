@@ -6,6 +6,7 @@ and durations are the integers of a plan's constants, and an enum is its level's
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from sqlglot import exp
@@ -17,9 +18,16 @@ from reticent.engines.sql.trees import (
     NULL,
     TRUE,
     Sql,
+    add,
+    case,
     cast,
+    column,
     fn,
+    gt,
+    lt,
     number,
+    subtract,
+    window,
     word,
 )
 from reticent.plan.expressions import Value
@@ -71,6 +79,34 @@ class Dialect(ABC):
         """The error for a step whose meaning this engine cannot be held to."""
         return InvalidInputError(f"{what} cannot run on {self.title}.\n{fix}")
 
+    def clipped(self, x: Sql, low: float, high: float) -> Sql:
+        """A float that is not NaN, brought within bounds. Null stays null."""
+        least, most = self.real(low), self.real(high)
+        return case((lt(x, least), least), (gt(x, most), most), otherwise=x)
+
+    def nearest(self, x: Sql) -> Sql:
+        """A float below 2^51 in size as the nearest BIGINT, ties to even.
+
+        Adding 1.5·2^52 leaves no bits for a fraction, so the sum does the rounding.
+        """
+        return subtract(cast(add(x, self.real(1.5 * 2**52)), "BIGINT"), self.integer(3 * 2**51))
+
+    @abstractmethod
+    def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
+        """A row's place in its block, from 1, as a BIGINT."""
+
+    @abstractmethod
+    def clustering(self, name: str) -> exp.Hint | None:
+        """A hint that brings equal values of a column together, where rows are on many machines."""
+
+    @abstractmethod
+    def opaque(self, x: Sql) -> Sql:
+        """The value of a column, whose formula the optimiser can no longer see."""
+
+    @abstractmethod
+    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
+        """A list with a rule applied to each item."""
+
     @abstractmethod
     def list_type(self, item: str) -> str: ...
 
@@ -102,6 +138,19 @@ class Dialect(ABC):
 class Spark(Dialect):
     name, title, text_type, wide_type = "spark", "Spark", "STRING", "DECIMAL(38, 0)"
 
+    def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
+        # ROW_NUMBER has 32 bits.
+        return window(exp.Count(this=exp.Star()), block, order, until="CURRENT ROW")
+
+    def clustering(self, name: str) -> exp.Hint | None:
+        return exp.Hint(expressions=[fn("REPARTITION", column(name))])
+
+    def opaque(self, x: Sql) -> Sql:
+        return fn("EXPLODE", fn("ARRAY", x))
+
+    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
+        return fn("TRANSFORM", items, exp.Lambda(this=rule.this, expressions=rule.expressions))
+
     def list_type(self, item: str) -> str:
         return f"ARRAY<{item}>"
 
@@ -127,6 +176,18 @@ class Spark(Dialect):
 
 class DuckDB(Dialect):
     name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
+
+    def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
+        return window(fn("ROW_NUMBER"), block, order)
+
+    def clustering(self, name: str) -> exp.Hint | None:
+        return None
+
+    def opaque(self, x: Sql) -> Sql:
+        return fn("UNNEST", fn("LIST_VALUE", x))
+
+    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
+        return fn("LIST_TRANSFORM", items, rule)
 
     def list_type(self, item: str) -> str:
         return f"{item}[]"

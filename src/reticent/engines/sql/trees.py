@@ -82,3 +82,16 @@ def case(*branches: tuple[Sql, Sql], otherwise: Sql | None = None) -> Sql:
     """The value after the first true test."""
     ifs = [exp.If(this=test, true=value) for test, value in branches]
     return exp.Case(ifs=ifs, default=otherwise)
+
+
+def window(
+    function: Sql, block: Sequence[Sql], order: Sequence[Sql] = (), until: str | None = None
+) -> Sql:
+    """A function over a row's block. With `until`, it reads from the block's start to there."""
+    frame = exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end=until)
+    return exp.Window(
+        this=function,
+        partition_by=list(block),
+        order=exp.Order(expressions=list(order)) if order else None,
+        spec=frame if until else None,
+    )

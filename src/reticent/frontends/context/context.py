@@ -22,7 +22,7 @@ from reticent.frontends.hints import Hints
 from reticent.frontends.ledger import Ledger
 from reticent.release.curator import Curator
 from reticent.release.opening import Tracking, open_curator, open_values
-from reticent.sources.frames import as_source
+from reticent.sources.frames import as_private
 
 _TABLE = "data"
 
@@ -91,7 +91,7 @@ class Context:
             )
         named = data if isinstance(data, Mapping) else {dataset or _TABLE: data}
         tables = {
-            name: (as_source(table, domain), with_margins(_unit(privacy_unit, name), margins))
+            name: (as_private(table, domain), with_margins(_unit(privacy_unit, name), margins))
             for name, table in named.items()
         }
         return Context(open_curator(tables, privacy_loss, allocation, tracking))

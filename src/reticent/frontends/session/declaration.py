@@ -13,14 +13,14 @@ from reticent.frontends.session.protected_changes import AddOneRow, ProtectedCha
 from reticent.frontends.session.tables import Tables, unused_name
 from reticent.release.curator import Curator
 from reticent.release.opening import Tracking, open_curator
-from reticent.sources.frames import as_source
-from reticent.sources.source import Source
+from reticent.sources.engine_tables import Private
+from reticent.sources.frames import as_private
 
 
 class Declaration:
     def __init__(self) -> None:
         self._budget: Budget | None = None
-        self._private: dict[str, tuple[Source, PrivacyUnit]] = {}
+        self._private: dict[str, tuple[Private, PrivacyUnit]] = {}
         self._public: dict[str, Frame] = {}
         self._id_spaces: set[str] = set()
         self._tracking = Tracking()
@@ -44,7 +44,7 @@ class Declaration:
                 f"protected_change cannot be a value of type {type(change).__name__}.\n"
                 'Pass, for example, AddOneRow(), AddMaxRows(3) or AddRowsWithID("id").'
             )
-        self._private[name] = as_source(dataframe), change._unit()
+        self._private[name] = as_private(dataframe), change._unit()
         return self
 
     def with_public_dataframe(self, source_id: str, dataframe: object) -> Self:

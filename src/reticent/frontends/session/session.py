@@ -113,10 +113,8 @@ class Session:
         """The public tables, by name."""
         return {name: evaluate(frame.table) for name, frame in self._tables.public.items()}
 
-    def evaluate(
-        self, query_expr: Query, privacy_budget: Budget, *, fresh: bool = False
-    ) -> pl.DataFrame:
-        """Charge the budget, read the data and add noise.
+    def evaluate(self, query_expr: Query, privacy_budget: Budget, *, fresh: bool = False) -> Any:
+        """Charge the budget, read the data and add noise. The result is a Polars or Spark frame.
 
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
         """
@@ -125,7 +123,7 @@ class Session:
             released = pipeline.release(self._curator, query, loss, fresh)
         if not released.is_private:
             warnings.warn(released.guarantee, stacklevel=2)
-        return query_expr._finish(released.collect())
+        return self._curator.engine.export(query_expr._finish(released.collect()))
 
     def summarize(self, query: Query, budget: Budget, alpha: float | None = None) -> pl.DataFrame:
         """The noise that `evaluate` would add and, given `alpha`, its accuracy. This is free."""

@@ -1,0 +1,78 @@
+"""Aggregates on Spark and DuckDB."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from reticent.base.errors import DataError, InvalidInputError, ReticentError
+from reticent.base.types import Schema
+from reticent.engines.engine import Draw
+from reticent.engines.sql.backend import Backend
+from reticent.engines.sql.keys import listed_keys
+from reticent.engines.sql.reading import SqlReading
+from reticent.engines.sql.relations import of_native
+from reticent.engines.sql.tables import Lowering, Tables
+from reticent.engines.sql.values import as_value, converted
+from reticent.plan.tables import Aggregate, Field
+from reticent.sources.engine_tables import EngineTable, Private
+from reticent.sources.failures import reading
+
+
+class SqlEngine:
+    def __init__(self, sources: Mapping[str, Private], backend: Backend, draw: Draw) -> None:
+        self._tables, self._backend = Tables(sources, backend, draw), backend
+        for name, source in sources.items():
+            if isinstance(source, EngineTable):
+                self._admit(name, source)
+
+    def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
+        try:
+            dry = self._read(Lowering(self._tables, dry=True), query, key_types, person)
+            self._backend.bind(dry.listed_rows)
+        except ReticentError:
+            raise
+        except Exception as error:
+            # No row has been read, so the engine's message can be shown.
+            cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+            raise DataError(
+                f"{self._backend.dialect.title} did not accept the query: {cause}\n"
+                "Check that its session is open and its tables exist. Nothing was charged."
+            ) from None
+
+    def read(self, query: Aggregate, key_types: Schema, person: int | None) -> SqlReading:
+        return self._read(Lowering(self._tables), query, key_types, person)
+
+    def export(self, result: pl.DataFrame) -> Any:
+        return self._backend.export(result)
+
+    def _read(
+        self, lowering: Lowering, query: Aggregate, key_types: Schema, person: int | None
+    ) -> SqlReading:
+        by = [
+            Field(f"k{i}", converted(each.expr, each.dtype, dtype), dtype)
+            for i, (each, dtype) in enumerate(zip(query.by, key_types.values(), strict=True))
+        ]
+        inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
+        frame = lowering.compute(query.table, [*by, *inputs]).keyed(f.name for f in by)
+        values = {
+            frame.names[f.name]: as_value(frame.column(f.name), f.dtype, frame.dialect)
+            for f in inputs
+        }
+        frame = replace(frame, rows=frame.rows.extend(values))
+        keys = None if query.keys is None else listed_keys(lowering, query.keys, key_types)
+        return SqlReading(lowering, frame, {f.name: f.dtype for f in by}, keys, f"v{person}")
+
+    def _admit(self, name: str, table: EngineTable) -> None:
+        """Whatever could fail because of a row fails here, before any query is charged."""
+        title = self._backend.dialect.title
+        if not self._backend.shares(table.host):
+            raise InvalidInputError(
+                f'The table "{name}" is not in the same {title} session as the others.\n'
+                "Make all the tables of one budget from one session or connection."
+            )
+        fix = f"Make {title} read it without error, as by writing it to Parquet first."
+        with reading(f'The table "{name}"', fix):
+            if not self._backend.is_plain(table.native):
+                self._backend.run_through(of_native(table.native, table.slots.values()))

@@ -1,0 +1,55 @@
+"""Having Spark or DuckDB read the Parquet files of a declaration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.types import STRING, DataType
+from reticent.sources.declaration import match_columns
+from reticent.sources.engine_tables import EngineTable, Host, engine_table
+from reticent.sources.failures import reading
+from reticent.sources.layout import ColumnSpec
+from reticent.sources.paths import find_files, fixed_depth
+from reticent.sources.spelling import replacements
+
+
+def read_local_parquet(host: Host, path: str, specs: Mapping[str, ColumnSpec]) -> EngineTable:
+    """The files that `dp.scan` would read, with the same name=value folders as columns."""
+    files = find_files(path)
+    root = Path(*files[0].parts[: fixed_depth(path)])
+    if odd := next((file for file in files if {*"*?[]{}\\"} & {*str(file)}), None):
+        raise InvalidInputError(f"An engine would take {odd} for a pattern.\nRename it.")
+    return read_parquet(
+        host, [str(file) for file in files], specs, None if root.is_file() else root
+    )
+
+
+def read_parquet(
+    host: Host, places: Sequence[str], specs: Mapping[str, ColumnSpec], root: Path | None = None
+) -> EngineTable:
+    """The declared columns, under their declared names and types."""
+    with reading("The source", "Check that it is Parquet, and that the engine can reach it."):
+        if host.engine == "duckdb":
+            native = host.handle.read_parquet(list(places))
+        else:
+            options = {} if root is None else {"basePath": str(root)}
+            native = host.handle.read.options(**options).parquet(*places)
+    table = engine_table(native)
+    table = table.narrowed(match_columns(specs, list(table.stored)))
+    # Levels that a file carries may have been taken from its rows, so they are not keys.
+    types = {n: "string" for n, dtype in table.schema.items() if dtype.is_text}
+    types |= {n: s.type for n, s in specs.items() if s.type and s.type != table.schema[n].kind}
+    table = table.declared(types)
+    recoded = {name: _codes(table.schema[name], spec) for name, spec in specs.items()}
+    return replace(table, recoded={name: codes for name, codes in recoded.items() if codes})
+
+
+def _codes(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:
+    """An engine does not normalise accents, so both ways of writing them are listed."""
+    codes = replacements(dtype, spec)
+    if dtype != STRING:
+        return codes
+    return {normalize(form, old): new for old, new in codes.items() for form in ("NFC", "NFD")}
