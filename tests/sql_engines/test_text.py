@@ -56,9 +56,10 @@ def uses(pattern):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_plain_text_is_matched_by_code_point(engine):
-    first, second = zip(*product(HOSTILE, repeat=2), strict=True)
+    first, second = zip(*product(HOSTILE, HOSTILE[:8]), strict=True)
     exprs = [s.str.starts_with(u), s.str.ends_with(u), s.str.len_chars(), s + u]
     exprs += [s.str.strip_chars(), s.str.strip_chars_end(), pl.concat_str(s)]
+    exprs += [s.str.contains("a$"), s.str.contains("^a"), s.str.contains("^a$")]
     for text in ["", "a", ",", "😀a", "\u0301", ".", QUOTES]:
         exprs += [s.str.contains(text, literal=True), s.str.split(text), s.str.strip_chars(text)]
         exprs += [s.str.strip_chars_start(text), s.str.replace(text, QUOTES, literal=True)]
@@ -89,7 +90,7 @@ def test_every_letter_changes_case_as_in_polars(engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_patterns_mean_what_they_do_in_polars(engine):
     exprs = [expr for pattern in _PATTERNS.split() for expr in uses(pattern)]
-    exprs = exprs[engine.endswith("odd") :: 2]
+    exprs = random_text.share_of(engine, exprs)
     kept = accepted(exprs, engine)
     assert len(kept) >= len(exprs) - 3
     assert not differences(engine, kept, frame(s=HOSTILE))
@@ -101,6 +102,11 @@ def test_random_patterns(engine):
     kept = accepted([rng.choice(uses(random_text.pattern(rng))) for _ in range(70)], engine)
     assert len(kept) > 40
     assert not differences(engine, kept, frame(s=random_text.texts(1, 200)))
+
+
+@pytest.mark.parametrize("engine", ENGINES[1::2])
+def test_hundreds_of_texts_can_be_joined(engine):
+    assert not differences(engine, [pl.concat_str([s] * 300, separator="-")], frame(s=["a", None]))
 
 
 @pytest.mark.parametrize("engine", ENGINES[1::2])

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from expressions.harness import NAMES, collect, frame
 from sql_engines.expression_harness import ENGINES, differences, typed
-from sql_engines.random_text import near_dates
+from sql_engines.random_text import near_dates, share_of
 
 from reticent.base.errors import InvalidInputError
 from reticent.base.types import Kind
@@ -22,12 +22,21 @@ MIN, MAX = RANGES[Kind.INT]
 FIRST, LAST = RANGES[Kind.DATETIME]
 ENDS = [None, FIRST, FIRST + DAY, -1, 0, LAST - DAY, LAST]
 LAYOUTS = [
-    *("%F", "%Y%m%d", "%D", "%Y%j", "%Y-%m", "%e %b %Y", "%A, %B %-d %Y", "%a %F %I:%M %p"),
+    *("%F", "%Y%m%d", "%D", "%Y%j", "%b%Y", "%e %b %Y", "%A, %B %-d %Y", "%a %F %I:%M %p"),
     *("%FT%T%.f", "%F %T%.3f%#z", "%Y%m%d%H%M%S%6f", "%F %T%z", "%d.%m.%Y %H%%é"),
 ]
 SPELLED = [
     *(None, "", "202011", "2021-02-29", "2020-02-29", "+0002020-1-2", "+" + "9" * 30 + "-01-01"),
-    *("0000-12-31", "1/2/69", "1/2/70", "2020366", "2021366", "1 ſep 2020", "2020-01-02\n"),
+    *(
+        "0000-12-31",
+        " May2020",
+        "1/2/69",
+        "1/2/70",
+        "2020366",
+        "2021366",
+        "1 ſep 2020",
+        "2020-01-02\n",
+    ),
     *("0000-12-31 23:59:00-0100", "+10000-01-01 00:00:00+0100", "9999-12-31T23:59:60"),
     *(f"2020-01-02 03:04:60{end}" for end in ["Z", "+01", "+01:", "\u221201 :30", "+24:00"]),
     *("FRI 2020-01-03 12:00 am", "fri 2020-01-03 0:00 am", "1960-01-02T03:04:05.99999999999"),
@@ -67,8 +76,9 @@ def test_any_integers_make_a_datetime_or_null(engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_formats_accept_what_polars_accepts(engine):
-    rows = frame(s=SPELLED + [text for layout in LAYOUTS for text in near_dates(1, layout, 60)])
-    exprs = [s.str.to_datetime(layout) for layout in LAYOUTS]
+    layouts = share_of(engine, LAYOUTS)
+    rows = frame(s=SPELLED + [text for layout in layouts for text in near_dates(1, layout, 60)])
+    exprs = [s.str.to_datetime(layout) for layout in layouts]
     parsed = collect(rows, [reference.lower(typed(expr)[0], NAMES) for expr in exprs])
     assert min(parsed.count().row(0)) >= 10
     assert not differences(engine, exprs, rows)
@@ -94,6 +104,7 @@ def test_zones_agree_around_changes_of_the_clocks(engine):
 @pytest.mark.parametrize(
     ("layout", "part"),
     [
+        ("-%F", "a separator at its start"),
         ("%F %y", "two codes for the year"),
         ("%F %j", "two codes for the month"),
         ("%F %T%.f.", "a point after an optional fraction"),

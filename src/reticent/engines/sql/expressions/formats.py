@@ -98,7 +98,10 @@ def parse_datetime(site: Site, layout: str) -> Sql:
 
 
 def _tokens(layout: str) -> list[_Token]:
-    tokens, space = [], spelled(matching(r"\s"))
+    if layout.startswith(tuple("-/:.|T")):
+        # Whether Polars skips white space before it depends on the rest of the format.
+        raise UnportableError("a separator at its start", "Remove it with .str.strip_prefix(...).")
+    tokens, space = [_Token(r"\s*")], spelled(matching(r"\s"))
     for code in re.findall(r"%[-.:#369]*.?|.", layout, re.DOTALL):
         if code.startswith("%") and code not in _TOKENS:
             raise UnportableError(code, f"Use {' '.join(_TOKENS)}.")

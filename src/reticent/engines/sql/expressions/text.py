@@ -1,7 +1,6 @@
 """Text, compared and counted by code point."""
 
 from contextlib import AbstractContextManager
-from functools import reduce
 
 from sqlglot import exp
 
@@ -95,8 +94,15 @@ def _concat(site: Site) -> Sql:
     if skip_nulls:
         return fn("CONCAT_WS", between, *site.args)
     parts = [each for arg in site.args for each in ([between, arg] if separator else [arg])]
-    chain = parts[1:] if separator else parts
-    return exp.Paren(this=reduce(lambda x, y: exp.DPipe(this=x, expression=y), chain))
+    return _joined(parts[1:] if separator else parts)
+
+
+def _joined(parts: list[Sql]) -> Sql:
+    """By halves, since a long chain would overflow the stack of an engine's parser."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return exp.Paren(this=exp.DPipe(this=_joined(parts[:half]), expression=_joined(parts[half:])))
 
 
 def _contains(site: Site) -> Sql:
