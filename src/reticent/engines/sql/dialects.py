@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from reticent.base.errors import InvalidInputError
 from reticent.base.types import DataType, Kind
+from reticent.engines.sql.spark_calls import as_calls
 from reticent.engines.sql.trees import (
     FALSE,
     NULL,
@@ -91,6 +92,14 @@ class Dialect(ABC):
         """
         return subtract(cast(add(x, self.real(1.5 * 2**52)), "BIGINT"), self.integer(3 * 2**51))
 
+    def shielded(self, x: Sql) -> Sql:
+        """A stored float, which no filter can be moved into the scan of.
+
+        There it would skip Parquet row groups by statistics that leave NaN out, and so by other
+        people's rows.
+        """
+        return add(x, self.real(0.0))
+
     @abstractmethod
     def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
         """A row's place in its block, from 1, as a BIGINT."""
@@ -151,6 +160,9 @@ class Spark(Dialect):
     def each(self, items: Sql, rule: exp.Lambda) -> Sql:
         return fn("TRANSFORM", items, exp.Lambda(this=rule.this, expressions=rule.expressions))
 
+    def render(self, tree: Sql) -> str:
+        return super().render(as_calls(tree))
+
     def list_type(self, item: str) -> str:
         return f"ARRAY<{item}>"
 
@@ -176,6 +188,10 @@ class Spark(Dialect):
 
 class DuckDB(Dialect):
     name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
+
+    def shielded(self, x: Sql) -> Sql:
+        # DuckDB carries statistics through arithmetic, but not through TRY.
+        return super().shielded(fn("TRY", x))
 
     def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
         return window(fn("ROW_NUMBER"), block, order)
