@@ -22,8 +22,9 @@ ENGINES = [
     pytest.param("spark-odd", marks=pytest.mark.spark),
 ]
 
-_INEXACT = {"exp", "log", "log1p", "power"}
-_BATCH = 100
+INEXACT = {"exp", "log", "log1p", "power"}
+_BATCH = 25
+"""Spark gives up generating one method for many more expressions than this."""
 
 
 def dialect_of(engine):
@@ -94,7 +95,7 @@ def differences(engine, exprs, rows):
     results = evaluate(engine, [tree for tree, _ in pairs], rows)
     found = {}
     for expr, (tree, dtype), got, wanted in zip(exprs, pairs, results, expected, strict=True):
-        inexact = dtype.kind is Kind.FLOAT and operators_of(tree) & _INEXACT
+        inexact = dtype.kind is Kind.FLOAT and operators_of(tree) & INEXACT
         values = zip(got.to_list(), physical(wanted, dtype).to_list(), strict=True)
         wrong = [(row, a, b) for row, (a, b) in enumerate(values) if not _agree(a, b, inexact)]
         if wrong:

@@ -31,6 +31,9 @@ _ZERO, _ONE = number(0), number(1)
 _WIDTH = 40
 """Digits are padded with zeros to this many."""
 
+_MISPRINTED = [sign * 2.0**power for power in (81, 91, 807) for sign in (1, -1)]
+"""DuckDB 1.4 doubles these powers of two, or prints a letter for their first digit."""
+
 
 def float_text(site: Site) -> Sql:
     x, real = site.x, site.dialect.real
@@ -47,7 +50,8 @@ def _on_duckdb(site: Site) -> Sql:
     """DuckDB finds the same digits, but pads exponents and turns to them sooner."""
     text = cast(site.x, "VARCHAR")
     written_out = fn("REGEXP_REPLACE", text, word(r"(\d)\.?(\d*)e-05"), word(r"0.0000\1\2"))
-    return fn("REPLACE", written_out, word("e-0"), word("e-"))
+    exceptions = [(eq(site.x, site.dialect.real(x)), word(repr(x))) for x in _MISPRINTED]
+    return case(*exceptions, otherwise=fn("REPLACE", written_out, word("e-0"), word("e-")))
 
 
 def _on_spark(site: Site) -> Sql:

@@ -50,11 +50,16 @@ def floor_remainder(site: Site, x: Sql, divisor: int) -> Sql:
 
 
 def _checked(site: Site, op: str, x: Sql, y: Sql) -> Sql:
+    """The mask changes no bit, but stops rewrites that would move or lose an overflow.
+
+    Spark regroups chains of sums, and DuckDB 1.4 drops a TRY_CAST that is compared.
+    """
     if site.on_spark:
-        # The mask stops Spark from regrouping a chain, which would move its overflows.
-        return bit_and(fn(f"TRY_{op.upper()}", x, y), site.dialect.integer(-1))
-    # DuckDB's TRY would redo a whole batch row by row when one row fails.
-    return cast(_RING[op](cast(x, "HUGEINT"), y), "BIGINT", safe=True)
+        result = fn(f"TRY_{op.upper()}", x, y)
+    else:
+        # DuckDB's TRY would redo a whole batch row by row when one row fails.
+        result = cast(_RING[op](cast(x, "HUGEINT"), y), "BIGINT", safe=True)
+    return bit_and(result, site.dialect.integer(-1))
 
 
 def _ring(site: Site) -> Sql:

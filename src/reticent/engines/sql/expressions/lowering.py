@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from itertools import accumulate, islice
+from itertools import islice
 
 from sqlglot import exp
 
@@ -24,8 +24,11 @@ RULES: dict[str, Rule] = {
 _LARGEST_TREE = 80
 """A tree of more nodes is printed at once, since printing recurses and must fit Python's stack."""
 
-_DEEPEST = {"spark": 128, "duckdb": 450}
-"""How many brackets each engine can nest, with room left for the query around them."""
+_DEEPEST = {"spark": 85, "duckdb": 520}
+"""How many brackets each engine can nest, with room left for the query around them.
+
+Spark needs about one pass of its analyser for each, and stops after 100.
+"""
 
 
 def lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
@@ -52,7 +55,12 @@ def _lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
 
 
 def _nesting(sql: str) -> int:
-    """The depth of brackets, of which CASE and END are a pair."""
-    steps = {"(": 1, "CASE": 1, ")": -1, "END": -1}
-    tokens = re.findall(r"'[^']*'|[()]|\bCASE\b|\bEND\b", sql)
-    return max(accumulate(steps.get(token, 0) for token in tokens), default=0)
+    """The depth of brackets. CASE and END are a pair, and a binding on Spark counts twice."""
+    depths, deepest = [0], 0
+    for token in re.findall(r"'[^']*'|\bTRANSFORM\(|[()]|\bCASE\b|\bEND\b", sql):
+        if token in (")", "END"):
+            depths.pop()
+        elif not token.startswith("'"):
+            depths.append(depths[-1] + (2 if token == "TRANSFORM(" else 1))
+            deepest = max(deepest, depths[-1])
+    return deepest
