@@ -4,8 +4,8 @@ BIN := $(VENV)/bin
 
 .PHONY: test demo lint bench clean
 
-test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n 2
+test: $(VENV)/.test $(if $(SPARK)$(CI),$(VENV)/.spark)
+	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
@@ -16,7 +16,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test $(VENV)/.spark
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 clean:
@@ -29,6 +29,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@

@@ -1,37 +1,18 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
-Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup]
+Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
 """
 
 import os
-import subprocess
 import sys
-import venv
-from pathlib import Path
 
+import engines
 import ledger
 import polars as pl
 import queries
 import samplers
 import startup
-
-CACHE = Path(__file__).parent / ".cache"
-
-
-def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print()
-
-
-def peer(name, *requirements):
-    """The interpreter of an environment that holds one peer library."""
-    python, ready = CACHE / name / "bin" / "python", CACHE / name / "ready"
-    if not ready.exists():
-        venv.create(CACHE / name, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
-        ready.touch()
-    return python
+from common import CACHE, peer, table
 
 
 def show_queries():
@@ -69,11 +50,35 @@ def show_startup():
     table(("command", "Reticent", "`import polars`", "ratio"), rows)
 
 
+def show_spark():
+    versus, plain = engines.beside_others()
+    rows = [(name, f"{a:.2f} s", f"{b:.1f} s", f"{b / a:.1f}") for name, a, b in versus]
+    table(("1M rows", "Reticent", "Tumult Analytics", "times as fast"), rows)
+    rows = [(name, f"{a:.2f} s", f"{b:.2f} s", f"{a / b:.2f}") for name, a, b in plain]
+    table(("10M rows", "Reticent", "plain Spark", "ratio"), rows)
+
+
+def show_scale():
+    people, cells = engines.at_scale()
+    rows = [
+        (name, f"{a:.1f} s", f"{b:.1f} s", f"{b / a:.1f}", f"{small:,.0f} MB", f"{large:,.0f} MB")
+        for name, (a, small), (b, large) in people
+    ]
+    table(
+        ("per-person count + sum", "10M rows", "100M rows", "growth", "peak, 10M", "peak, 100M"),
+        rows,
+    )
+    rows = [(name, f"{took:.1f} s", f"{peak:,.0f} MB") for name, (took, peak) in cells]
+    table(("10M output cells", "time", "peak memory"), rows)
+
+
 SUITES = {
     "queries": show_queries,
     "samplers": show_samplers,
     "ledger": show_ledger,
     "startup": show_startup,
+    "spark": show_spark,
+    "scale": show_scale,
 }
 
 if __name__ == "__main__":

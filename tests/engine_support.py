@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import tempfile
 from importlib.util import find_spec
 
 import polars as pl
@@ -47,10 +48,11 @@ DUCKDB_SETTINGS = {
 
 
 def require_spark():
-    """Skip where Spark cannot run, which in CI is a failure."""
-    if not (find_spec("pyspark") and shutil.which("java")):
-        reason = "Spark needs Java and the spark extra: run make test-spark"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skip unless Spark was asked for, as it always is in CI."""
+    asked = os.environ.get("SPARK") or os.environ.get("CI")
+    if not (asked and find_spec("pyspark") and shutil.which("java")):
+        reason = "Spark needs Java and takes minutes: run make test SPARK=1"
+        (pytest.fail if asked else pytest.skip)(reason)
 
 
 def spark_session(settings="usual", master="local[2]"):
@@ -61,6 +63,7 @@ def spark_session(settings="usual", master="local[2]"):
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     # Short queries finish before the optimising compiler could pay for itself.
     quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    quick["spark.sql.warehouse.dir"] = tempfile.gettempdir()
     options = LOOPBACK | quick | SPARK_SETTINGS[settings]
     return SparkSession.builder.master(master).config(map=options).getOrCreate()
 
@@ -94,9 +97,12 @@ class Engine:
         if isinstance(rows, dict):
             return {name: self.load(frame) for name, frame in rows.items()}
         table = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
-        return (
-            self.handle.createDataFrame(table) if self.is_spark else self.handle.from_arrow(table)
-        )
+        if not self.is_spark:
+            return self.handle.from_arrow(table)
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        types = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+        return self.handle.createDataFrame(table, types)
 
     def temporary_tables(self):
         if self.is_spark:

@@ -156,8 +156,8 @@ OPERATORS: dict[str, Operator] = {
     "truncate": Operator(
         "x",
         "count unit",
-        "the start of the period of count TIME_UNITS that holds x. Months count from year 0,"
-        " weeks from Monday 5 January 1970, and the rest from 1970",
+        "the start of the period of count TIME_UNITS that holds x. Weeks count from Monday"
+        " 5 January 1970, and the rest from the start of 1970",
     ),
     "add_calendar": Operator(
         "x", "months days", "x plus months, stopping at the month's last day, then plus days"

@@ -33,15 +33,15 @@ def read_parquet(
     """The declared columns, under their declared names and types."""
     with reading("The source", "Check that it is Parquet, and that the engine can reach it."):
         if host.engine == "duckdb":
-            native = host.handle.read_parquet(list(places))
+            below = Path(places[0]).relative_to(root).parent if root else ""
+            folders = "://" in places[0] or "=" in str(below)
+            native = host.handle.read_parquet(list(places), hive_partitioning=folders)
         else:
             options = {} if root is None else {"basePath": str(root)}
             native = host.handle.read.options(**options).parquet(*places)
     table = engine_table(native)
     table = table.narrowed(match_columns(specs, list(table.stored)))
-    # Levels that a file carries may have been taken from its rows, so they are not keys.
-    types = {n: "string" for n, dtype in table.schema.items() if dtype.is_text}
-    types |= {n: s.type for n, s in specs.items() if s.type and s.type != table.schema[n].kind}
+    types = {n: s.type for n, s in specs.items() if s.type and s.type != table.schema[n].kind}
     table = table.declared(types)
     recoded = {name: _codes(table.schema[name], spec) for name, spec in specs.items()}
     return replace(table, recoded={name: codes for name, codes in recoded.items() if codes})

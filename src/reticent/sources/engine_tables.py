@@ -15,12 +15,7 @@ from reticent.sources.source import Columns, Source
 
 EngineName: TypeAlias = Literal["spark", "duckdb"]
 
-_CONVERSIONS = {
-    (Kind.INT, Kind.FLOAT),
-    (Kind.STRING, Kind.ENUM),
-    (Kind.ENUM, Kind.STRING),
-    (Kind.ENUM, Kind.ENUM),
-}
+_CONVERSIONS = {(Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.ENUM)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

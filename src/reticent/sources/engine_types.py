@@ -47,7 +47,7 @@ _DUCKDB = {
     **dict.fromkeys(("utinyint", "usmallint", "uinteger"), Stored(INT)),
     **dict.fromkeys(("ubigint", "hugeint", "uhugeint"), Stored(INT, "wide")),
     **dict.fromkeys(("float", "double"), Stored(FLOAT)),
-    **dict.fromkeys(("varchar", "uuid"), Stored(STRING)),
+    **dict.fromkeys(("varchar", "enum", "uuid"), Stored(STRING)),
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), Stored(DATETIME)),
     "boolean": Stored(BOOL),
     "decimal": Stored(FLOAT, "decimal"),
@@ -67,11 +67,9 @@ def from_spark(native: Any) -> Stored:
 
 
 def from_duckdb(native: Any) -> Stored:
-    """An enum was declared, so its levels are public."""
+    """An enum is text: its levels may have come from the rows, as from a pandas Categorical."""
     if native.id in ("list", "array"):
         return _list_of(from_duckdb(dict(native.children)["child"]))
-    if native.id == "enum":
-        return Stored(DataType(Kind.ENUM, levels=tuple(dict(native.children)["values"])))
     return _DUCKDB.get(native.id, Stored(OTHER))
 
 

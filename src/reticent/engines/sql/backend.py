@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from reticent.base.errors import DataError, ReticentError
+from reticent.base.types import Kind
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.relations import Relation
 from reticent.engines.sql.trees import Sql
@@ -19,6 +20,8 @@ class Backend(Protocol):
     """Tables go in and out in the types of `physical`. None outlives the objects that use it."""
 
     dialect: Dialect
+    fragile: tuple[Kind, ...]
+    """The kinds of column in which one stored value can make a scan fail."""
 
     def shares(self, host: Host) -> bool:
         """Whether a table there can be read here."""

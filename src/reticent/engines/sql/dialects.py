@@ -109,6 +109,10 @@ class Dialect(ABC):
         """A hint that brings equal values of a column together, where rows are on many machines."""
 
     @abstractmethod
+    def lower_median(self, x: Sql) -> Sql:
+        """An aggregate: the middle value, or the lower of two."""
+
+    @abstractmethod
     def opaque(self, x: Sql) -> Sql:
         """The value of a column, whose formula the optimiser can no longer see."""
 
@@ -154,6 +158,10 @@ class Spark(Dialect):
     def clustering(self, name: str) -> exp.Hint | None:
         return exp.Hint(expressions=[fn("REPARTITION", column(name))])
 
+    def lower_median(self, x: Sql) -> Sql:
+        middle = fn("PERCENTILE_DISC", self.real(0.5))
+        return exp.WithinGroup(this=middle, expression=exp.Order(expressions=[x]))
+
     def opaque(self, x: Sql) -> Sql:
         return fn("EXPLODE", fn("ARRAY", x))
 
@@ -183,7 +191,9 @@ class Spark(Dialect):
         return fn("SHIFTRIGHT", x, number(bits))
 
     def hash(self, *values: Sql) -> Sql:
-        return fn("SHIFTRIGHTUNSIGNED", fn("XXHASH64", *values), number(1))
+        # XXHASH64 skips nulls, and would take (1, null) for (null, 1).
+        marked = [part for value in values for part in (fn("ISNULL", value), value)]
+        return fn("SHIFTRIGHTUNSIGNED", fn("XXHASH64", *marked), number(1))
 
 
 class DuckDB(Dialect):
@@ -198,6 +208,9 @@ class DuckDB(Dialect):
 
     def clustering(self, name: str) -> exp.Hint | None:
         return None
+
+    def lower_median(self, x: Sql) -> Sql:
+        return fn("QUANTILE_DISC", x, self.real(0.5))
 
     def opaque(self, x: Sql) -> Sql:
         return fn("UNNEST", fn("LIST_VALUE", x))

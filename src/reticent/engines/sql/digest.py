@@ -10,7 +10,7 @@ from reticent.engines.sql.frames import Frame
 from reticent.engines.sql.physical import from_held
 from reticent.engines.sql.relations import fresh
 from reticent.engines.sql.totals import ROWS, summed
-from reticent.engines.sql.trees import Sql, column, fn, is_null
+from reticent.engines.sql.trees import Sql, column, fn
 from reticent.sources.digest import digest_batches
 
 
@@ -34,9 +34,7 @@ def digest(frame: Frame, backend: Backend) -> tuple[str, str | None]:
         return summed(frame.dialect.hash(*cells), 63, frame.dialect)
 
     cells = {name: fresh() for name in names}
-    rows = frame.rows.select(
-        {cells[n]: frame.dialect.hash(is_null(frame.column(n)), frame.key(n)) for n in names}
-    )
+    rows = frame.rows.select({cells[n]: frame.dialect.hash(frame.key(n)) for n in names})
     ordered = [column(cell) for cell in cells.values()]
     sums = [ROWS, *hashed(ordered), *hashed([fn("SORT_ARRAY", fn("ARRAY", *ordered))])]
     count, *totals = backend.fetch(rows.group([], {fresh(): total for total in sums})).row(0)

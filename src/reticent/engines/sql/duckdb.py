@@ -22,16 +22,18 @@ _PLAIN_STEPS = {"SEQ_SCAN", "TABLE_SCAN", "PARQUET_SCAN", "READ_PARQUET", "ARROW
 
 class DuckDBBackend:
     dialect: Dialect = DUCKDB
+    fragile: tuple[Kind, ...] = (Kind.STRING, Kind.DATETIME)
 
     def __init__(self, handle: Any) -> None:
         # A relation does not give its connection away, but it can run a query on it.
+        self._handle = handle
         self._anchor = handle if engine_of(handle) else handle.sql("SELECT 1")
         # A connection runs one query at a time, and a new one ends the last.
         self._turn = RLock()
 
     def shares(self, host: Host) -> bool:
-        if host.engine != "duckdb":
-            return False
+        if host.handle is self._handle or host.engine != "duckdb":
+            return host.engine == "duckdb"
         import duckdb
 
         try:
@@ -54,8 +56,6 @@ class DuckDBBackend:
                 return cast(cast(x, "VARCHAR") if stored.form else x, "DOUBLE")
             case Kind.STRING:
                 return DUCKDB.comparable(cast(x, "VARCHAR"), stored.dtype)
-            case Kind.ENUM:
-                return cast(fn("ENUM_CODE", x), "BIGINT")
             case Kind.DATE:
                 return subtract(x, cast(word("1970-01-01"), "DATE"))
             case Kind.DATETIME | Kind.DURATION:

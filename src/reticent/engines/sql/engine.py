@@ -15,17 +15,20 @@ from reticent.engines.sql.reading import SqlReading
 from reticent.engines.sql.relations import of_native
 from reticent.engines.sql.tables import Lowering, Tables
 from reticent.engines.sql.values import as_value, converted
+from reticent.plan.expressions import too_complex
 from reticent.plan.tables import Aggregate, Field
 from reticent.sources.engine_tables import EngineTable, Private
 from reticent.sources.failures import reading
 
+_TOO_DEEP = ("Max iterations", "TOO_COMPLEX", "Max expression depth")
+
 
 class SqlEngine:
     def __init__(self, sources: Mapping[str, Private], backend: Backend, draw: Draw) -> None:
-        self._tables, self._backend = Tables(sources, backend, draw), backend
-        for name, source in sources.items():
-            if isinstance(source, EngineTable):
-                self._admit(name, source)
+        self._backend = backend
+        held = {name: table for name, table in sources.items() if isinstance(table, EngineTable)}
+        computed = frozenset(table for name, table in held.items() if not self._admit(name, table))
+        self._tables = Tables(sources, backend, draw, computed)
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         try:
@@ -34,6 +37,8 @@ class SqlEngine:
         except ReticentError:
             raise
         except Exception as error:
+            if any(sign in str(error) for sign in _TOO_DEEP):
+                raise too_complex() from None
             # No row has been read, so the engine's message can be shown.
             cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
             raise DataError(
@@ -64,8 +69,11 @@ class SqlEngine:
         keys = None if query.keys is None else listed_keys(lowering, query.keys, key_types)
         return SqlReading(lowering, frame, {f.name: f.dtype for f in by}, keys, f"v{person}")
 
-    def _admit(self, name: str, table: EngineTable) -> None:
-        """Whatever could fail because of a row fails here, before any query is charged."""
+    def _admit(self, name: str, table: EngineTable) -> bool:
+        """Whatever could fail because of a row fails here, before any query is charged.
+
+        Gives whether the table is plain. Then only the types that can fail to decode are read.
+        """
         title = self._backend.dialect.title
         if not self._backend.shares(table.host):
             raise InvalidInputError(
@@ -74,5 +82,12 @@ class SqlEngine:
             )
         fix = f"Make {title} read it without error, as by writing it to Parquet first."
         with reading(f'The table "{name}"', fix):
-            if not self._backend.is_plain(table.native):
-                self._backend.run_through(of_native(table.native, table.slots.values()))
+            plain = self._backend.is_plain(table.native)
+            doubtful = [
+                table.slots[column]
+                for column, stored in table.stored.items()
+                if not plain or (stored.item or stored).dtype.kind in self._backend.fragile
+            ]
+            if doubtful:
+                self._backend.run_through(of_native(table.native, doubtful))
+        return plain

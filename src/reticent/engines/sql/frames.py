@@ -12,7 +12,7 @@ from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.expressions import lower
 from reticent.engines.sql.physical import to_held
 from reticent.engines.sql.relations import Relation, fresh, kept
-from reticent.engines.sql.trees import Sql, add, column
+from reticent.engines.sql.trees import Sql, column
 from reticent.engines.sql.values import as_key
 from reticent.plan.expressions import Column, Expr
 from reticent.plan.tables import Field, JoinKind
@@ -102,7 +102,6 @@ def uploaded(rows: pl.DataFrame, types: Schema, backend: Backend) -> Frame:
     names, dialect = {name: fresh() for name in types}, backend.dialect
     held = [to_held(pl.nth(i), t).alias(names[n]) for i, (n, t) in enumerate(types.items())]
     relation = backend.upload(rows.select(held or pl.repeat(True, rows.height).alias(fresh())))
-    # As with a stored table, no filter on a float may reach the scan, which has its own NaN.
     floats = [names[name] for name, dtype in types.items() if dtype.kind is Kind.FLOAT]
-    guarded = relation.extend({name: add(column(name), dialect.real(0.0)) for name in floats})
+    guarded = relation.extend({name: dialect.shielded(column(name)) for name in floats})
     return Frame(guarded, names, types, dialect)

@@ -20,6 +20,7 @@ from reticent.sources.engine_types import Stored
 
 # A page of results stays far below the driver's default limit of 1 GB.
 _ROWS_A_PAGE = 2_000_000
+_SKIPPING = "spark.sql.files.ignoreCorruptFiles"
 _PLAIN_PLANS = ("LocalRelation", "Range ")
 _PLAIN_FORMATS = ("parquet", "orc")
 # These print a failed query's message, which may quote a row.
@@ -28,6 +29,7 @@ _LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 
 class SparkBackend:
     dialect: Dialect = SPARK
+    fragile: tuple[Kind, ...] = (Kind.DATE, Kind.DATETIME)
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -39,6 +41,9 @@ class SparkBackend:
         match stored.dtype.kind:
             case Kind.INT | Kind.FLOAT:
                 return cast(x, SPARK.type_name(stored.dtype))
+            case Kind.STRING if stored.form == "digits":
+                # Unlike CAST, this never writes an exponent.
+                return cast(x, "STRING", safe=True)
             case Kind.STRING:
                 return fn("TRY_VALIDATE_UTF8", cast(x, "STRING COLLATE UTF8_BINARY"))
             case Kind.DATE:
@@ -57,6 +62,10 @@ class SparkBackend:
         return of_native(self.export(rows), rows.columns)
 
     def bind(self, rows: Relation) -> Any:
+        if str(self._session.conf.get(_SKIPPING)).lower() == "true":
+            raise InvalidInputError(
+                f"With {_SKIPPING}, one row could hide a whole file.\nTurn it off."
+            )
         with self._frame(rows) as frame:
             return frame.schema
 
@@ -162,7 +171,8 @@ class SparkBackend:
                 logger.addFilter(silence := lambda _: False)
                 stack.callback(logger.removeFilter, silence)
             for name, view in views.items():
-                rows.inputs[name].createTempView(view)
+                # Dropping a view uncaches any equal frame, so it gets a column that none has.
+                rows.inputs[name].selectExpr("*", f"'{view}' AS filler").createTempView(view)
                 stack.callback(self._drop, view)
             yield self._session.sql(prefix + SPARK.render(query))
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from sqlglot import exp
-
 from reticent.base.types import Kind
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.relations import Relation, fresh, kept
@@ -46,14 +44,9 @@ def summarize(summary: Summary, x: Sql, dialect: Dialect) -> Reduction:
         # The caller divides a mean by a count, so that there is one definition of division.
         return [wide], lambda sums: cast(sums[0], dialect.type_name(summary.dtype), safe=True)
     if function == "median":
-        half = dialect.real(0.5)
-        ends = [_middle(cast(x, "DOUBLE"), descending, dialect) for descending in (False, True)]
-        return ends, lambda found: add(*(multiply(end, half) for end in found))
+        # The higher of two middle values is the lower one of their negatives, negated.
+        ends = [dialect.lower_median(multiply(cast(x, "DOUBLE"), dialect.real(s))) for s in (1, -1)]
+        halves = dialect.real(0.5), dialect.real(-0.5)
+        return ends, lambda found: add(*map(multiply, found, halves))
     simple = count_distinct(x) if function == "n_unique" else fn(function.upper(), x)
     return [simple], lambda found: found[0]
-
-
-def _middle(x: Sql, descending: bool, dialect: Dialect) -> Sql:
-    """Of two middle values, the one that comes first in this order."""
-    order = exp.Order(expressions=[exp.Ordered(this=x, desc=descending)])
-    return exp.WithinGroup(this=fn("PERCENTILE_DISC", exp.Literal.number("0.5")), expression=order)

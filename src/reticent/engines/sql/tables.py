@@ -17,7 +17,7 @@ from reticent.engines.sql.frames import Frame, uploaded
 from reticent.engines.sql.python_rows import applied
 from reticent.engines.sql.relations import fresh, of_native
 from reticent.engines.sql.summaries import reduced, summarize
-from reticent.engines.sql.trees import eq, same
+from reticent.engines.sql.trees import column, eq, same
 from reticent.engines.sql.truncation import Chooser, ordered
 from reticent.engines.sql.values import as_declared, as_value, stored_column
 from reticent.plan import tables as plan
@@ -32,6 +32,8 @@ class Tables:
     sources: Mapping[str, Private]
     backend: Backend
     draw: Draw
+    computed: frozenset[EngineTable] = frozenset()
+    """Those that are more than a scan. Moving a step inside one could make it fail on a row."""
     pinned: MutableMapping[plan.Pinned, Frame] = field(default_factory=WeakKeyDictionary)
     pinning: RLock = field(default_factory=RLock)
 
@@ -97,9 +99,10 @@ class Lowering:
             held = source.frame({name: str(i) for i, name in enumerate(types)})
             return self._upload(run(held.clear() if self.dry else held), types)
         names = {name: fresh() for name in types}
-        rows = of_native(source.native, source.slots.values()).select(
-            {names[name]: stored_column(source, name, backend) for name in types}
-        )
+        rows = of_native(source.native, [source.slots[name] for name in types])
+        for slot in rows.columns if source in self.tables.computed else ():
+            rows = rows.extend({slot: backend.dialect.opaque(column(slot))})
+        rows = rows.select({names[name]: stored_column(source, name, backend) for name in types})
         stored = Frame(rows, names, {n: source.stored[n].dtype for n in types}, backend.dialect)
         return stored.compute([plan.Field(n, as_declared(source, n), t) for n, t in types.items()])
 

@@ -9,7 +9,7 @@ from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.expressions import lower
 from reticent.engines.sql.relations import fresh
-from reticent.engines.sql.trees import NULL, Sql, add, between, case, column, fn, word
+from reticent.engines.sql.trees import NULL, Sql, add, between, case, cast, column, fn, word
 from reticent.plan.expressions import RANGES, Call, Column, Expr, Literal
 from reticent.sources.engine_tables import EngineTable
 from reticent.sources.engine_types import Stored
@@ -31,9 +31,7 @@ def cleaned(x: Sql, stored: Stored, backend: Backend) -> Sql:
         trimmed = fn("REGEXP_REPLACE", whole, word("0+$"), word(""))
         return case((fn("CONTAINS", whole, word(".")), trimmed), otherwise=whole)
     if kind is Kind.FLOAT:
-        # The sum keeps filters out of the scan. There they would skip Parquet row groups by
-        # statistics that leave NaN out, and so by other people's rows.
-        return add(value, dialect.real(0.0))
+        return dialect.shielded(value)
     if kind in (Kind.DATE, Kind.DATETIME):
         return case((between(value, *map(dialect.integer, RANGES[kind])), value))
     return value
@@ -67,7 +65,7 @@ def as_key(x: Sql, dtype: DataType, dialect: Dialect) -> Sql:
         nan = dialect.real(math.nan)
         return case((fn("ISNAN", x), nan), otherwise=add(x, dialect.real(0.0)))
     if dtype.item is not None:
-        return dialect.comparable(fn("TO_JSON", x), STRING)
+        return dialect.comparable(cast(fn("TO_JSON", x), dialect.text_type), STRING)
     return dialect.comparable(x, dtype)
 
 
