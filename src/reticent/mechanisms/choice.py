@@ -34,9 +34,16 @@ class Part:
 
 
 def parts_for(
-    statistics: Sequence[Statistic], types: Sequence[DataType], reach: Reach, gaussian: bool
+    statistics: Sequence[Statistic],
+    types: Sequence[DataType],
+    reach: Reach,
+    gaussian: bool,
+    groups: int | None = None,
 ) -> list[Part]:
-    """Group the statistics so that those of one column share one measurement."""
+    """Group the statistics so that those of one column share one measurement.
+
+    `groups` is the number of groups in the output, where that is public.
+    """
     lengths: list[Statistic] = []
     moments: _Groups = defaultdict(list)
     others: _Groups = defaultdict(list)
