@@ -18,7 +18,7 @@ from common import CACHE, peer, table
 def show_queries():
     rows = [
         (name, f"{ours:.3f} s", f"{plain:.3f} s", f"{ours / plain:.2f}", f"{peak:.0f} MB")
-        for name, ours, plain, peak in queries.run(CACHE)
+        for name, ours, plain, peak in queries.run()
     ]
     table(("workload", "Reticent", "plain Polars", "ratio", "peak memory"), rows)
 
