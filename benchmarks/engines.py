@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import polars as pl
+import session_queries
 from common import CACHE, in_process, peak_megabytes, seconds, start_spark, tumult
 
 import reticent as dp
@@ -86,6 +87,19 @@ def beside_plain(path):
     return found
 
 
+def in_both_styles(path):
+    """As a Session, which asks for one statistic at a time, and then as one query each."""
+    spark = start_spark()
+    found = session_queries.best_times("reticent", spark, path)
+    for name, (private, _) in PLAIN.items():
+
+        def run(private=private):
+            return private(spark.read.parquet(path)).release().collect()
+
+        found[name] = min(seconds(run) for _ in range(session_queries.REPEATS)), found[name]
+    return found
+
+
 def alone(engine, query, small, path):
     """Time and peak memory of one release, after one on a small table has warmed the engine."""
     if engine == "spark":
@@ -105,10 +119,10 @@ def alone(engine, query, small, path):
 
 def beside_others():
     folder = generated(1_000_000)
-    ours = in_process(sys.executable, "session_queries.py", "reticent", folder)
+    ours = in_process(sys.executable, __file__, "in_both_styles", folder)
     theirs = in_process(tumult(), "session_queries.py", "tmlt.analytics", folder)
     plain = in_process(sys.executable, __file__, "beside_plain", generated(10_000_000))
-    return [(name, took, theirs[name]) for name, took in ours.items()], plain
+    return [(name, *took, theirs[name]) for name, took in ours.items()], plain
 
 
 def at_scale():

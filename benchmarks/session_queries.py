@@ -5,6 +5,7 @@ Usage: python session_queries.py LIBRARY FOLDER
 
 import json
 import sys
+from functools import partial
 from importlib import import_module
 
 from common import seconds, start_spark
@@ -45,9 +46,10 @@ def workloads(dp, spark):
     }
 
 
+def best_times(library, spark, path):
+    runs = workloads(import_module(library), spark).items()
+    return {n: min(seconds(partial(run, path)) for _ in range(REPEATS)) for n, run in runs}
+
+
 if __name__ == "__main__":
-    library, path = sys.argv[1:]
-    times = {}
-    for name, run in workloads(import_module(library), start_spark()).items():
-        times[name] = min(seconds(lambda run=run: run(path)) for _ in range(REPEATS))
-    print(json.dumps(times))
+    print(json.dumps(best_times(sys.argv[1], start_spark(), sys.argv[2])))

@@ -1,5 +1,6 @@
 """Real functions with proven bounds, through Arb's ball arithmetic."""
 
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -22,7 +23,13 @@ def upper(value: Ball) -> Fraction:
 
 def log_up(value: Fraction) -> Fraction:
     """At least the logarithm, and far closer to it than a float could show."""
+    with precisely():
+        return upper(ball(value).log())
+
+
+def precisely() -> AbstractContextManager[None]:
+    """Work to 256 bits, for sums whose terms nearly cancel."""
     from flint import ctx
 
-    with ctx.workprec(128):
-        return upper(ball(value).log())
+    precision: AbstractContextManager[None] = ctx.workprec(256)
+    return precision

@@ -13,9 +13,11 @@ from reticent.base.statistics import Stat, Statistic
 from reticent.base.types import Kind
 from reticent.base.unit import Reach
 from reticent.plan.expressions import Column
-from reticent.plan.tables import Aggregate, Field
+from reticent.plan.tables import Aggregate, Field, TruncateGroups
 
 _MOST_ROWS = 10**15
+# Where keys alone are chosen, a higher limit on a person's keys raises the threshold only slowly.
+_MOST_KEYS = 100
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,10 @@ def analyse(query: Aggregate, catalog: Catalog) -> Shape:
             _check_input(statistic, query.inputs[statistic.input], query.clip is not None)
     by = facts.keys(query.by)
     keys = keys_of(query, by, catalog)
+    keys_alone = not query.statistics and keys.table is None and facts.identifiers
+    if keys_alone and facts.influence.reach_of_people(frozenset(by.values()), None) is None:
+        limited = TruncateGroups(query.table, facts.identifiers[0], query.by, _MOST_KEYS)
+        return analyse(replace(query, table=limited), catalog)
     identifiers = [Field("", Column(name), facts.schema[name]) for name in facts.identifiers]
     inputs = tuple(dict.fromkeys([*query.inputs, *identifiers[:1]]))
     people = tuple(i for i, field in enumerate(inputs) if field in identifiers)

@@ -15,6 +15,7 @@ from reticent.engines.engine import Cells, Reading
 from reticent.engines.polars.engine import PolarsEngine, PolarsReading
 from reticent.engines.polars.tables import Frame, Lowering
 from reticent.frontends.context.query import Query
+from reticent.mechanisms.weighted_keys import WeightedSelection
 from reticent.release.answer import Answer, add_noise
 from reticent.release.calibration import Calibration, calibrate
 from reticent.release.opening import as_declared
@@ -116,8 +117,10 @@ class TableRun:
         return add_noise(self.calibration, self.reading)
 
     def observe(self, runs: int) -> Features:
-        if any(part.choices for part, _ in self.calibration.parts):
-            # A chosen bound is shared by all groups, so copies would not be separate runs.
+        selection = self.calibration.selection and self.calibration.selection[0]
+        in_rounds = isinstance(selection, WeightedSelection)
+        if in_rounds or any(part.choices for part, _ in self.calibration.parts):
+            # A chosen bound, or a first round, bears on all groups: copies are not separate runs.
             return observe(lambda: shown(self.answer()), runs)
         groups = self.reading.cells([])
         reading = self.reading.within(groups.keys) if groups.keys.width else self.reading

@@ -127,7 +127,10 @@ class Ledger:
         return pl.DataFrame(rows, _HISTORY, orient="row")
 
     def answer(self, entry: int) -> Any:
-        """The stored `Release`, or plain value, of a charge, even one that was retracted."""
+        """The stored `Release`, or plain value, of a charge, even one that was retracted.
+
+        A plan that was calibrated as a whole has a list of releases.
+        """
         with self._account.book() as book:
             book.require_unfrozen()
             charge, stored = _charge(book, entry), book.answer(entry)
@@ -141,9 +144,10 @@ class Ledger:
             )
         if not book.state.declaration["units"]:
             return value_from_bytes(stored)
-        return Release(
-            Shown(from_bytes(stored)), loss_from_json(charge["cost"]), words, True, (entry,)
-        )
+        found, cost = from_bytes(stored), loss_from_json(charge["cost"])
+        if isinstance(found, list):
+            return [Release(Shown(each), cost, words, True, (entry,)) for each in found]
+        return Release(Shown(found), cost, words, True, (entry,))
 
     def register_snapshot(
         self, data: object, name: str | None = None, *, label: str | None = None

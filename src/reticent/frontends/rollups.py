@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -113,6 +114,9 @@ def plan_rollup(query: Aggregate, catalog: Catalog, budget: PrivacyLoss) -> Roll
         if budget.unlimited or shape.influence.person
         else level_weights(parents, budget.measure == "rho")
     )
+    if sum(map(bool, weights)) > 1:
+        # All levels must have one kind of noise, which a delta would let each choose.
+        budget = replace(budget, delta=Fraction(0))
     queries = {
         depth: (query if depth == len(names) else _at_depth(query, catalog, levels, depth), share)
         for depth, share in enumerate(split(budget, weights))

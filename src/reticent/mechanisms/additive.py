@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from reticent.accounting.gaussian import ExactShare, smoothing
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.exact import Ints, combine
 from reticent.mechanisms.tails import Draw, Family
@@ -20,6 +21,8 @@ class Noise:
     """The L1 distance, or for a Gaussian the squared L2 distance, that it was made to hide."""
     limit: int | None = None
     """The largest draw, where a Laplace is truncated."""
+    smoothing: Fraction = Fraction(0)
+    """The part of a Gaussian's variance that lets it be accounted for as a continuous one."""
 
     @property
     def draw(self) -> Draw:
@@ -52,5 +55,9 @@ def noise_for(l1: Fraction, l2_squared: Fraction, share: PrivacyLoss) -> Noise:
     if share.unlimited:
         return NO_NOISE
     if share.measure == "rho":
-        return Noise(Family.GAUSSIAN, l2_squared / (2 * share.amount), l2_squared)
+        extra = (
+            smoothing(l2_squared, share.amount) if isinstance(share, ExactShare) else Fraction(0)
+        )
+        variance = l2_squared / (2 * share.amount) + extra
+        return Noise(Family.GAUSSIAN, variance, l2_squared, smoothing=extra)
     return Noise(Family.LAPLACE, convenient_scale(l1 / share.amount), l1)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from reticent.accounting.composition import split
 from reticent.accounting.loss import PrivacyLoss
@@ -20,7 +21,8 @@ from reticent.mechanisms.estimates import Estimate
 from reticent.mechanisms.keys import Sizes
 from reticent.mechanisms.measurement import Measurement
 from reticent.mechanisms.rollups import RolledEstimate
-from reticent.release.calibration import Calibration
+from reticent.mechanisms.weighted_keys import WeightedSelection
+from reticent.release.shares import Calibration
 
 Chosen: TypeAlias = dict[str, dict[str, Bounds | float]]
 
@@ -42,8 +44,12 @@ def add_noise(calibration: Calibration, reading: Reading) -> Answer:
     estimates: dict[str, Estimate] = {}
     if calibration.selection:
         selection, share = calibration.selection
-        found = (reading.one_row_each() if selection.sampled else reading).cells([selection.total])
-        kept, sizes, estimates = selection.release(found.exact, share)
+        if isinstance(selection, WeightedSelection):
+            found, kept, sizes = _in_rounds(selection, share, reading)
+        else:
+            rows = reading.one_row_each() if selection.sampled else reading
+            found = rows.cells([selection.total])
+            kept, sizes, estimates = selection.release(found.exact, share)
         reading = reading.within(_copy_rows(found.keys, pl.Series(kept)))
 
     chosen: Chosen = {}
@@ -53,6 +59,22 @@ def add_noise(calibration: Calibration, reading: Reading) -> Answer:
         estimates |= measurement.release(cells.exact, share)
     keys = pl.DataFrame({field.name: cells.keys.to_series(i) for i, field in enumerate(query.by)})
     return Answer(keys, {s.name: estimates[s.name] for s in query.statistics}, sizes, chosen)
+
+
+def _in_rounds(
+    selection: WeightedSelection, share: PrivacyLoss, reading: Reading
+) -> tuple[Cells, NDArray[np.bool_], Sizes]:
+    """Each round weighs the keys that are not yet published. Sizes are as the last one's."""
+    first = cells = reading.cells([selection.total])
+    kept, weights = np.zeros(first.exact.groups, np.bool_), np.zeros(first.exact.groups)
+    for turn, spend in enumerate(selection.rounds(share)):
+        waiting = np.flatnonzero(~kept)
+        if turn:
+            cells = reading.within(first.keys.filter(pl.Series(~kept))).cells([selection.total])
+        passed, sizes = selection.release(cells.exact, spend)
+        kept[waiting[passed]], weights[waiting[passed]] = True, sizes.estimate.total.values
+    shown = replace(sizes.estimate.total, values=weights[kept])
+    return first, kept, replace(sizes, estimate=replace(sizes.estimate, total=shown))
 
 
 def _settle(

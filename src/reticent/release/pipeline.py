@@ -1,21 +1,25 @@
 """The one way from a plan to a published answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
 
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import Shape, analyse
 from reticent.analysis.partitions import partitions_read
 from reticent.base.partitions import names_of
 from reticent.ledger.account import Request, Ticket
+from reticent.ledger.state import loss_to_json, to_text
 from reticent.plan.canonical import to_json
 from reticent.plan.tables import Aggregate
 from reticent.plan.wording import in_words
-from reticent.release.answer import add_noise, rehearse
-from reticent.release.calibration import calibrate
+from reticent.release.answer import Answer, add_noise, rehearse
+from reticent.release.calibration import Calibration, calibrate
 from reticent.release.curator import Curator
 from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, to_bytes
+
+_Answers = TypeVar("_Answers", Answer, list[Answer])
 
 
 def release(
@@ -25,29 +29,51 @@ def release(
     shape, private = analyse(query, curator.catalog), curator.admit()
     ticket = None
     while ticket is None:
-        request, earlier = _prepare(curator, query, shape, budget, fresh)
-        ticket = earlier or curator.account.charge(request)
-    return _answer(curator, shape, ticket, private)
+        request, calibration = _request(curator, query, shape, budget, fresh)
+        ticket = _earlier(curator, request, [calibration]) or curator.account.charge(request)
+    return _finish(curator, calibration, ticket, private)
 
 
 def release_all(
     curator: Curator, queries: Sequence[tuple[Aggregate, PrivacyLoss]], fresh: bool = False
 ) -> list[Release]:
     """The same for several queries, which are charged all at once or not at all."""
-    shapes, private = [analyse(query, curator.catalog) for query, _ in queries], curator.admit()
-    requests = [
-        _prepare(curator, query, shape, budget, fresh)[0]
-        for (query, budget), shape in zip(queries, shapes, strict=True)
-    ]
-    tickets = curator.account.charge_all(requests)
-    return [_answer(curator, *each, private) for each in zip(shapes, tickets, strict=True)]
+    private = curator.admit()
+    prepared = [_request(curator, q, analyse(q, curator.catalog), b, fresh) for q, b in queries]
+    for request, calibration in prepared:
+        _earlier(curator, request, [calibration])
+    tickets = curator.account.charge_all([request for request, _ in prepared])
+    pairs = zip(prepared, tickets, strict=True)
+    return [_finish(curator, calibration, ticket, private) for (_, calibration), ticket in pairs]
 
 
-def _prepare(
+def release_as_one(
+    curator: Curator,
+    queries: Sequence[tuple[Aggregate, PrivacyLoss]],
+    cost: PrivacyLoss,
+    fresh: bool = False,
+) -> list[Release]:
+    """The same for queries whose shares cost `cost` together.
+
+    No part of that cost belongs to one of them, so they have one charge and one stored answer.
+    """
+    private = curator.admit()
+    calibrations = [calibrate(analyse(query, curator.catalog), share) for query, share in queries]
+    plans = [_plan(curator, query) for query, _ in queries]
+    shares = [loss_to_json(share) for _, share in queries]
+    plan = to_text(list(zip(plans, shares, strict=True))) if all(plans) else None
+    words = f"{len(queries)} queries together: " + "; ".join(in_words(q) for q, _ in queries[:5])
+    question = plan and curator.question(plan, cost)
+    request = Request(cost, words, curator.snapshot, plan, question, fresh=bool(fresh))
+    ticket = _earlier(curator, request, calibrations) or curator.account.charge_all([request])[0]
+    answers = _stored(curator, ticket, lambda: [_draw(curator, each) for each in calibrations])
+    return [_shown(curator, answer, ticket, private) for answer in answers]
+
+
+def _request(
     curator: Curator, query: Aggregate, shape: Shape, asked: PrivacyLoss | None, fresh: bool
-) -> tuple[Request, Ticket | None]:
-    """What to charge, and any earlier charge that already covers it."""
-    plan = to_json(query, len(curator.catalog) == 1) if curator.account.database.durable else None
+) -> tuple[Request, Calibration]:
+    plan = _plan(curator, query)
     budget, share = curator.budget_for(asked)
     calibration = calibrate(shape, budget)
     request = Request(
@@ -60,23 +86,50 @@ def _prepare(
         share,
         bool(fresh),
     )
-    earlier = curator.account.find(request) if plan else None
-    if earlier is None:
-        curator.engine.check(shape.query, shape.keys.schema, shape.person)
-        curator.require_unchanged()
-        rehearse(calibration)
-    return request, earlier
+    return request, calibration
 
 
-def _answer(curator: Curator, shape: Shape, ticket: Ticket, private: bool) -> Release:
-    if ticket.answer is None:
-        reading = curator.engine.read(shape.query, shape.keys.schema, shape.person)
-        answer = add_noise(calibrate(shape, ticket.cost), reading)
+def _plan(curator: Curator, query: Aggregate) -> str | None:
+    return to_json(query, len(curator.catalog) == 1) if curator.account.database.durable else None
+
+
+def _earlier(curator: Curator, request: Request, parts: Sequence[Calibration]) -> Ticket | None:
+    """Any charge that already covers a request. Without one, whatever can be refused is."""
+    if request.plan and (ticket := curator.account.find(request)):
+        return ticket
+    for part in parts:
+        curator.engine.check(part.shape.query, part.shape.keys.schema, part.shape.person)
+        rehearse(part)
+    curator.require_unchanged()
+    return None
+
+
+def _finish(curator: Curator, calibration: Calibration, ticket: Ticket, private: bool) -> Release:
+    """An earlier charge may have been another share of a split budget, and it sets the noise."""
+    if ticket.answer is None and ticket.cost != calibration.cost:
+        calibration = calibrate(calibration.shape, ticket.cost)
+    answer = _stored(curator, ticket, lambda: _draw(curator, calibration))
+    return _shown(curator, answer, ticket, private)
+
+
+def _draw(curator: Curator, calibration: Calibration) -> Answer:
+    shape = calibration.shape
+    return add_noise(calibration, curator.engine.read(shape.query, shape.keys.schema, shape.person))
+
+
+def _stored(curator: Curator, ticket: Ticket, draw: Callable[[], _Answers]) -> _Answers:
+    """The first answer that was stored for a charge, which is drawn now if there is none."""
+    stored = ticket.answer
+    if stored is None:
+        drawn = draw()
         curator.require_unchanged()
-        if curator.account.database.durable:
-            answer = from_bytes(curator.account.store(ticket.entry, to_bytes(answer)))
-    else:
-        answer = from_bytes(ticket.answer)
+        if not curator.account.database.durable:
+            return drawn
+        stored = curator.account.store(ticket.entry, to_bytes(drawn))
+    return cast(_Answers, from_bytes(stored))
+
+
+def _shown(curator: Curator, answer: Answer, ticket: Ticket, private: bool) -> Release:
     return Release(Shown(answer), ticket.cost, curator.protects, private, (ticket.entry,))
 
 

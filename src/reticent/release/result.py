@@ -120,8 +120,11 @@ class Release:
     def _with(self, shown: Shown, parts: Sequence["Release"] = ()) -> "Release":
         """Another view of this release, or one made from several."""
         parts = parts or [self]
-        cost = reduce(add, (part._cost for part in parts))
-        entries = tuple(entry for part in parts for entry in part._entries)
+        # Parts that were calibrated together share one charge.
+        charges = {part._entries: part._cost for part in parts}
+        rehearsed = self._entries == (0,)
+        cost = reduce(add, (part._cost for part in parts) if rehearsed else charges.values())
+        entries = tuple(entry for part in charges for entry in part)
         return Release(shown, cost, self._protects, self._private, entries)
 
     def __repr__(self) -> str:

@@ -33,13 +33,14 @@ _CLASSES: dict[str, type] = {
 _TAGS = {kind: tag for tag, kind in _CLASSES.items()}
 
 
-def to_bytes(answer: Answer) -> bytes:
+def to_bytes(answer: Answer | list[Answer]) -> bytes:
+    """Queries that were calibrated together are stored as one list."""
     packed: bytes = msgpack.packb([FORMAT_VERSION, _encode(answer)])
     return packed
 
 
-def from_bytes(stored: bytes) -> Answer:
-    answer: Answer = _decode(_body(msgpack.unpackb(stored, use_list=False)))
+def from_bytes(stored: bytes) -> Answer | list[Answer]:
+    answer: Answer | list[Answer] = _decode(_body(msgpack.unpackb(stored, use_list=False)))
     return answer
 
 
@@ -78,6 +79,8 @@ def _encode(value: Any) -> Any:
         return "array", (dtype, value.astype(dtype).tobytes())
     if isinstance(value, pl.DataFrame):
         return "keys", [_encode_column(column) for column in value]
+    if isinstance(value, list):
+        return "list", [_encode(item) for item in value]
     if isinstance(value, dict):
         return "names", [(name, _encode(item)) for name, item in value.items()]
     return ("pair", value) if isinstance(value, tuple) else value
@@ -95,6 +98,8 @@ def _decode(value: Any) -> Any:
             return pl.DataFrame({name: _decode_column(*rest) for name, *rest in columns})
         case "names", items:
             return {name: _decode(item) for name, item in items}
+        case "list", items:
+            return [_decode(item) for item in items]
         case "pair", pair:
             return pair
     tag, fields = value

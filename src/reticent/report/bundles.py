@@ -15,7 +15,8 @@ from reticent.accounting.composition import add
 from reticent.accounting.explanation import explain
 from reticent.base.errors import InvalidInputError
 from reticent.frontends.ledger import Ledger
-from reticent.report.plans import ALPHA, Plan, Result
+from reticent.report.plans import Plan, Result
+from reticent.report.shares import ALPHA
 from reticent.report.spreadsheets import to_csv
 
 FORMAT_VERSION = 1

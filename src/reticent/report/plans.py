@@ -2,29 +2,27 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
 import polars as pl
 from pydantic import Field
 
-from reticent.accounting.composition import covers, in_terms_of, split, subtract
+from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import loss_of
-from reticent.base.errors import BudgetExceededError, InvalidInputError, quoted
+from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.exact import rational
 from reticent.charts.figures import Figure
 from reticent.frontends.context.context import Context
-from reticent.frontends.context.query import Query, release_together
+from reticent.frontends.context.query import Query
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Budget, Key, Positive, Section, load
 from reticent.release.public_tables import evaluate
 from reticent.release.result import Release
 from reticent.release.shown import MissingGroupError
-
-ALPHA = 0.05
+from reticent.report.shares import ALPHA, Claim, share_plan
 
 
 class Rate(Section):
@@ -87,9 +85,11 @@ class Plan:
         with self._naming("budget"):
             self.budget = loss_of(**self.file.budget.model_dump())
             in_terms_of(self.dataset.total, self.budget)
-        self.queries = self._shared_out()
+        claims = [self._claim(entry) for entry in self.file.query]
+        self._sharing = share_plan(claims, self.budget, self._naming_query)
+        self.queries, self.whole = self._sharing.queries, self._sharing.whole
         for entry, query in zip(self.file.query, self.queries, strict=True):
-            with self._naming(f'the query "{entry.name}"'):
+            with self._naming_query(entry.name):
                 self._finish(entry, query, query._rehearse())
 
     def forecast(self) -> pl.DataFrame:
@@ -98,7 +98,7 @@ class Plan:
             (
                 query.summarize(ALPHA).select(
                     pl.lit(entry.name).alias("query"),
-                    pl.lit(str(query._rehearse().cost)).alias("share"),
+                    pl.lit(self._share(query)).alias("share"),
                     pl.all(),
                 )
                 for entry, query in zip(self.file.query, self.queries, strict=True)
@@ -108,53 +108,30 @@ class Plan:
 
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
-        releases, results = release_together(self.queries, fresh), []
+        releases, results = self._sharing.release(fresh), []
         for entry, query, release in zip(self.file.query, self.queries, releases, strict=True):
             with self._naming(f'the query "{entry.name}", whose answer is now stored'):
                 results.append(self._finish(entry, query, release))
         return results
 
-    def _shared_out(self) -> list[Query]:
-        """Accuracy targets take what they need, and weights divide the rest.
+    def _claim(self, entry: Entry) -> Claim:
+        with self._naming_query(entry.name):
+            if entry.accuracy is not None and entry.weight is not None:
+                raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
+            query = self.context.sql(entry.sql, self.budget)
+            query = query.rollup() if entry.rollup else query
+        weight = rational(entry.weight or 1, "weight")
+        return Claim(entry.name, query, weight, entry.accuracy, entry.column, entry.group_size)
 
-        Delta goes in equal parts to the queries that choose their keys.
-        """
-        queries, keyed = [], []
-        for entry in self.file.query:
-            with self._naming(f'the query "{entry.name}"'):
-                if entry.accuracy is not None and entry.weight is not None:
-                    raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
-                query = self.context.sql(entry.sql, self.budget)
-                queries.append(query.rollup() if entry.rollup else query)
-                keyed.append(bool(queries[-1]._rehearse().cost.delta))
-        deltas = [self.budget.delta / sum(keyed) if needs else Fraction(0) for needs in keyed]
-        left, shares = replace(self.budget, delta=Fraction(0)), {}
-        for i, entry in enumerate(self.file.query):
-            if entry.accuracy is not None:
-                with self._naming(f'the query "{entry.name}"'):
-                    trial = replace(queries[i], _budget=replace(self.budget, delta=deltas[i]))
-                    cost = trial.cost_for(
-                        entry.accuracy, ALPHA, entry.column, group_size=entry.group_size
-                    )
-                shares[i] = replace(cost, delta=Fraction(0))
-                if not covers(left, shares[i]):
-                    raise BudgetExceededError(
-                        f'The accuracy of "{entry.name}" needs {shares[i]}, but the plan '
-                        f"has only {left} left.\n"
-                        "Nothing was charged. Allow a larger error, or give the plan more.",
-                        shares[i],
-                        left,
-                    )
-                left = subtract(left, shares[i])
-        weights = {
-            i: rational(e.weight or 1, "weight")
-            for i, e in enumerate(self.file.query)
-            if i not in shares
-        }
-        shares |= dict(zip(weights, split(left, list(weights.values())), strict=True))
-        return [
-            replace(q, _budget=replace(shares[i], delta=deltas[i])) for i, q in enumerate(queries)
-        ]
+    def _share(self, query: Query) -> str:
+        cost = query._rehearse().cost
+        if self.whole is None:
+            return str(cost)
+        rho = sum(each._budget.amount for each in self.queries if each._budget)
+        return f"{float(cost.amount / rho):.1%} of {self.whole}"
+
+    def _naming_query(self, name: str) -> AbstractContextManager[None]:
+        return self._naming(f'the query "{name}"')
 
     def _finish(self, entry: Entry, query: Query, release: Release) -> Result:
         if rate := entry.rate:

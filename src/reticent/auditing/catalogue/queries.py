@@ -51,7 +51,7 @@ def query_cases() -> list[Case]:
     cases: list[Case] = []
     for loss in (_EPSILON, _RHO):
         cases += [*_statistics(loss), *_replaced(loss), *_private_keys(loss), *_people(loss)]
-    return [*cases, *_joins(_EPSILON), *_capped_joins(_EPSILON)]
+    return [*cases, *_gaussian_under_epsilon(), *_joins(_EPSILON), *_capped_joins(_EPSILON)]
 
 
 def _setting(
@@ -98,6 +98,22 @@ def _get_bounds(setting: _Setting, loss: PrivacyLoss) -> Query:
     return replace(setting.rows, _curator=session._curator, _budget=loss, _aggregate=plan)
 
 
+def _gaussian_under_epsilon() -> Iterator[Case]:
+    """With a person in many groups, a delta buys Gaussian noise."""
+    loss, places = replace(_EPSILON, delta=_DELTA), range(12)
+    others = pl.DataFrame({"id": [i // 12 for i in range(480)], "place": [*places] * 40})
+    pairs = [
+        Neighbours(others, pl.concat([others, pl.DataFrame({"id": -1, "place": spread})]), name)
+        for name, spread in (("a person in every group", places), ("half new keys", range(6, 18)))
+    ]
+    context = Context.compositor(others, unit_of(identifier="id"), loss)
+    setting = _Setting("identifier, epsilon and delta", context.query(loss), pairs)
+    limited = setting.rows.truncate_num_groups(12, "place").truncate_per_group(1, "place")
+    counted = limited.group_by("place").agg(length(signed=True))
+    yield setting.case("Gaussian len by key", counted.with_keys({"place": places}))
+    yield setting.case("Gaussian len by private key", counted)
+
+
 def _replaced(loss: PrivacyLoss) -> Iterator[Case]:
     replaced = _setting("replaced row", loss, changes=1)
     yield replaced.case("mean", replaced.rows.select(_X.mean(_RANGE)))
@@ -126,6 +142,7 @@ def _private_keys(loss: PrivacyLoss) -> Iterator[Case]:
     yield person.case("truncated len by private key", limited.group_by("g").agg(length()))
     clipped = person.rows.clip_per_person(3).group_by("g")
     yield person.case("clipped len by private key", clipped.agg(length()))
+    yield person.case("keys alone", person.rows.group_by("g").agg(), _RUNS_WITH_CHOICES)
 
 
 def _people(loss: PrivacyLoss) -> Iterator[Case]:

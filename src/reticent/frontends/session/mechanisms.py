@@ -8,6 +8,7 @@ from fractions import Fraction
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import InvalidInputError
 from reticent.base.exact import sqrt_up
+from reticent.release.calibration import LaplaceBudget
 
 
 class Mechanism(Enum):
@@ -33,15 +34,15 @@ def read_mechanism(choice: object) -> Mechanism:
 
 
 def loss_for(mechanism: Mechanism, budget: PrivacyLoss) -> PrivacyLoss:
-    """Epsilon buys Laplace noise, and rho Gaussian. The ledger converts what is charged."""
+    """Rho buys Gaussian noise. The ledger converts what is charged."""
     if mechanism is Mechanism.GAUSSIAN and budget.measure == "epsilon":
         raise InvalidInputError(
             f"Gaussian noise cannot be paid for with {budget}.\n"
             "Use RhoZCDPBudget for the session and the query, or leave the mechanism out."
         )
     if mechanism is Mechanism.LAPLACE and budget.measure == "rho" and budget.amount:
-        return replace(budget, measure="epsilon", amount=_root_down(2 * budget.amount))
-    return budget
+        budget = replace(budget, measure="epsilon", amount=_root_down(2 * budget.amount))
+    return LaplaceBudget(**vars(budget)) if mechanism is Mechanism.LAPLACE else budget
 
 
 def _root_down(square: Fraction) -> Fraction:
