@@ -86,6 +86,7 @@ from reticent.frontends.session.protected_changes import (
 from reticent.frontends.session.queries import GroupbyCountQuery
 from reticent.frontends.session.query_builder import QueryBuilder, Row
 from reticent.frontends.session.session import Session
+from reticent.release.previews.preview import Preview
 from reticent.release.result import Release
 from reticent.sources.files import scan
 
@@ -117,6 +118,7 @@ __all__ = [
     "MaxRowsPerID",
     "Measurement",
     "Partitions",
+    "Preview",
     "PrivacyBudget",
     "PrivacyLoss",
     "ProtectedChange",

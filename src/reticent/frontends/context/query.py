@@ -24,6 +24,7 @@ from reticent.plan.tables import Aggregate, JoinKind
 from reticent.release import forecast, pipeline
 from reticent.release.curator import Curator
 from reticent.release.presentation import Presentation
+from reticent.release.previews.preview import Preview
 from reticent.release.result import Release
 
 
@@ -207,6 +208,18 @@ class Query:
             self._curator, self._statistics, self._budget, accuracy, alpha, column, group_size
         )
 
+    def preview(self, public_data: object, *, repeats: int | None = None) -> Preview:
+        """Try the query on public or synthetic rows, to see where its error comes from.
+
+        This is free, and reads no private row. Several tables go in a dict, by name.
+        """
+        if self._rolled:
+            raise InvalidInputError(
+                "A roll-up has an error at each level, so it has no preview.\n"
+                "Preview the query before .rollup(), and see the roll-up's summary for its noise."
+            )
+        return Preview(self._curator, self._statistics, self._budget, public_data, repeats)
+
     def release(self, *, fresh: bool = False) -> Release:
         """Charge the budget, read the data and add noise.
 
@@ -271,7 +284,7 @@ class Query:
                 "Group by it, or take a statistic of it such as .dp.mean(bounds)."
             )
         statistics = to_statistics(private, schema, (name for name, _ in by))
-        if not statistics:
+        if not statistics and not by:
             raise InvalidInputError("The query asks for no statistic.\nAdd one, such as dp.len().")
         return replace(self, _aggregate=self._rows.aggregate(by, statistics, clip=self._clip))
 

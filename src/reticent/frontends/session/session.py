@@ -27,6 +27,7 @@ from reticent.plan.tables import Aggregate
 from reticent.release import forecast, pipeline
 from reticent.release.curator import Curator
 from reticent.release.partitions import partition
+from reticent.release.previews.preview import Preview
 from reticent.release.public_tables import evaluate
 
 
@@ -129,6 +130,13 @@ class Session:
         """The noise that `evaluate` would add and, given `alpha`, its accuracy. This is free."""
         with self._running():
             return forecast.summarize(self._curator, *self._prepare(query, budget), alpha)
+
+    def preview(
+        self, query: Query, budget: Budget, public_data: object, *, repeats: int | None = None
+    ) -> Preview:
+        """Try a query on public or synthetic rows, to see its error in parts. This is free."""
+        with self._running():
+            return Preview(self._curator, *self._prepare(query, budget), public_data, repeats)
 
     def describe(self, obj: QueryBuilder | GroupedQueryBuilder | Query | str | None = None) -> None:
         """Print the session's budget and tables, or the columns of one table or query."""
