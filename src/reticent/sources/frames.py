@@ -115,15 +115,25 @@ def _from_dict(data: Mapping[Any, Any]) -> pl.DataFrame:
     for name, values in data.items():
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise InvalidInputError(f'The column "{name}" is not a list.\n{fix}')
-        columns.append(values if isinstance(values, pl.Series) else _from_list(name, list(values)))
+        columns.append(_column(name, values))
     if len({len(column) for column in columns}) > 1:
         raise InvalidInputError(f"The columns differ in length.\n{fix}")
     return _table(_distinct(data), columns)
 
 
+def _column(name: str, values: Iterable[Any]) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if isinstance(values, range) and values:
+        ends = values.start, values.stop, values.step
+        if max(map(abs, ends)) < 2**61:
+            return pl.int_range(*ends, eager=True)
+    return _from_list(name, list(values))
+
+
 def _from_list(name: str, values: list[Any]) -> pl.Series:
     """Mixed integers and floats are floats. Any other mixture would lose values."""
-    floats = any(isinstance(value, float) for value in values)
+    floats = any(issubclass(kind, float) for kind in set(map(type, values)))
     try:
         return pl.Series(values, dtype=pl.Float64 if floats else None)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from reticent.base.exact import Ints
 from reticent.base.totals import (
     BinCounts,
     Clipped,
@@ -20,12 +22,21 @@ from reticent.base.totals import (
 )
 from reticent.base.types import Schema
 from reticent.engines.engine import Cells, Draw
+from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.joining import join
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.totals import as_keys, as_value, bin_of, sum_up_terms, to_ints
-from reticent.engines.polars.truncation import encode, keep_rows
+from reticent.engines.polars.tallies import MOST_CELLS, consecutive, tally
+from reticent.engines.polars.totals import (
+    as_keys,
+    as_value,
+    bin_of,
+    count_of_bins,
+    sum_up_terms,
+    to_ints,
+)
+from reticent.engines.polars.truncation import keep_rows
 from reticent.plan.tables import Aggregate
 from reticent.sources.source import Source
 
@@ -82,19 +93,21 @@ class PolarsReading:
         plain = [need for need in needs if isinstance(need, RowTotal)]
         terms, sums = sum_up_terms(plain or [Rows()])
         keys = self.keys
-        totals: dict[Total, pl.Series] = {}
-        if plain or keys is None:
+        totals: dict[Total, Ints] = {}
+        if plain == [Rows()] and keys is not None and consecutive(keys):
+            totals[Rows()] = tally(self.rows, keys, pl.lit(0), 1)
+        elif plain or keys is None:
             found = self._by_key(self.rows.with_columns(terms), sums, keys)
             keys = found.select(self.by)
-            totals |= {total: found[f"t{i}"] for i, total in enumerate(plain)}
+            totals |= {total: to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
         for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
             places = range(len(first.vector.coordinates))
             scaled = clipped_cells(self._cells_of_people(first.vector), first)
             found = self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
-            totals |= {replace(first, coordinate=i): found[f"x{i}"] for i in places}
+            totals |= {replace(first, coordinate=i): to_ints(found[f"x{i}"]) for i in places}
         exact = Exact(
             keys.height if self.by else 1,
-            {total: to_ints(column) for total, column in totals.items()},
+            totals,
             {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
         )
         return Cells(keys, exact)
@@ -125,6 +138,11 @@ class PolarsReading:
             by, binned = [], norm_bins(self._cells_of_people(need.vector), need.vector, need.edges)
         else:
             by, values = self.by, pl.col(f"v{need.input}")
+            bins = count_of_bins(need)
+            if max(keys.height, 1) * bins <= MOST_CELLS:
+                table = tally(self.rows, keys, bin_of(need, values), bins)
+                filled = np.flatnonzero(table)
+                return BinCounts(filled // bins, filled % bins, table[filled])
             binned = self.rows.filter(values.is_not_null()).with_columns(bin=bin_of(need, values))
         counts = binned.group_by(*by, "bin").agg(count=pl.len())
         if by:

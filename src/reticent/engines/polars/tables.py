@@ -14,12 +14,14 @@ import polars as pl
 from reticent.base.types import Schema, from_polars
 from reticent.engines.engine import Draw
 from reticent.engines.polars import joining
+from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
 from reticent.engines.polars.summaries import summarize
+from reticent.engines.polars.tallies import consecutive
 from reticent.engines.polars.totals import as_key, as_keys, as_value
-from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
+from reticent.engines.polars.truncation import keep_groups, keep_rows
 from reticent.engines.pruning import Wanted, also, read_by
 from reticent.plan import tables as plan
 from reticent.plan.expressions import columns_of
@@ -114,15 +116,20 @@ class Lowering:
     def keys(self, table: plan.Table, types: Schema) -> pl.DataFrame:
         """The distinct rows of a table of keys, sorted, in the columns k0, k1, ..."""
         listed = self.table(table, types)
-        distinct = listed.lazy.select(as_keys([listed.column(n) for n in types], types)).unique()
-        return run(distinct.sort(pl.all(), nulls_last=True))
+        keys = listed.lazy.select(as_keys([listed.column(n) for n in types], types))
+        if isinstance(table, plan.Public) and consecutive(rows := run(keys)):
+            return rows
+        return run(keys.unique().sort(pl.all(), nulls_last=True))
 
     def collect(
         self, frame: Frame, keys: Sequence[pl.Expr]
     ) -> tuple[pl.DataFrame, list[pl.Series]]:
         """The rows that are about to be truncated, and their keys."""
         rows = run(frame.lazy.select(frame.names.values()))
-        return rows, [run(rows.lazy().select(key)).to_series() for key in keys]
+        return rows, [
+            (rows.select(key) if key.meta.is_column() else run(rows.lazy().select(key))).to_series()
+            for key in keys
+        ]
 
     def _fresh(self, names: Iterable[str]) -> dict[str, str]:
         fresh = {name: f"c{self._used + i}" for i, name in enumerate(names, start=1)}
@@ -143,9 +150,12 @@ class Lowering:
         return self._hold(list(columns), columns.values())
 
     def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:
+        source, within = step.table, None
+        if pair := _as_one(step):
+            source, step, within = pair
         orders = step.keep if isinstance(step.keep, tuple) else ()
         fields = [*step.by, *(order.field for order in orders)]
-        frame = self.table(step.table, also(wanted, {step.identifier, *read_by(fields)}))
+        frame = self.table(source, also(wanted, {step.identifier, *read_by(fields)}))
         keys = [frame.key(step.identifier)]
         keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
         rows, (person, *columns) = self.collect(frame, keys)
@@ -159,7 +169,7 @@ class Lowering:
         if isinstance(step, plan.TruncateRows):
             kept = keep_rows([encode(person), *by], order, limit, how, draw)
         else:
-            kept = keep_groups([encode(person)], by, limit, how, draw)
+            kept = keep_groups([encode(person)], by, limit, how, draw, within)
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
 
     def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
@@ -205,6 +215,24 @@ class Lowering:
         )
         results = (result.alias(name) for name, (_, _, result) in parts.items())
         return Frame(groups.with_columns(results), frame.names)
+
+
+def _as_one(
+    step: plan.TruncateRows | plan.TruncateGroups,
+) -> tuple[plan.Table, plan.TruncateGroups, tuple[int, str]] | None:
+    """Where limits on groups and on their rows are adjacent: the table under both, and each.
+
+    Their order does not matter, since a limit on rows empties no group.
+    """
+    match step, step.table:
+        case (plan.TruncateRows() as rows, plan.TruncateGroups(source) as groups) | (
+            plan.TruncateGroups() as groups,
+            plan.TruncateRows(source) as rows,
+        ):
+            same = (rows.identifier, rows.by) == (groups.identifier, groups.by)
+            if same and isinstance(rows.keep, str):
+                return source, groups, (min(rows.limit, _MOST_ROWS), rows.keep)
+    return None
 
 
 def _unique(frame: Frame) -> Frame:

@@ -51,7 +51,7 @@ def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Exp
             t, steps = _snap(values, total.grid), total.grid.steps
             term = t if isinstance(total, GridSum) else (t * t + steps // 2) // steps
             # Terms are below 2^53, so a 128-bit sum cannot wrap.
-            terms.append(term.cast(pl.Int128).alias(f"t{i}"))
+            terms.append(term.cast(pl.Int128, wrap_numerical=True).alias(f"t{i}"))
             result = pl.col(f"t{i}").sum()
         elif isinstance(total, Present):
             result = values.count()
@@ -62,10 +62,17 @@ def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Exp
 
 
 def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
+    """Null where the value is."""
     if isinstance(histogram.bins, Grid):
         return _snap(values, histogram.bins)
     edges = pl.lit(pl.Series(histogram.bins, dtype=pl.Float64))
-    return edges.search_sorted(values.cast(pl.Float64), side="right")
+    place = edges.search_sorted(values.cast(pl.Float64), side="right")
+    return pl.when(values.is_not_null()).then(place)
+
+
+def count_of_bins(histogram: Histogram) -> int:
+    bins = histogram.bins
+    return 1 + (bins.steps if isinstance(bins, Grid) else len(bins))
 
 
 def to_ints(column: pl.Series) -> Ints:
@@ -78,5 +85,5 @@ def _snap(values: pl.Expr, grid: Grid) -> pl.Expr:
     position = values.cast(pl.Float64) * grid.scale
     if grid.origin:
         position -= float(grid.origin)
-    # The clipped value is not negative, so the cast rounds down.
-    return (position.clip(0.0, float(grid.steps)) + 0.5).cast(pl.Int64, strict=False)
+    # The clipped value is not negative, so the cast rounds down. It needs no check of range.
+    return (position.clip(0.0, float(grid.steps)) + 0.5).cast(pl.Int64, wrap_numerical=True)
