@@ -6,6 +6,7 @@ the cut-off with the least expected error: a higher one clips less, and needs mo
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +15,15 @@ from reticent.accounting.loss import PrivacyLoss
 from reticent.base.exact import Floats
 from reticent.base.unit import Reach
 from reticent.mechanisms.additive import noise_for
-from reticent.mechanisms.tails import Draw
+from reticent.mechanisms.continuations import continuations
+from reticent.mechanisms.tails import Draw, Family
 
 # The chance that noise alone makes some empty bin look full. It is tiny, since a rare huge
 # cut-off would ruin the average error.
 _FALSE_ALARM = 1e-9
 # Above the bins that are surely full, each is taken to hold at most this part of the last.
 _DECAY = 0.4
+# Each bin is spread over four sizes.
 _FRACTIONS = 2 ** (np.arange(-3, 1) / 4)
 
 
@@ -56,13 +59,7 @@ def cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> tuple[
     """
     tops = 2 * octaves.edges
     counts = counts[:, 1:]
-    sure = counts > draw.radius([1], _FALSE_ALARM / len(tops))
-    # With no bin surely full, take the fullest four in a row, against a public prior that
-    # favours sizes near 1. It falls faster than the squared error of a huge choice rises.
-    runs = np.cumsum(counts, axis=1)
-    runs[:, 4:] -= runs[:, :-4].copy()
-    guess = np.argmax(runs - 1.5 * draw.scale * np.abs(np.log2(tops)), axis=1)
-    anchor = np.where(sure.any(axis=1), len(tops) - 1 - np.argmax(sure[:, ::-1], axis=1), guess)
+    sure, anchor = _anchors(counts, draw, tops)
     believed = np.where(np.arange(len(tops)) <= anchor[:, None], np.maximum(counts, 0), 0)
     tail = np.zeros(len(counts))
     for i in range(int(anchor.min(initial=len(tops))), len(tops)):
@@ -70,14 +67,83 @@ def cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> tuple[
         tail = np.where(i <= anchor, believed[:, i], np.minimum(seen, _DECAY * tail))
         believed[:, i] = tail
 
-    # Spread each bin over four sizes, and add up what each cut-off would clip from them.
     sizes = np.outer(tops, _FRACTIONS).ravel()
     mass = np.repeat(believed, len(_FRACTIONS), axis=1) / len(_FRACTIONS)
-    above = np.cumsum(mass[:, :0:-1], axis=1)
-    clipped = np.cumsum(above * np.diff(sizes)[::-1], axis=1)[:, ::-1]
-    errors = np.hypot(np.pad(clipped, ((0, 0), (0, 1))), error * sizes)
+    errors = _errors(mass, sizes, error)
     best = np.maximum(np.argmin(errors, axis=1), len(_FRACTIONS) * _bulk(believed, anchor))
     return sizes[best], np.where(sure, counts, 0).sum(axis=1)
+
+
+def norm_cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> float:
+    """The best cut-off for one row of noisy counts of people.
+
+    With few groups it lies among the largest few people, whom the noise hides. So the bins
+    that show are continued by many possible tails, and the cut-off is the one whose error is
+    on average the least multiple of each tail's best. An average of the errors themselves
+    would heed only the heaviest tail.
+    """
+    if draw.family is Family.NONE:
+        return float(cutoff(counts[None], draw, octaves, error)[0][0])
+    tops, counts = 2 * octaves.edges, counts[1:]
+    last = _last_visible(counts, draw, tops)
+    tails, weights = continuations(counts, last, draw)
+    shown = np.maximum(counts[: last + 1], 0)
+    first = int(_bulk(shown[None], np.array([last]))[0])
+    believed = np.hstack([np.tile(shown[first:], (len(tails), 1)), tails])[:, : len(tops) - first]
+    sizes = np.outer(tops[first:][: believed.shape[1]], _FRACTIONS).ravel()
+    errors = _errors(_sloping(believed), sizes, error)
+    return float(sizes[np.argmin(weights @ (errors / errors.min(axis=1, keepdims=True)))])
+
+
+def _anchors(
+    counts: Floats, draw: Draw, tops: Floats
+) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+    """Which bins are surely full, and the highest of them in each row."""
+    sure = counts > draw.radius([1], _FALSE_ALARM / len(tops))
+    # With no bin surely full, take the fullest four in a row, against a public prior that
+    # favours sizes near 1. It falls faster than the squared error of a huge choice rises.
+    runs = np.cumsum(counts, axis=1)
+    runs[:, 4:] -= runs[:, :-4].copy()
+    guess = np.argmax(runs - 1.5 * draw.scale * np.abs(np.log2(tops)), axis=1)
+    highest = len(tops) - 1 - np.argmax(sure[:, ::-1], axis=1)
+    return sure, np.where(sure.any(axis=1), highest, guess)
+
+
+def _last_visible(counts: Floats, draw: Draw, tops: Floats) -> int:
+    """Climb from the anchor to each higher bin that noise is unlikely to have filled."""
+    sure, anchor = _anchors(counts[None], draw, tops)
+    last = int(anchor[0])
+    if not sure.any():
+        first = max(last - 3, 0)
+        last = first + int(np.argmax(counts[first : last + 1]))
+    while True:
+        higher = zip(counts[last + 1 :], _hurdles(draw), strict=False)
+        leaps = [leap for leap, (count, hurdle) in enumerate(higher, start=1) if count > hurdle]
+        if not leaps:
+            return last
+        last += leaps[-1]
+
+
+@lru_cache
+def _hurdles(draw: Draw) -> tuple[float, ...]:
+    """For each octave further up, a mistake has 4 times the squared error and 1/8 the chance."""
+    return tuple(draw.radius([1], 0.01 / 8**octave) for octave in range(12))
+
+
+def _sloping(counts: Floats) -> Floats:
+    """Spread each bin so that it goes on falling as it fell from the bin before."""
+    before = np.pad(counts[:, :-1], ((0, 0), (1, 0)))
+    fall = np.divide(counts, before, out=np.ones_like(counts), where=(before > counts))
+    parts = fall[:, :, None] ** (np.arange(len(_FRACTIONS)) / len(_FRACTIONS))
+    mass: Floats = parts * (counts / parts.sum(axis=2))[:, :, None]
+    return mass.reshape(len(counts), -1)
+
+
+def _errors(mass: Floats, sizes: Floats, error: float) -> Floats:
+    """With each size as the cut-off: what is clipped from those above it, and the noise."""
+    above = np.cumsum(mass[:, :0:-1], axis=1)
+    clipped = np.cumsum(above * np.diff(sizes)[::-1], axis=1)[:, ::-1]
+    return np.hypot(np.pad(clipped, ((0, 0), (0, 1))), error * sizes)
 
 
 def _bulk(believed: Floats, anchor: NDArray[np.int64]) -> NDArray[np.int64]:

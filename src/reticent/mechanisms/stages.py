@@ -15,7 +15,7 @@ from reticent.base.totals import Exact, Need, Norms
 from reticent.base.unit import Reach
 from reticent.mechanisms.additive import noise_for
 from reticent.mechanisms.clipping import PersonClip, Sum
-from reticent.mechanisms.cutoffs import REAL, WHOLE, Octaves, cutoff, noisy_histogram
+from reticent.mechanisms.cutoffs import REAL, WHOLE, Octaves, noisy_histogram, norm_cutoff
 from reticent.mechanisms.measurement import Measurement
 from reticent.mechanisms.moments import Moments
 from reticent.mechanisms.quantiles import Quantiles
@@ -88,7 +88,7 @@ class NormChoice:
         # A cut in an L1 norm is spread over all g groups. One in an L2 norm weighs between
         # 1/g and 1/sqrt(g) on each, as people are in few groups or many: take the middle.
         groups = exact.groups**0.75 if clip.gaussian else exact.groups
-        norm = float(cutoff(noisy, draw, octaves, _error(reach, rest, groups))[0][0])
+        norm = norm_cutoff(noisy[0], draw, octaves, _error(reach, rest, groups))
         return replace(clip, norm=norm), norm
 
 
