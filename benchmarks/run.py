@@ -52,8 +52,11 @@ def show_startup():
 
 def show_spark():
     versus, plain = engines.beside_others()
-    rows = [(name, f"{a:.2f} s", f"{b:.1f} s", f"{b / a:.1f}") for name, a, b in versus]
-    table(("1M rows", "Reticent", "Tumult Analytics", "times as fast"), rows)
+    rows = [
+        (name, f"{peer:.1f} s", *(f"{took:.2f} s ({peer / took:.1f}×)" for took in ours))
+        for name, *ours, peer in versus
+    ]
+    table(("1M rows", "Tumult Analytics", "Reticent, one query", "Reticent, same program"), rows)
     rows = [(name, f"{a:.2f} s", f"{b:.2f} s", f"{a / b:.2f}") for name, a, b in plain]
     table(("10M rows", "Reticent", "plain Spark", "ratio"), rows)
 

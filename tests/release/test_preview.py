@@ -326,3 +326,12 @@ def test_a_plot_draws_the_sweep_and_says_that_its_rows_are_public(two_columns):
     ]
     assert any("Preview on 6 public rows" in text.get_text() for text in figure.texts)
     figure.savefig(BytesIO(), format="png")
+
+
+def test_the_private_frame_or_text_file_itself_is_refused(tmp_path):
+    frame = pl.DataFrame({"x": [1, 2]})
+    frame.write_csv(path := tmp_path / "rows.csv")
+    for private, again in ((frame, frame), (dp.scan(path), dp.scan(path))):
+        opened = dp.Context.compositor(private, dp.unit_of(contributions=1), dp.loss_of(epsilon=1))
+        with pytest.raises(dp.ReticentError, match="are the private table"):
+            opened.query(epsilon=1).select(dp.len()).preview(again)

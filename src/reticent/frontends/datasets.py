@@ -137,6 +137,7 @@ class Dataset:
             for name, c in columns.items()
         }
         recipe = json.dumps([plain | given, cells], sort_keys=True, default=str)
+        reading.source.origin = source.resolve()
         return replace(reading, source=reading.source.described(recipe, tuple(marks)))
 
     @cached_property

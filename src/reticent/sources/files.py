@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 from reticent.base.errors import InvalidInputError
 from reticent.sources.declaration import read_declaration
@@ -44,4 +45,5 @@ def scan(
     result = read_file(path, layout, columns, types=types)
     for doubt in result.doubts:
         warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    result.source.origin = Path(path).expanduser().resolve()
     return result.source

@@ -2,8 +2,10 @@
 
 import os
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -33,7 +35,10 @@ def as_source(data: object, schema: Mapping[str, object] | None = None) -> Sourc
         rows = _settled(data)
         return Source(rows, schema, None if rows is data else ())
     with reading("The frame", "Convert it to a Polars DataFrame first."):
-        return Source(_to_polars(data, schema).lazy(), schema)
+        source = Source(_to_polars(data, schema).lazy(), schema)
+    with suppress(TypeError):
+        source.origin = weakref.ref(data)
+    return source
 
 
 def as_private(data: object, schema: Mapping[str, object] | None = None) -> Private:

@@ -30,6 +30,8 @@ class Source:
         `readers` take some columns to their types, row by row, in place of the usual conversion.
         """
         self._files = files
+        self.origin: Path | Callable[[], object] | None = None
+        """The file that it was read from, or a weak reference to the frame that it was made of."""
         self.recipe: str | None = None
         self.marks: tuple[str, ...] = ()
         stored = rows.collect_schema()

@@ -34,13 +34,15 @@ def refuse_own(engine: Engine, data: object) -> None:
 def _same_source(private: Source, data: object) -> bool:
     if isinstance(data, Source) and data._rows is private._rows:
         return True
+    if callable(private.origin) and data is not None and private.origin() is data:
+        return True
     return bool((files := _files(data)) and files & _files(private))
 
 
 def _files(table: object) -> set[Path]:
     """The files that a table is known to read when it is run."""
     if isinstance(table, Source):
-        known = table._files
+        known = table._files or ([table.origin] if isinstance(table.origin, Path) else table._files)
         return _files(table._rows) if known is None else {file.resolve() for file in known}
     if isinstance(table, pl.LazyFrame):
         # A plan that cannot be shown is refused later, when its rows are read.
