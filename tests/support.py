@@ -8,11 +8,12 @@ import polars as pl
 import reticent as dp
 from reticent.analysis.aggregates import analyse
 from reticent.mechanisms.clipping import PersonClip
-from reticent.mechanisms.quantiles import Quantiles, rank_distances
+from reticent.mechanisms.quantiles import Quantiles, signed_distances
 from reticent.mechanisms.stages import NormChoice
 from reticent.release.calibration import calibrate
 
 ONE = Fraction(1)
+MOST_BINS = 500
 
 
 def context(data, unit=None, loss=None, **options):
@@ -39,7 +40,8 @@ def rows(query):
 def integers_before_noise(query, with_samples=True):
     """For each use of noise: its claimed (L1, squared L2) sensitivity, and integers by key.
 
-    A quantile's integers are its candidates' distances, of which only the largest move counts.
+    A quantile's integers are its histogram, on which the proof for cuts rests, and then its
+    candidates' distances, of which only the largest move counts.
     A claim that is None is not relied on.
     """
     curator = query._curator
@@ -76,11 +78,18 @@ def integers_before_noise(query, with_samples=True):
         keys, exact = read(measurement.needs)
         if isinstance(measurement, Quantiles):
             counts, reach = exact.histograms[measurement.needs[0]], measurement.reach
-            dense = counts.dense(0, len(keys), len(measurement._candidates[0]))
+            cells = [(keys[group], at) for group, at in zip(counts.group, counts.bin, strict=True)]
+            claim = reach.l1(ONE, 2 * ONE), reach.l2_squared(ONE, 4 * ONE)
+            by_cell = by_key(cells, counts.count[:, None])
+            found.append((claim, {cell: by_cell[cell] for cell in sorted(cells)}, False))
+            # A fine grid is merged into fewer bins, whose distances obey the same bound.
+            merged = -(-len(measurement._candidates) // MOST_BINS)
+            dense = np.zeros((len(keys), MOST_BINS), dtype=np.int64)
+            np.add.at(dense, (counts.group, counts.bin // merged), counts.count)
             for rank in measurement._ranks:
                 step, unit = max(rank, 1 - rank), 2 * rank.denominator
                 claim = reach.l1(step, ONE) * unit, reach.l2_squared(step**2, ONE) * unit**2
-                found.append((claim, by_key(keys, rank_distances(dense, rank)), True))
+                found.append((claim, by_key(keys, signed_distances(dense, rank)), True))
             continue
         claim = measurement.sensitivity()
         if isinstance(measurement, PersonClip):

@@ -28,13 +28,17 @@ def audit(
     from rich.console import Console
     from rich.progress import track
 
-    from reticent.auditing.catalogue import cases, faults, measurements, queries
+    from reticent.auditing.catalogue import cases, faults, measurements, quantiles, queries
     from reticent.auditing.sampling import EVIDENCE
 
     chosen = (
         faults.fault_cases()
         if self_test
-        else [*measurements.measurement_cases(), *queries.query_cases()]
+        else [
+            *measurements.measurement_cases(),
+            *queries.query_cases(),
+            *quantiles.quantile_cases(),
+        ]
     )
     effort = 1 if quick or self_test else _FULL_EFFORT
     seed = secrets.randbits(32) if seed is None else seed

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import reticent as dp
 from reticent import mechanisms
-from reticent.auditing.catalogue import faults, measurements, queries
+from reticent.auditing.catalogue import faults, measurements, quantiles, queries
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.subjects import subject_of
 from reticent.base.statistics import Stat
@@ -102,6 +102,7 @@ def command(*arguments):
 def test_the_command_fails_with_a_witness_when_the_library_draws_too_little_noise(monkeypatch):
     first = queries.query_cases()[:1]
     monkeypatch.setattr(measurements, "measurement_cases", list)
+    monkeypatch.setattr(quantiles, "quantile_cases", list)
     monkeypatch.setattr(queries, "query_cases", lambda: first)
     sound = command("--quick", "--format", "json")
     (row,) = json.loads(sound.stdout)

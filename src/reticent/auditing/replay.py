@@ -8,7 +8,7 @@ import math
 import secrets
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -116,6 +116,8 @@ def _outcome(side: Subject, tape: Tape, seed: int) -> tuple[str, str, str]:
 def _step(use: Use) -> str:
     # A selection's scale is in the units of its scores, so it is compared through its loss.
     noise = "" if isinstance(use.source, Fraction) else f" with {use.source}"
+    if use.search is not None:
+        noise = f", among the tickets {use.values.tolist()}"
     return f"{use.kind} on {use.values.shape} values{noise}"
 
 
@@ -128,17 +130,10 @@ def _loss(
     gaps: dict[int, list[Fraction]] = {}
     for a, b in zip(first, second, strict=True):
         if not isinstance(a.source, Fraction):
-            gaps.setdefault(id(a.source), []).extend(_gaps(a, b, 1, 1))
+            gaps.setdefault(id(a.source), []).extend(_gaps(a.values, b.values, 1, 1))
             continue
         for row in range(len(a.values)):
-            moves = list(
-                _gaps(
-                    replace(a, values=a.values[row]),
-                    replace(b, values=b.values[row]),
-                    a.source,
-                    b.source,
-                )
-            )
+            moves = list(_gaps(*_penalties(a, b, row), a.source, b.source))
             spread = max(moves) - min(moves)
             if a.kind == "exponential_mechanism" and claim.measure == "rho":
                 rho += spread**2 / 8
@@ -169,6 +164,17 @@ def _loss(
     return float(loss)
 
 
-def _gaps(a: Use, b: Use, scale_a: Fraction | int, scale_b: Fraction | int) -> Iterator[Fraction]:
-    for x, y in zip(*(np.nan_to_num(use.values).ravel().tolist() for use in (a, b)), strict=True):
+def _penalties(a: Use, b: Use, row: int) -> tuple[np.ndarray, np.ndarray]:
+    """One selection on each side. Two searches differ most, and least, at a corner of either."""
+    if a.search is None or b.search is None:
+        return a.values[row], b.values[row]
+    tickets = np.union1d(a.search.corners(row), b.search.corners(row))
+    rows = np.full(len(tickets), row)
+    return a.search.penalties(rows, tickets), b.search.penalties(rows, tickets)
+
+
+def _gaps(
+    a: np.ndarray, b: np.ndarray, scale_a: Fraction | int, scale_b: Fraction | int
+) -> Iterator[Fraction]:
+    for x, y in zip(*(np.nan_to_num(values).ravel().tolist() for values in (a, b)), strict=True):
         yield Fraction(x) / scale_a - Fraction(y) / scale_b

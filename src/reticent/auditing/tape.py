@@ -15,6 +15,7 @@ import numpy as np
 
 from reticent.framework.measurements import noising, selection
 from reticent.mechanisms import additive, quantiles
+from reticent.mechanisms.ranks import Search
 
 _playing: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 _wrapping = RLock()
@@ -27,6 +28,8 @@ class Use:
     """The noise that was added, or the scale of a selection."""
     values: np.ndarray
     output: np.ndarray
+    search: Search | None = None
+    """The penalties, where they are too many to list. `values` then has the tickets' range."""
 
 
 @dataclass
@@ -37,7 +40,12 @@ class Tape:
     uses: list[Use] = field(default_factory=list)
 
     def play(
-        self, kind: str, source: Any, values: np.ndarray, draw: Callable[[], np.ndarray]
+        self,
+        kind: str,
+        source: Any,
+        values: np.ndarray,
+        draw: Callable[[], np.ndarray],
+        search: Search | None = None,
     ) -> np.ndarray:
         held = self.earlier.uses[len(self.uses) :][:1] if self.earlier else []
         if held and (held[0].kind, held[0].values.shape) == (kind, values.shape):
@@ -51,7 +59,7 @@ class Tape:
                 output = draw()
             finally:
                 _playing.reset(token)
-        self.uses.append(Use(kind, source, values.copy(), output.copy()))
+        self.uses.append(Use(kind, source, values.copy(), output.copy(), search))
         return output.copy()
 
 
@@ -68,6 +76,8 @@ def recording(tape: Tape) -> Iterator[None]:
                 stack.enter_context(
                     patch.object(module, name, _selecting(name, getattr(module, name)))
                 )
+        searching = _searching(vars(quantiles)["exponential_in_valleys"])
+        stack.enter_context(patch.object(quantiles, "exponential_in_valleys", searching))
         stack.callback(_playing.reset, _playing.set(tape))
         yield
 
@@ -88,5 +98,15 @@ def _selecting(name: str, select: Callable[..., np.ndarray]) -> Callable[..., np
         if (tape := _playing.get()) is None:
             return select(penalties, scale)
         return tape.play(name, scale, penalties, lambda: select(penalties, scale))
+
+    return wrapped
+
+
+def _searching(select: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def wrapped(search: Search, scale: Any) -> np.ndarray:
+        if (tape := _playing.get()) is None:
+            return select(search, scale)
+        kind = "exponential_mechanism"
+        return tape.play(kind, scale, search.span, lambda: select(search, scale), search)
 
     return wrapped

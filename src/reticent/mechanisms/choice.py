@@ -61,7 +61,9 @@ def parts_for(
         else:
             others[s.input, s.kind is Stat.N_UNIQUE].append(s)
 
-    measurements = [_alone(tuple(group), i, types[i], reach) for (i, _), group in others.items()]
+    measurements = [
+        _alone(tuple(group), i, types[i], reach, groups) for (i, _), group in others.items()
+    ]
     if lengths:
         if reach.change is Change.REPLACE_IN_PLACE:
             measurements.append(Count(tuple(lengths), Rows(), None))
@@ -123,12 +125,14 @@ def _norms(statistics: Sequence[Statistic], clip: Clip) -> list[float | None]:
     return [clip.norms] * len(statistics)
 
 
-def _alone(group: tuple[Statistic, ...], i: int, dtype: DataType, reach: Reach) -> Measurement:
+def _alone(
+    group: tuple[Statistic, ...], i: int, dtype: DataType, reach: Reach, groups: int | None
+) -> Measurement:
     first = group[0]
     if first.kind is Stat.N_UNIQUE:
         return Count(group, Distinct(i), reach)
     if first.kind is Stat.QUANTILE:
-        return Quantiles(group, reach, i, _bounds(first), _is_whole(dtype, first))
+        return Quantiles(group, reach, i, _bounds(first), _is_whole(dtype, first), groups)
     return Ranges(group, reach, i, _is_whole(dtype, first))
 
 

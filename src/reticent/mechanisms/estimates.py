@@ -196,8 +196,10 @@ class QuantileEstimate:
     distribution: str
     scale: float
     choices: int
-    """How many wrong choices the error bound must rule out."""
+    """How many wrong choices the error bound must rule out, each counted by its prior odds."""
     chosen: Column
+    slack: float = 0.0
+    """What cutting the rows at other quantiles adds to the bound."""
 
     def values(self) -> Column:
         return self.chosen
@@ -207,7 +209,7 @@ class QuantileEstimate:
 
     def predict(self, alpha: float) -> Prediction:
         # Some candidate has distance 0, so one at distance d has chance at most exp(-d/scale).
-        accuracy = self.scale * math.log(self.choices / alpha)
+        accuracy = self.scale * math.log(self.choices / alpha) + self.slack
         return Prediction("quantile, in ranks", self.distribution, self.scale, accuracy)
 
 

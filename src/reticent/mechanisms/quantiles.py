@@ -1,24 +1,30 @@
 """Quantiles, chosen among public candidates by their distance in ranks."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reticent.accounting.loss import PrivacyLoss
-from reticent.base.exact import Floats, sqrt_up
+from reticent.base.exact import sqrt_up
 from reticent.base.statistics import Bounds, Statistic
-from reticent.base.totals import Exact, Grid, Histogram
+from reticent.base.totals import BinCounts, Exact, Histogram
 from reticent.base.unit import Reach
+from reticent.mechanisms.candidates import Candidates, Listed, round_numbers
 from reticent.mechanisms.estimates import Estimate, QuantileEstimate, as_integers
+from reticent.mechanisms.ranks import SLICES, Line, Places, Search
+from reticent.mechanisms.recursion import Split, plan
 from reticent.noise.selection import exponential_mechanism, permute_and_flip
+from reticent.noise.valleys import exponential_in_valleys
 
-_MOST_CANDIDATES = 2500
 _CELLS_AT_ONCE = 2**21
+_GROUPS_AT_ONCE = 2**11
+_WORTH_SPLITTING = 0.8
+"""A cut does a little worse on ties, so splitting must leave at most this part of the variance."""
 
 
 @dataclass(frozen=True)
@@ -31,67 +37,149 @@ class Quantiles:
     bounds: Bounds | None
     whole: bool
     """Whether the values, and the bounds or candidates, are integers."""
+    groups: int | None = None
+    """How many groups there are, if that is public."""
 
     @property
     def weight(self) -> int:
-        return len(self._ranks)
+        """The most searches that one row takes part in."""
+        count = len(self._ranks)
+        return count.bit_length() if self._splits(zcdp=False) else count
 
     @property
     def needs(self) -> tuple[Histogram, ...]:
-        return (Histogram(self.input, self._candidates[1]),)
+        return (Histogram(self.input, self._candidates.bins),)
 
     def scale(self, rank: Fraction, share: PrivacyLoss) -> Fraction:
-        """The scale, in ranks, at which one of the quantiles spends its part of `share`.
+        """The scale, in ranks, at which a quantile found alone spends its part of `share`.
 
         A row moves each distance by at most max(rank, 1 - rank), or by 1 if it is replaced.
         Where distances move by d, either selection is 2d/scale-DP, and groups add up. The
         exponential mechanism has bounded range, so it is also (2d/scale)²/8-zCDP (Cesar and
-        Rogers 2021). That does not hold for permute-and-flip.
+        Rogers 2021). That does not hold for permute-and-flip. A public prior changes neither.
         """
         if share.unlimited:
             return Fraction(0)
-        step, amount = max(rank, 1 - rank), share.amount / self.weight
-        if share.measure == "rho":
-            return sqrt_up(self.reach.l2_squared(step**2, Fraction(1)) / (2 * amount))
-        return 2 * self.reach.l1(step, Fraction(1)) / amount
+        return self._scale(max(rank, 1 - rank), Fraction(1), share, Fraction(1, len(self._ranks)))
+
+    def split_scale(self, split: Split, share: PrivacyLoss) -> Fraction:
+        """The scale, in ranks, of one search in the tree.
+
+        Count a replaced row as one removed and one added. Say that M rows of a group then differ,
+        and that, given the earlier cuts, a mass m of them lies in a search with a part w of the
+        budget. Its distances move by at most m steps (see `Search`), so at this scale it costs
+        m·w·epsilon/D, or m²·w·rho/D <= M·m·w·rho/D, where D is the most that M, or M², adds up
+        to over the groups. Wherever the cuts fall, each slice of a row is in the searches of one
+        path, whose parts add up to 1. So m·w adds up to M, and the costs to at most the share.
+        Costs that depend on earlier outputs may be added when their sum is always so bounded
+        (for rho, Feldman and Zrnic 2021).
+        """
+        step = max(split.relative, 1 - split.relative)
+        return self._scale(step, 2 * step, share, split.share)
 
     def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
-        candidates = self._candidates[0]
-        scales = [self.scale(rank, share) for rank in self._ranks]
-        chosen = np.zeros((len(self._ranks), exact.groups), dtype=np.int64)
-        block = max(1, _CELLS_AT_ONCE // len(candidates))
-        for start in range(0, exact.groups, block):
-            stop = min(start + block, exact.groups)
-            counts = exact.histograms[self.needs[0]].dense(start, stop, len(candidates))
-            for row, (rank, scale) in enumerate(zip(self._ranks, scales, strict=True)):
-                penalties = rank_distances(counts, rank)
-                chosen[row, start:stop] = _select(penalties, scale * 2 * rank.denominator, share)
+        counts = exact.histograms[self.needs[0]]
+        if not share.unlimited and (splits := self._splits(share.measure == "rho")):
+            found = self._by_splitting(splits, counts, exact.groups, share)
+        else:
+            found = self._one_by_one(counts, exact.groups, share)
+        return {s.name: found[s.rank] for s in self.statistics if s.rank is not None}
+
+    def _one_by_one(
+        self, counts: BinCounts, groups: int, share: PrivacyLoss
+    ) -> dict[Fraction, QuantileEstimate]:
+        scales = {rank: self.scale(rank, share) for rank in self._ranks}
+        chosen = np.zeros((len(scales), groups), dtype=np.int64)
+        size, plain = len(self._candidates), self._candidates.plain
+        for start, stop in _blocks(groups, _CELLS_AT_ONCE // size if plain else _GROUPS_AT_ONCE):
+            if plain:
+                table = counts.dense(start, stop, size)
+                chosen[:, start:stop] = [
+                    _select(signed_distances(table, rank), scale * 2 * rank.denominator, share)
+                    for rank, scale in scales.items()
+                ]
+            else:
+                line = Line(counts, start, stop, size)
+                chosen[:, start:stop] = [
+                    _find(Search(line, self._candidates.prior, rank, SLICES), scale) // SLICES
+                    for rank, scale in scales.items()
+                ]
+        flips = plain and share.measure != "rho"
+        method = "permute-and-flip" if flips else "exponential mechanism"
         # Sorting never raises the largest error in ranks, so they share the widest bound.
-        values = candidates[np.sort(chosen, axis=0)]
-        method = "exponential mechanism" if share.measure == "rho" else "permute-and-flip"
         return {
-            s.name: QuantileEstimate(
-                "none" if share.unlimited else method,
-                float(max(scales)),
-                len(candidates) * self.weight,
-                as_integers(row) if self.whole else row,
-            )
-            for rank, row in zip(self._ranks, values, strict=True)
-            for s in self.statistics
-            if s.rank == rank
+            rank: self._estimate("none" if share.unlimited else method, max(scales.values()), row)
+            for rank, row in zip(scales, np.sort(chosen, axis=0), strict=True)
         }
 
-    @cached_property
-    def _ranks(self) -> list[Fraction]:
-        return sorted({s.rank for s in self.statistics if s.rank is not None})
+    def _by_splitting(
+        self, splits: tuple[Split, ...], counts: BinCounts, groups: int, share: PrivacyLoss
+    ) -> dict[Fraction, QuantileEstimate]:
+        """A search errs by its own distance, and by what it inherits from the cuts beside it.
+
+        A cut has `SLICES` times as many wrong choices as a candidate. It is also at one end of
+        its slice, which is a row more at most, unless more than `SLICES` rows share a bin.
+        Bringing a target back between two cuts moves it by up to half a row.
+        """
+        scales = {split: self.split_scale(split, share) for split in splits}
+        chosen = {split.rank: np.zeros(groups, dtype=np.int64) for split in splits}
+        for start, stop in _blocks(groups, _GROUPS_AT_ONCE):
+            line = Line(counts, start, stop, len(self._candidates))
+            cuts: dict[Fraction | None, Places] = {}
+            for split, scale in scales.items():
+                width, ends = 1 if split.cuts else SLICES, map(cuts.get, (split.low, split.high))
+                search = Search(line, self._candidates.prior, split.relative, width, *ends)
+                cuts[split.rank] = _find(search, scale)
+                chosen[split.rank][start:stop] = cuts[split.rank] // SLICES
+        totals: dict[Fraction | None, float] = {}
+        slacks: dict[Fraction | None, float] = {}
+        for split, scale in scales.items():
+            totals[split.rank] = split.inherited(totals) + float(scale)
+            own = float(scale) * math.log(SLICES) + 1 if split.cuts else 0
+            slacks[split.rank] = split.inherited(slacks) + own + 1 / 2
+        method = "recursive exponential mechanism"
+        return {
+            rank: replace(self._estimate(method, totals[rank], row), slack=slacks[rank])
+            for rank, row in chosen.items()
+        }
+
+    def _estimate(self, method: str, scale: Fraction | float, chosen: Places) -> QuantileEstimate:
+        values = self._candidates.values(chosen)
+        choices = self._candidates.prior.odds * len(self._ranks)
+        return QuantileEstimate(
+            method, float(scale), choices, as_integers(values) if self.whole else values
+        )
+
+    def _scale(
+        self, step: Fraction, diameter: Fraction, share: PrivacyLoss, part: Fraction
+    ) -> Fraction:
+        if share.measure == "rho":
+            return sqrt_up(self.reach.l2_squared(step**2, diameter**2) / (2 * share.amount * part))
+        return 2 * self.reach.l1(step, diameter) / (share.amount * part)
+
+    def _splits(self, zcdp: bool) -> tuple[Split, ...]:
+        """The tree of searches, or nothing if finding each quantile alone is about as good."""
+
+        def variance(step: Fraction, diameter: Fraction, searches: int) -> Fraction:
+            if zcdp:
+                return self.reach.l2_squared(step**2, diameter**2) * searches
+            return (self.reach.l1(step, diameter) * searches) ** 2
+
+        one = Fraction(1)
+        splits, of_tree = plan(self._ranks, zcdp)
+        alone = sum(variance(max(rank, 1 - rank), one, len(splits)) for rank in self._ranks)
+        gains = Fraction(of_tree / _WORTH_SPLITTING) * variance(one, 2 * one, 1) < alone
+        return splits if gains else ()
 
     @cached_property
-    def _candidates(self) -> tuple[Floats, Grid | tuple[float, ...]]:
-        """The possible answers, and bins that take each value to the nearest of them."""
+    def _ranks(self) -> tuple[Fraction, ...]:
+        return tuple(sorted({s.rank for s in self.statistics if s.rank is not None}))
+
+    @cached_property
+    def _candidates(self) -> Candidates:
         if self.bounds is not None:
-            return _round_numbers(self.bounds, self.whole)
-        listed = self.statistics[0].candidates or ()
-        return np.array(listed), tuple((a + b) / 2 for a, b in pairwise(listed))
+            return round_numbers(self.bounds, self.whole, self.groups)
+        return Listed(self.statistics[0].candidates or ())
 
 
 def rank_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
@@ -101,13 +189,22 @@ def rank_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int6
     least and the greatest are the middles of the end ones. A candidate covers all the values
     in its bin, so one that many people share has distance 0 if the quantile is among them.
     """
+    return signed_distances(counts, rank).clip(min=0)
+
+
+def signed_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
+    """As `rank_distances`, but negative by how deep the quantile lies inside a tie.
+
+    That doubles the tie's lead for nothing. Each is the larger of two terms, which a new row
+    moves by rank or by 1 - rank, and a replaced one by at most 1.
+    """
     unit = 2 * rank.denominator
     through = np.cumsum(counts, axis=1)
     target = (through[:, -1:] - 1) * 2 * rank.numerator + rank.denominator
     distances: NDArray[np.int64] = np.maximum(
         (through - counts) * unit - target, target - through * unit
     )
-    return distances.clip(min=0)
+    return distances
 
 
 def _select(penalties: NDArray[np.int64], scale: Fraction, share: PrivacyLoss) -> NDArray[np.int64]:
@@ -119,14 +216,12 @@ def _select(penalties: NDArray[np.int64], scale: Fraction, share: PrivacyLoss) -
     return select(penalties, scale)
 
 
-def _round_numbers(bounds: Bounds, whole: bool) -> tuple[Floats, Grid]:
-    """Candidates across the bounds, at the finest step of 1, 2 or 5 times a power of ten."""
-    low, high = map(Fraction, bounds)
-    finest = max(
-        (high - low) / _MOST_CANDIDATES, Fraction(whole), Fraction(math.ulp(max(-low, high)))
-    )
-    decade = Fraction(10) ** math.floor(math.log10(finest))
-    step = next(decade * digit for digit in (1, 2, 5, 10, 20) if decade * digit >= finest)
-    first, last = round(low / step), round(high / step)
-    candidates = np.array([float(i * step) for i in range(first, last + 1)])
-    return candidates.clip(*bounds), Grid(float(1 / step), first, last - first)
+def _find(search: Search, scale: Fraction) -> Places:
+    if not scale:
+        return search.best()
+    return search.place(exponential_in_valleys(search, scale * search.unit))
+
+
+def _blocks(groups: int, most: int) -> Iterator[tuple[int, int]]:
+    size = max(1, most)
+    return ((start, min(start + size, groups)) for start in range(0, groups, size))
