@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,12 @@ def shared_data():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker runs all the Spark tests, so that only one starts Java."""
+    """Long tests run on request and in CI. One worker runs those on Spark, so one starts Java."""
+    everything = os.environ.get("ALL") or os.environ.get("CI")
     for item in items:
-        if item.get_closest_marker("spark"):
+        on_spark = item.get_closest_marker("spark")
+        if on_spark:
             item.add_marker(pytest.mark.xdist_group("spark"))
+        if not everything and (on_spark or item.get_closest_marker("slow")):
+            why = "needs Java" if on_spark else "takes long"
+            item.add_marker(pytest.mark.skip(f"This {why}: run make test ALL=1."))

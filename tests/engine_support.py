@@ -48,11 +48,9 @@ DUCKDB_SETTINGS = {
 
 
 def require_spark():
-    """Skip unless Spark was asked for, as it always is in CI."""
-    asked = os.environ.get("SPARK") or os.environ.get("CI")
-    if not (asked and find_spec("pyspark") and shutil.which("java")):
-        reason = "Spark needs Java and takes minutes: run make test SPARK=1"
-        (pytest.fail if asked else pytest.skip)(reason)
+    """Skip where Spark cannot run, which in CI is a failure."""
+    if not (find_spec("pyspark") and shutil.which("java")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Spark needs Java and its extra.")
 
 
 def spark_session(settings="usual", master="local[2]"):

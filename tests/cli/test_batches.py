@@ -87,3 +87,16 @@ def test_keys_and_roll_ups_take_part(plan_of):
     *_, keys, totals = plan.release(fresh=False)
     assert keys.release.collect()["g"].to_list() == ["a"]
     assert totals.release.cost == plan.context.current_privacy_loss() == LOSS
+
+
+def test_a_bundle_states_every_charge_of_a_roll_up_that_another_query_repeats(plan_of, tmp_path):
+    keys = ", ".join(f"'{i}'" for i in range(200))
+    sql = f'sql = "SELECT g, COUNT(*) AS n FROM t GROUP BY g USING KEYS [{keys}]"'
+    both = (
+        f'[[query]]\nname = "r"\n{sql}\nrollup = true\nweight = 2\n[[query]]\nname = "p"\n{sql}\n'
+    )
+    plan = plan_of(0, more=both)
+    bundles.publish(plan, tmp_path / "out", False)
+    manifest = json.loads((tmp_path / "out" / "manifest.json").read_text())
+    assert manifest["guarantee"]["epsilon"] == str(plan.context.current_privacy_loss().epsilon)
+    assert manifest["guarantee"]["epsilon"] == "2/3"

@@ -1,11 +1,14 @@
 """Noise and error at fixed settings, beside what OpenDP 0.16 gives for the same query."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from support import context, spendthrift
 
 import reticent as dp
+from reticent.release.calibration import LaplaceBudget
 
 DATA = {"whole": [1], "real": [1.0], "key": [1]}
 PERSON = dp.unit_of(contributions=36)
@@ -76,8 +79,13 @@ def test_mean_of_ten_rows_an_identifier():
 
 
 def test_count_and_sum_in_ten_groups():
-    count, total = count_and_sum(epsilon=0.2, delta=2e-9).summarize().rows(named=True)
-    assert (count["scale"], total["scale"], count["threshold"]) == (100, 8000, 1704)
+    query = count_and_sum(epsilon=0.2, delta=2e-9)
+    laplace = replace(query, _budget=LaplaceBudget(**vars(query._budget))).summarize(0.05)
+    assert laplace.select("scale", "threshold").rows() == [(100, 1704), (8000, None)]
+    chosen = query.summarize(0.05)
+    assert chosen["distribution"].to_list() == ["Gaussian"] * 2
+    assert (chosen["accuracy"] < 0.75 * laplace["accuracy"]).all()
+    assert chosen["threshold"][0] == 704
 
 
 def test_count_and_sum_in_ten_groups_under_rho():

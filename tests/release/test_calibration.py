@@ -83,16 +83,18 @@ def test_noise_and_threshold_share_one_delta_for_any_number_of_new_keys(groups, 
     assert worst(threshold) <= 1e-6 < worst(math.floor(threshold * 0.97) - 1)
 
 
-def test_one_persons_own_keys_pass_two_rounds_with_chance_at_most_half_of_delta():
-    selection, share = calibration(context(TABLE, PERSON).query(LOSS).group_by("g").agg()).selection
-    assert selection == WeightedSelection(0, 100)
+@pytest.mark.parametrize("identifiers", [1, 3])
+def test_one_persons_own_keys_pass_two_rounds_with_chance_at_most_half_of_delta(identifiers):
+    unit = dp.unit_of(contributions=identifiers, identifier="id")
+    selection, share = calibration(context(TABLE, unit).query(LOSS).group_by("g").agg()).selection
+    assert selection == WeightedSelection(0, 100, identifiers)
     rounds = [selection.calibrate(spend) for spend in selection.rounds(share)]
-    keys = np.arange(1, 101)
-    chance = sum(
-        (keys * norm.sf((threshold - WHOLE / np.sqrt(keys)) / noise.draw.scale)).max()
+    keys, most = np.arange(1, 101), identifiers * WHOLE
+    chance = identifiers * sum(
+        (keys * norm.sf((threshold - most / np.sqrt(keys)) / noise.draw.scale)).max()
         for noise, threshold in rounds
     )
-    mu = math.hypot(*(WHOLE / noise.draw.scale for noise, _ in rounds))
+    mu = math.hypot(*(most / noise.draw.scale for noise, _ in rounds))
     assert 4.5e-7 < chance <= 5e-7
     assert 4.9e-7 < gaussian_delta(mu) <= 5e-7
 

@@ -102,10 +102,10 @@ def _delta(rho: Fraction, epsilon: Fraction, smoothed: Fraction | None = None) -
 
 
 def _edge(holds: Callable[[Fraction], bool], inside: Fraction, outside: Fraction) -> Fraction:
-    """The furthest number from `inside`, to seven digits, that is shown to hold; else 0."""
+    """The furthest number from `inside`, to eleven digits, that is shown to hold; else 0."""
     found, near, far = Fraction(0), math.log(inside), math.log(outside)
-    while abs(far - near) > 1e-7:
+    while abs(far - near) > 1e-11:
         middle = (near + far) / 2
-        trial = Fraction(f"{math.exp(middle):.7e}")
+        trial = Fraction(f"{math.exp(middle):.11e}")
         found, near, far = (trial, middle, far) if holds(trial) else (found, near, middle)
     return found

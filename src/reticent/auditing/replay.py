@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reticent.accounting.conversions import epsilon_for
+from reticent.accounting.gaussian import ExactShare, price
 from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.alignment import with_aligned_keys
 from reticent.auditing.features import require_not_a_ledger
@@ -126,7 +126,7 @@ def _loss(
 ) -> float:
     """Add up the true loss. Uses that share one noise object share one declared distance."""
     epsilons: list[Fraction] = []
-    rho = Fraction(0)
+    rho, smoothed = Fraction(0), True
     gaps: dict[int, list[Fraction]] = {}
     for a, b in zip(first, second, strict=True):
         if not isinstance(a.source, Fraction):
@@ -151,14 +151,16 @@ def _loss(
             found.append("A value that differs gets no noise.")
             return math.inf
         if distance and gaussian:
-            rho += distance / parameter / 2
+            rho += distance / (parameter - (noise.smoothing if own else 0)) / 2
+            smoothed &= own and noise.smoothing > 0
         elif distance:
             epsilons += [abs(gap) / parameter for gap in gaps[id(noise)]]
     # Each draw is a mechanism of its own, so each epsilon is converted before they are added.
     loss: Fraction | float = rho + sum(epsilon**2 / 2 for epsilon in epsilons)
     if claim.measure == "epsilon":
         unbounded = rho and not claim.delta
-        loss = math.inf if unbounded else sum(epsilons) + epsilon_for(rho, claim.delta)
+        spent = (ExactShare if smoothed and not epsilons else PrivacyLoss)("rho", rho)
+        loss = math.inf if unbounded else sum(epsilons) + price(spent, claim.delta)
     if loss > claim.amount * (1 + Fraction(1, 10**9)):
         found.append(f"The noise hides these inputs only to {claim.measure}={float(loss):.4g}.")
     return float(loss)

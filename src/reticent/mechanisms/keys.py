@@ -23,7 +23,10 @@ _ONE = Fraction(1)
 
 @dataclass(frozen=True)
 class Sizes:
-    """The noisy sizes of the published groups, each strictly above the threshold."""
+    """The noisy sizes of the published groups, and the threshold that they passed.
+
+    Of keys chosen in rounds, they are weights, and the draw and threshold are the last round's.
+    """
 
     estimate: TotalEstimate
     threshold: int

@@ -39,7 +39,9 @@ class WeightedSelection:
 
     person: int
     groups: int
-    """The most keys of one person."""
+    """The most keys of one identifier."""
+    identifiers: int = 1
+    """The most identifiers of one person, whose weights may all fall on the same keys."""
 
     statistics: tuple[Statistic, ...] = ()
     sampled = False
@@ -60,10 +62,13 @@ class WeightedSelection:
         return split(share, [1, 9])
 
     def calibrate(self, share: PrivacyLoss) -> tuple[Noise, int]:
-        noise = noise_for(Fraction(WHOLE), Fraction(WHOLE**2), share)
+        most = self.identifiers * WHOLE
+        noise = noise_for(Fraction(most), Fraction(most**2), share)
         if noise.family is Family.NONE:
             return noise, -1
-        return noise, weighted_threshold(noise.parameter, self.groups, share.delta)
+        return noise, weighted_threshold(
+            noise.parameter, most, self.groups, share.delta / self.identifiers
+        )
 
     def release(self, exact: Exact, share: PrivacyLoss) -> tuple[NDArray[np.bool_], Sizes]:
         """One round: which keys pass, and their noisy weights, in people."""
@@ -77,17 +82,18 @@ class WeightedSelection:
 
 
 @lru_cache
-def weighted_threshold(variance: Fraction, groups: int, delta: Fraction) -> int:
-    """A threshold that any key of one person alone passes with chance at most delta.
+def weighted_threshold(variance: Fraction, whole: int, groups: int, delta: Fraction) -> int:
+    """A threshold that any new key of one identifier passes with chance at most delta.
 
-    With n keys, each of weight at most w = WHOLE/sqrt(n), that chance is at most n·P(Z > T - w).
+    Count a key of one person alone towards the identifier that gives it most. If that has n keys,
+    the key weighs at most w = whole/sqrt(n), so the chance is at most n·P(Z > T - w).
     It is checked for runs of n, with the weight of the first and the number of the last. The
     tail of Z is bounded by the continuous one from half a step lower, as in `keys`.
     """
     runs, first = [], 1
     while first <= groups:
         last = min(groups, first + first // 32)
-        runs.append((math.isqrt(WHOLE**2 // first) + 1, last))
+        runs.append((math.isqrt(whole**2 // first) + 1, last))
         first = last + 1
     sigma, root = math.sqrt(variance), (2 * ball(variance)).sqrt()
     tail = NormalDist().inv_cdf

@@ -69,9 +69,9 @@ def _selection(shape: Shape) -> Selection:
     if shape.query.clip and influence.reach_of_people(shape.by, None) is None:
         votes = Reach(influence.blocks, influence.blocks, influence.blocks)
         return KeySelection((), Rows(), votes, sampled=True)
-    groups = shape.reach_of_people(None).groups
-    if not statistics and influence.blocks == 1 and groups >= LEAST_GROUPS:
-        return WeightedSelection(shape.person, groups)
+    groups = shape.reach_of_people(None).groups // influence.blocks
+    if not statistics and groups >= LEAST_GROUPS:
+        return WeightedSelection(shape.person, groups, influence.blocks)
     people = tuple(s for s in statistics if _counts_people(s, shape))
     if influence.most_rows(shape.by) == 1:
         return KeySelection(people + lengths, Rows(), shape.reach_of_people(None))

@@ -15,6 +15,7 @@ from reticent.accounting.composition import add
 from reticent.accounting.explanation import explain
 from reticent.base.errors import InvalidInputError
 from reticent.frontends.ledger import Ledger
+from reticent.ledger.state import loss_from_json
 from reticent.report.plans import Plan, Result
 from reticent.report.shares import ALPHA
 from reticent.report.spreadsheets import to_csv
@@ -105,9 +106,10 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
         files[f"{result.entry.name}.parquet"] = parquet.getvalue()
 
     curator = plan.context._curator
-    # A question that is asked twice is paid for once.
-    cost = reduce(add, {r.release.entry: r.release.cost for r in results}.values())
     with curator.account.book() as book:
+        # Each charge counts once, however many queries rest on it.
+        charges = [book.event(n) for n in sorted({n for r in results for n in r.release._entries})]
+        cost = reduce(add, (loss_from_json(charge["cost"]) for charge in charges if charge))
         answers = [
             {str(n): sha256(book.answer(n) or b"").hexdigest() for n in r.release._entries}
             for r in results

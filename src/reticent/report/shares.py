@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 
 from reticent.accounting.composition import covers, split, subtract
@@ -90,7 +91,8 @@ def _together(
         return None
     if not spent:
         return None
-    least = price(replace(allowed, amount=spent), budget.delta - for_keys)
+    exact = price(replace(allowed, amount=spent), budget.delta - for_keys)
+    least = Fraction(Context(6, ROUND_CEILING).divide(exact.numerator, exact.denominator))
     weighted = any(claim.accuracy is None for claim in claims) and spent == allowed.amount
     return Sharing(
         queries, budget if weighted else replace(budget, amount=min(least, budget.amount))

@@ -103,7 +103,9 @@ def _gaussian_under_epsilon() -> Iterator[Case]:
     loss, places = replace(_EPSILON, delta=_DELTA), range(12)
     others = pl.DataFrame({"id": [i // 12 for i in range(480)], "place": [*places] * 40})
     pairs = [
-        Neighbours(others, pl.concat([others, pl.DataFrame({"id": -1, "place": spread})]), name)
+        Neighbours(
+            others, pl.concat([others, pl.DataFrame({"id": [-1] * 12, "place": spread})]), name
+        )
         for name, spread in (("a person in every group", places), ("half new keys", range(6, 18)))
     ]
     context = Context.compositor(others, unit_of(identifier="id"), loss)
