@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test demo lint bench clean
+.PHONY: test demo lint bench compare clean
 
-test: $(VENV)/.test $(if $(SPARK)$(CI),$(VENV)/.spark)
+test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 demo: $(VENV)/.core
@@ -18,6 +18,9 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.test $(VENV)/.spark
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+compare: $(VENV)/.core
+	PYTHONPATH="$(CURDIR)/benchmarks" $(BIN)/python benchmarks/compare/run.py $(ONLY)
 
 clean:
 	rm -rf .venv* benchmarks/.cache build dist
