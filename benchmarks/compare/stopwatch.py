@@ -1,10 +1,11 @@
 """Time one peer on the workloads, which its module lists in the order of queries.py.
 
-Usage: python stopwatch.py LIBRARY WARM_UP_FOLDER FOLDER LIMIT
-A workload that takes more than LIMIT seconds is given as null. A limit of 0 is none.
+Usage: python stopwatch.py LIBRARY WARM_UP_FOLDER FOLDER LIMIT FIRST_WORKLOAD
+The list of times ends in null at a workload that takes over LIMIT seconds. A limit of 0 is none.
 """
 
 import json
+import os
 import signal
 import sys
 from importlib import import_module
@@ -15,30 +16,27 @@ QUICK = 3
 """A workload that takes fewer seconds gets the best of three runs. The others run once."""
 
 
-class OutOfTime(BaseException):
-    """No library mistakes this for an error of its own."""
-
-
-def interrupt(*_):
-    raise OutOfTime
-
-
-def timed(module, action, limit):
+def timed(action, limit):
     signal.alarm(limit)
-    try:
-        took = seconds(action)
-    except OutOfTime:
-        # Spark would work on in the background, and slow the next workload.
-        getattr(module, "cancel", tuple)()
-        return None
+    took = seconds(action)
     signal.alarm(0)
     return min(took, seconds(action), seconds(action)) if took < QUICK else took
 
 
-if __name__ == "__main__":
-    library, warm_up, folder, limit = sys.argv[1:]
-    module = import_module(f"timing_{library}")
-    signal.signal(signal.SIGALRM, interrupt)
-    module.WORKLOADS[0](warm_up)
-    times = [timed(module, lambda run=run: run(folder), int(limit)) for run in module.WORKLOADS]
+def main(library, warm_up, folder, limit, first):
+    workloads, times = import_module(f"timing_{library}").WORKLOADS, []
+
+    def give_up(*_):
+        """An interrupted Spark cannot go on, so the rest need a new process."""
+        print(json.dumps([*times, None]), flush=True)
+        os._exit(0)
+
+    signal.signal(signal.SIGALRM, give_up)
+    workloads[0](warm_up)
+    for run in workloads[int(first) :]:
+        times.append(timed(lambda run=run: run(folder), int(limit)))
     print(json.dumps(times))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

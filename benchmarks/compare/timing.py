@@ -17,7 +17,9 @@ def measure(sizes=SIZES):
     def peer(library, rows, limit):
         print(f"Timing {library}", file=sys.stderr)
         folders = generated(WARM_UP_ROWS), generated(rows)
-        times = in_process(interpreter(library), "compare/stopwatch.py", library, *folders, limit)
+        command, times = (interpreter(library), "compare/stopwatch.py", library, *folders), []
+        while len(times) < len(queries.WORKLOADS):
+            times += in_process(*command, limit, len(times))
         return dict(zip(queries.WORKLOADS, times, strict=True))
 
     small, large = sizes

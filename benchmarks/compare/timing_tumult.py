@@ -7,24 +7,24 @@ from session_queries import workloads
 SPARK, ROWS = start_spark(), dp.QueryBuilder("rows")
 
 
-def answer(folder, change, query, budget):
-    session = dp.Session.from_dataframe(budget, "rows", SPARK.read.parquet(folder), change)
-    return session.evaluate(query, budget).toArrow()
+def start(folder, change, budget):
+    return dp.Session.from_dataframe(budget, "rows", SPARK.read.parquet(folder), change)
 
 
 def median(folder):
     query = ROWS.groupby(dp.KeySet.from_dict({"group": list(range(100))})).median("value", 0, 100)
-    return answer(folder, dp.AddOneRow(), query, dp.PureDPBudget(1))
+    budget = dp.PureDPBudget(1)
+    return start(folder, dp.AddOneRow(), budget).evaluate(query, budget).toArrow()
 
 
 def person_unknown_keys(folder):
+    """It chooses the keys in one query, and counts in another."""
+    session = start(folder, dp.AddRowsWithID("person"), dp.ApproxDPBudget(1, 1e-7))
     limited = ROWS.enforce(dp.MaxGroupsPerID("group", 5))
-    query = limited.enforce(dp.MaxRowsPerGroupPerID("group", 2)).groupby(["group"]).count()
-    return answer(folder, dp.AddRowsWithID("person"), query, dp.ApproxDPBudget(1, 1e-7))
-
-
-def cancel():
-    SPARK.sparkContext.cancelAllJobs()
+    limited = limited.enforce(dp.MaxRowsPerGroupPerID("group", 2))
+    keys = session.evaluate(limited.get_groups(["group"]), dp.ApproxDPBudget(0.5, 1e-7))
+    query = limited.groupby(dp.KeySet.from_dataframe(keys)).count()
+    return session.evaluate(query, dp.ApproxDPBudget(0.5, 0)).toArrow()
 
 
 count_sum_mean, person_count_sum, many_keys = workloads(dp, SPARK).values()
