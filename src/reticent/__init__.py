@@ -88,6 +88,7 @@ from reticent.frontends.session.query_builder import QueryBuilder, Row
 from reticent.frontends.session.session import Session
 from reticent.release.previews.preview import Preview
 from reticent.release.result import Release
+from reticent.report.publishing import publish
 from reticent.sources.files import scan
 
 __all__ = [
@@ -168,6 +169,7 @@ __all__ = [
     "max_divergence",
     "option_domain",
     "polars",
+    "publish",
     "register",
     "replay",
     "scan",
