@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from reticent_cli import audit, declaring, explain, keeping, releasing
+from reticent_cli import audit, declaring, explain, keeping, releasing, wizard
 from reticent_cli.terminal import say
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: list[Callable[..., None]] = [
+    wizard.wizard,
     declaring.init,
     declaring.check,
     releasing.query,

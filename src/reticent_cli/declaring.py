@@ -1,8 +1,9 @@
 """`reticent init` and `reticent check`: the curator's look at a file."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -10,6 +11,11 @@ from reticent_cli.output import Format, FormatOption, show
 from reticent_cli.terminal import say, working
 
 Declared = Annotated[Path, Argument(help="The dataset's declaration.", metavar="DATASET.toml")]
+
+_COLUMNS_ADVICE = [
+    "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = [...] for codes.",
+    "# Take them from what you know of the subject, never from the rows.",
+]
 
 
 def init(
@@ -56,29 +62,22 @@ def init(
         reading = read_file(file, layout)
     if identifier is not None and identifier not in reading.columns:
         raise unknown_column(identifier, reading.columns)
-    name = "".join(c if c.isalnum() else "_" for c in out.stem)
-    name = name if name[:1].isalpha() else f"data_{name}"
-    lines = [
-        *_pairs(
-            version=1,
-            name=name,
-            source=Path(os.path.relpath(file, out.parent)).as_posix(),
-            ledger=ledger,
-        ),
-        *["", "[unit]", *_pairs(contributions=contributions, identifier=identifier)],
-        *["", "[budget]", *_pairs(epsilon=epsilon, rho=rho, delta=delta)],
-        *["", "[read]", *_pairs(**vars(reading.layout))],
-        "",
-        "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = "
-        "[...] for codes.",
-        "# Take them from what you know of the subject, never from the rows.",
-        "[columns]",
-    ]
-    for column, spec in reading.columns.items():
-        key = _pairs(**{column: 0})[0].removesuffix(" = 0")
-        lines.append(f"{key} = {{ {', '.join(_pairs(type=spec.type, format=spec.format))} }}")
+    text = declaration_text(
+        {
+            "version": 1,
+            "name": dataset_name(out.stem),
+            "source": Path(os.path.relpath(file, out.parent)).as_posix(),
+            "ledger": ledger,
+            "unit": {"contributions": contributions, "identifier": identifier},
+            "budget": {"epsilon": epsilon, "rho": rho, "delta": delta},
+            "read": vars(reading.layout),
+            "columns": {
+                n: {"type": c.type, "format": c.format} for n, c in reading.columns.items()
+            },
+        }
+    )
     try:
-        out.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        out.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InvalidInputError(
             f"{out} cannot be written: {error.strerror}.\nChoose another --out."
@@ -119,9 +118,36 @@ def check(
     raise Exit(1 if found.failures else 0)
 
 
-def _pairs(**values: object) -> list[str]:
+def dataset_name(stem: str) -> str:
+    """A name that needs no quotes in SQL."""
+    name = "".join(c if c.isalnum() else "_" for c in stem)
+    return name if name[:1].isalpha() else f"data_{name}"
+
+
+def declaration_text(document: Mapping[str, Any]) -> str:
+    """A declaration as TOML, with a line for each column. Keys that are None are left out."""
+    tables = {key: value for key, value in document.items() if isinstance(value, Mapping)}
+    lines = _pairs({key: value for key, value in document.items() if key not in tables})
+    for name, table in tables.items():
+        lines += ["", *_COLUMNS_ADVICE * (name == "columns"), f"[{name}]", *_pairs(table)]
+    return "\n".join(lines) + "\n"
+
+
+def _pairs(values: Mapping[str, object]) -> list[str]:
     import tomli_w
 
     return [
-        tomli_w.dumps({key: value}).strip() for key, value in values.items() if value is not None
+        tomli_w.dumps({key: 0}).removesuffix("0\n") + _inline(value)
+        for key, value in values.items()
+        if value is not None
     ]
+
+
+def _inline(value: object) -> str:
+    import tomli_w
+
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_pairs(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"x": value}).removeprefix("x = ").removesuffix("\n")

@@ -1,0 +1,67 @@
+"""What the user can take away: the bundle to share, and the files that make it again."""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_toml
+
+_SCRIPT = f"""\
+from pathlib import Path
+
+import reticent as dp
+
+here = Path(__file__).parent
+releases = dp.publish(here / "{PLAN}", here / "{BUNDLE}")
+for name, release in releases.items():
+    print(name)
+    print(release.intervals())
+"""
+_FREE = "The answers are stored in the ledger, so running this again costs nothing."
+
+
+def downloads(kept: Kept) -> dict[str, bytes]:
+    declared = kept.declared
+    # Written as Python would, a file's name cannot end the comment that it is in.
+    advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
+    if not Path(declared.source).is_absolute():
+        advice.append(f"Put your own data file in that folder too, as {declared.source!r}.")
+    comment = "".join(f"# {line}\n" for line in advice)
+    texts = {
+        DECLARATION: comment + as_toml(declared),
+        PLAN: comment + (kept.folder / PLAN).read_text(encoding="utf-8"),
+        "publish.py": f"# Publish the report again.\n# {_FREE}\n{comment}\n{_SCRIPT}",
+        "publish.ipynb": _notebook(comment),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    bundle = {path.name: path.read_bytes() for path in sorted((kept.folder / BUNDLE).iterdir())}
+    return {"report.zip": _zipped(bundle), "recipe.zip": _zipped(files), **files}
+
+
+def _notebook(comment: str) -> str:
+    def code(source: str) -> dict[str, object]:
+        return {"cell_type": "code", "source": source, "execution_count": None, "outputs": []}
+
+    cells: list[dict[str, object]] = [
+        {"cell_type": "markdown", "source": f"# Publish the report again\n\n{_FREE}"},
+        code(f'{comment}import reticent as dp\n\nreleases = dp.publish("{PLAN}", "{BUNDLE}")'),
+        code("for name, release in releases.items():\n    print(name)\n    display(release)"),
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = {
+        "nbformat": 4,
+        "nbformat_minor": 5,
+        "metadata": {"kernelspec": kernel},
+        "cells": [{"id": f"cell-{n}", "metadata": {}, **cell} for n, cell in enumerate(cells)],
+    }
+    return json.dumps(notebook, indent=1) + "\n"
+
+
+def _zipped(files: Mapping[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()

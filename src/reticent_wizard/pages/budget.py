@@ -1,0 +1,139 @@
+"""Step 3: the budget, the error that it buys, and previews."""
+
+from typing import Any
+
+from flask import Blueprint, get_template_attribute, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from reticent import ReticentError, loss_of
+from reticent.accounting.explanation import explain
+from reticent_wizard import previews, spending
+from reticent_wizard.forms import Form
+from reticent_wizard.proposals import Proposal, propose
+from reticent_wizard.releasing import earlier
+from reticent_wizard.state import active, current
+from reticent_wizard.uploads import MOST_BYTES, receive
+
+page = Blueprint("budget", __name__, url_prefix="/accuracy")
+
+
+def outlook() -> dict[str, Any]:
+    """What the form leads to as it stands, for this page and the next."""
+    wizard, draft = current(), active()
+    table, known, statistics = draft.ready, wizard.known, draft.statistics
+    total = loss_of(**table.declared.budget.model_dump()) if table.is_fixed else None
+    total, left = (known.ledger.total, known.ledger.remaining) if known else (total, total)
+    people = {"people": str(table.declared.population or "")}
+    draft.budget = {**spending.defaults(total, left), **people, **draft.budget}
+    form, proposal = Form(draft.budget), None
+    wanted = spending.read_spending(form, statistics, total, left)
+    try:
+        proposal = propose(table, statistics, wanted, form, wizard.scratch)
+    except ReticentError as error:
+        form.refuse("way", wizard.plain(error))
+    repeat = proposal and earlier(proposal, table, known, wizard.shelf)
+    # A report on some partitions may fit where one on the whole table would not.
+    may_fit = proposal and (
+        proposal.is_affordable or repeat or (known and table.declared.partitions)
+    )
+    return {
+        "mistakes": form.errors,
+        "proposal": proposal,
+        "repeat": repeat,
+        "may_fit": bool(may_fit),
+        "promise": _promise(proposal) if proposal else [],
+        "statistics": statistics,
+        "known": known,
+        "total": total,
+    }
+
+
+@page.get("/")
+def show() -> ResponseReturnValue:
+    seen = outlook()
+    return render_template(
+        "budget.html",
+        seen=seen,
+        form=current().form(active().budget),
+        unit=active().ready.declared.unit,
+        levels=spending.LEVELS,
+        weights=spending.WEIGHTS,
+    )
+
+
+@page.post("/save")
+def save() -> ResponseReturnValue:
+    """Gives the parts of the page that follow the form, each by its id."""
+    active().budget |= request.form.to_dict()
+    seen = outlook()
+
+    def part(name: str, *arguments: object) -> str:
+        return str(get_template_attribute("outlook.html", name)(seen, *arguments))
+
+    verdicts = {f"verdict-{name}": part("verdict", name) for name in seen["statistics"]}
+    return {"cost": part("cost"), "promise": part("promise"), **verdicts}
+
+
+@page.post("/")
+def proceed() -> ResponseReturnValue:
+    active().budget |= request.form.to_dict()
+    if mistakes := outlook()["mistakes"]:
+        current().errors = mistakes
+        return redirect(url_for(".show"), 303)
+    active().is_budgeted = True
+    return redirect(url_for(".preview" if "preview" in request.args else "review.show"), 303)
+
+
+@page.get("/preview")
+def preview() -> ResponseReturnValue:
+    wizard, draft, seen = current(), active(), outlook()
+    if (proposal := seen["proposal"]) is None:
+        wizard.errors = seen["mistakes"]
+        return redirect(url_for(".show"))
+    form, table, trials = wizard.form({}), draft.ready, []
+    try:
+        rows = None
+        if file := draft.public:
+            rows = previews.public_rows(file, draft.look, table, draft.statistics, wizard.shelf)
+        trials = previews.preview(proposal, table, draft.statistics, rows)
+    except ReticentError as error:
+        form.refuse("file", wizard.plain(error))
+        _forget_public()
+    wanted = round(proposal.spending.people * proposal.spending.rows_each)
+    return render_template(
+        "preview.html",
+        form=form,
+        trials=trials,
+        public=draft.public,
+        rows=min(wanted, previews.MOST_ROWS),
+        is_cut=wanted > previews.MOST_ROWS,
+    )
+
+
+@page.post("/preview")
+def choose_public() -> ResponseReturnValue:
+    wizard = current()
+    _forget_public()
+    try:
+        if upload := request.files.get("file"):
+            active().public = receive(upload, wizard.scratch)
+        elif "made-up" not in request.form:
+            wizard.errors = {"file": "Choose a file first."}
+    except RequestEntityTooLarge:
+        wizard.errors = {"file": f"The most is {MOST_BYTES // 10**6} MB. Choose a smaller file."}
+    except ReticentError as error:
+        wizard.errors = {"file": wizard.plain(error)}
+    return redirect(url_for(".preview"), 303)
+
+
+def _forget_public() -> None:
+    if file := active().public:
+        file.discard()
+    active().public = None
+
+
+def _promise(proposal: Proposal) -> list[str]:
+    """Of the whole budget, since that is what a person is exposed to in the end."""
+    total = proposal.spending.total
+    return explain(total.measure, total.amount, total.delta, 0.5, proposal.spending.people)

@@ -1,0 +1,120 @@
+"""Step 1: choose a file, see how it was read, and say who is protected."""
+
+from pathlib import Path
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from reticent import ReticentError
+from reticent_wizard.forms import Form
+from reticent_wizard.looking import look_at
+from reticent_wizard.settling import TYPES, settle
+from reticent_wizard.state import Draft, Wizard, active, current
+from reticent_wizard.uploads import TOO_LARGE, File, receive
+
+page = Blueprint("file", __name__, url_prefix="/file")
+
+
+@page.get("/choose")
+def choose() -> ResponseReturnValue:
+    return render_template("choose.html", form=current().form(current().choice))
+
+
+@page.post("/choose")
+def read() -> ResponseReturnValue:
+    wizard, field = current(), "file"
+    if wizard.is_temporary:
+        # A real file's budget must outlast the wizard.
+        return redirect(url_for(".choose"), 303)
+    try:
+        wizard.choice = request.form.to_dict()
+        form = Form(wizard.choice)
+        if upload := request.files.get("file"):
+            wizard.choice["path"] = ""
+            _hold(wizard, receive(upload, wizard.scratch))
+        elif place := form.text("path").strip("\"'"):
+            field = "path"
+            _hold(wizard, File(_full(place), is_copy=False))
+        if wizard.file is None:
+            wizard.errors = {field: "Choose a file first."}
+        else:
+            _start(wizard, wizard.file, form)
+            return redirect(url_for(".check"), 303)
+    except RequestEntityTooLarge:
+        wizard.errors = {field: TOO_LARGE}
+    except ReticentError as error:
+        wizard.errors = {field: wizard.plain(error)}
+    return redirect(url_for(".choose"), 303)
+
+
+@page.get("/check")
+def check() -> ResponseReturnValue:
+    wizard = current()
+    if (draft := wizard.draft) is None:
+        return redirect(url_for(".choose"))
+    known, look = wizard.shelf.known(), draft.look
+    # Once something is published from a file, its people and their budget are settled.
+    key = draft.published and draft.published.address["key"]
+    return render_template(
+        "check.html",
+        form=wizard.form(draft.table),
+        look=look,
+        owner=look.owner or next((each for each in known if each.key == key), None),
+        known=known,
+        types=TYPES,
+    )
+
+
+@page.post("/check")
+def confirm() -> ResponseReturnValue:
+    wizard = current()
+    if (draft := wizard.draft) is None:
+        return redirect(url_for(".choose"), 303)
+    form = Form(request.form.to_dict())
+    draft.settled, found = None, None
+    try:
+        found = settle(draft.look, form, wizard.shelf, wizard.scratch)
+    except ReticentError as error:
+        form.refuse("columns", wizard.plain(error))
+    if form.text("same") != request.form.get("same", ""):
+        wizard.notice = f"These rows already have a budget, as “{form.text('same')}”. It is used."
+    draft.table = {name: text for name, text in form.values.items() if name != "anyway"}
+    if found and found[1] and "anyway" not in request.form:
+        form.refuse("doubts", "\n".join(map(wizard.plain, found[1])))
+    if found is None or form.errors:
+        wizard.errors = form.errors
+        return redirect(url_for(".check"), 303)
+    draft.settled = found[0]
+    return redirect(url_for("statistics.show"), 303)
+
+
+@page.post("/save")
+def save() -> ResponseReturnValue:
+    """A changed answer must be confirmed again before the later steps go by it."""
+    if current().draft and (typed := request.form.to_dict()) != active().table:
+        active().table, active().settled = typed, None
+    return {}
+
+
+def _full(place: str) -> Path:
+    try:
+        return Path(place.replace("\0", "")).expanduser().absolute()
+    except RuntimeError:
+        return Path(place).absolute()
+
+
+def _hold(wizard: Wizard, file: File) -> None:
+    if wizard.file and not (wizard.draft and wizard.draft.look.file == wizard.file):
+        wizard.file.discard()
+    wizard.file = file
+
+
+def _start(wizard: Wizard, file: File, options: Form) -> None:
+    """The same file, read another way, keeps the statistics that were asked of it."""
+    look, like = look_at(file, options, wizard.shelf)
+    before, wizard.draft = wizard.draft, Draft(look, look.typed(like))
+    if before and before.look.file == file:
+        wizard.draft.asked, wizard.draft.budget = before.asked, before.budget
+    elif before:
+        before.look.file.discard()

@@ -1,0 +1,65 @@
+"""Publishing a proposal. Nothing before this writes to a ledger."""
+
+import shutil
+from pathlib import Path
+
+import reticent as dp
+from reticent.frontends.datasets import Dataset
+from reticent.release.opening import contents_of
+from reticent_wizard.looking import Look
+from reticent_wizard.proposals import Proposal
+from reticent_wizard.settling import Settled
+from reticent_wizard.shelf import (
+    BUNDLE,
+    PLAN,
+    Kept,
+    Known,
+    Shelf,
+    as_toml,
+    write_declaration,
+    write_release,
+)
+
+
+def earlier(proposal: Proposal, table: Settled, known: Known | None, shelf: Shelf) -> Kept | None:
+    """The release of this very plan on these very rows, which the ledger will not charge again."""
+    if known is None or (snapshot := known.snapshot_of(table.contents)) is None:
+        return None
+    for kept in shelf.releases(known.key):
+        same_rows = (kept.declared.snapshot, kept.declared.unit) == (snapshot, table.declared.unit)
+        if same_rows and (kept.folder / PLAN).read_text(encoding="utf-8") == proposal.plan:
+            return kept
+    return None
+
+
+def release(
+    proposal: Proposal, look: Look, table: Settled, known: Known | None, shelf: Shelf, scratch: Path
+) -> Kept:
+    """The plan is kept before it is charged, so that an interrupted release can be finished."""
+    kept = earlier(proposal, table, known, shelf)
+    if kept is not None and kept.is_published:
+        return kept
+    snapshot = _snapshot(proposal, look, known, scratch)
+    declared = proposal.declared.model_copy(update={"created": True, "snapshot": snapshot})
+    if kept is None:
+        # An upload's copy will be gone, so what is kept names the user's own file, beside it.
+        own = {"source": look.file.path.name} if look.file.is_copy else {}
+        kept = shelf.keep(table.key, declared.model_copy(update=own), proposal.plan)
+    try:
+        dp.publish(write_release(scratch, as_toml(declared), proposal.plan), kept.folder / BUNDLE)
+    except dp.BudgetExceededError:
+        shutil.rmtree(kept.folder)
+        raise
+    return kept
+
+
+def _snapshot(proposal: Proposal, look: Look, known: Known | None, scratch: Path) -> str | None:
+    """Create the dataset if it is new. A changed file of known people joins their budget."""
+    if look.given:
+        return Dataset(look.file.path).open().snapshot
+    dataset = Dataset(write_declaration(scratch, proposal.declared))
+    if known is None:
+        return dataset.open().snapshot
+    source, label = dataset.source, dataset.declared.label
+    found = known.snapshot_of(contents_of({"": source}, label))
+    return found or known.ledger.register_snapshot(source, label=label)

@@ -1,0 +1,197 @@
+"""The folder where budgets and reports are kept, and finding the budget of a file in it.
+
+ledger.db
+DATASET/release-1/dataset.toml, plan.toml and report/
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from reticent import Ledger, LedgerError, PrivacyLoss
+from reticent.base.errors import InvalidInputError, MissingLedgerError
+from reticent.frontends.datasets import Dataset
+from reticent.frontends.declared import Budget, Declaration, Unit, load
+from reticent.ledger.datasets import Contents, check_snapshot
+from reticent.ledger.locations import open_database
+from reticent.report.plans import PlanFile
+from reticent_cli.declaring import dataset_name, declaration_text
+
+DECLARATION, PLAN, BUNDLE = "dataset.toml", "plan.toml", "report"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One release. It has its own declaration, since a later one may be of a corrected file."""
+
+    folder: Path
+
+    @property
+    def address(self) -> dict[str, Any]:
+        return {"key": self.folder.parent.name, "number": self.number}
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name.removeprefix("release-"))
+
+    @property
+    def title(self) -> str:
+        return load(self.folder / PLAN, PlanFile).title
+
+    @property
+    def is_published(self) -> bool:
+        return (self.folder / BUNDLE / "report.html").is_file()
+
+    @property
+    def declared(self) -> Declaration:
+        """With the ledger's full path, so that it holds wherever it is saved."""
+        dataset = Dataset(self.folder / DECLARATION)
+        return dataset.declared.model_copy(update={"ledger": ledger_of(dataset)})
+
+
+@dataclass(frozen=True)
+class Known:
+    """A dataset that has a budget."""
+
+    key: str
+    """The name of its folder."""
+    declared: Declaration
+    ledger: Ledger
+
+    def owns(self, marks: Iterable[str]) -> bool:
+        with self.ledger._account.book() as book:
+            query = "SELECT 1 FROM reticent_digests WHERE digest = ? AND dataset = ?"
+            return any(book.execute(query, mark, book.dataset).fetchone() for mark in marks)
+
+    def snapshot_of(self, contents: Contents) -> str | None:
+        with self.ledger._account.book() as book:
+            for name, _ in book.state.snapshots:
+                with suppress(LedgerError):
+                    return check_snapshot(book, contents, name)
+        return None
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().resolve()
+        self.ledger = self.folder / "ledger.db"
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInputError(
+                f"The folder {folder} cannot be made: {error.strerror}.\nChoose another --folder."
+            ) from None
+
+    def releases(self, key: str) -> list[Kept]:
+        """Oldest first."""
+        folders = (path.parent for path in self.folder.glob(f"*/release-*/{DECLARATION}"))
+        ours = [f for f in folders if f.parent.name == key and re.fullmatch(r"release-\d+", f.name)]
+        return sorted(map(Kept, ours), key=lambda kept: kept.number)
+
+    def known(self) -> list[Known]:
+        """A ledger that has gone missing is an error, or its files would get new budgets."""
+        found = []
+        for key in sorted(path.name for path in self.folder.glob("*")):
+            if releases := self.releases(key):
+                declared = releases[-1].declared
+                found.append(Known(key, declared, _open(declared, self.folder / key)))
+        listed = {(each.declared.ledger, each.declared.name) for each in found}
+        unlisted = [name for name in self._names() if (str(self.ledger), name) not in listed]
+        return [*found, *map(self._from_ledger, unlisted)]
+
+    def owner(self, marks: tuple[str, ...]) -> Known | None:
+        return next((each for each in self.known() if each.owns(marks)), None)
+
+    def holding(self, declared: Declaration) -> Known | None:
+        place = declared.ledger, declared.name
+        return next(
+            (k for k in self.known() if (k.declared.ledger, k.declared.name) == place), None
+        )
+
+    def unused_name(self, stem: str) -> str:
+        name = dataset_name(stem[:50])
+        taken = {each.casefold() for each in (*self._names(), *os.listdir(self.folder))}
+        names = (name if n == 1 else f"{name}_{n}" for n in count(1))
+        return next(each for each in names if each.casefold() not in taken)
+
+    def keep(self, key: str, declared: Declaration, plan: str) -> Kept:
+        """The ledger is named from here, so that the whole folder can be moved."""
+        folders = (self.folder / key / f"release-{n}" for n in count(self._last(key) + 1))
+        folder = next(each for each in folders if not each.exists())
+        if declared.ledger == str(self.ledger):
+            declared = declared.model_copy(update={"ledger": f"../../{self.ledger.name}"})
+        try:
+            folder.mkdir(mode=0o700, parents=True)
+            write_release(folder, as_toml(declared), plan)
+        except OSError as error:
+            raise InvalidInputError(
+                f"{folder} cannot be written: {error.strerror}.\nMend that, and publish again."
+            ) from None
+        return Kept(folder)
+
+    def _last(self, key: str) -> int:
+        return max((kept.number for kept in self.releases(key)), default=0)
+
+    def _names(self) -> list[str]:
+        if not self.ledger.exists():
+            return []
+        with open_database(self.ledger, create=False).transaction(write=False) as execute:
+            return [name for (name,) in execute("SELECT name FROM reticent_datasets").fetchall()]
+
+    def _from_ledger(self, name: str) -> Known:
+        """Its releases were removed, or made without the wizard. The budget still holds."""
+        ledger = Ledger(self.ledger, name)
+        units = ledger._account.state().declaration["units"]
+        stored: dict[str, Any] = next(iter(units.values()), {})
+        size = "changes" if stored.get("replaced") else "contributions"
+        unit = Unit(**{size: stored.get("contributions")}, identifier=stored.get("identifier"))
+        declared = Declaration.model_construct(
+            name=name,
+            source="",
+            ledger=str(self.ledger),
+            unit=unit,
+            budget=as_budget(ledger.total),
+            columns={},
+        )
+        return Known(dataset_name(name), declared, ledger)
+
+
+def write_release(folder: Path, declaration: str, plan: str) -> Path:
+    """Write a plan beside its declaration, and give the plan's path."""
+    (folder / PLAN).write_text(plan, encoding="utf-8")
+    (folder / DECLARATION).write_text(declaration, encoding="utf-8")
+    return folder / PLAN
+
+
+def write_declaration(folder: Path, declared: Declaration) -> Path:
+    (folder / DECLARATION).write_text(as_toml(declared), encoding="utf-8")
+    return folder / DECLARATION
+
+
+def as_toml(declared: Declaration) -> str:
+    return declaration_text({"version": 1, **declared.model_dump(exclude_defaults=True)})
+
+
+def as_budget(loss: PrivacyLoss) -> Budget:
+    return Budget(**{loss.measure: float(loss.amount)}, delta=float(loss.delta) or None)
+
+
+def ledger_of(dataset: Dataset) -> str:
+    place = dataset.location
+    return str(place.resolve()) if isinstance(place, Path) else place
+
+
+def _open(declared: Declaration, folder: Path) -> Ledger:
+    try:
+        return Ledger(declared.ledger, declared.name)
+    except MissingLedgerError:
+        raise LedgerError(
+            f"The ledger that holds the budget of the reports in {folder} is missing.\n"
+            "Put it back. If it is lost for good, move that folder away, and publish no more "
+            "about those people."
+        ) from None

@@ -1,0 +1,104 @@
+"""What the user has done so far. It is kept here, so that no reload or back button loses it."""
+
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Lock
+from typing import cast
+
+from flask import current_app
+
+from reticent_wizard.forms import Form
+from reticent_wizard.looking import Look
+from reticent_wizard.settling import Settled
+from reticent_wizard.shelf import Kept, Known, Shelf
+from reticent_wizard.statistics import Statistic, read_statistic
+from reticent_wizard.uploads import File
+from reticent_wizard.wording import plain
+
+Typed = dict[str, str]
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+@dataclass
+class Draft:
+    """One file, on its way to a report. Forms are kept as they were typed."""
+
+    look: Look
+    table: Typed
+    id: str = field(default_factory=new_id)
+    settled: Settled | None = None
+    asked: dict[str, Typed] = field(default_factory=dict)
+    """Each statistic by the id in its form, so that a form sent twice adds one."""
+    unsaved: dict[str, Typed] = field(default_factory=dict)
+    next_id: str = field(default_factory=new_id)
+    budget: Typed = field(default_factory=dict)
+    is_budgeted: bool = False
+    public: File | None = None
+    published: Kept | None = None
+
+    @property
+    def ready(self) -> Settled:
+        """For the steps that open only after the first."""
+        assert self.settled is not None
+        return self.settled
+
+    @property
+    def statistics(self) -> dict[str, Statistic]:
+        """Those that make sense. One may stop doing so when a column's type is corrected."""
+        forms = {name: Form(typed) for name, typed in self.asked.items()}
+        read = {name: read_statistic(form, self.ready) for name, form in forms.items()}
+        return {name: each for name, each in read.items() if not forms[name].errors}
+
+    @property
+    def is_asked(self) -> bool:
+        return self.settled is not None and 0 < len(self.statistics) == len(self.asked)
+
+
+@dataclass
+class Wizard:
+    shelf: Shelf
+    scratch: Path
+    """Removed when the wizard stops."""
+    draft: Draft | None = None
+    file: File | None = None
+    """The last one chosen, which may need other options before it can be read."""
+    choice: Typed = field(default_factory=dict)
+    notice: str = ""
+    errors: dict[str, str] = field(default_factory=dict)
+    """Like the notice, these are for the next page only."""
+    lock: Lock = field(default_factory=Lock)
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.shelf.folder.is_relative_to(self.scratch.resolve())
+
+    @property
+    def known(self) -> Known | None:
+        """The budget that the draft draws on, as it stands now, or None if it is yet to be made."""
+        return self.shelf.holding(active().ready.declared) or active().ready.elsewhere()
+
+    def form(self, typed: Typed) -> Form:
+        form, self.errors = Form(typed, self.errors), {}
+        return form
+
+    def plain(self, error: Exception | str) -> str:
+        return plain(error, self.scratch)
+
+    def take_notice(self) -> str:
+        notice, self.notice = self.notice, ""
+        return notice
+
+
+def current() -> Wizard:
+    return cast(Wizard, current_app.extensions["wizard"])
+
+
+def active() -> Draft:
+    """For the pages that open only once there is a draft."""
+    draft = current().draft
+    assert draft is not None
+    return draft

@@ -1,0 +1,216 @@
+"""One statistic, as its form describes it."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import cast
+
+from reticent.frontends.declared import Key
+from reticent_wizard.forms import Form, as_typed
+from reticent_wizard.settling import Settled
+
+KINDS = {
+    "count": ("Count", "How many rows there are"),
+    "people": ("People", "How many different people"),
+    "histogram": ("Histogram", "How many fall in each band"),
+    "mean": ("Average", "The mean of a column"),
+    "sum": ("Total", "The sum of a column"),
+    "median": ("Median", "The middle value"),
+    "quantiles": ("Percentiles", "Such as the quartiles"),
+}
+TESTS = {
+    "eq": "is",
+    "ne": "is not",
+    "lt": "is less than",
+    "le": "is at most",
+    "gt": "is more than",
+    "ge": "is at least",
+    "in": "is one of",
+    "present": "is not missing",
+    "missing": "is missing",
+}
+GROUPS, FILTERS = 2, 4
+_MOST_CELLS = 1000
+
+
+@dataclass(frozen=True)
+class Group:
+    column: str
+    keys: tuple[Key, ...] | None
+    """None to choose them privately."""
+    names: tuple[tuple[Key, str], ...] = ()
+    """What the report calls some of the keys."""
+
+    @property
+    def typed(self) -> str:
+        names = dict(self.names)
+        return as_typed([f"{k} = {names[k]}" if k in names else k for k in self.keys or ()])
+
+
+@dataclass(frozen=True)
+class Filter:
+    column: str
+    test: str
+    values: tuple[Key, ...]
+
+    def __str__(self) -> str:
+        return f"{self.column} {TESTS[self.test]} {', '.join(map(str, self.values))}".strip()
+
+
+@dataclass(frozen=True)
+class Statistic:
+    kind: str
+    column: str
+    bounds: tuple[float, float] | None
+    """None to choose them privately, where the kind has any."""
+    cuts: tuple[float, ...]
+    percents: tuple[float, ...]
+    groups: tuple[Group, ...]
+    filters: tuple[Filter, ...]
+    passing: float
+    """The user's guess at the share of rows that pass the filters."""
+    named: str
+
+    @property
+    def is_count(self) -> bool:
+        return self.kind in ("count", "people", "histogram")
+
+    @property
+    def is_rank(self) -> bool:
+        return self.kind in ("median", "quantiles")
+
+    @property
+    def chooses_keys(self) -> bool:
+        return any(group.keys is None for group in self.groups)
+
+    @property
+    def cells(self) -> int:
+        """How many results it has. Groups that are yet to be found are taken to be ten."""
+        return (len(self.cuts) + 1) * prod(len(g.keys) if g.keys else 10 for g in self.groups)
+
+    @property
+    def title(self) -> str:
+        counts = {"count": "Count", "people": "Number of people"}
+        subject = counts.get(self.kind) or f"{KINDS[self.kind][0]} of {self.column}"
+        by = " and ".join(group.column for group in self.groups)
+        return self.named or subject + f" by {by}" * bool(by)
+
+    @property
+    def note(self) -> str:
+        sentences = []
+        if self.filters:
+            sentences.append(f"Only rows where {' and '.join(map(str, self.filters))}.")
+        if self.bounds:
+            sentences.append("Values are held between {:,} and {:,}.".format(*self.bounds))
+        elif not self.is_count:
+            sentences.append("The range of values is chosen privately.")
+        if self.chooses_keys:
+            sentences.append("Groups are found privately, and small ones are left out.")
+        return " ".join(sentences)
+
+
+def kinds_for(table: Settled) -> dict[str, tuple[str, str]]:
+    return {k: v for k, v in KINDS.items() if k != "people" or table.declared.unit.identifier}
+
+
+def columns_for(table: Settled) -> dict[str, str]:
+    """Each with its type. An identifier is no subject for a statistic."""
+    return {n: kind for n, kind in table.types.items() if n != table.declared.unit.identifier}
+
+
+def read_statistic(form: Form, table: Settled) -> Statistic:
+    types, kind = columns_for(table), form.text("kind")
+    if kind not in kinds_for(table):
+        form.refuse("kind", "Choose what to work out.")
+        kind = "count"
+    column, bounds, cuts, percents = table.declared.unit.identifier or "", None, [], []
+    if kind not in ("count", "people"):
+        column = form.values.get("column", "")
+        if types.get(column) not in ("int", "float"):
+            form.refuse("column", "Choose a column of numbers.")
+    if kind == "histogram":
+        cuts = _numbers(form, "cuts", "Say where the bands start, such as 18, 30, 50.", 50)
+    elif kind not in ("count", "people") and form.text("range") != "private":
+        bounds = _bounds(form)
+    if kind == "quantiles":
+        percents = _numbers(form, "percents", "List the percentiles, such as 25, 50, 75.", 20)
+        if not all(0 < percent < 100 for percent in percents):
+            form.refuse("percents", "Each percentile must be above 0 and below 100.")
+    filters = tuple(f for n in range(FILTERS) if (f := _filter(form, n, types)))
+    words = "Give a percentage above 0, up to 100."
+    statistic = Statistic(
+        kind,
+        column,
+        bounds,
+        tuple(cuts),
+        tuple(percents),
+        _groups(form, types),
+        filters,
+        form.number("passing", words, 1e-6, 100) / 100 if filters else 1,
+        " ".join(form.text("title").split())[:200],
+    )
+    if statistic.cells > _MOST_CELLS:
+        form.refuse("by0", f"This makes more than {_MOST_CELLS:,} results. Use fewer groups.")
+    return statistic
+
+
+def _numbers(form: Form, name: str, message: str, most: int) -> list[float]:
+    numbers = sorted(cast(list[float], form.listed(name, "float", message)))
+    if len(numbers) > most:
+        form.refuse(name, f"List at most {most} numbers.")
+    return numbers
+
+
+def _bounds(form: Form) -> tuple[float, float]:
+    low = form.number("low", "Give the lowest value that makes sense, as a number.")
+    high = form.number("high", "Give the highest value that makes sense, as a number.")
+    if low >= high and "low" not in form.errors:
+        form.refuse("high", "The highest value must be above the lowest.")
+    return low, high
+
+
+def _column(form: Form, name: str, types: dict[str, str]) -> str | None:
+    column = form.values.get(name, "")
+    if column and column not in types:
+        form.refuse(name, "Choose one of the file's columns.")
+    return column if column in types else None
+
+
+def _groups(form: Form, types: dict[str, str]) -> tuple[Group, ...]:
+    groups: list[Group] = []
+    for n in range(GROUPS):
+        if (column := _column(form, f"by{n}", types)) is None:
+            continue
+        if any(group.column == column for group in groups):
+            form.refuse(f"by{n}", "Choose two different columns.")
+        if form.text("groups") == "private":
+            groups.append(Group(column, None))
+        else:
+            groups.append(_listed(form, f"keys{n}", column, types[column]))
+    return tuple(groups)
+
+
+def _listed(form: Form, name: str, column: str, kind: str) -> Group:
+    """A code can be given a name, as in "1 = Men". In text, the sign is only text."""
+    items, names = form.items(name), {}
+    if kind != "string":
+        parts = [[part.strip() for part in item.partition("=")] for item in items]
+        items = [code for code, _, _ in parts]
+        names = {form.value(name, code, kind): words for code, _, words in parts if words}
+    keys = form.listed(name, kind, "List the groups to show.", items)
+    return Group(column, tuple(keys), tuple(names.items()))
+
+
+def _filter(form: Form, n: int, types: dict[str, str]) -> Filter | None:
+    column, test, name = _column(form, f"where{n}", types), form.text(f"test{n}"), f"value{n}"
+    if column is None:
+        return None
+    if test not in TESTS:
+        form.refuse(f"test{n}", "Choose a condition.")
+    if test in ("present", "missing"):
+        return Filter(column, test, ())
+    kind = "float" if types[column] == "int" else types[column]
+    if test == "in":
+        return Filter(column, test, tuple(form.listed(name, kind, "List the values to keep.")))
+    if not form.text(name):
+        form.refuse(name, "Give the value to compare with.")
+    return Filter(column, test, (form.value(name, form.text(name), kind),))

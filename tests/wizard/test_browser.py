@@ -1,0 +1,160 @@
+"""The real command, in real Chromium."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import reticent as dp
+
+UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
+    .filter((field) => !field.labels.length && !field.ariaLabel).map((field) => field.name)"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on PATH.")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=30_000)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture
+def tab(browser):
+    complaints, page = [], browser.new_page(viewport={"width": 360, "height": 800})
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    yield page
+    page.close()
+    assert complaints == []
+
+
+@contextmanager
+def running(place, stop, *options):
+    """Gives the address. However it is stopped, it must leave nothing in its temporary folder."""
+    (scratch := place / "scratch").mkdir()
+    command = [sys.executable, "-m", "reticent", "wizard", "--no-browser", *options]
+    environment = {**os.environ, "TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            yield server.stdout.readline().strip()
+            assert list(scratch.rglob("*.csv"))
+            server.send_signal(stop)
+            assert server.wait(30) == 0
+        finally:
+            server.kill()
+    assert list(scratch.iterdir()) == []
+
+
+def arrive(tab, heading):
+    expect(tab.locator("h1")).to_have_text(heading)
+    tab.wait_for_load_state()
+    expect(tab.locator("[autofocus]")).to_be_focused()
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert tab.evaluate(UNLABELLED) == []
+
+
+def keys(tab, selector, *presses, text=""):
+    """Reach a control with Tab alone, and use it."""
+    target = tab.locator(selector).element_handles()
+    for _ in range(60):
+        if tab.evaluate("(all) => all.includes(document.activeElement)", target):
+            tab.keyboard.type(text)
+            for key in presses:
+                tab.keyboard.press(key)
+            return
+        tab.keyboard.press("Tab")
+    pytest.fail(f"{selector} cannot be reached by keyboard.")
+
+
+@pytest.mark.slow
+def test_the_demo_by_keyboard_alone(tab, tmp_path):
+    with running(tmp_path, signal.SIGINT, "--demo") as address:
+        assert address.startswith("http://127.0.0.1:")
+        tab.goto(address)
+        arrive(tab, "Check your file")
+        keys(tab, "[name=unit]", "Enter")
+        arrive(tab, "Add a statistic")
+        keys(tab, "[name=kind]", "ArrowDown", "ArrowDown")
+        keys(tab, "#column", text="eng")
+        keys(tab, "#by0", text="reg")
+        expect(tab.locator("#keys0")).to_have_value("North, South, East, West")
+        keys(tab, ".primary", "Enter")
+        arrive(tab, "Your statistics")
+        keys(tab, ".primary", "Enter")
+        arrive(tab, "Balance accuracy and privacy")
+        keys(tab, "[name=level]", "ArrowUp")
+        expect(tab.locator("#promise")).to_contain_text("62.2% sure")
+        keys(tab, "[type=range]", "Home")
+        expect(tab.locator(".figure")).to_contain_text("Too noisy to use")
+        tab.keyboard.press("End")
+        expect(tab.locator(".figure")).to_contain_text("Good")
+        keys(tab, "text=Preview for free", "Enter")
+        arrive(tab, "Preview")
+        expect(tab.get_by_text("These are not your results")).to_be_visible()
+        keys(tab, ".primary", "Enter")
+        arrive(tab, "Review before you publish")
+        keys(tab, "#agreed", "Space", "Enter")
+        arrive(tab, "Your report is ready")
+        expect(tab.frame_locator("iframe").get_by_role("rowheader", name="North")).to_be_visible()
+        with tab.expect_download() as download:
+            keys(tab, ".primary", "Enter")
+        assert download.value.suggested_filename == "report.zip"
+
+
+def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
+    def upload(name, content):
+        tab.get_by_label("Your file").set_input_files(
+            {"name": name, "mimeType": "text/csv", "buffer": content}
+        )
+        tab.get_by_role("button", name="Read the file").click()
+
+    with running(tmp_path, signal.SIGTERM, "--folder", tmp_path / "kept") as address:
+        tab.goto(address)
+        upload("paper.csv", b"%PDF-1.7")
+        expect(tab.locator("#file-error")).to_have_text(
+            "paper.csv is a PDF document. Save it as CSV, xlsx, Parquet or JSON Lines."
+        )
+        arrive(tab, "Publish statistics, and keep people private")
+        upload("staff.csv", staff.write_csv().encode())
+        arrive(tab, "Check your file")
+        tab.get_by_label("One row each").check()
+        tab.click(".primary")
+        arrive(tab, "Add a statistic")
+        with tab.expect_response("**/save?*"):
+            tab.get_by_label("Heading in the report").fill("Everyone")
+        tab.reload()
+        expect(tab.get_by_label("Heading in the report")).to_have_value("Everyone")
+        tab.click(".primary")
+        tab.click("a.primary")
+        tab.get_by_label("Roughly how many people").fill("2,000")
+        tab.fill("#percent", "70")
+        expect(tab.locator("#cost")).to_contain_text("leaves 30%")
+        tab.click(".primary")
+        tab.check("#agreed")
+        assert list((tmp_path / "kept").iterdir()) == []
+        tab.dblclick(".primary")
+        arrive(tab, "Your report is ready")
+        tab.go_back()
+        expect(tab.get_by_text("This report is already made")).to_be_visible()
+
+        tab.get_by_role("link", name="Change the budget").click()
+        expect(tab.locator("#percent")).to_have_value("70")
+        tab.fill("#percent", "31")
+        expect(tab.locator("#cost")).to_contain_text("needs 31% of the budget, and 30% is left")
+        tab.click(".primary")
+        arrive(tab, "Review before you publish")
+        expect(tab.get_by_role("button", name="Publish")).to_have_count(0)
+        tab.get_by_role("link", name="Budgets and reports").click()
+        arrive(tab, "Budgets and reports")
+        expect(tab.get_by_text("30% is left")).to_be_visible()
+    assert float(dp.Ledger(tmp_path / "kept" / "ledger.db", "staff").spent.epsilon) == 0.7
