@@ -89,6 +89,7 @@ class Engine:
     def __init__(self, name, settings):
         self.name, self.is_spark = name, name == "spark"
         self.handle = (spark_session if self.is_spark else duckdb_connection)(settings)
+        self._at_first = self._tables()
 
     def load(self, rows):
         """A Polars frame, or a dict of them, as the engine's own."""
@@ -103,6 +104,10 @@ class Engine:
         return self.handle.createDataFrame(table, types)
 
     def temporary_tables(self):
+        """Those that have appeared since the test began."""
+        return sorted(self._tables() - self._at_first)
+
+    def _tables(self):
         if self.is_spark:
-            return [table.name for table in self.handle.catalog.listTables()]
-        return self.handle.sql("SHOW ALL TABLES").fetchall()
+            return {table.name for table in self.handle.catalog.listTables()}
+        return {name for _, _, name, *_ in self.handle.sql("SHOW ALL TABLES").fetchall()}

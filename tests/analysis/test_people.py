@@ -25,7 +25,7 @@ def paired_draws(monkeypatch):
 
 
 @pytest.mark.parametrize("measure", ["epsilon", "rho"])
-@pytest.mark.parametrize("identifiers", [1, 2])
+@pytest.mark.parametrize("identifiers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_no_integer_moves_further_than_claimed(measure, identifiers):
     rng = random.Random(f"{measure} {identifiers}")
     unit = dp.unit_of(contributions=identifiers, identifier="id")

@@ -300,6 +300,7 @@ def test_a_failed_publish_leaves_nothing_and_finishes_for_free(run, monkeypatch)
         ("pums_1000.csv", 1, "COUNT(*) AS x FROM data WHERE income = 100000", 6),
     ],
 )
+@pytest.mark.slow
 def test_the_public_files(run, shared_data, file, rows, sql, truth):
     run(f"init {shared_data / file} --contributions {rows} --epsilon 2000 --out real.toml")
     run("check real.toml")

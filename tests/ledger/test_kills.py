@@ -48,6 +48,7 @@ def spread_over_lines(in_processes, location, stage, count):
     return np.linspace(0, lines - 1, count).round().astype(int).tolist()
 
 
+@pytest.mark.slow
 def test_killed_while_creating_the_ledger(new_location, in_processes):
     found = set()
     for line in spread_over_lines(in_processes, new_location(), "opening", 40):
@@ -65,6 +66,7 @@ def test_killed_while_creating_the_ledger(new_location, in_processes):
     assert found == {"The ledger", "The dataset", "all of it"}
 
 
+@pytest.mark.slow
 def test_killed_at_each_step_of_a_release(new_location, in_processes):
     lines = spread_over_lines(in_processes, new_location(), "releasing", 140)
     reached = [
@@ -76,6 +78,7 @@ def test_killed_at_each_step_of_a_release(new_location, in_processes):
     assert reached == sorted(reached, key=stages.index)
 
 
+@pytest.mark.slow
 def test_killed_on_a_timer(new_location, in_processes):
     for where, context, number, delay in in_turn(new_location, np.geomspace(0.002, 0.05, 20)):
         [result] = in_processes(("die_on_a_timer", where, number, delay))

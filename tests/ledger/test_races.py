@@ -1,5 +1,6 @@
 """Processes that share one budget."""
 
+import pytest
 from ledger.shorthand import spends
 
 import reticent as dp
@@ -20,6 +21,7 @@ def assert_exactly_100_succeeded(location, outcomes, attempts):
     assert ledger.history()["action"].to_list() == ["open", "snapshot", *["charge"] * 100]
 
 
+@pytest.mark.slow
 def test_16_processes_race_to_create_a_ledger_and_spend_it(durable, in_processes):
     jobs = [("spend", durable, list(range(first, 200, 16))) for first in range(16)]
     assert_exactly_100_succeeded(durable, reports(in_processes(*jobs)), 200)

@@ -335,3 +335,11 @@ def test_the_private_frame_or_text_file_itself_is_refused(tmp_path):
         opened = dp.Context.compositor(private, dp.unit_of(contributions=1), dp.loss_of(epsilon=1))
         with pytest.raises(dp.ReticentError, match="are the private table"):
             opened.query(epsilon=1).select(dp.len()).preview(again)
+
+
+def test_a_column_named_like_a_pattern_is_converted():
+    name = "^a.*$"
+    private = pl.DataFrame({name: [1.0]})
+    opened = dp.Context.compositor(private, dp.unit_of(contributions=1), dp.loss_of(epsilon=1))
+    query = opened.sql(f'SELECT SUM("{name}", 0, 1) AS s FROM data', epsilon=1)
+    assert query.preview(pl.DataFrame({name: [1, 3]})).errors()["clamping"].item() == 2

@@ -1,5 +1,6 @@
 """Release through Spark Connect, on two executor processes whose tasks fail at first."""
 
+import atexit
 import json
 import socket
 import sys
@@ -30,7 +31,10 @@ server = SparkSession.builder.master("local-cluster[2,1,512]").config(map=settin
 
 from pyspark.sql.connect.session import SparkSession as Client  # noqa: E402
 
-spark = Client(f"sc://127.0.0.1:{port}")
+spark = Client.builder.remote(f"sc://127.0.0.1:{port}").create()
+# A client that outlives its server hangs as Python exits.
+atexit.register(server.stop)
+atexit.register(spark.stop)
 
 
 def fails_at_first(batches):
@@ -65,5 +69,3 @@ found = {
     "tables": [table.name for table in spark.catalog.listTables()],
 }
 print(json.dumps(found))
-spark.stop()
-server.stop()

@@ -24,7 +24,7 @@ def test_connect_with_separate_executors_and_retried_tasks(tmp_path):
     }
     command = [sys.executable, HERE / "cluster_program.py", tmp_path / "failed"]
     done = subprocess.run(
-        command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=240
+        command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=200
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert json.loads(done.stdout.splitlines()[-1]) == {

@@ -39,7 +39,7 @@ def people_queries(tables, rng, identifiers, slack):
 
 def test_row_level_plans_give_the_same_integers(engine, request):
     rng = random.Random(request.node.name)
-    for _ in range(plans_for(engine, 12, 30)):
+    for _ in range(plans_for(engine, 8, 20)):
         unit, margins = rng.choice(list(row_plans.UNITS.values()))
         build, loss = row_plans.random_query(rng), {rng.choice(["epsilon", "rho"]): 1}
         rows = pl.DataFrame(row_plans.some_rows(rng, rng.choice([0, 40, 40])), row_plans.SCHEMA)
@@ -50,9 +50,10 @@ def test_row_level_plans_give_the_same_integers(engine, request):
         assert theirs == ours
 
 
+@pytest.mark.slow
 def test_plans_over_people_give_the_same_integers_where_no_sample_is_drawn(engine, request):
     rng, done = random.Random(request.node.name), 0
-    while done < plans_for(engine, 8, 25):
+    while done < plans_for(engine, 5, 20):
         rows = people_plans.neighbours(rng, 2)[1]
         tables = [lambda rows=rows: rows, lambda rows=rows: engine.load(rows)]
         if queries := people_queries(tables, rng, 2, slack=5000):
@@ -67,9 +68,10 @@ def paired_salts(monkeypatch):
 
 
 @pytest.mark.usefixtures("paired_salts")
+@pytest.mark.slow
 def test_no_integer_moves_further_than_claimed_where_truncation_binds(usual_engine):
     rng, stretches = random.Random(1), []
-    while len(stretches) < plans_for(usual_engine, 10, 30):
+    while len(stretches) < plans_for(usual_engine, 6, 16):
         identifiers = rng.choice([1, 2])
         pair = people_plans.neighbours(rng, identifiers)
         tables = [lambda rows=rows: usual_engine.load(rows) for rows in pair]

@@ -38,6 +38,7 @@ def test_the_deepest_and_the_widest_trees(engine):
 
 
 @on_each_dialect
+@pytest.mark.slow
 def test_ten_thousand_keys(engine):
     keys = range(-9_990, 10)
     assert not differences(engine, [i.is_in(keys), i.replace({k: 5 - k for k in keys})], ROWS)

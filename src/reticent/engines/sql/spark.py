@@ -14,13 +14,14 @@ from reticent.base.types import Kind
 from reticent.engines.sql.backend import Batches, masked
 from reticent.engines.sql.dialects import SPARK, Dialect
 from reticent.engines.sql.relations import Relation, of_native
-from reticent.engines.sql.trees import Sql, cast, fn, word
+from reticent.engines.sql.trees import Sql, cast, fn, subtract, word
 from reticent.sources.engine_tables import Host
 from reticent.sources.engine_types import Stored
 
 # A page of results stays far below the driver's default limit of 1 GB.
 _ROWS_A_PAGE = 2_000_000
 _SKIPPING = "spark.sql.files.ignoreCorruptFiles"
+_MICROSECOND = exp.Interval(this=word("0.000001"), unit=exp.Var(this="SECOND"))
 _PLAIN_PLANS = ("LocalRelation", "Range ")
 _PLAIN_FORMATS = ("parquet", "orc")
 # These print a failed query's message, which may quote a row.
@@ -51,11 +52,11 @@ class SparkBackend:
             case Kind.DATETIME if stored.dtype.zone:
                 return fn("UNIX_MICROS", x)
             case Kind.DATETIME:
+                # TIMESTAMPDIFF would go through the session's time zone.
                 epoch = cast(word("1970-01-01"), "TIMESTAMP_NTZ")
-                return fn("TIMESTAMPDIFF", exp.Var(this="MICROSECOND"), epoch, x)
+                return SPARK.quotient(subtract(x, epoch), _MICROSECOND)
             case Kind.DURATION:
-                tick = exp.Interval(this=word("0.000001"), unit=exp.Var(this="SECOND"))
-                return SPARK.quotient(x, tick)
+                return SPARK.quotient(x, _MICROSECOND)
         return x
 
     def upload(self, rows: pl.DataFrame) -> Relation:

@@ -81,7 +81,7 @@ def _converted(column: pl.Series, dtype: DataType, what: str) -> pl.Series:
     except InvalidInputError:
         raise InvalidInputError(f"{problem}.\nCast the column to that type.") from None
     converted = public_frame(source)[0].to_series()
-    lost = column.filter(converted.is_null()).drop_nulls().drop_nans()
+    lost = column.alias("x").filter(converted.is_null()).drop_nulls().drop_nans()
     if len(lost):
         raise InvalidInputError(
             f"{problem}, and {lost[0]!r} does not convert.\n"
