@@ -1,5 +1,6 @@
 """A predicted error in the user's terms, and whether the result will be of any use."""
 
+import math
 from dataclasses import dataclass
 
 from reticent import Query
@@ -81,6 +82,9 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     own = rows[: len(statistic.percents) or 1]
     is_open = "chosen" in own[0]["aggregate"]
     error = scale.factor * max(row["accuracy"] for row in own)
+    if statistic.is_rank:
+        # Where values are spread evenly, the error in ranks is a Laplace of the selection's scale.
+        worst, error = error, scale.factor * max(row["scale"] for row in own) * -math.log(ALPHA)
     grade = "good" if error <= _ROUGH * scale.span else "rough"
     if error > _USELESS * scale.span or threshold > scale.size * statistic.cells / 2:
         grade = "useless"
@@ -90,7 +94,7 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     part = "band" if statistic.cuts else "group"
     detail += f" in each {part}. Smaller ones fare worse." if statistic.cells > 1 else "."
     if statistic.is_rank:
-        detail += " This is a cautious bound, and a preview shows the usual error."
+        detail += f" The report allows for the worst case, ±{number(min(worst, 100), 2)} points."
     if is_open:
         detail += " It is larger if some people have many more rows than most."
     return Verdict(

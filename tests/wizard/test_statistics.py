@@ -164,3 +164,12 @@ def test_a_preview_takes_a_public_file_but_never_the_private_one(start, staff):
         assert "True value" not in page
     assert len(list(user.wizard.scratch.glob("upload-*"))) == 1
     assert not user.wizard.shelf.ledger.exists()
+
+
+def test_a_median_is_judged_by_its_usual_error(start, staff):
+    user = start()
+    user.prepare(staff)
+    user.ask(kind="median", column="engagement", low="1", high="5")
+    # At epsilon 0.25 its scale is 4 ranks, and 4·ln(20) of 2,000 people are 0.6 points.
+    _, usual, worst = errors(user.spend(percent="50"))
+    assert usual == 0.6 < worst

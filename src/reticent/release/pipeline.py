@@ -1,6 +1,7 @@
 """The one way from a plan to a published answer."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar, cast
 
 from reticent.accounting.loss import PrivacyLoss
@@ -60,7 +61,9 @@ def release_as_one(
     private = curator.admit()
     calibrations = [calibrate(analyse(query, curator.catalog), share) for query, share in queries]
     plans = [_plan(curator, query) for query, _ in queries]
-    shares = [loss_to_json(share) for _, share in queries]
+    # As parts of the whole, which do not depend on how an epsilon is converted to rho.
+    whole = sum(share.amount for _, share in queries)
+    shares = [loss_to_json(replace(share, amount=share.amount / whole)) for _, share in queries]
     plan = to_text(list(zip(plans, shares, strict=True))) if all(plans) else None
     words = f"{len(queries)} queries together: " + "; ".join(in_words(q) for q, _ in queries[:5])
     question = plan and curator.question(plan, cost)
