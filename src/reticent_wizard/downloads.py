@@ -6,7 +6,8 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_toml
+from reticent import Ledger
+from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
 
 _SCRIPT = f"""\
 from pathlib import Path
@@ -23,7 +24,9 @@ _FREE = "The answers are stored in the ledger, so running this again costs nothi
 
 
 def downloads(kept: Kept) -> dict[str, bytes]:
-    declared = kept.declared
+    # The total may have been raised since.
+    total = Ledger(kept.declared.ledger, kept.declared.name).total
+    declared = kept.declared.model_copy(update={"budget": as_budget(total)})
     # Written as Python would, a file's name cannot end the comment that it is in.
     advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
     if not Path(declared.source).is_absolute():

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
@@ -31,6 +31,11 @@ class Form:
 
     def text(self, name: str) -> str:
         return self.values.get(name, "").strip()
+
+    def column(self, name: str, columns: Collection[str]) -> str:
+        """A column's name, in which a browser will have made each line break two characters."""
+        sent = self.values.get(name, "")
+        return sent if sent in columns else sent.replace("\r\n", "\n")
 
     def refuse(self, name: str, message: str) -> None:
         self.errors.setdefault(name, message)

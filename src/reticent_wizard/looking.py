@@ -15,6 +15,9 @@ from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.shelf import Known, Shelf, ledger_of
 from reticent_wizard.uploads import File
 
+UNANSWERED = "?"
+"""In place of a dataset's key, until the user says whose people these are."""
+
 _WORDS = {"tab": "\t", "space": " ", "none": ""}
 
 
@@ -37,7 +40,7 @@ class Look:
 
     def typed(self, like: Known | None) -> dict[str, str]:
         """The form of step 1, as it was last filled in for these people."""
-        typed = {"same": like.key if like else ""}
+        typed = {"same": like.key if like else UNANSWERED}
         for position, column in enumerate(self.columns.values()):
             typed[f"type{position}"] = column.type or ""
             typed[f"missing{position}"] = as_typed(column.missing)
@@ -52,8 +55,8 @@ def look_at(file: File, options: Form, shelf: Shelf) -> tuple[Look, Known | None
     reading = _read(file.path, _layout(options), shelf.owner(marks))
     marks += marks_of(reading)
     owner = shelf.owner(marks)
-    alike = (k for k in shelf.known() if k.declared.columns.keys() == reading.columns.keys())
-    like = owner or next(alike, None)
+    alike = [k for k in shelf.known() if k.declared.columns.keys() == reading.columns.keys()]
+    like = owner or (alike[0] if len(alike) == 1 else None)
     columns = {}
     for name, spec in reading.columns.items():
         before = like.declared.columns.get(name) if like else None
@@ -91,9 +94,10 @@ def _look_at_declaration(file: File, shelf: Shelf) -> Look:
     reading, declared = dataset.reading, dataset.declared
     dataset.open(rehearsal=True)
     marks = (*File(dataset._beside(declared.source), is_copy=False).marks, *marks_of(reading))
-    if dataset.ledger() is None and (owner := shelf.owner(marks)):
+    owner, own = shelf.owner(marks), (ledger_of(dataset), declared.name)
+    if owner and (owner.declared.ledger, owner.declared.name) != own:
         raise DataError(
-            f"This declaration would start a new budget, but its file has one as “{owner.key}”.\n"
+            f"This declaration names a second budget: its file has one as “{owner.key}”.\n"
             "Choose the file itself, and you will be led to that budget."
         )
     given = declared.model_copy(

@@ -11,7 +11,7 @@ from reticent import Context, Query
 from reticent.base.errors import DataError
 from reticent.charts.text import label
 from reticent.frontends.declared import Key
-from reticent.sources.reading import ColumnSpec, read_file
+from reticent.sources.reading import ColumnSpec, Layout, read_file
 from reticent_wizard.looking import Look, marks_of
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.queries import bands, to_sql
@@ -42,12 +42,13 @@ def public_rows(
     file: File, look: Look, table: Settled, statistics: Mapping[str, Statistic], shelf: Shelf
 ) -> pl.DataFrame:
     """The columns that the statistics use, read by the private file's types and codes."""
-    marks = (*file.marks, *marks_of(read_file(file.path)))
-    if set(marks) & set(look.marks) or shelf.owner(marks):
-        raise DataError(
-            "These are private rows, and a preview shows exact answers.\n"
-            "Choose a file that anyone may see, or use made-up rows."
-        )
+    # A reader's error may quote a cell, so the bytes are checked before they are parsed.
+    _refuse_private(file.marks, look, shelf)
+    try:
+        reading = read_file(file.path)
+    except DataError:
+        reading = read_file(file.path, Layout(**look.read.model_dump()) if look.read else Layout())
+    _refuse_private(marks_of(reading), look, shelf)
     used = {table.declared.unit.identifier}
     for each in statistics.values():
         used |= {each.column, *(g.column for g in each.groups), *(f.column for f in each.filters)}
@@ -56,8 +57,16 @@ def public_rows(
         for name, column in table.declared.columns.items()
         if name and name in used
     }
-    source = read_file(file.path, columns=specs, only_declared=bool(specs)).source
+    source = read_file(file.path, reading.layout, specs, only_declared=bool(specs)).source
     return source.frame({name: name for name in specs}).collect()
+
+
+def _refuse_private(marks: tuple[str, ...], look: Look, shelf: Shelf) -> None:
+    if set(marks) & set(look.marks) or shelf.owner(marks):
+        raise DataError(
+            "These are private rows, and a preview shows exact answers.\n"
+            "Choose a file that anyone may see, or use made-up rows."
+        )
 
 
 def preview(
@@ -86,7 +95,9 @@ def _trial(statistic: Statistic, query: Query, rows: pl.DataFrame) -> Trial:
     if labels:
         # The other keys come sorted, each with all of its bands.
         firsts = {row[: width - 1]: n for n, row in enumerate(groups)}
-        groups.sort(key=lambda row: (firsts[row[: width - 1]], labels.index(row[width - 1])))
+        groups.sort(
+            key=lambda row: (firsts[row[: width - 1]], [*labels, None].index(row[width - 1]))
+        )
     names = [dict(group.names) for group in statistic.groups] + [{}]
     for row in groups:
         *keys, column, true, _, error = row[: width + 4]
@@ -107,6 +118,7 @@ def _made_up(statistic: Statistic, table: Settled, people: int, rows_each: float
     if statistic.kind not in ("count", "people"):
         low, high = statistic.bounds or (0, 100)
         if cuts := statistic.cuts:
+            cuts = tuple(np.clip(cuts, -1e100, 1e100))
             step = (cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1) or 1
             low, high = cuts[0] - step, cuts[-1] + step
         values = rng.uniform(low, high, count)

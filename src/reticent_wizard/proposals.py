@@ -26,7 +26,7 @@ from reticent_wizard.settling import Settled
 from reticent_wizard.shelf import DECLARATION, as_budget, as_toml, write_release
 from reticent_wizard.spending import Spending, rounded
 from reticent_wizard.statistics import Statistic
-from reticent_wizard.verdicts import Scale, Verdict, judge, scale_of
+from reticent_wizard.verdicts import Scale, Verdict, judge, scale_of, usual_rank_error
 
 _AMPLE = 10**6
 
@@ -114,11 +114,13 @@ def _claim(
     error = spending.targets[name] or scale.sensible
     if statistic.kind == "mean":
         return {"accuracy": float(error), "group_size": scale.size}
-    claim: dict[str, object] = {"accuracy": error / scale.factor}
-    if (count := len(statistic.percents)) > 1:
-        rows = try_out(table, statistic, scratch).summarize(ALPHA).head(count)
-        claim["column"] = rows.sort("accuracy", maintain_order=True)["column"][-1]
-    return claim
+    if not statistic.is_rank:
+        return {"accuracy": error / scale.factor}
+    # The user names the usual error, and a plan's accuracy is the worst case.
+    rows = try_out(table, statistic, scratch).summarize(ALPHA).head(len(statistic.percents) or 1)
+    worst = rows.sort("accuracy", maintain_order=True).row(-1, named=True)
+    caution = worst["accuracy"] / usual_rank_error(rows.to_dicts())
+    return {"accuracy": error / scale.factor * caution, "column": worst["column"]}
 
 
 def _plan(title: str, budget: PrivacyLoss, entries: list[dict[str, object]]) -> str:

@@ -1,9 +1,11 @@
 """Publishing a proposal. Nothing before this writes to a ledger."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import reticent as dp
+from reticent.base.errors import DataError
 from reticent.frontends.datasets import Dataset
 from reticent.release.opening import contents_of
 from reticent_wizard.looking import Look
@@ -39,18 +41,33 @@ def release(
     kept = earlier(proposal, table, known, shelf)
     if kept is not None and kept.is_published:
         return kept
+    if not look.file.is_copy:
+        _require_unchanged(table, scratch)
     snapshot = _snapshot(proposal, look, known, scratch)
     declared = proposal.declared.model_copy(update={"created": True, "snapshot": snapshot})
+    account = dp.Ledger(declared.ledger, declared.name)._account
+    is_new, entries = kept is None, account.state().entries
     if kept is None:
         # An upload's copy will be gone, so what is kept names the user's own file, beside it.
         own = {"source": look.file.path.name} if look.file.is_copy else {}
-        kept = shelf.keep(table.key, declared.model_copy(update=own), proposal.plan)
+        kept = shelf.keep(table.key, declared.model_copy(update=own), proposal.plan, look.marks)
     try:
         dp.publish(write_release(scratch, as_toml(declared), proposal.plan), kept.folder / BUNDLE)
-    except dp.BudgetExceededError:
-        shutil.rmtree(kept.folder)
+    except BaseException:
+        # A plan that is kept counts as paid for, so one that was never charged must go.
+        if is_new and account.state().entries == entries:
+            shutil.rmtree(kept.folder)
         raise
     return kept
+
+
+def _require_unchanged(table: Settled, scratch: Path) -> None:
+    """The reader's own message may quote a row, so only step 1 shows it."""
+    with suppress(dp.ReticentError):
+        source = Dataset(write_declaration(scratch, table.declared)).reading.source
+        if contents_of({"": source}, table.declared.label) == table.contents:
+            return
+    raise DataError("The file has changed since you checked it. Choose it again in step 1.")
 
 
 def _snapshot(proposal: Proposal, look: Look, known: Known | None, scratch: Path) -> str | None:

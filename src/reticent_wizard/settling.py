@@ -14,7 +14,7 @@ from reticent.ledger.datasets import Contents
 from reticent.release.opening import as_declared, contents_of
 from reticent.report.diagnostics import diagnose
 from reticent_wizard.forms import Form, parse
-from reticent_wizard.looking import Look
+from reticent_wizard.looking import UNANSWERED, Look
 from reticent_wizard.shelf import Known, Shelf, write_declaration
 from reticent_wizard.wording import plain
 
@@ -56,6 +56,9 @@ class Settled:
 def settle(look: Look, form: Form, shelf: Shelf, scratch: Path) -> tuple[Settled, list[str]] | None:
     """Also gives what the curator should hear before going on. None if the form has a mistake."""
     same = look.owner or next((k for k in shelf.known() if k.key == form.text("same")), None)
+    if form.text("same") == UNANSWERED and not (same or look.given) and shelf.known():
+        form.refuse("same", "Say whether you have published about these people before.")
+        return None
     declared = look.given or _declare(look, form, same, shelf)
     if form.errors:
         return None
@@ -67,6 +70,9 @@ def settle(look: Look, form: Form, shelf: Shelf, scratch: Path) -> tuple[Settled
         # Corrected types can reveal that these are rows which already have a budget.
         form.values = {**form.values, "same": owner.key}
         return settle(look, form, shelf, scratch)
+    if same and not look.given and same.snapshot_of(contents) is None and not form.text("holds"):
+        form.refuse("holds", "These rows are new to that budget. Confirm that its rule fits them.")
+        return None
     try:
         schema = as_declared(source, dataset.unit).schema
     except InvalidInputError as error:
@@ -126,7 +132,7 @@ def _unit(form: Form, columns: list[str]) -> Unit:
             words = "Give the most rows that one person can have, such as 12."
             return Unit(contributions=form.count("contributions", words))
         case "identifier":
-            identifier = form.values.get("identifier", "")
+            identifier = form.column("identifier", columns)
             if not identifier or identifier not in columns:
                 form.refuse("identifier", "Choose the column that tells people apart.")
             limits = {

@@ -6,7 +6,7 @@ DATASET/release-1/dataset.toml, plan.toml and report/
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -23,6 +23,7 @@ from reticent.report.plans import PlanFile
 from reticent_cli.declaring import dataset_name, declaration_text
 
 DECLARATION, PLAN, BUNDLE = "dataset.toml", "plan.toml", "report"
+_MARKS = "file.sha256"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Kept:
         return load(self.folder / PLAN, PlanFile).title
 
     @property
+    def marks(self) -> list[str]:
+        """What its file is known by. A ledger holds none of this for a dataset with a label."""
+        path = self.folder / _MARKS
+        return path.read_text().split() if path.is_file() else []
+
+    @property
     def is_published(self) -> bool:
         return (self.folder / BUNDLE / "report.html").is_file()
 
@@ -62,8 +69,11 @@ class Known:
     """The name of its folder."""
     declared: Declaration
     ledger: Ledger
+    marks: frozenset[str] = frozenset()
 
-    def owns(self, marks: Iterable[str]) -> bool:
+    def owns(self, marks: Collection[str]) -> bool:
+        if self.marks.intersection(marks):
+            return True
         with self.ledger._account.book() as book:
             query = "SELECT 1 FROM reticent_digests WHERE digest = ? AND dataset = ?"
             return any(book.execute(query, mark, book.dataset).fetchone() for mark in marks)
@@ -99,7 +109,8 @@ class Shelf:
         for key in sorted(path.name for path in self.folder.glob("*")):
             if releases := self.releases(key):
                 declared = releases[-1].declared
-                found.append(Known(key, declared, _open(declared, self.folder / key)))
+                marks = frozenset(mark for kept in releases for mark in kept.marks)
+                found.append(Known(key, declared, _open(declared, self.folder / key), marks))
         listed = {(each.declared.ledger, each.declared.name) for each in found}
         unlisted = [name for name in self._names() if (str(self.ledger), name) not in listed]
         return [*found, *map(self._from_ledger, unlisted)]
@@ -119,7 +130,7 @@ class Shelf:
         names = (name if n == 1 else f"{name}_{n}" for n in count(1))
         return next(each for each in names if each.casefold() not in taken)
 
-    def keep(self, key: str, declared: Declaration, plan: str) -> Kept:
+    def keep(self, key: str, declared: Declaration, plan: str, marks: Collection[str]) -> Kept:
         """The ledger is named from here, so that the whole folder can be moved."""
         folders = (self.folder / key / f"release-{n}" for n in count(self._last(key) + 1))
         folder = next(each for each in folders if not each.exists())
@@ -128,6 +139,8 @@ class Shelf:
         try:
             folder.mkdir(mode=0o700, parents=True)
             write_release(folder, as_toml(declared), plan)
+            if declared.label is not None:
+                (folder / _MARKS).write_text("\n".join(marks))
         except OSError as error:
             raise InvalidInputError(
                 f"{folder} cannot be written: {error.strerror}.\nMend that, and publish again."

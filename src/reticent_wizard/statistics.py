@@ -124,7 +124,7 @@ def read_statistic(form: Form, table: Settled) -> Statistic:
         kind = "count"
     column, bounds, cuts, percents = table.declared.unit.identifier or "", None, [], []
     if kind not in ("count", "people"):
-        column = form.values.get("column", "")
+        column = form.column("column", types)
         if types.get(column) not in ("int", "float"):
             form.refuse("column", "Choose a column of numbers.")
     if kind == "histogram":
@@ -169,7 +169,7 @@ def _bounds(form: Form) -> tuple[float, float]:
 
 
 def _column(form: Form, name: str, types: dict[str, str]) -> str | None:
-    column = form.values.get(name, "")
+    column = form.column(name, types)
     if column and column not in types:
         form.refuse(name, "Choose one of the file's columns.")
     return column if column in types else None

@@ -1,7 +1,9 @@
 """A predicted error in the user's terms, and whether the result will be of any use."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from reticent import Query
 from reticent.frontends.declared import Unit
@@ -83,8 +85,7 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     is_open = "chosen" in own[0]["aggregate"]
     error = scale.factor * max(row["accuracy"] for row in own)
     if statistic.is_rank:
-        # Where values are spread evenly, the error in ranks is a Laplace of the selection's scale.
-        worst, error = error, scale.factor * max(row["scale"] for row in own) * -math.log(ALPHA)
+        worst, error = error, scale.factor * usual_rank_error(own)
     grade = "good" if error <= _ROUGH * scale.span else "rough"
     if error > _USELESS * scale.span or threshold > scale.size * statistic.cells / 2:
         grade = "useless"
@@ -103,6 +104,11 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
         detail + hidden,
         "" if grade == "good" else _advice(statistic, error / (_ROUGH * scale.span)),
     )
+
+
+def usual_rank_error(rows: Sequence[Mapping[str, Any]]) -> float:
+    """Where values are spread evenly, the error in ranks is a Laplace of the selection's scale."""
+    return float(max(row["scale"] for row in rows)) * -math.log(ALPHA)
 
 
 def _advice(statistic: Statistic, excess: float) -> str:

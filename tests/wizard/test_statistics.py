@@ -124,7 +124,9 @@ def test_acceptable_errors_set_the_cost(start, staff):
     user.ask(kind="quantiles", column="tenure", low="0", high="40", percents="25, 50, 75")
     targets = zip(user.wizard.draft.asked, ["0.2", "30", "10"], strict=True)
     page = user.spend(way="error", level="3", **{f"error-{name}": x for name, x in targets})
-    assert errors(page) == [0.2, 30, 10]
+    *usual, worst = errors(page)
+    assert usual == [0.2, 30, 10]
+    assert worst > 10
     shown = float(re.search(r"spends ([\d.]+)%", words(page))[1])
     user.publish()
     assert user.ledger().spent.epsilon == pytest.approx(3 * shown / 100, rel=0.01)

@@ -58,7 +58,9 @@ class Visitor:
         return self.post(path, file=(io.BytesIO(content), name), **options)
 
     def protect(self, **answers):
-        return self.post("/file/check", **{**self.wizard.draft.table, "unit": "one", **answers})
+        usual = {**self.wizard.draft.table, "unit": "one", "holds": "on"}
+        usual["same"] = usual.get("same", "").strip("?")
+        return self.post("/file/check", **{**usual, **answers})
 
     def ask(self, **fields):
         return self.post(f"/statistics/{self.wizard.draft.next_id}", **fields)

@@ -40,6 +40,8 @@ def read() -> ResponseReturnValue:
             wizard.errors = {field: "Choose a file first."}
         else:
             _start(wizard, wizard.file, form)
+            # Options that suit this file could take the next one's cells for its headings.
+            wizard.choice = {"path": form.text("path")}
             return redirect(url_for(".check"), 303)
     except RequestEntityTooLarge:
         wizard.errors = {field: TOO_LARGE}
@@ -114,7 +116,10 @@ def _start(wizard: Wizard, file: File, options: Form) -> None:
     """The same file, read another way, keeps the statistics that were asked of it."""
     look, like = look_at(file, options, wizard.shelf)
     before, wizard.draft = wizard.draft, Draft(look, look.typed(like))
-    if before and before.look.file == file:
+    if before is None:
+        return
+    if before.look.file == file or (look.marks and before.look.marks == look.marks):
         wizard.draft.asked, wizard.draft.budget = before.asked, before.budget
-    elif before:
-        before.look.file.discard()
+    for old in (before.look.file, before.public):
+        if old is not None and old != file:
+            old.discard()
