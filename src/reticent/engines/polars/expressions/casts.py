@@ -17,7 +17,9 @@ def _cast(site: Site) -> pl.Expr:
             return pl.when(word.is_in(["true", "false"])).then(word == "true")
         case Kind.FLOAT, Kind.STRING:
             # Kernels disagree about the sign of a zero, so it must never show.
-            return pl.when(x == 0).then(0.0).otherwise(x).cast(target)
+            text = pl.when(x == 0).then(0.0).otherwise(x).cast(target)
+            # Older Polars leaves the plus out of an exponent.
+            return text.str.replace("e([0-9])", "e+${1}")
         case Kind.ENUM, Kind.ENUM:
             return x.cast(pl.String).cast(target, strict=False)
         case Kind.INT, Kind.DATE | Kind.DATETIME:

@@ -1,5 +1,8 @@
 """Text. Patterns are constants that have been compiled once already."""
 
+import re
+from functools import cache
+
 import polars as pl
 
 from reticent.engines.polars.expressions.site import Rule, Site
@@ -38,7 +41,26 @@ def _strip(site: Site) -> pl.Expr:
 def _replace_text(site: Site) -> pl.Expr:
     pattern, is_regex, replacement, every = site.options
     replace = site.x.str.replace_all if every else site.x.str.replace
-    return replace(pattern, replacement, literal=not is_regex)
+    # Older Polars takes a plain pattern for a literal, and then leaves $1 as it is.
+    grouped = f"(?:{pattern})" if is_regex and re.fullmatch(r"[^\\()\[\]]*", pattern) else pattern
+    return replace(grouped, replacement, literal=not is_regex)
+
+
+def _lowercase(site: Site) -> pl.Expr:
+    x = site.x
+    if _misplaces_final_sigma():
+        cased, skipped = r"[\p{Cased}--\p{Case_Ignorable}]", r"\p{Case_Ignorable}*"
+        # Twice, since a match takes up the next letter, which may be a sigma too.
+        for _ in range(2):
+            x = x.str.replace_all(f"Σ({skipped}{cased})", "σ${1}")
+        x = x.str.replace_all(f"({cased}{skipped})Σ", "${1}ς").str.replace_all("Σ", "σ")
+    return x.str.to_lowercase()
+
+
+@cache
+def _misplaces_final_sigma() -> bool:
+    """Older Polars looks at the wrong letters to tell whether a sigma ends a word."""
+    return bool(pl.Series(["aΣ"]).str.to_lowercase().item() != "aς")
 
 
 RULES: dict[str, Rule] = {
@@ -46,7 +68,7 @@ RULES: dict[str, Rule] = {
     "contains": _contains,
     "starts_with": lambda site: site.x.str.starts_with(site.args[1]),
     "ends_with": lambda site: site.x.str.ends_with(site.args[1]),
-    "lowercase": lambda site: site.x.str.to_lowercase(),
+    "lowercase": _lowercase,
     "uppercase": lambda site: site.x.str.to_uppercase(),
     "length": lambda site: site.x.str.len_chars().cast(pl.Int64),
     "slice": _slice,

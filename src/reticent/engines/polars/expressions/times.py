@@ -8,6 +8,7 @@ from reticent.engines.polars.expressions.site import Rule, Site, in_range
 from reticent.plan.expressions import DAY
 
 _FIXED_WIDTH = re.compile(r"(%[YmdHMS]|[-/:.| T])*")
+_FIXED_FRACTION = re.compile(r"(?:%T|:%S)%\.([369])f(?:$|%[#:]*z|[^%0-9])")
 _FIELD_RANGES = ((1, 9999), (1, 12), (1, 31), (0, 23), (0, 59), (0, 59), (0, 999_999))
 
 
@@ -24,6 +25,10 @@ def _parse_datetime(site: Site) -> pl.Expr:
     if not _FIXED_WIDTH.fullmatch(layout):
         layout = f"%t{layout}"
     parsed = site.x.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+    if fraction := _FIXED_FRACTION.search(layout):
+        # Older Polars takes any number of digits there.
+        digits = site.x.str.extract(r":\s*[0-9]+\.([0-9]+)").str.len_chars()
+        parsed = pl.when(digits.is_null() | (digits == int(fraction[1]))).then(parsed)
     return _checked(site, parsed)
 
 
