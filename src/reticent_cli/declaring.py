@@ -106,7 +106,7 @@ def check(
     with working("Reading the file"):
         found = diagnose(dataset, identifier)
         try:
-            dataset.open(rehearsal=True)
+            dataset.open_as_curator(rehearsal=True)
         except LedgerError as error:
             found.failures.append(str(error))
     say("These figures are exact, and for the curator alone.")

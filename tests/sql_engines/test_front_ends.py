@@ -5,12 +5,15 @@ import random
 
 import duckdb
 import polars as pl
+import pyarrow
+import pyarrow.parquet as parquet
 import pytest
 from support import context
 from typer.testing import CliRunner
 
 import reticent as dp
 from reticent import AddRowsWithID, KeySet, MaxRowsPerID, PureDPBudget, QueryBuilder, Session
+from reticent.frontends.datasets import Dataset
 from reticent_cli.app import app
 
 VISITS = pl.DataFrame(
@@ -170,3 +173,16 @@ def test_a_setting_that_the_engine_refuses_is_named(tmp_path):
     declared.write_text(text + '[settings]\nmemory_limit = "plenty"\n')
     with pytest.raises(dp.ReticentError, match="at settings: The engine duckdb did not start"):
         dp.Context.from_file(declared)
+
+
+def test_only_the_curator_sees_why_an_engine_cannot_read_a_declared_file(tmp_path):
+    wards = pyarrow.array([b"Jos\xe9"]).view(pyarrow.string())
+    table = pyarrow.table({"id": [1], "ward": wards, "minutes": [1]})
+    parquet.write_table(table, tmp_path / "visits.parquet", write_statistics=False)
+    declared = tmp_path / "visits.toml"
+    declared.write_text(DECLARATION.format(source="visits.parquet", engine="duckdb"))
+    with pytest.raises(dp.ReticentError, match="its curator can run") as caught:
+        dp.Context.from_file(declared)
+    assert caught.value.__context__ is None
+    with pytest.raises(dp.ReticentError, match="Jos"):
+        Dataset(declared).open_as_curator(rehearsal=True)

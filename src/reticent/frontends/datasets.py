@@ -30,6 +30,18 @@ from reticent.sources.hosts import start
 from reticent.sources.reading import ColumnSpec, Layout, Reading, read_file
 
 
+class _Unreadable(DataError):
+    """The private table could not be read, and the message may quote it."""
+
+
+@contextmanager
+def _quoting() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise _Unreadable(str(error)) from error
+
+
 class Dataset:
     """Paths in the file are relative to it. The data is read when it is first needed."""
 
@@ -178,16 +190,19 @@ class Dataset:
         )
 
     def open(self, user: str | None = None, rehearsal: bool = False) -> Curator:
+        """A reader's or an engine's own message may quote a row, so it is not shown here."""
+        with suppress(_Unreadable):
+            return self.open_as_curator(user, rehearsal)
+        raise DataError(
+            f"The file of {self.path} cannot be read as it is declared.\n"
+            f"To see why, its curator can run: reticent check {self.path}"
+        )
+
+    def open_as_curator(self, user: str | None = None, rehearsal: bool = False) -> Curator:
         """The first opening fixes the unit and the total, so a rehearsal leaves that for later."""
-        declared, readable = self.declared, False
-        with suppress(DataError):
-            readable = self.source is not None
-        if not readable:
-            # The reader's own message may quote a row, so only the curator's check shows it.
-            raise DataError(
-                f"The file of {self.path} cannot be read as it is declared.\n"
-                f"To see why, its curator can run: reticent check {self.path}"
-            )
+        declared = self.declared
+        with _quoting():
+            tables = {declared.name: (self.source, self.unit)}
         _ = self.hints
         tracking = Tracking(dataset=declared.name, partitions=self.partitions, user=user)
         if not rehearsal or self.ledger() is not None:
@@ -198,8 +213,8 @@ class Dataset:
                 label=declared.label,
                 create=not declared.created,
             )
-        tables = {declared.name: (self.source, self.unit)}
-        curator = open_curator(tables, self.total, None, tracking, self.host)
+        with _quoting():
+            curator = open_curator(tables, self.total, None, tracking, self.host)
         if not rehearsal and not declared.created:
             mark_created(self.path)
         return curator

@@ -97,14 +97,15 @@ def _plan(curator: Curator, query: Aggregate) -> str | None:
 
 
 def _earlier(curator: Curator, request: Request, parts: Sequence[Calibration]) -> Ticket | None:
-    """Any charge that already covers a request. Without one, whatever can be refused is."""
-    if request.plan and (ticket := curator.account.find(request)):
+    """Any charge that already covers a request. If rows must be read, it refuses what it can."""
+    ticket = curator.account.find(request) if request.plan else None
+    if ticket and ticket.answer is not None:
         return ticket
     for part in parts:
         curator.engine.check(part.shape.query, part.shape.keys.schema, part.shape.person)
         rehearse(part)
     curator.require_unchanged()
-    return None
+    return ticket
 
 
 def _finish(curator: Curator, calibration: Calibration, ticket: Ticket, private: bool) -> Release:
