@@ -24,7 +24,9 @@ def init(
     contributions: Annotated[int | None, Option(help="The most rows that one person has.")] = None,
     identifier: Annotated[str | None, Option(help="Or the column that identifies people.")] = None,
     epsilon: Annotated[float | None, Option(help="The total budget, for life.")] = None,
-    delta: Annotated[float | None, Option(help="Its delta, to choose keys privately.")] = None,
+    delta: Annotated[
+        float | None, Option(help="Its delta, for private keys or less noise.")
+    ] = None,
     rho: Annotated[float | None, Option(help="The total as rho, in place of epsilon.")] = None,
     ledger: Annotated[str, Option(help="A file beside it, or a postgresql:// URL.")] = "ledger.db",
     separator: Annotated[str | None, Option(help="Between cells, where it is unclear.")] = None,

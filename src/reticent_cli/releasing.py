@@ -19,7 +19,9 @@ def query(
     declaration: Declared,
     sql: Annotated[str, Argument(help="One SELECT that ends in statistics.")],
     epsilon: Annotated[float | None, Option(help="This query's budget.")] = None,
-    delta: Annotated[float | None, Option(help="Its delta, to choose keys privately.")] = None,
+    delta: Annotated[
+        float | None, Option(help="Its delta, for private keys or less noise.")
+    ] = None,
     rho: Annotated[float | None, Option(help="Its budget as rho, in place of epsilon.")] = None,
     dry_run: DryRun = False,
     fresh: Annotated[bool, Option("--fresh", help="Pay for a new answer to a repeat.")] = False,
