@@ -1,0 +1,86 @@
+"""Logistic regression by noisy gradients, with a noisy Gram matrix in place of the Hessian."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from reticent.base.exact import Floats, Ints
+from reticent.mechanisms.gram import noisy_gram
+from reticent.mechanisms.row_sums import ONE, Meter, row_by_row, snap, sum_of_products
+from reticent.mechanisms.standardising import REST, standardise
+
+_GRAM = Fraction(15, 100)
+_MOST_STEPS = 80
+# With this momentum, a step under 1.5 times the inverse curvature is stable.
+_MOMENTUM, _STEP = 0.5, 1.4
+
+_TICKS, _WIDEST_GAP = 256, 16
+_ODDS = snap(2**24 * np.exp(-np.arange(_TICKS * _WIDEST_GAP + 1) / _TICKS))
+
+
+def logistic(features: Floats, labels: Ints, classes: int, meter: Meter) -> Floats:
+    """Spend the whole budget. Gives a column of an intercept and slopes for each score.
+
+    Features are within ±1, and labels count from 0. Two classes have one score between them.
+    A long row loses weight whatever its label is, so a model that is true stays the best fit.
+    """
+    table = standardise(features, meter)
+    width, scores = table.rows.shape[1], 1 if classes == 2 else classes
+    descent = meter.part(REST - _GRAM)
+    steps = _steps(table.count, width, scores, descent)
+    each = descent.part(Fraction(1, steps))
+    radius = table.radius(40 * width * each.deviation())
+    shrunk = meter.shrink(table.rows, radius)
+    rows = np.asfortranarray(table.rows * (ONE / radius))
+
+    gram, gram_noise = noisy_gram(shrunk, meter.part(_GRAM))
+    values, vectors = np.linalg.eigh(gram)
+    # No Hessian is above a quarter of the Gram matrix, or a half with several scores.
+    curvature = np.hypot(np.maximum(values, 0), gram_noise * width**0.5) / (4 if scores == 1 else 2)
+    # Where rows are few, steps are shortened until their noise barely moves a score.
+    constant = max(table.constant * ONE / radius, 1)
+    damping = each.deviation(*_norms(scores)) / ONE * constant * width**0.5
+    curvature = np.hypot(curvature, max(damping, 1e-6 * curvature.max(), 1))
+    inverse = _STEP * vectors / curvature @ vectors.T
+
+    path = [np.zeros((width, scores))] * 2
+    for _ in range(steps):
+        ahead = path[-1] + _MOMENTUM * (path[-1] - path[-2])
+        errors = residuals(row_by_row(rows, ahead), labels)
+        gradient = each.measure(sum_of_products(shrunk, errors), *_norms(scores)) / ONE
+        if scores > 1:
+            # The true gradient adds up to 0 over the classes.
+            gradient -= gradient.mean(axis=1, keepdims=True)
+        path.append(ahead - inverse @ gradient)
+
+    weights = np.mean(path[2 + steps // 2 :], axis=0) * (ONE / radius)
+    slopes = weights[1:] * table.gain[:, None]
+    return np.vstack([weights[0] * table.constant - table.centre @ slopes, slopes])
+
+
+def residuals(scores: Floats, labels: Ints) -> Ints:
+    """Each class's chance, less ONE for the row's own class.
+
+    Chances are rounded down, so they add up to at most ONE. The own class is then off by at most
+    ONE, and so are the others together.
+    """
+    both = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+    both = np.ascontiguousarray(both.T)
+    odds = _ODDS[snap(np.fmin(both.max(axis=0) - both, _WIDEST_GAP) * _TICKS)]
+    errors: Ints = odds * ONE // odds.sum(axis=0)
+    errors[labels, np.arange(len(labels))] -= ONE
+    return errors[-scores.shape[1] :].T
+
+
+def _norms(scores: int) -> tuple[int, int]:
+    """A row's gradient is the outer product of the row and its residuals, so norms multiply."""
+    sides = min(scores, 2)
+    return sides * ONE**2, sides * ONE**4
+
+
+def _steps(count: float, width: int, scores: int, meter: Meter) -> int:
+    """More steps get closer, but each is noisier: by less under rho than under epsilon."""
+    sides = min(scores, 2)
+    noise = meter.deviation(sides * width, sides * width) * (width * scores) ** 0.5
+    wanted = (1.5 if meter.gaussian else 0.6) * (count / noise) ** 0.5 if noise else _MOST_STEPS
+    return int(np.clip(round(wanted), 2, _MOST_STEPS))

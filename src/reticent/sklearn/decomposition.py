@@ -1,0 +1,149 @@
+"""Private principal components."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from reticent.base.errors import InvalidInputError
+from reticent.base.exact import Floats, Number, positive_int, rational
+from reticent.frontends.context.context import Context
+from reticent.mechanisms.row_sums import row_by_row
+from reticent.sklearn.cells import read_table, width_of
+from reticent.sklearn.declarations import Box, read_box
+from reticent.sklearn.estimator import PrivateEstimator
+from reticent.sklearn.extra import (
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    check_is_fitted,
+    validate_data,
+)
+from reticent.sklearn.fitting import covariance
+
+__all__ = ["PCA"]
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator):  # type: ignore[misc]
+    """The principal components of a noisy covariance matrix.
+
+    `x_bounds` is one (lower, upper) for all features or one for each. Each fit costs `epsilon`
+    and `delta`, or `rho`, and is charged to any `context`. Without one, a person is one row added
+    or removed, or else `n_changes` rows replaced.
+
+    For programs written for OpenDP: `row_norm` bounds each feature by ±row_norm, `n_features` is
+    checked, and `n_samples` declares the number of rows public, so that rows are replaced.
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        x_bounds: Iterable[Any] | None = None,
+        whiten: bool = False,
+        epsilon: Number | None = None,
+        delta: Number | None = None,
+        rho: Number | None = None,
+        context: Context | None = None,
+        n_changes: int | None = None,
+        row_norm: Number | None = None,
+        n_samples: int | None = None,
+        n_features: int | None = None,
+    ) -> None:
+        self.n_components, self.x_bounds, self.whiten = n_components, x_bounds, whiten
+        self.epsilon, self.delta, self.rho = epsilon, delta, rho
+        self.context, self.n_changes = context, n_changes
+        self.row_norm, self.n_samples, self.n_features = row_norm, n_samples, n_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Spend the budget. Values are clamped, and a row with a missing one is left out."""
+        box = self._box(width_of(X))
+        width, changes = len(box.lower), self.n_changes
+        wanted = _read_components(self.n_components, width)
+        if self.n_samples is not None:
+            positive_int(self.n_samples, "n_samples")
+            changes = 1 if changes is None else changes
+        found = self._release(covariance(box), X, None, width, changes)
+
+        ascending, vectors = np.linalg.eigh(found["covariance"])
+        # Smaller variances than this are lost in the rounding of the largest.
+        variances, axes = np.maximum(ascending[::-1], ascending[-1] * 1e-15), vectors.T[::-1]
+        axes = axes * np.sign(axes[np.arange(width), np.abs(axes).argmax(axis=1)])[:, None]
+        shares = variances / variances.sum()
+        kept = wanted if isinstance(wanted, int) else int((shares.cumsum()[:-1] < wanted).sum()) + 1
+        self.mean_, self.components_, self.n_components_ = found["mean"], axes[:kept], kept
+        self.explained_variance_, self.explained_variance_ratio_ = variances[:kept], shares[:kept]
+        self.singular_values_ = np.sqrt(variances[:kept] * found["count"])
+        self.noise_variance_ = float(variances[kept:].mean()) if kept < width else 0.0
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """A fixed map of each row, so a private step may follow it. A missing value gives NaN."""
+        with np.errstate(all="ignore"):
+            return row_by_row(self._centred(X), self.components_.T / self._stretch)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The points that have these coordinates."""
+        check_is_fitted(self)
+        points: Floats = np.asarray(X, np.float64) * self._stretch @ self.components_ + self.mean_
+        return points
+
+    def score_samples(self, X: Any) -> Floats:
+        """Each row's log likelihood, under a Gaussian with these components. It is not private."""
+        centred = self._centred(X)
+        along = centred @ self.components_.T
+        terms = along**2 / self.explained_variance_ + np.log(2 * np.pi * self.explained_variance_)
+        total: Floats = terms.sum(axis=1)
+        if rest := self.n_features_in_ - self.n_components_:
+            across = ((centred - along @ self.components_) ** 2).sum(axis=1)
+            total += across / self.noise_variance_ + rest * np.log(2 * np.pi * self.noise_variance_)
+        return -total / 2
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    @property
+    def _stretch(self) -> Floats:
+        return np.sqrt(self.explained_variance_) if self.whiten else np.ones(self.n_components_)
+
+    def _centred(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        if width_of(X) is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return read_table(X, self.n_features_in_) - self.mean_
+
+    def _box(self, width: int | None) -> Box:
+        if self.n_features is not None:
+            declared = positive_int(self.n_features, "n_features")
+            if width not in (None, declared):
+                raise InvalidInputError(
+                    f"n_features is {declared}, but X has {width} columns.\nLeave n_features out."
+                )
+            width = declared
+        if self.row_norm is None:
+            return read_box(self.x_bounds, "x_bounds", width)
+        norm = rational(self.row_norm, "row_norm")
+        if self.x_bounds is not None or norm <= 0:
+            raise InvalidInputError(
+                "row_norm must be above 0, and takes the place of x_bounds.\nPass one of them."
+            )
+        return read_box((-norm, norm), "x_bounds", width)
+
+
+def _read_components(wanted: object, width: int) -> int | float:
+    if wanted is None:
+        return width
+    if isinstance(wanted, numbers.Real) and not isinstance(wanted, bool):
+        if isinstance(wanted, numbers.Integral) and 1 <= int(wanted) <= width:
+            return int(wanted)
+        if not isinstance(wanted, numbers.Integral) and 0 < float(wanted) < 1:
+            return float(wanted)
+    raise InvalidInputError(
+        f"n_components cannot be {wanted!r}.\n"
+        f"Pass a number from 1 to {width}, or a share of the variance such as 0.9."
+    )
