@@ -5,7 +5,7 @@ but `Rows` skips them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -63,6 +63,17 @@ class Histogram:
 
     input: int
     bins: Grid | tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """Over all groups, the rows with each combination of some inputs, and none missing.
+
+    Each input is an integer from 0 to below its place in `shape`.
+    """
+
+    inputs: tuple[int, ...]
+    shape: tuple[int, ...]
 
 
 RowTotal: TypeAlias = Rows | Present | Distinct | GridSum | GridSquares
@@ -149,6 +160,7 @@ class Exact:
     groups: int
     totals: Mapping[Total, Ints]
     histograms: Mapping[Histogram | Norms, BinCounts]
+    marginals: Mapping[Marginal, Ints] = field(default_factory=dict)
 
 
-Need: TypeAlias = Total | Histogram | Norms
+Need: TypeAlias = Total | Histogram | Norms | Marginal

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from reticent.accounting.composition import split
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.statistics import Bounds
-from reticent.base.totals import BinCounts, Exact, Histogram, Need, Norms
+from reticent.base.totals import BinCounts, Exact, Histogram, Need, Norms, Total
 from reticent.engines.engine import Cells, Reading
 from reticent.mechanisms.choice import Part
 from reticent.mechanisms.estimates import Estimate
@@ -115,7 +115,7 @@ class _Nothing:
         empty = np.zeros(0, dtype=np.int64)
         exact = Exact(
             0,
-            {need: empty for need in needs if not isinstance(need, Histogram | Norms)},
+            {need: empty for need in needs if isinstance(need, Total)},
             {n: BinCounts(empty, empty, empty) for n in needs if isinstance(n, Histogram | Norms)},
         )
         return Cells(pl.DataFrame(schema={f"k{i}": pl.Null for i in range(self.width)}), exact)

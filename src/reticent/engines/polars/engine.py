@@ -13,6 +13,7 @@ from reticent.base.totals import (
     Clipped,
     Exact,
     Histogram,
+    Marginal,
     Need,
     Norms,
     PersonVector,
@@ -25,6 +26,7 @@ from reticent.engines.engine import Cells, Draw
 from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.joining import join
+from reticent.engines.polars.marginals import count_marginals
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.tallies import MOST_CELLS, consecutive, tally
@@ -91,8 +93,9 @@ class PolarsReading:
     def cells(self, needs: Sequence[Need]) -> Cells:
         needs = list(dict.fromkeys(needs))
         plain = [need for need in needs if isinstance(need, RowTotal)]
+        marginals = [need for need in needs if isinstance(need, Marginal)]
         terms, sums = sum_up_terms(plain or [Rows()])
-        keys = self.keys
+        keys = self.keys if self.by else pl.DataFrame()
         totals: dict[Total, Ints] = {}
         if plain == [Rows()] and keys is not None and consecutive(keys):
             totals[Rows()] = tally(self.rows, keys, pl.lit(0), 1)
@@ -109,6 +112,7 @@ class PolarsReading:
             keys.height if self.by else 1,
             totals,
             {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
+            count_marginals(self.rows, marginals),
         )
         return Cells(keys, exact)
 

@@ -117,6 +117,10 @@ class Dialect(ABC):
         """The value of a column, whose formula the optimiser can no longer see."""
 
     @abstractmethod
+    def unnested(self, items: Sql) -> Sql:
+        """A column that makes one row of each item of a list."""
+
+    @abstractmethod
     def each(self, items: Sql, rule: exp.Lambda) -> Sql:
         """A list with a rule applied to each item."""
 
@@ -163,7 +167,10 @@ class Spark(Dialect):
         return exp.WithinGroup(this=middle, expression=exp.Order(expressions=[x]))
 
     def opaque(self, x: Sql) -> Sql:
-        return fn("EXPLODE", fn("ARRAY", x))
+        return self.unnested(fn("ARRAY", x))
+
+    def unnested(self, items: Sql) -> Sql:
+        return fn("EXPLODE", items)
 
     def each(self, items: Sql, rule: exp.Lambda) -> Sql:
         return fn("TRANSFORM", items, exp.Lambda(this=rule.this, expressions=rule.expressions))
@@ -213,7 +220,10 @@ class DuckDB(Dialect):
         return fn("QUANTILE_DISC", x, self.real(0.5))
 
     def opaque(self, x: Sql) -> Sql:
-        return fn("UNNEST", fn("LIST_VALUE", x))
+        return self.unnested(fn("LIST_VALUE", x))
+
+    def unnested(self, items: Sql) -> Sql:
+        return fn("UNNEST", items)
 
     def each(self, items: Sql, rule: exp.Lambda) -> Sql:
         return fn("LIST_TRANSFORM", items, rule)

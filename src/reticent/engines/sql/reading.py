@@ -14,6 +14,7 @@ from reticent.base.totals import (
     Exact,
     Grid,
     Histogram,
+    Marginal,
     Need,
     Norms,
     PersonVector,
@@ -29,6 +30,7 @@ from reticent.engines.polars.totals import to_ints
 from reticent.engines.sql.clipping import PersonCells, person_cells
 from reticent.engines.sql.frames import Frame
 from reticent.engines.sql.keys import Listed, as_keys, sent
+from reticent.engines.sql.marginals import count_marginals
 from reticent.engines.sql.relations import Relation, fresh
 from reticent.engines.sql.sums import LIMB_BITS
 from reticent.engines.sql.tables import Lowering
@@ -58,6 +60,7 @@ class SqlReading:
     def cells(self, needs: Sequence[Need]) -> Cells:
         needs, dialect = list(dict.fromkeys(needs)), self.frame.dialect
         plain = [need for need in needs if isinstance(need, RowTotal)]
+        marginals = [need for need in needs if isinstance(need, Marginal)]
         keys = self.listed.keys if self.listed else None if self.by else pl.DataFrame()
         totals: dict[Total, Ints] = {}
         if plain or keys is None:
@@ -76,6 +79,7 @@ class SqlReading:
             keys.height if self.by else 1,
             totals,
             {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
+            count_marginals(self.frame, marginals, self.lowering.tables.backend),
         )
         return Cells(keys, exact)
 
