@@ -3,7 +3,7 @@
 The names in `__all__`, and in that of each module among them, are public. The rest is internal.
 """
 
-from reticent import c, examples, m, polars, t, testing
+from reticent import c, examples, m, mbi, polars, sklearn, t, testing
 from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
@@ -167,12 +167,14 @@ __all__ = [
     "m",
     "map_domain",
     "max_divergence",
+    "mbi",
     "option_domain",
     "polars",
     "publish",
     "register",
     "replay",
     "scan",
+    "sklearn",
     "symmetric_distance",
     "t",
     "testing",

@@ -23,8 +23,10 @@ from reticent.ledger.verification import verify
 from reticent.release.opening import contents_of, contents_of_values
 from reticent.release.result import Release
 from reticent.release.shown import Shown
-from reticent.release.stored import from_bytes, value_from_bytes
+from reticent.release.stored import from_bytes, holds_value, value_from_bytes
 from reticent.sources.frames import as_private
+from reticent.synthesis.storing import from_plain, is_survey
+from reticent.synthesis.table import ContingencyTable
 
 _HISTORY = pl.Schema(
     {
@@ -127,7 +129,7 @@ class Ledger:
         return pl.DataFrame(rows, _HISTORY, orient="row")
 
     def answer(self, entry: int) -> Any:
-        """The stored `Release`, or plain value, of a charge, even one that was retracted.
+        """The stored `Release`, table or plain value of a charge, even one that was retracted.
 
         A plan that was calibrated as a whole has a list of releases.
         """
@@ -142,9 +144,13 @@ class Ledger:
                 f"Entry {entry} has no stored answer.\n"
                 "If its release was interrupted, run the same query again to finish it for free."
             )
-        if not book.state.declaration["units"]:
-            return value_from_bytes(stored)
-        found, cost = from_bytes(stored), loss_from_json(charge["cost"])
+        cost = loss_from_json(charge["cost"])
+        if holds_value(stored):
+            value = value_from_bytes(stored)
+            if book.state.declaration["units"] and is_survey(value):
+                return ContingencyTable(*from_plain(value), cost, words, True, entry)
+            return value
+        found = from_bytes(stored)
         if isinstance(found, list):
             return [Release(Shown(each), cost, words, True, (entry,)) for each in found]
         return Release(Shown(found), cost, words, True, (entry,))

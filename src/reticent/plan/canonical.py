@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from reticent.plan.expressions import Call
-from reticent.plan.tables import Aggregate, DeclaredKeys, Pinned, Project, Public, Scan
+from reticent.plan.tables import DeclaredKeys, Pinned, Project, Public, Scan
 
 FORMAT_VERSION = 1
 
@@ -19,7 +19,7 @@ class _HoldsCode(Exception):
     pass
 
 
-def to_json(query: Aggregate, lone_table: bool = False) -> str | None:
+def to_json(query: object, lone_table: bool = False) -> str | None:
     """None for a plan that holds a Python function, since no text says what that does.
 
     Where a budget has a `lone_table`, what the program calls it is left out.

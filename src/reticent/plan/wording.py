@@ -14,7 +14,11 @@ _SIGNS |= {"or": "or", "add": "+", "subtract": "-", "multiply": "*", "divide": "
 def in_words(query: plan.Aggregate) -> str:
     words = ", ".join(_statistic(s, query.inputs) for s in query.statistics) or "keys"
     words += f" by {_fields(query.by)}" * bool(query.by) + " clipped per person" * bool(query.clip)
-    return f"{words} from {_table(query.table)}"[:_LONGEST]
+    return table_in_words(words, query.table)
+
+
+def table_in_words(what: str, table: plan.Table) -> str:
+    return f"{what} from {_table(table)}"[:_LONGEST]
 
 
 def _statistic(statistic: Statistic, inputs: tuple[plan.Field, ...]) -> str:

@@ -11,7 +11,7 @@ from reticent.base.partitions import names_of
 from reticent.ledger.account import Request, Ticket
 from reticent.ledger.state import loss_to_json, to_text
 from reticent.plan.canonical import to_json
-from reticent.plan.tables import Aggregate
+from reticent.plan.tables import Aggregate, Table
 from reticent.plan.wording import in_words
 from reticent.release.answer import Answer, add_noise, rehearse
 from reticent.release.calibration import Calibration, calibrate
@@ -85,7 +85,7 @@ def _request(
         curator.snapshot,
         plan,
         plan and curator.question(plan, calibration.cost if share is None else None),
-        _partitions(curator, query),
+        partitions_of(curator, query.table),
         share,
         bool(fresh),
     )
@@ -137,7 +137,7 @@ def _shown(curator: Curator, answer: Answer, ticket: Ticket, private: bool) -> R
     return Release(Shown(answer), ticket.cost, curator.protects, private, (ticket.entry,))
 
 
-def _partitions(curator: Curator, query: Aggregate) -> tuple[str, ...] | None:
+def partitions_of(curator: Curator, table: Table) -> tuple[str, ...] | None:
     declared = curator.partitions
-    values = declared and partitions_read(query.table, declared.column, curator.catalog)
+    values = declared and partitions_read(table, declared.column, curator.catalog)
     return names_of(declared, values) if declared and values else None

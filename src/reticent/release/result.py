@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def guarantee_of(cost: PrivacyLoss, protects: str, private: bool) -> str:
+    if not private:
+        return "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
+    return f"Differentially private at {cost}. {protects}"
+
+
 class Release:
     """Noisy statistics that have been paid for. Reading them again is free."""
 
@@ -52,9 +58,7 @@ class Release:
     @property
     def guarantee(self) -> str:
         """What this release promises, and to whom, in words."""
-        if not self._private:
-            return "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
-        return f"Differentially private at {self._cost}. {self._protects}"
+        return guarantee_of(self._cost, self._protects, self._private)
 
     @property
     def chosen(self) -> Chosen:

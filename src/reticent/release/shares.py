@@ -46,7 +46,7 @@ def share_out(shape: Shape, budget: PrivacyLoss) -> Calibration:
 
     weights = [selection.weight if selection else 0, *(part.measurement.weight for part in parts)]
     if any(weights):
-        _require_usable(budget)
+        require_usable(budget)
         cost = budget if selection else replace(budget, delta=Fraction(0))
         first, *shares = split(replace(budget, delta=Fraction(0)), weights)
     else:
@@ -120,7 +120,7 @@ def is_usable(budget: PrivacyLoss) -> bool:
     return budget.unlimited or _LEAST_BUDGET <= budget.amount <= _LARGEST_BUDGET
 
 
-def _require_usable(budget: PrivacyLoss) -> None:
+def require_usable(budget: PrivacyLoss) -> None:
     if not is_usable(budget):
         raise InvalidInputError(
             f"No statistic can be released at {budget}.\n"

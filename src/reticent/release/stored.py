@@ -45,7 +45,7 @@ def from_bytes(stored: bytes) -> Answer | list[Answer]:
 
 
 def value_to_bytes(value: Any) -> bytes:
-    """The output of a chain. What is not plain data is kept, for the history, as its repr."""
+    """What is not plain data is kept, for the history, as its repr."""
 
     def plain(item: Any) -> Any:
         return item.tolist() if isinstance(item, np.ndarray | np.generic) else repr(item)
@@ -58,6 +58,11 @@ def value_to_bytes(value: Any) -> bytes:
 def value_from_bytes(stored: bytes) -> Any:
     is_array, value = _body(msgpack.unpackb(stored, strict_map_key=False))
     return np.array(value) if is_array else value
+
+
+def holds_value(stored: bytes) -> bool:
+    """Whether it came from `value_to_bytes`. An answer starts with a tag instead."""
+    return isinstance(_body(msgpack.unpackb(stored, strict_map_key=False))[0], bool)
 
 
 def _body(unpacked: Any) -> Any:

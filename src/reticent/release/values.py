@@ -1,4 +1,4 @@
-"""Charging for, and keeping, the release of a chain over plain values."""
+"""Charging for, and keeping, a release whose answer is plain data."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from reticent.accounting.loss import PrivacyLoss
-from reticent.ledger.account import Request
+from reticent.ledger.account import Request, Ticket
 from reticent.release.curator import Curator
 from reticent.release.stored import value_from_bytes, value_to_bytes
 
@@ -25,7 +25,23 @@ def release_value(
     plan: str | None,
     fresh: bool,
 ) -> Any:
-    """As for a table: the charge comes before the data is read, and the answer is stored last."""
+    return release_in_stages(curator, asked, prepare, words, plan, fresh)[0]
+
+
+def release_in_stages(
+    curator: Curator,
+    asked: PrivacyLoss | None,
+    prepare: Prepare,
+    words: str,
+    plan: str | None,
+    fresh: bool,
+    partitions: tuple[str, ...] | None = None,
+    check: Callable[[PrivacyLoss], None] = lambda budget: None,
+) -> tuple[Any, Ticket]:
+    """As for a table: the charge comes before the data is read, and the answer is stored last.
+
+    `check` refuses what it can, where data is about to be read.
+    """
     curator.admit()
     account = curator.account
     plan = plan if account.database.durable else None
@@ -34,18 +50,25 @@ def release_value(
         budget, share = curator.budget_for(asked)
         cost, compute = prepare(budget)
         question = plan and curator.question(plan, cost if share is None else None)
-        request = Request(cost, words, curator.snapshot, plan, question, None, share, bool(fresh))
-        ticket = (account.find(request) if plan else None) or account.charge(request)
+        request = Request(
+            cost, words, curator.snapshot, plan, question, partitions, share, bool(fresh)
+        )
+        ticket = account.find(request) if plan else None
+        if ticket is None or ticket.answer is None:
+            check(budget)
+            curator.require_unchanged()
+        ticket = ticket or account.charge(request)
     if ticket.answer is not None:
-        return value_from_bytes(ticket.answer)
+        return value_from_bytes(ticket.answer), ticket
     if ticket.cost != cost:
         # An interrupted release is finished within what it was charged.
         _, compute = prepare(ticket.cost)
     answer = compute()
+    curator.require_unchanged()
     if not account.database.durable:
-        return answer
+        return answer, ticket
     stored = account.store(ticket.entry, value_to_bytes(answer))
-    return value_from_bytes(stored) if plan else answer
+    return value_from_bytes(stored) if plan else answer, ticket
 
 
 def plain_text(value: Any) -> str | None:

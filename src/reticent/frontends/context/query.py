@@ -26,6 +26,9 @@ from reticent.release.curator import Curator
 from reticent.release.presentation import Presentation
 from reticent.release.previews.preview import Preview
 from reticent.release.result import Release
+from reticent.synthesis.algorithms import AIM, Algorithm
+from reticent.synthesis.design import design
+from reticent.synthesis.releasing import ContingencyQuery
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,6 +183,29 @@ class Query:
         rolled = replace(self, _rolled=True)
         _ = rolled._rehearse().collect()
         return rolled
+
+    def contingency_table(
+        self,
+        *,
+        keys: Mapping[str, object] | None = None,
+        cuts: Mapping[str, object] | None = None,
+        bounds: Mapping[str, object] | None = None,
+        algorithm: Algorithm | None = None,
+    ) -> ContingencyQuery:
+        """End in a model of all the columns, which gives synthetic rows. `AIM` is the default.
+
+        A column takes public `keys`, or `cuts` between bins and `bounds`, or neither to have
+        its categories chosen privately.
+        """
+        if self._clip:
+            raise InvalidInputError(
+                "A contingency table counts whole rows, so it cannot follow clip_per_person.\n"
+                "Call .truncate_per_group(k) instead."
+            )
+        algorithm = AIM() if algorithm is None else algorithm
+        table, catalog = self._rows.table, self._curator.catalog
+        plan = design(table, catalog, algorithm, keys=keys, cuts=cuts, bounds=bounds)
+        return ContingencyQuery(self._curator, self._budget, plan)
 
     def collect_schema(self) -> pl.Schema:
         """The names and types of the columns so far, before any statistic."""

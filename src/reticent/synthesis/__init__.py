@@ -1,0 +1,1 @@
+"""Synthetic tables: noisy marginals, and the model that is fitted to them."""

@@ -1,0 +1,91 @@
+"""A fitted model as plain arrays: each column's chances, given some earlier columns.
+
+JAX compiles anew for each marginal that it is asked for, and a release asks for thousands.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reticent.base.exact import Floats
+from reticent.mechanisms.marginals import Clique
+from reticent.synthesis.structure import cells, eliminate
+
+
+@dataclass(frozen=True)
+class Factor:
+    columns: Clique
+    values: Floats
+
+    def over(self, columns: Clique) -> Floats:
+        """With an axis of length 1 for each column that it lacks."""
+        absent = tuple(i for i, column in enumerate(columns) if column not in self.columns)
+        return np.expand_dims(self.values, absent)
+
+
+@dataclass(frozen=True)
+class Network:
+    sizes: tuple[int, ...]
+    steps: tuple[tuple[int, Factor], ...]
+    """Each column after those that it depends on. Its factor adds up to 1 along it."""
+    potentials: Mapping[Clique, Floats]
+    """The logarithms that it was made from, where the next fit can start."""
+
+    def marginal(self, columns: Clique) -> Floats:
+        """The chance of each cell. Columns that none of these depend on need no summing."""
+        needed, factors = set(columns), []
+        for column, factor in reversed(self.steps):
+            if column in needed:
+                needed.update(factor.columns)
+                factors.append(factor)
+        spare = needed - set(columns)
+        while spare:
+            column = min(spare, key=lambda c: cells(self.sizes, _span(_holding(factors, c))))
+            spare.remove(column)
+            met = _holding(factors, column)
+            factors = [factor for factor in factors if column not in factor.columns]
+            factors.append(_summed(met, tuple(c for c in _span(met) if c != column)))
+        return _summed(factors, columns).values
+
+
+def network_of(sizes: Sequence[int], potentials: Mapping[Clique, Floats]) -> Network:
+    """Sum the columns out one at a time. What each leaves is its law given the later ones."""
+    factors = [Factor(clique, values) for clique, values in potentials.items()]
+    steps = []
+    for column, others in eliminate(sizes, potentials):
+        span = tuple(sorted((column, *others)))
+        logs = np.zeros([sizes[each] for each in span])
+        for factor in _holding(factors, column):
+            logs += factor.over(span)
+        axis = span.index(column)
+        peak = logs.max(axis, keepdims=True)
+        weights = np.exp(logs - peak)
+        total = weights.sum(axis, keepdims=True)
+        steps.append((column, Factor(span, weights / total)))
+        factors = [factor for factor in factors if column not in factor.columns]
+        factors.append(Factor(others, (peak + np.log(total)).squeeze(axis)))
+    return Network(tuple(sizes), tuple(reversed(steps)), potentials)
+
+
+def _holding(factors: Iterable[Factor], column: int) -> list[Factor]:
+    return [factor for factor in factors if column in factor.columns]
+
+
+def _span(factors: Iterable[Factor]) -> Clique:
+    return tuple(sorted({column for factor in factors for column in factor.columns}))
+
+
+def _summed(factors: Sequence[Factor], kept: Clique) -> Factor:
+    """Their product, summed down to `kept`. The largest comes last, so no larger table is made."""
+    if not factors:
+        return Factor((), np.ones(()))
+    *rest, last = sorted(factors, key=lambda factor: factor.values.size)
+    span, small = _span(factors), _span(rest)
+    product = np.ones(())
+    for factor in rest:
+        product = product * factor.over(small)
+    first, second, result = ([span.index(c) for c in each] for each in (small, last.columns, kept))
+    operands: Any = product, first, last.values, second, result
+    return Factor(kept, np.einsum(*operands, optimize=product.size * last.values.size > 2**20))

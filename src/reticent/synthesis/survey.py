@@ -1,0 +1,107 @@
+"""The noisy marginals of a release, and the counts that they estimate."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reticent.base.exact import Floats
+from reticent.mechanisms.marginals import Clique, Measured
+from reticent.synthesis.merging import non_negative
+
+LEFT_OUT = -1
+"""The group of a null category that the noise alone could explain. No row is made in it."""
+
+_LEAST_STD = 1e-3
+"""What an exact count is weighed as."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Noisy counts, and the inverse of the variance of each."""
+
+    counts: Floats
+    precision: Floats
+
+
+Targets: TypeAlias = Mapping[Clique, Target]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """It holds nothing exact. A column's last category is null."""
+
+    singles: tuple[Measured, ...]
+    """Of one column each, with a cell for each category."""
+    groups: tuple[NDArray[np.int64], ...]
+    """For each column, the group of each category."""
+    marginals: tuple[Measured, ...] = ()
+    """With a cell for each combination of groups."""
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(int(groups.max()) + 1 for groups in self.groups)
+
+    @cached_property
+    def total(self) -> float:
+        return total_of([*self.singles, *self.marginals])
+
+    @cached_property
+    def targets(self) -> dict[Clique, Target]:
+        """By group. Measurements of one marginal are averaged."""
+        found: dict[Clique, list[Target]] = {}
+        for single in self.singles:
+            groups = self.groups[single.columns[0]]
+            kept = groups != LEFT_OUT
+            sums = np.bincount(groups[kept], single.values[kept]).astype(np.float64)
+            variance = np.bincount(groups[kept]).astype(np.float64) * _variance(single)
+            found.setdefault(single.columns, []).append(_target(sums, variance))
+        for each in self.marginals:
+            found.setdefault(each.columns, []).append(_target(each.values, _variance(each)))
+        return {clique: _pooled(targets) for clique, targets in found.items()}
+
+    def shares(self, column: int, counts: Floats) -> Floats:
+        """Each category's part of its group, where the groups hold `counts` rows."""
+        groups = self.groups[column]
+        shares = np.where(groups == LEFT_OUT, 0.0, 1.0)
+        merged = np.flatnonzero(np.bincount(groups[groups != LEFT_OUT]) > 1)
+        noisy = one_way(self.singles, column).counts if merged.size else shares
+        for group in merged:
+            members = np.flatnonzero(groups == group)
+            kept = non_negative(noisy[members] - noisy[members].max(), max(counts[group], 1))
+            shares[members] = kept / kept.sum()
+        return shares
+
+
+def one_way(measured: Iterable[Measured], column: int) -> Target:
+    """A column's counts, from all the tables that hold it. They must share its cells."""
+    found = []
+    for each in (each for each in measured if column in each.columns):
+        others = tuple(i for i, other in enumerate(each.columns) if other != column)
+        summed = math.prod(each.values.shape[i] for i in others)
+        found.append(_target(each.values.sum(others), summed * _variance(each)))
+    return _pooled(found)
+
+
+def total_of(measured: Iterable[Measured]) -> float:
+    """The number of rows. A table with more cells has more noise in its sum, so weighs less."""
+    sums = [_target(np.array(m.values.sum()), m.values.size * _variance(m)) for m in measured]
+    return max(float(_pooled(sums).counts), 0.0)
+
+
+def _variance(measured: Measured) -> float:
+    return max(measured.std, _LEAST_STD) ** 2
+
+
+def _target(counts: Floats, variance: Floats | float) -> Target:
+    return Target(np.nan_to_num(counts), np.where(np.isnan(counts), 0, 1 / variance))
+
+
+def _pooled(targets: Sequence[Target]) -> Target:
+    precision = np.sum([each.precision for each in targets], axis=0)
+    weighted = np.sum([each.counts * each.precision for each in targets], axis=0)
+    return Target(weighted / np.where(precision > 0, precision, 1), precision)
