@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from reticent_cli import audit, declaring, explain, keeping, releasing, wizard
+from reticent_cli import audit, declaring, explain, keeping, releasing, synthesize, wizard
 from reticent_cli.terminal import say
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ _COMMANDS: list[Callable[..., None]] = [
     declaring.check,
     releasing.query,
     releasing.publish,
+    synthesize.synthesize,
     keeping.budget,
     keeping.history,
     keeping.snapshot,

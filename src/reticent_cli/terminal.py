@@ -1,8 +1,8 @@
 """Messages for the person at the terminal. Data goes to stdout, and all else to stderr."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 # Where the library names a Python call as the fix, the command that does the same.
 _FIXES = {
@@ -13,6 +13,10 @@ _FIXES = {
     "Open it by that name.": "There is nothing to register.",
     " Tests that need answers without noise can use reticent.testing.unlimited().": "",
     ", or leave it out for a budget in memory": "",
+    "Give it bounds from what you know of the subject, or cuts between its bins, or keys": (
+        "Declare its bounds, from what you know of the subject, or pass --cuts, or declare its keys"
+    ),
+    "Choose them with .select(...)": "Choose them with --columns",
     "calls unfreeze": "runs reticent freeze with --lift",
     "pass fresh=True": "pass --fresh",
     "in history()": "with reticent history",
@@ -43,3 +47,24 @@ def working(what: str) -> Iterator[None]:
 
     with Console(stderr=True).status(what):
         yield
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function of what is being done and how much is done. A log gets each step once."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    parts = SpinnerColumn(), BarColumn(), TimeElapsedColumn()
+    words, shown = TextColumn("{task.description}", markup=False), sys.stderr.isatty()
+    bar = Progress(*parts, words, console=Console(stderr=True), transient=True)
+    task, said = bar.add_task("", total=1), set()
+
+    def report(what: str, done: float) -> None:
+        bar.update(task, description=printable(what, keep=""), completed=done)
+        if not shown and what not in said:
+            said.add(what)
+            say(what)
+
+    with bar if shown else nullcontext():
+        yield report

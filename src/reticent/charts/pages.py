@@ -7,6 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from reticent.charts.cards import ModelCard
 from reticent.charts.figures import Figure
 from reticent.charts.layout import layout
 from reticent.charts.marks import strips
@@ -42,9 +43,27 @@ def report(
         figures=[layout(figure, _MOST_IN_REPORT) for figure in figures],
         guarantee=[visible(paragraph) for paragraph in guarantee],
         facts=[(visible(name), visible(value)) for name, value in facts],
-        style=style,
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        **_styled(style),
     )
+
+
+def synthetic_page(
+    title: str, model: ModelCard, guarantee: Sequence[str], facts: Sequence[tuple[str, str]]
+) -> str:
+    """What synthetic rows can be trusted for, as a page of the same kind."""
+    return _render(
+        "synthetic.html",
+        title=visible(title),
+        model=model,
+        guarantee=[visible(paragraph) for paragraph in guarantee],
+        facts=[(visible(name), visible(value)) for name, value in facts],
+        **_styled(_render("report.css") + _render("synthetic.css")),
+    )
+
+
+def _styled(style: str) -> dict[str, str]:
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return {"style": style, "style_hash": digest}
 
 
 def _paragraphs(text: str, separator: str) -> list[str]:
