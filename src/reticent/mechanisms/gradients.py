@@ -13,6 +13,7 @@ _GRAM = Fraction(15, 100)
 _MOST_STEPS = 80
 # With this momentum, a step under 1.5 times the inverse curvature is stable.
 _MOMENTUM, _STEP = 0.5, 1.4
+_DAMPING = 2.5
 
 _TICKS, _WIDEST_GAP = 256, 16
 _ODDS = snap(2**24 * np.exp(-np.arange(_TICKS * _WIDEST_GAP + 1) / _TICKS))
@@ -37,21 +38,20 @@ def logistic(features: Floats, labels: Ints, classes: int, meter: Meter) -> Floa
     values, vectors = np.linalg.eigh(gram)
     # No Hessian is above a quarter of the Gram matrix, or a half with several scores.
     curvature = np.hypot(np.maximum(values, 0), gram_noise * width**0.5) / (4 if scores == 1 else 2)
-    # Where rows are few, steps are shortened until their noise barely moves a score.
-    constant = max(table.constant * ONE / radius, 1)
-    damping = each.deviation(*_norms(scores)) / ONE * constant * width**0.5
-    curvature = np.hypot(curvature, max(damping, 1e-6 * curvature.max(), 1))
-    inverse = _STEP * vectors / curvature @ vectors.T
+    curvature = np.maximum(curvature, max(1e-6 * curvature.max(), 1))
+    typical = max(table.constant * ONE / radius, 1) * width**0.5
 
     path = [np.zeros((width, scores))] * 2
-    for _ in range(steps):
+    for step in range(steps):
         ahead = path[-1] + _MOMENTUM * (path[-1] - path[-2])
-        errors = residuals(row_by_row(rows, ahead), labels)
-        gradient = each.measure(sum_of_products(shrunk, errors), *_norms(scores)) / ONE
+        errors, norms = residuals(row_by_row(rows, ahead), labels), _norms(scores, step)
+        gradient = each.measure(sum_of_products(shrunk, errors), *norms) / ONE
         if scores > 1:
             # The true gradient adds up to 0 over the classes.
             gradient -= gradient.mean(axis=1, keepdims=True)
-        path.append(ahead - inverse @ gradient)
+        # Where rows are few, a step is shortened until its noise barely moves a score.
+        damped = np.hypot(curvature, _DAMPING * each.deviation(*norms) / ONE * typical)
+        path.append(ahead - _STEP * vectors / damped @ (vectors.T @ gradient))
 
     weights = np.mean(path[2 + steps // 2 :], axis=0) * (ONE / radius)
     slopes = weights[1:] * table.gain[:, None]
@@ -72,10 +72,13 @@ def residuals(scores: Floats, labels: Ints) -> Ints:
     return errors[-scores.shape[1] :].T
 
 
-def _norms(scores: int) -> tuple[int, int]:
-    """A row's gradient is the outer product of the row and its residuals, so norms multiply."""
-    sides = min(scores, 2)
-    return sides * ONE**2, sides * ONE**4
+def _norms(scores: int, step: int) -> tuple[int, int]:
+    """A row's gradient is the outer product of the row and its residuals, so norms multiply.
+
+    The first step starts from weights of 0, where each of two classes has a chance of one half.
+    """
+    most, sides = ONE // 2 if (scores, step) == (1, 0) else ONE, min(scores, 2)
+    return sides * most * ONE, sides * (most * ONE) ** 2
 
 
 def _steps(count: float, width: int, scores: int, meter: Meter) -> int:

@@ -22,7 +22,7 @@ from reticent.sklearn.cells import read_labels, read_numbers, read_table
 from reticent.sklearn.declarations import Box
 
 # A row adds to its gradient once in each step, and this many steps are typical.
-_STEPS = 4
+_STEPS = 6
 
 
 @dataclass(frozen=True)

@@ -61,5 +61,5 @@ def _added() -> list[Neighbours]:
 
 def _table(*person: list[float]) -> Floats:
     """The others are in one corner and one class, so the far corner moves every sum the most."""
-    others = [[i % 5 / 20, i % 7 / 30, 0] for i in range(1500)]
+    others = [[i % 5 / 20, i % 7 / 30, 0] for i in range(700)]
     return np.array([*others, *person], np.float64)
