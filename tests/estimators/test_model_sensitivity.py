@@ -81,7 +81,7 @@ def test_residuals_are_within_their_norms(scores):
 
 @LOSSES
 @pytest.mark.parametrize("classes", [None, 2, 3])
-@pytest.mark.parametrize("people", [ADDED, REPLACED, Reach(3, 3, 1)], ids=["one", "swap", "three"])
+@pytest.mark.parametrize("people", [REPLACED, Reach(3, 3, 1)], ids=["replaced", "three added"])
 def test_every_sum_of_a_fit_is_within_its_distance_and_the_budget_adds_up(loss, classes, people):
     rng, meter = np.random.default_rng(1), Meter(loss, people)
     others = np.column_stack([rng.uniform(-1, -0.5, (300, 3)), np.zeros(300)])

@@ -1,5 +1,6 @@
 """Logistic regression by noisy gradients, with a noisy Gram matrix in place of the Hessian."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -9,11 +10,11 @@ from reticent.mechanisms.gram import noisy_gram
 from reticent.mechanisms.row_sums import ONE, Meter, row_by_row, snap, sum_of_products
 from reticent.mechanisms.standardising import REST, standardise
 
-_GRAM = Fraction(15, 100)
+_GRAM = Fraction(20, 100)
 _MOST_STEPS = 80
 # With this momentum, a step under 1.5 times the inverse curvature is stable.
 _MOMENTUM, _STEP = 0.5, 1.4
-_DAMPING = 2.5
+_DAMPING = 2
 
 _TICKS, _WIDEST_GAP = 256, 16
 _ODDS = snap(2**24 * np.exp(-np.arange(_TICKS * _WIDEST_GAP + 1) / _TICKS))
@@ -36,15 +37,19 @@ def logistic(features: Floats, labels: Ints, classes: int, meter: Meter) -> Floa
 
     gram, gram_noise = noisy_gram(shrunk, meter.part(_GRAM))
     values, vectors = np.linalg.eigh(gram)
+    values = np.maximum(values, 0)
     # No Hessian is above a quarter of the Gram matrix, or a half with several scores.
-    curvature = np.hypot(np.maximum(values, 0), gram_noise * width**0.5) / (4 if scores == 1 else 2)
+    curvature = np.hypot(values, gram_noise * width**0.5) / (4 if scores == 1 else 2)
     curvature = np.maximum(curvature, max(1e-6 * curvature.max(), 1))
     typical = max(table.constant * ONE / radius, 1) * width**0.5
 
     path = [np.zeros((width, scores))] * 2
-    for step in range(steps):
+    for _ in range(steps):
         ahead = path[-1] + _MOMENTUM * (path[-1] - path[-2])
-        errors, norms = residuals(row_by_row(rows, ahead), labels), _norms(scores, step)
+        usual = math.sqrt(float((values @ (vectors.T @ ahead) ** 2).sum()) / table.count)
+        most = _largest_residual(usual * steps / 4) if scores == 1 else ONE
+        errors = np.clip(residuals(row_by_row(rows, ahead), labels), -most, most)
+        norms = _norms(scores, most)
         gradient = each.measure(sum_of_products(shrunk, errors), *norms) / ONE
         if scores > 1:
             # The true gradient adds up to 0 over the classes.
@@ -72,12 +77,17 @@ def residuals(scores: Floats, labels: Ints) -> Ints:
     return errors[-scores.shape[1] :].T
 
 
-def _norms(scores: int, step: int) -> tuple[int, int]:
-    """A row's gradient is the outer product of the row and its residuals, so norms multiply.
+def _largest_residual(score: float) -> int:
+    """Of two classes, where scores are within this size. Small weights so need less noise.
 
-    The first step starts from weights of 0, where each of two classes has a chance of one half.
+    Residuals are clamped to it. With more steps it allows for rarer scores, so the bias fades.
     """
-    most, sides = ONE // 2 if (scores, step) == (1, 0) else ONE, min(scores, 2)
+    return math.ceil(ONE / (1 + math.exp(-score)))
+
+
+def _norms(scores: int, most: int) -> tuple[int, int]:
+    """A row's gradient is the outer product of the row and its residuals, so norms multiply."""
+    sides = min(scores, 2)
     return sides * most * ONE, sides * (most * ONE) ** 2
 
 
