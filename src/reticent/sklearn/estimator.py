@@ -7,6 +7,7 @@ from typing import Any, Self
 from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.base.exact import Floats, Number
 from reticent.frontends.context.context import Context
+from reticent.release.result import guarantee_of
 from reticent.release.values import release_value
 from reticent.sklearn.extra import BaseEstimator, validate_data
 from reticent.sklearn.fitting import Method
@@ -40,11 +41,7 @@ class PrivateEstimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(columns), n_features_in_=width)
         self.cost_, self.is_private_ = costs[-1], private
-        self.guarantee_ = (
-            f"Differentially private at {self.cost_}. {curator.protects}"
-            if private
-            else "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
-        )
+        self.guarantee_ = guarantee_of(self.cost_, curator.protects, private)
         return found
 
     def __copy__(self) -> Self:
