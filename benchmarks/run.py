@@ -1,6 +1,7 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
+                                [synthetic] [models]
 """
 
 import os
@@ -8,10 +9,12 @@ import sys
 
 import engines
 import ledger
+import models
 import polars as pl
 import queries
 import samplers
 import startup
+import synthetic
 from common import CACHE, peer, table
 
 
@@ -82,6 +85,8 @@ SUITES = {
     "startup": show_startup,
     "spark": show_spark,
     "scale": show_scale,
+    "synthetic": synthetic.show,
+    "models": models.show,
 }
 
 if __name__ == "__main__":

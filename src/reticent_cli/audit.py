@@ -28,7 +28,15 @@ def audit(
     from rich.console import Console
     from rich.progress import track
 
-    from reticent.auditing.catalogue import cases, faults, measurements, quantiles, queries
+    from reticent.auditing.catalogue import (
+        cases,
+        contingency,
+        estimators,
+        faults,
+        measurements,
+        quantiles,
+        queries,
+    )
     from reticent.auditing.sampling import EVIDENCE
 
     chosen = (
@@ -38,6 +46,8 @@ def audit(
             *measurements.measurement_cases(),
             *queries.query_cases(),
             *quantiles.quantile_cases(),
+            *contingency.contingency_cases(),
+            *estimators.estimator_cases(),
         ]
     )
     effort = 1 if quick or self_test else _FULL_EFFORT

@@ -10,7 +10,14 @@ from typer.testing import CliRunner
 
 import reticent as dp
 from reticent import mechanisms
-from reticent.auditing.catalogue import faults, measurements, quantiles, queries
+from reticent.auditing.catalogue import (
+    contingency,
+    estimators,
+    faults,
+    measurements,
+    quantiles,
+    queries,
+)
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.subjects import subject_of
 from reticent.base.statistics import Stat
@@ -75,7 +82,11 @@ def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
 
         return call
 
-    cases = queries.query_cases()
+    cases = [
+        *queries.query_cases(),
+        *contingency.contingency_cases(),
+        *estimators.estimator_cases(),
+    ]
     for kind, method in wanted:
         monkeypatch.setattr(kind, method, watched(method, getattr(kind, method)))
     run_once(cases)
@@ -103,6 +114,8 @@ def test_the_command_fails_with_a_witness_when_the_library_draws_too_little_nois
     first = queries.query_cases()[:1]
     monkeypatch.setattr(measurements, "measurement_cases", list)
     monkeypatch.setattr(quantiles, "quantile_cases", list)
+    monkeypatch.setattr(contingency, "contingency_cases", list)
+    monkeypatch.setattr(estimators, "estimator_cases", list)
     monkeypatch.setattr(queries, "query_cases", lambda: first)
     sound = command("--quick", "--format", "json")
     (row,) = json.loads(sound.stdout)

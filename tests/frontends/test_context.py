@@ -232,5 +232,6 @@ def test_bad_declarations_are_refused(act, words):
 
 def test_importing_loads_nothing_optional():
     heavy = {"pandas", "pyarrow", "scipy", "sqlglot", "psycopg", "fastexcel", "matplotlib"}
+    heavy |= {"jax", "mbi", "sklearn"}
     program = f"import sys, reticent; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

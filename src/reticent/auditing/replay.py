@@ -126,6 +126,7 @@ def _loss(
 ) -> float:
     """Add up the true loss. Uses that share one noise object share one declared distance."""
     epsilons: list[Fraction] = []
+    ranges: list[Fraction] = []
     rho, smoothed = Fraction(0), True
     gaps: dict[int, list[Fraction]] = {}
     for a, b in zip(first, second, strict=True):
@@ -135,10 +136,7 @@ def _loss(
         for row in range(len(a.values)):
             moves = list(_gaps(*_penalties(a, b, row), a.source, b.source))
             spread = max(moves) - min(moves)
-            if a.kind == "exponential_mechanism" and claim.measure == "rho":
-                rho += spread**2 / 8
-            else:
-                epsilons.append(spread)
+            (ranges if a.kind == "exponential_mechanism" else epsilons).append(spread)
     for noise in {id(use.source): use.source for use in first if id(use.source) in gaps}.values():
         gaussian = noise.family is Family.GAUSSIAN
         distance = sum((abs(gap) ** (1 + gaussian) for gap in gaps[id(noise)]), Fraction(0))
@@ -156,11 +154,14 @@ def _loss(
         elif distance:
             epsilons += [abs(gap) / parameter for gap in gaps[id(noise)]]
     # Each draw is a mechanism of its own, so each epsilon is converted before they are added.
-    loss: Fraction | float = rho + sum(epsilon**2 / 2 for epsilon in epsilons)
+    whole = rho + sum(e**2 / 2 for e in epsilons) + sum(spread**2 / 8 for spread in ranges)
+    loss: Fraction | float = whole
     if claim.measure == "epsilon":
-        unbounded = rho and not claim.delta
-        spent = (ExactShare if smoothed and not epsilons else PrivacyLoss)("rho", rho)
-        loss = math.inf if unbounded else sum(epsilons) + price(spent, claim.delta)
+        pure, unbounded = [*epsilons, *ranges], rho and not claim.delta
+        spent = (ExactShare if smoothed and not pure else PrivacyLoss)("rho", rho)
+        loss = math.inf if unbounded else sum(pure) + price(spent, claim.delta)
+        if claim.delta and pure:
+            loss = min(loss, price(PrivacyLoss("rho", whole), claim.delta))
     if loss > claim.amount * (1 + Fraction(1, 10**9)):
         found.append(f"The noise hides these inputs only to {claim.measure}={float(loss):.4g}.")
     return float(loss)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from reticent.framework.measurements import noising, selection
-from reticent.mechanisms import additive, quantiles
+from reticent.mechanisms import additive, marginals, quantiles
 from reticent.mechanisms.ranks import Search
 
 _playing: ContextVar["Tape | None"] = ContextVar("tape", default=None)
@@ -71,7 +71,7 @@ def recording(tape: Tape) -> Iterator[None]:
     with _wrapping, ExitStack() as stack:
         for owner in (additive.Noise, noising.Noiser):
             stack.enter_context(patch.object(owner, "add_to", _adding(owner.add_to)))
-        for module in (quantiles, selection):
+        for module in (marginals, quantiles, selection):
             for name in ("permute_and_flip", "exponential_mechanism"):
                 stack.enter_context(
                     patch.object(module, name, _selecting(name, getattr(module, name)))

@@ -49,14 +49,14 @@ class Axis:
         return Call("coalesce", (binned, null))
 
     def labels(self) -> pl.Series:
-        """One for each category."""
+        """One for each category. Like every series here it is unnamed: a name may be a pattern."""
         if self.cuts is None:
             return self.series([*(self.keys or ()), None])
         cuts = [f"{x:.15g}" if isinstance(x, float) else str(x) for x in self.series(self.cuts)]
         if len(set(cuts)) < len(cuts):
             cuts = list(map(repr, self.cuts))
         ends = zip(["-inf", *cuts], [*cuts, "inf"], strict=True)
-        return pl.Series(self.name, [*(f"({low}, {high}]" for low, high in ends), None])
+        return pl.Series([*(f"({low}, {high}]" for low, high in ends), None])
 
     def values(self, categories: NDArray[np.int64], random: np.random.Generator) -> pl.Series:
         """A value in each category. Within a bin it is uniform."""
@@ -76,7 +76,7 @@ class Axis:
     def series(self, values: Sequence[Any] | pl.Series) -> pl.Series:
         dtype = to_polars(self.dtype)
         held = pl.Int64 if self.dtype.kind in RANGES else dtype
-        return pl.Series("values", values, dtype=held).cast(dtype).alias(self.name)
+        return pl.Series(values=values, dtype=held).cast(dtype)
 
 
 def constants(values: pl.Series) -> tuple[Any, ...]:

@@ -2,17 +2,22 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from reticent.base.errors import InvalidInputError
+from reticent.mechanisms.marginals import Clique
 from reticent.synthesis.network import Network, network_of
 from reticent.synthesis.sketching import sketch
+from reticent.synthesis.structure import model_cells
 from reticent.synthesis.survey import Targets
 
-_SWEEPS, _STEPS = 10, 500
+_SWEEPS, _STEPS, _FIRST_STEP = 5, 50, 8.0
+_MOST_RUNS, _MOST_WORK = 40, 2**21
+"""A model gets fewer runs of `_STEPS` where its cells times the runs would pass this work."""
 
 
 def require_mbi() -> None:
@@ -24,27 +29,46 @@ def require_mbi() -> None:
 
 
 def fit(sizes: Sequence[int], targets: Targets, total: float) -> Network:
-    """The model of `total` rows whose marginals are nearest the targets, by weighted squares."""
+    """The model of `total` rows whose marginals are nearest the targets, by weighted squares.
+
+    It stops early on purpose. Small cells move last, and would move to fit their noise.
+    """
     require_mbi()
     import jax
 
-    start, total = sketch(sizes, targets, total, _SWEEPS).potentials, max(total, 1)
-
+    cliques, start = tuple(sorted(targets)), sketch(sizes, targets, total, _SWEEPS).potentials
+    heaviest = max(target.precision.max() for target in targets.values())
+    data = [(targets[c].counts / max(total, 1), targets[c].precision / heaviest) for c in cliques]
     # Precision is raised for this thread alone, so the user's own JAX code is left as it was.
     with jax.enable_x64(True):
-        with warnings.catch_warnings(action="ignore"):
-            import mbi
+        descend, logs = _compiled(tuple(sizes), cliques), [start[c] for c in cliques]
+        for _ in range(min(1 + _MOST_WORK // model_cells(sizes, cliques), _MOST_RUNS)):
+            logs = descend(logs, data)
+    return network_of(sizes, dict(zip(cliques, map(np.asarray, logs), strict=True)))
 
-        domain = mbi.Domain(tuple(range(len(sizes))), tuple(sizes))
-        cliques = sorted(targets)
-        data = [(targets[c].counts / total, targets[c].precision) for c in cliques]
-        heaviest = max(precision.max() for _, precision in data)
-        loss = mbi.MarginalLossFn(cliques, _squares, [(x, p / heaviest) for x, p in data])
-        factors = {c: mbi.Factor(domain.project(c), jax.numpy.asarray(start[c])) for c in cliques}
+
+@lru_cache(maxsize=8)
+def _compiled(sizes: tuple[int, ...], cliques: tuple[Clique, ...]) -> Any:
+    """One run of mirror descent as one program. Left alone, mbi compiles hundreds of small ones."""
+    import jax
+
+    with warnings.catch_warnings(action="ignore"):
+        import mbi
+
+    domain = mbi.Domain(tuple(range(len(sizes))), sizes)
+
+    def descend(logs: Sequence[Any], data: Any) -> list[Any]:
+        factors = {c: mbi.Factor(domain.project(c), x) for c, x in zip(cliques, logs, strict=True)}
         model = mbi.estimation.MirrorDescent().estimate(
-            domain, loss, 1.0, iters=_STEPS, warm_start=mbi.CliqueVector(domain, cliques, factors)
+            domain,
+            mbi.MarginalLossFn(cliques, _squares, data, lipschitz=2 / _FIRST_STEP),
+            known_total=1.0,
+            iters=_STEPS,
+            warm_start=mbi.CliqueVector(domain, cliques, factors),
         )
-        return network_of(sizes, {c: np.asarray(model.potentials[c].values) for c in cliques})
+        return [model.potentials[clique].values for clique in cliques]
+
+    return jax.jit(descend)
 
 
 def _squares(marginals: Any, data: Sequence[tuple[Any, Any]]) -> Any:

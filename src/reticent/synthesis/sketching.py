@@ -13,6 +13,7 @@ from reticent.synthesis.survey import Target, Targets
 
 _DOUBT = 0.5
 """The inverse of the variance that a cell's interaction, a logarithm, has before it is measured."""
+_NEWTON_STEPS = 3
 
 
 def sketch(
@@ -39,11 +40,15 @@ def _at_first(target: Target) -> Floats:
 
 
 def _step(target: Target, counts: Floats, logs: Floats) -> Floats:
-    """A damped Newton step. A cell that the noise drowns is pulled towards no interaction."""
+    """How to scale each cell, as a logarithm. One that the noise drowns keeps no interaction."""
     std = 1 / np.sqrt(np.maximum(target.precision, 1e-200))
     if counts.ndim == 1:
         return np.asarray(np.log((np.maximum(target.counts, 0) + std) / (counts + std)))
     seen = np.maximum(np.maximum(counts, target.counts - 2 * std), std / 1000)
     pull = _DOUBT * std**2 / seen
-    step = (target.counts - counts - pull * logs) / (counts + pull)
-    return np.asarray(np.sign(step) * np.log1p(np.abs(step)))
+    step = np.zeros(counts.shape)
+    for _ in range(_NEWTON_STEPS):
+        scaled = counts * np.exp(step)
+        ahead = (target.counts - scaled - pull * (logs + step)) / (scaled + pull)
+        step += np.minimum(ahead, np.log1p(np.abs(ahead)))
+    return step

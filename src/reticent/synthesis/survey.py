@@ -62,7 +62,8 @@ class Survey:
             found.setdefault(single.columns, []).append(_target(sums, variance))
         for each in self.marginals:
             found.setdefault(each.columns, []).append(_target(each.values, _variance(each)))
-        return {clique: _pooled(targets) for clique, targets in found.items()}
+        pooled = {clique: _pooled(targets) for clique, targets in found.items()}
+        return {clique: target for clique, target in pooled.items() if target.precision.any()}
 
     def shares(self, column: int, counts: Floats) -> Floats:
         """Each category's part of its group, where the groups hold `counts` rows."""

@@ -64,7 +64,7 @@ class ContingencyTable:
     @property
     def keys(self) -> dict[str, pl.Series]:
         """Each column's categories, in the order of `project`. The last is null."""
-        return {axis.name: axis.labels() for axis in self._axes}
+        return {axis.name: axis.labels().alias(axis.name) for axis in self._axes}
 
     @property
     def schema(self) -> pl.Schema:
