@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reticent.base.exact import Floats
 from reticent.base.types import INT, STRING, DataType, Kind, to_polars
 from reticent.plan.expressions import RANGES, Call, Column, Expr, Literal
 from reticent.synthesis.survey import LEFT_OUT
@@ -67,7 +68,7 @@ class Axis:
         if self.dtype.kind is Kind.FLOAT:
             low = np.array([self.span[0], *np.nextafter(self.cuts, np.inf)])[bins]
             place = random.random(len(bins))
-            drawn = np.clip(low * place + high * (1 - place), low, high)
+            drawn = _tidy(np.clip(low * place + high * (1 - place), low, high), low, high)
         else:
             low = np.array([self.span[0], *(min(cut + 1, self.span[1]) for cut in self.cuts)])[bins]
             drawn = random.integers(low, high, endpoint=True)
@@ -77,6 +78,14 @@ class Axis:
         dtype = to_polars(self.dtype)
         held = pl.Int64 if self.dtype.kind in RANGES else dtype
         return pl.Series(values=values, dtype=held).cast(dtype)
+
+
+def _tidy(values: Floats, low: Floats, high: Floats) -> Floats:
+    """Round to a hundredth of the bin or finer, where that stays inside it."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.maximum(2 - np.floor(np.log10(high - low)), 0)
+        rounded = np.rint(values * scale) / scale
+    return np.where((low <= rounded) & (rounded <= high), rounded + 0.0, values)
 
 
 def constants(values: pl.Series) -> tuple[Any, ...]:
