@@ -9,9 +9,19 @@ from reticent import ReticentError
 from reticent.charts.text import label
 from reticent_wizard import uploads, wording
 from reticent_wizard.guard import guarded, with_headers
-from reticent_wizard.pages import budget, file, history, report, review, statistics
+from reticent_wizard.pages import (
+    budget,
+    columns,
+    file,
+    history,
+    output,
+    report,
+    review,
+    rows,
+    statistics,
+)
 from reticent_wizard.state import Wizard, current
-from reticent_wizard.steps import STEPS, keep_order
+from reticent_wizard.steps import keep_order, steps
 
 
 def create_app(wizard: Wizard, token: str, port: int) -> Flask:
@@ -28,8 +38,8 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
         plain=wizard.plain,
         as_choices=lambda names: {name: name for name in names},
     )
-    app.jinja_env.globals.update(wizard=wizard, steps=STEPS, most_bytes=uploads.MOST_BYTES)
-    for page in (file, statistics, budget, review, report, history):
+    app.jinja_env.globals.update(wizard=wizard, steps=steps, most_bytes=uploads.MOST_BYTES)
+    for page in (file, output, statistics, columns, budget, review, report, rows, history):
         app.register_blueprint(page.page)
     app.add_url_rule("/", view_func=_start)
     app.before_request(_take_turn)

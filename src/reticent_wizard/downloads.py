@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from reticent import Ledger
 from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
 
 _SCRIPT = f"""\
@@ -25,8 +24,7 @@ _FREE = "The answers are stored in the ledger, so running this again costs nothi
 
 def downloads(kept: Kept) -> dict[str, bytes]:
     # The total may have been raised since.
-    total = Ledger(kept.declared.ledger, kept.declared.name).total
-    declared = kept.declared.model_copy(update={"budget": as_budget(total)})
+    declared = kept.declared.model_copy(update={"budget": as_budget(kept.ledger.total)})
     # Written as Python would, a file's name cannot end the comment that it is in.
     advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
     if not Path(declared.source).is_absolute():
@@ -36,30 +34,31 @@ def downloads(kept: Kept) -> dict[str, bytes]:
         DECLARATION: comment + as_toml(declared),
         PLAN: comment + (kept.folder / PLAN).read_text(encoding="utf-8"),
         "publish.py": f"# Publish the report again.\n# {_FREE}\n{comment}\n{_SCRIPT}",
-        "publish.ipynb": _notebook(comment),
+        "publish.ipynb": notebook(
+            f"# Publish the report again\n\n{_FREE}",
+            f'{comment}import reticent as dp\n\nreleases = dp.publish("{PLAN}", "{BUNDLE}")',
+            "for name, release in releases.items():\n    print(name)\n    display(release)",
+        ),
     }
     files = {name: text.encode() for name, text in texts.items()}
     bundle = {path.name: path.read_bytes() for path in sorted((kept.folder / BUNDLE).iterdir())}
     return {"report.zip": _zipped(bundle), "recipe.zip": _zipped(files), **files}
 
 
-def _notebook(comment: str) -> str:
-    def code(source: str) -> dict[str, object]:
-        return {"cell_type": "code", "source": source, "execution_count": None, "outputs": []}
-
+def notebook(introduction: str, *sources: str) -> str:
+    code: dict[str, object] = {"cell_type": "code", "execution_count": None, "outputs": []}
     cells: list[dict[str, object]] = [
-        {"cell_type": "markdown", "source": f"# Publish the report again\n\n{_FREE}"},
-        code(f'{comment}import reticent as dp\n\nreleases = dp.publish("{PLAN}", "{BUNDLE}")'),
-        code("for name, release in releases.items():\n    print(name)\n    display(release)"),
+        {"cell_type": "markdown", "source": introduction},
+        *({**code, "source": s} for s in sources),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    notebook = {
+    document = {
         "nbformat": 4,
         "nbformat_minor": 5,
         "metadata": {"kernelspec": kernel},
         "cells": [{"id": f"cell-{n}", "metadata": {}, **cell} for n, cell in enumerate(cells)],
     }
-    return json.dumps(notebook, indent=1) + "\n"
+    return json.dumps(document, indent=1) + "\n"
 
 
 def _zipped(files: Mapping[str, bytes]) -> bytes:

@@ -47,8 +47,8 @@ class Form:
         self.refuse(name, message)
         return 1
 
-    def count(self, name: str, message: str) -> int:
-        value = self.number(name, message, 1, 10**10)
+    def count(self, name: str, message: str, most: int = 10**10) -> int:
+        value = self.number(name, message, 1, most)
         if value % 1:
             self.refuse(name, message)
         return int(value)

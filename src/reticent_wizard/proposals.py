@@ -89,21 +89,24 @@ def propose(
     plan = _checked(table, spending.total, text, scratch)
     queries = dict(zip(statistics, plan.queries, strict=True))
     verdicts = {name: judge(statistics[name], q, scales[name]) for name, q in queries.items()}
-    terms = {"budget": as_budget(spending.total), "population": spending.people}
-    declared = table.declared.model_copy(update=terms)
-    return Proposal(declared, text, spending, _cost(plan), queries, verdicts)
+    return Proposal(spending.declare(table), text, spending, _cost(plan), queries, verdicts)
 
 
 def try_out(table: Settled, statistic: Statistic, scratch: Path) -> Query:
     """Raises whatever the library has against a statistic, which is best heard on its form."""
-    if statistic.chooses_keys and table.is_fixed and not table.declared.budget.delta:
-        raise InvalidInputError(
-            "This dataset's budget has no delta, which finding groups privately needs.\n"
-            "List the groups instead."
-        )
+    if statistic.chooses_keys:
+        require_delta(table, "groups")
     budget = loss_of(1, 1e-7 * statistic.chooses_keys)
     entry: dict[str, object] = {"name": "trial", "sql": to_sql(statistic, table.declared.name)}
     return _checked(table, budget, _plan("Trial", budget, [entry]), scratch).queries[0]
+
+
+def require_delta(table: Settled, found: str) -> None:
+    if table.is_fixed and not table.declared.budget.delta:
+        raise InvalidInputError(
+            f"This dataset's budget has no delta, which finding {found} privately needs.\n"
+            f"List the {found} instead."
+        )
 
 
 def _claim(

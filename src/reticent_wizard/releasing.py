@@ -7,6 +7,7 @@ from pathlib import Path
 import reticent as dp
 from reticent.base.errors import DataError
 from reticent.frontends.datasets import Dataset
+from reticent.frontends.declared import Declaration
 from reticent.release.opening import contents_of
 from reticent_wizard.looking import Look
 from reticent_wizard.proposals import Proposal
@@ -23,13 +24,17 @@ from reticent_wizard.shelf import (
 )
 
 
+def on_same_rows(table: Settled, known: Known | None, shelf: Shelf) -> list[Kept]:
+    if known is None or (snapshot := known.snapshot_of(table.contents)) is None:
+        return []
+    ours = snapshot, table.declared.unit
+    return [k for k in shelf.releases(known.key) if (k.declared.snapshot, k.declared.unit) == ours]
+
+
 def earlier(proposal: Proposal, table: Settled, known: Known | None, shelf: Shelf) -> Kept | None:
     """The release of this very plan on these very rows, which the ledger will not charge again."""
-    if known is None or (snapshot := known.snapshot_of(table.contents)) is None:
-        return None
-    for kept in shelf.releases(known.key):
-        same_rows = (kept.declared.snapshot, kept.declared.unit) == (snapshot, table.declared.unit)
-        if same_rows and (kept.folder / PLAN).read_text(encoding="utf-8") == proposal.plan:
+    for kept in (kept for kept in on_same_rows(table, known, shelf) if not kept.is_synthetic):
+        if (kept.folder / PLAN).read_text(encoding="utf-8") == proposal.plan:
             return kept
     return None
 
@@ -41,16 +46,11 @@ def release(
     kept = earlier(proposal, table, known, shelf)
     if kept is not None and kept.is_published:
         return kept
-    if not look.file.is_copy:
-        _require_unchanged(table, scratch)
-    snapshot = _snapshot(proposal, look, known, scratch)
-    declared = proposal.declared.model_copy(update={"created": True, "snapshot": snapshot})
+    declared = registered(proposal, look, table, known, scratch)
     account = dp.Ledger(declared.ledger, declared.name)._account
     is_new, entries = kept is None, account.state().entries
     if kept is None:
-        # An upload's copy will be gone, so what is kept names the user's own file, beside it.
-        own = {"source": look.file.path.name} if look.file.is_copy else {}
-        kept = shelf.keep(table.key, declared.model_copy(update=own), proposal.plan, look.marks)
+        kept = shelf.keep(table.key, as_kept(declared, look), proposal.plan, look.marks)
     try:
         dp.publish(write_release(scratch, as_toml(declared), proposal.plan), kept.folder / BUNDLE)
     except BaseException:
@@ -59,6 +59,21 @@ def release(
             shutil.rmtree(kept.folder)
         raise
     return kept
+
+
+def registered(
+    proposal: Proposal, look: Look, table: Settled, known: Known | None, scratch: Path
+) -> Declaration:
+    """The declaration, once its dataset and its rows are in the ledger. Nothing is charged."""
+    if not look.file.is_copy:
+        _require_unchanged(table, scratch)
+    snapshot = _snapshot(proposal, look, known, scratch)
+    return proposal.declared.model_copy(update={"created": True, "snapshot": snapshot})
+
+
+def as_kept(declared: Declaration, look: Look) -> Declaration:
+    """An upload's copy will be gone, so what is kept names the user's own file, beside it."""
+    return declared.model_copy(update={"source": look.file.path.name} if look.file.is_copy else {})
 
 
 def _require_unchanged(table: Settled, scratch: Path) -> None:

@@ -2,6 +2,7 @@
 
 ledger.db
 DATASET/release-1/dataset.toml, plan.toml and report/
+DATASET/release-2/dataset.toml, synthetic.toml and report/
 """
 
 import os
@@ -21,8 +22,10 @@ from reticent.ledger.datasets import Contents, check_snapshot
 from reticent.ledger.locations import open_database
 from reticent.report.plans import PlanFile
 from reticent_cli.declaring import dataset_name, declaration_text
+from reticent_wizard.synthetic.recipe import Recipe
 
 DECLARATION, PLAN, BUNDLE = "dataset.toml", "plan.toml", "report"
+RECIPE, ROWS, PAGE = "synthetic.toml", f"{BUNDLE}/rows.parquet", f"{BUNDLE}/report.html"
 _MARKS = "file.sha256"
 
 
@@ -42,7 +45,15 @@ class Kept:
 
     @property
     def title(self) -> str:
-        return load(self.folder / PLAN, PlanFile).title
+        return (self.recipe if self.is_synthetic else load(self.folder / PLAN, PlanFile)).title
+
+    @property
+    def is_synthetic(self) -> bool:
+        return (self.folder / RECIPE).is_file()
+
+    @property
+    def recipe(self) -> Recipe:
+        return load(self.folder / RECIPE, Recipe)
 
     @property
     def marks(self) -> list[str]:
@@ -52,13 +63,28 @@ class Kept:
 
     @property
     def is_published(self) -> bool:
-        return (self.folder / BUNDLE / "report.html").is_file()
+        return (self.folder / PAGE).is_file()
 
     @property
     def declared(self) -> Declaration:
         """With the ledger's full path, so that it holds wherever it is saved."""
         dataset = Dataset(self.folder / DECLARATION)
         return dataset.declared.model_copy(update={"ledger": ledger_of(dataset)})
+
+    @property
+    def ledger(self) -> Ledger:
+        declared = self.declared
+        return Ledger(declared.ledger, declared.name)
+
+    def write(self, name: str, content: bytes) -> None:
+        """A reader, or a kill, finds the old file or the new one, and never a part."""
+        path, draft = self.folder / name, self.folder / ".draft"
+        path.parent.mkdir(exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
 
 
 @dataclass(frozen=True)
@@ -130,7 +156,9 @@ class Shelf:
         names = (name if n == 1 else f"{name}_{n}" for n in count(1))
         return next(each for each in names if each.casefold() not in taken)
 
-    def keep(self, key: str, declared: Declaration, plan: str, marks: Collection[str]) -> Kept:
+    def keep(
+        self, key: str, declared: Declaration, plan: str, marks: Collection[str], name: str = PLAN
+    ) -> Kept:
         """The ledger is named from here, so that the whole folder can be moved."""
         folders = (self.folder / key / f"release-{n}" for n in count(self._last(key) + 1))
         folder = next(each for each in folders if not each.exists())
@@ -138,7 +166,7 @@ class Shelf:
             declared = declared.model_copy(update={"ledger": f"../../{self.ledger.name}"})
         try:
             folder.mkdir(mode=0o700, parents=True)
-            write_release(folder, as_toml(declared), plan)
+            write_release(folder, as_toml(declared), plan, name)
             if declared.label is not None:
                 (folder / _MARKS).write_text("\n".join(marks))
         except OSError as error:
@@ -174,11 +202,11 @@ class Shelf:
         return Known(dataset_name(name), declared, ledger)
 
 
-def write_release(folder: Path, declaration: str, plan: str) -> Path:
+def write_release(folder: Path, declaration: str, plan: str, name: str = PLAN) -> Path:
     """Write a plan beside its declaration, and give the plan's path."""
-    (folder / PLAN).write_text(plan, encoding="utf-8")
+    (folder / name).write_text(plan, encoding="utf-8")
     (folder / DECLARATION).write_text(declaration, encoding="utf-8")
-    return folder / PLAN
+    return folder / name
 
 
 def write_declaration(folder: Path, declared: Declaration) -> Path:

@@ -7,7 +7,10 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
 from reticent import PrivacyLoss, loss_of
+from reticent.frontends.declared import Declaration
 from reticent_wizard.forms import Form
+from reticent_wizard.settling import Settled
+from reticent_wizard.shelf import as_budget
 from reticent_wizard.statistics import Statistic
 
 LEVELS = {
@@ -34,12 +37,36 @@ class Spending:
     targets: dict[str, float | None] | None
     """The errors to reach, if the user goes by those. None for one asks for a sensible error."""
 
+    def with_delta(self, needed: bool) -> "Spending":
+        """If it is needed and none is left, the release is shown to cost more than there is."""
+        tenth = self.total.delta / 10
+        delta = min(tenth, self.left.delta) or tenth * needed
+        return replace(self, allowed=replace(self.allowed, delta=delta))
+
+    def declare(self, table: Settled) -> Declaration:
+        terms = {"budget": as_budget(self.total), "population": self.people}
+        return table.declared.model_copy(update=terms)
+
 
 def defaults(total: PrivacyLoss | None, left: PrivacyLoss | None) -> dict[str, str]:
     """A quarter of the total leaves room for later reports."""
     spare = 100 * left.amount / total.amount if total and left and total.amount else Fraction(100)
     percent = f"{rounded(spare, 3, up=False):g}" if 0 < spare < 25 else "25"
-    return {"level": "1", "way": "share", "percent": percent, "rows_each": "1"}
+    return {"level": "1", "way": "share", "percent": percent, "rows_each": "1", "algorithm": "aim"}
+
+
+def read_share(
+    form: Form, total: PrivacyLoss | None, left: PrivacyLoss | None, whole: bool = False
+) -> Spending:
+    """`total` is None where it is the user's to choose, and `left` where nothing is spent."""
+    people = form.count("people", "Say roughly how many people there are, such as 5000.")
+    rows_each = form.number("rows_each", "Give a number from 1, such as 4.", 1, 10**6)
+    total = total or _total(form, people)
+    words = "Give a share from 0.001 to 100."
+    percent = 100 if whole else form.number("percent", words, 0.001, 100)
+    amount = rounded(total.amount * Fraction(str(percent)) / 100, 6, up=False)
+    allowed = loss_of(**{total.measure: amount})
+    return Spending(people, rows_each, total, left or total, allowed, {}, None)
 
 
 def read_spending(
@@ -48,31 +75,16 @@ def read_spending(
     total: PrivacyLoss | None,
     left: PrivacyLoss | None,
 ) -> Spending:
-    """`total` is None where it is the user's to choose, and `left` where nothing is spent."""
-    people = form.count("people", "Say roughly how many people there are, such as 5000.")
-    rows_each = form.number("rows_each", "Give a number from 1, such as 4.", 1, 10**6)
-    total = total or _total(form, people)
-    left = left or total
     by_error = form.text("way") == "error"
-    words = "Give a share from 0.001 to 100."
-    percent = 100 if by_error else form.number("percent", words, 0.001, 100)
-    amount = rounded(total.amount * Fraction(str(percent)) / 100, 6, up=False)
-    allowed = loss_of(**{total.measure: amount})
-    delta = min(total.delta / 10, left.delta)
-    if any(each.chooses_keys for each in statistics.values()):
-        # With none left, the report is shown to cost more than there is.
-        allowed = replace(allowed, delta=delta or total.delta / 10)
-    elif len(statistics) >= _MANY:
-        allowed = replace(allowed, delta=delta)
+    spending = read_share(form, total, left, whole=by_error)
+    chooses_keys = any(each.chooses_keys for each in statistics.values())
+    if chooses_keys or len(statistics) >= _MANY:
+        spending = spending.with_delta(needed=chooses_keys)
     weights = {name: form.text(f"weight-{name}") for name in statistics}
-    return Spending(
-        people,
-        rows_each,
-        total,
-        left,
-        allowed,
-        {name: float(text) if text in WEIGHTS else 1.0 for name, text in weights.items()},
-        {name: _target(form, f"error-{name}") for name in statistics} if by_error else None,
+    return replace(
+        spending,
+        weights={name: float(text) if text in WEIGHTS else 1.0 for name, text in weights.items()},
+        targets={name: _target(form, f"error-{name}") for name in statistics} if by_error else None,
     )
 
 

@@ -8,11 +8,15 @@ from typing import cast
 
 from flask import current_app
 
-from reticent_wizard.forms import Form
+from reticent.base.errors import InvalidInputError
+from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.looking import Look
 from reticent_wizard.settling import Settled
 from reticent_wizard.shelf import Kept, Known, Shelf
 from reticent_wizard.statistics import Statistic, read_statistic
+from reticent_wizard.synthetic.columns import picked, read_column, read_max_rows
+from reticent_wizard.synthetic.jobs import Job
+from reticent_wizard.synthetic.recipe import Column
 from reticent_wizard.uploads import File
 from reticent_wizard.wording import plain
 
@@ -25,16 +29,21 @@ def new_id() -> str:
 
 @dataclass
 class Draft:
-    """One file, on its way to a report. Forms are kept as they were typed."""
+    """One file, on its way to a report or to rows. Forms are kept as they were typed."""
 
     look: Look
     table: Typed
     id: str = field(default_factory=new_id)
     settled: Settled | None = None
+    output: str = ""
+    """Either "statistics" or "rows", once one is chosen."""
     asked: dict[str, Typed] = field(default_factory=dict)
     """Each statistic by the id in its form, so that a form sent twice adds one."""
     unsaved: dict[str, Typed] = field(default_factory=dict)
     next_id: str = field(default_factory=new_id)
+    ticks: Typed = field(default_factory=dict)
+    described: Typed = field(default_factory=dict)
+    """For synthetic rows: the columns that were ticked, and what each can hold."""
     budget: Typed = field(default_factory=dict)
     is_budgeted: bool = False
     public: File | None = None
@@ -54,7 +63,35 @@ class Draft:
         return {name: each for name, each in read.items() if not forms[name].errors}
 
     @property
+    def columns(self) -> list[Column]:
+        """Those of the synthetic rows, or none while their form has a mistake."""
+        form, table = Form(self.described), self.ready
+        read_max_rows(form, table)
+        columns = [read_column(form, offer, table) for offer in picked(self.ticks, table)]
+        return [] if form.errors else columns
+
+    @property
+    def suggested(self) -> dict[str, Typed]:
+        """For each column, the bounds and keys that were declared or typed before. None is read."""
+        columns = self.ready.declared.columns
+        bounds = {name: tuple(c.bounds) for name, c in columns.items() if c.bounds}
+        keys = {name: as_typed(c.keys) for name, c in columns.items() if c.keys}
+        for each in self.statistics.values():
+            bounds |= {each.column: each.bounds} if each.bounds else {}
+            keys |= {group.column: group.typed for group in each.groups if group.keys}
+        found: dict[str, Typed] = {name: {} for name in columns}
+        for name, (low, high) in bounds.items():
+            found[name] |= {"low": f"{low:.15g}", "high": f"{high:.15g}"}
+        for name, listed in keys.items():
+            found[name]["keys"] = listed
+        for name in (name for name, kind in self.ready.types.items() if kind == "bool"):
+            found[name].setdefault("keys", "yes, no")
+        return found
+
+    @property
     def is_asked(self) -> bool:
+        if self.settled is not None and self.output == "rows":
+            return bool(self.columns)
         return self.settled is not None and 0 < len(self.statistics) == len(self.asked)
 
 
@@ -70,6 +107,8 @@ class Wizard:
     notice: str = ""
     errors: dict[str, str] = field(default_factory=dict)
     """Like the notice, these are for the next page only."""
+    job: Job | None = None
+    """The last one started."""
     lock: Lock = field(default_factory=Lock)
 
     @property
@@ -80,6 +119,13 @@ class Wizard:
     def known(self) -> Known | None:
         """The budget that the draft draws on, as it stands now, or None if it is yet to be made."""
         return self.shelf.holding(active().ready.declared) or active().ready.elsewhere()
+
+    def require_idle(self) -> None:
+        """A job may be reading the file, or be about to charge the budget that a page shows."""
+        if self.job and self.job.is_running:
+            raise InvalidInputError(
+                "Synthetic rows are still being made.\nWait until they are ready, and try again."
+            )
 
     def form(self, typed: Typed) -> Form:
         form, self.errors = Form(typed, self.errors), {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import cast
+from typing import Any, cast
 
 from reticent.frontends.declared import Key
 from reticent_wizard.forms import Form, as_typed
@@ -130,7 +130,7 @@ def read_statistic(form: Form, table: Settled) -> Statistic:
     if kind == "histogram":
         cuts = _numbers(form, "cuts", "Say where the bands start, such as 18, 30, 50.", 50)
     elif kind not in ("count", "people") and form.text("range") != "private":
-        bounds = _bounds(form)
+        bounds = cast(tuple[float, float], read_bounds(form))
     if kind == "quantiles":
         percents = _numbers(form, "percents", "List the percentiles, such as 25, 50, 75.", 20)
         if not all(0 < percent < 100 for percent in percents):
@@ -160,11 +160,22 @@ def _numbers(form: Form, name: str, message: str, most: int) -> list[float]:
     return numbers
 
 
-def _bounds(form: Form) -> tuple[float, float]:
-    low = form.number("low", "Give the lowest value that makes sense, as a number.")
-    high = form.number("high", "Give the highest value that makes sense, as a number.")
-    if low >= high and "low" not in form.errors:
-        form.refuse("high", "The highest value must be above the lowest.")
+def read_bounds(form: Form, suffix: str = "", kind: str = "float") -> tuple[Key, Key]:
+    def end(name: str, which: str) -> Any:
+        words = f"Give the {which} value that makes sense"
+        if kind in ("int", "float"):
+            return form.number(name, f"{words}, as a number.")
+        if not form.text(name):
+            form.refuse(name, f"{words}.")
+        return form.value(name, form.text(name), kind)
+
+    names = f"low{suffix}", f"high{suffix}"
+    low, high = end(names[0], "lowest"), end(names[1], "highest")
+    try:
+        if not form.errors.keys() & names and low >= high:
+            form.refuse(names[1], "The highest value must be above the lowest.")
+    except TypeError:
+        form.refuse(names[1], "Give both times with a zone, or both without.")
     return low, high
 
 
@@ -185,18 +196,19 @@ def _groups(form: Form, types: dict[str, str]) -> tuple[Group, ...]:
         if form.text("groups") == "private":
             groups.append(Group(column, None))
         else:
-            groups.append(_listed(form, f"keys{n}", column, types[column]))
+            words = "List the groups to show."
+            groups.append(read_group(form, f"keys{n}", column, types[column], words))
     return tuple(groups)
 
 
-def _listed(form: Form, name: str, column: str, kind: str) -> Group:
+def read_group(form: Form, name: str, column: str, kind: str, message: str) -> Group:
     """A code can be given a name, as in "1 = Men". In text, the sign is only text."""
     items, names = form.items(name), {}
     if kind != "string":
         parts = [[part.strip() for part in item.partition("=")] for item in items]
         items = [code for code, _, _ in parts]
         names = {form.value(name, code, kind): words for code, _, words in parts if words}
-    keys = form.listed(name, kind, "List the groups to show.", items)
+    keys = form.listed(name, kind, message, items)
     return Group(column, tuple(keys), tuple(names.items()))
 
 

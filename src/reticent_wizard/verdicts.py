@@ -86,11 +86,7 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     error = scale.factor * max(row["accuracy"] for row in own)
     if statistic.is_rank:
         worst, error = error, scale.factor * usual_rank_error(own)
-    grade = "good" if error <= _ROUGH * scale.span else "rough"
-    if error > _USELESS * scale.span or threshold > scale.size * statistic.cells / 2:
-        grade = "useless"
-    elif threshold > scale.size:
-        grade = "rough"
+    grade = grade_of(error, scale.span, threshold, scale.size, statistic.cells)
     detail = f"Judged on about {number(scale.size, 2)} {scale.noun}"
     part = "band" if statistic.cuts else "group"
     detail += f" in each {part}. Smaller ones fare worse." if statistic.cells > 1 else "."
@@ -104,6 +100,13 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
         detail + hidden,
         "" if grade == "good" else _advice(statistic, error / (_ROUGH * scale.span)),
     )
+
+
+def grade_of(error: float, span: float, threshold: float, size: float, cells: int) -> str:
+    """Of `cells` results of one `size`, which are left out if they are below the `threshold`."""
+    if error > _USELESS * span or threshold > size * cells / 2:
+        return "useless"
+    return "good" if error <= _ROUGH * span and threshold <= size else "rough"
 
 
 def usual_rank_error(rows: Sequence[Mapping[str, Any]]) -> float:

@@ -83,6 +83,8 @@ def test_the_demo_by_keyboard_alone(tab, tmp_path):
         tab.goto(address)
         arrive(tab, "Check your file")
         keys(tab, "[name=unit]", "Enter")
+        arrive(tab, "What do you want to make?")
+        keys(tab, "[name=output]", "Enter")
         arrive(tab, "Add a statistic")
         keys(tab, "[name=kind]", "ArrowDown", "ArrowDown")
         keys(tab, "#column", text="eng")
@@ -111,6 +113,45 @@ def test_the_demo_by_keyboard_alone(tab, tmp_path):
         assert download.value.suggested_filename == "report.zip"
 
 
+@pytest.mark.slow
+def test_synthetic_rows_by_keyboard_and_then_without_scripts(browser, tab, tmp_path):
+    with running(tmp_path, signal.SIGINT, "--demo") as address:
+        tab.goto(address)
+        keys(tab, "[name=unit]", "Enter")
+        arrive(tab, "What do you want to make?")
+        keys(tab, "[name=output]", "ArrowDown", "Enter")
+        arrive(tab, "Pick the columns")
+        keys(tab, "[data-name=region] input", "Space")
+        keys(tab, "[data-name=tenure] input", "Space", "Enter")
+        arrive(tab, "Say what each column can hold")
+        expect(tab.get_by_label("Highest value")).to_have_value("40")
+        keys(tab, ".primary", "Enter")
+        arrive(tab, "Balance accuracy and privacy")
+        keys(tab, "[type=range]", "Home")
+        expect(tab.locator("#verdict-links")).to_contain_text("Too noisy to use")
+        keys(tab, "#percent", "Enter", text="60")
+        arrive(tab, "Review before you publish")
+        keys(tab, "#agreed", "Space", "Enter")
+        expect(tab.get_by_role("progressbar")).to_be_visible()
+        tab.reload()
+        arrive(tab, "Your rows are ready")
+        expect(tab.frame_locator("iframe").get_by_text("region × tenure")).to_be_visible()
+        with tab.expect_download() as download:
+            keys(tab, ".primary", "Enter")
+        assert download.value.path().read_text().startswith("region,tenure\n")
+
+        plain = browser.new_page(java_script_enabled=False)
+        plain.goto(f"{address}accuracy/")
+        plain.fill("#percent", "30")
+        plain.get_by_role("button", name="Update the figures").click()
+        expect(plain.locator("#cost")).to_contain_text("leaves 10%")
+        plain.click(".primary")
+        plain.check("#agreed")
+        plain.click(".primary")
+        expect(plain.locator(".lead")).to_contain_text("10% of the budget is left")
+        plain.close()
+
+
 def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
     def upload(name, content):
         tab.get_by_label("Your file").set_input_files(
@@ -128,6 +169,8 @@ def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
         upload("staff.csv", staff.write_csv().encode())
         arrive(tab, "Check your file")
         tab.get_by_label("One row each").check()
+        tab.click(".primary")
+        arrive(tab, "What do you want to make?")
         tab.click(".primary")
         arrive(tab, "Add a statistic")
         with tab.expect_response("**/save?*"):

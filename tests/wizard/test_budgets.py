@@ -103,7 +103,8 @@ def test_a_declaration_keeps_its_own_ledger_and_partitions(start, staff, tmp_pat
     (tmp_path / "firm.toml").write_text(DECLARATION)
     user = start()
     user.post("/file/choose", path=str(tmp_path / "firm.toml"))
-    assert 'data-high="5"' in user.protect()
+    user.protect()
+    assert 'data-high="5"' in user.post("/output/", output="statistics")
     assert "no delta" in beside(user.ask(kind="count", by0="region", groups="private"), "kind")
     for region in ("North", "South"):
         user.wizard.draft.asked.clear()

@@ -12,6 +12,7 @@ import reticent as dp
 from reticent_wizard.app import create_app
 from reticent_wizard.shelf import Shelf
 from reticent_wizard.state import Wizard
+from reticent_wizard.synthetic.columns import Offer
 
 ORIGIN, TOKEN = "http://127.0.0.1:8000", "token"
 MEAN = {"kind": "mean", "column": "engagement", "low": "1", "high": "5"}
@@ -64,6 +65,18 @@ class Visitor:
 
     def ask(self, **fields):
         return self.post(f"/statistics/{self.wizard.draft.next_id}", **fields)
+
+    def pick(self, columns, **more):
+        """Tick these columns for synthetic rows, and fill in the fields of each."""
+        ids = {name: Offer(name, "").id for name in columns}
+        self.post("/columns/", **{f"use{each}": "on" for each in ids.values()})
+        typed = {field + ids[n]: text for n in columns for field, text in columns[n].items()}
+        return self.post("/columns/values", **typed, **more)
+
+    def wait(self):
+        """Until the rows are made, or their making has failed."""
+        self.wizard.job.thread.join()
+        return self.get(self.path)
 
     def spend(self, **fields):
         return self.post("/accuracy/", **{"people": "2000", **fields})

@@ -6,13 +6,17 @@ from flask import Blueprint, get_template_attribute, redirect, render_template, 
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from reticent import ReticentError, loss_of
+from reticent import PrivacyLoss, ReticentError, loss_of
 from reticent.accounting.explanation import explain
 from reticent_wizard import previews, spending
 from reticent_wizard.forms import Form
 from reticent_wizard.proposals import Proposal, propose
 from reticent_wizard.releasing import earlier
+from reticent_wizard.shelf import Known
 from reticent_wizard.state import active, current
+from reticent_wizard.synthetic import making
+from reticent_wizard.synthetic import proposals as synthetic
+from reticent_wizard.synthetic.columns import read_max_rows
 from reticent_wizard.uploads import MOST_BYTES, receive
 
 page = Blueprint("budget", __name__, url_prefix="/accuracy")
@@ -21,32 +25,57 @@ page = Blueprint("budget", __name__, url_prefix="/accuracy")
 def outlook() -> dict[str, Any]:
     """What the form leads to as it stands, for this page and the next."""
     wizard, draft = current(), active()
-    table, known, statistics = draft.ready, wizard.known, draft.statistics
+    table, known = draft.ready, wizard.known
     total = loss_of(**table.declared.budget.model_dump()) if table.is_fixed else None
     total, left = (known.ledger.total, known.ledger.remaining) if known else (total, total)
     people = {"people": str(table.declared.population or "")}
     draft.budget = {**spending.defaults(total, left), **people, **draft.budget}
-    form, proposal = Form(draft.budget), None
+    form, is_rows = Form(draft.budget), draft.output == "rows"
+    seen = (_rows if is_rows else _report)(form, known, total, left)
+    proposal = seen["proposal"]
+    # A report on some partitions may fit where one on the whole table would not.
+    is_partial = known and table.declared.partitions and not is_rows
+    return {
+        **seen,
+        "is_rows": is_rows,
+        "noun": "table" if is_rows else "report",
+        "mistakes": form.errors,
+        "may_fit": bool(proposal and (proposal.is_affordable or seen["repeat"] or is_partial)),
+        "promise": _promise(proposal) if proposal else [],
+        "known": known,
+        "total": total,
+    }
+
+
+def _report(
+    form: Form, known: Known | None, total: PrivacyLoss | None, left: PrivacyLoss | None
+) -> dict[str, Any]:
+    wizard, table, statistics, proposal = current(), active().ready, active().statistics, None
     wanted = spending.read_spending(form, statistics, total, left)
     try:
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
     except ReticentError as error:
         form.refuse("way", wizard.plain(error))
     repeat = proposal and earlier(proposal, table, known, wizard.shelf)
-    # A report on some partitions may fit where one on the whole table would not.
-    may_fit = proposal and (
-        proposal.is_affordable or repeat or (known and table.declared.partitions)
-    )
-    return {
-        "mistakes": form.errors,
-        "proposal": proposal,
-        "repeat": repeat,
-        "may_fit": bool(may_fit),
-        "promise": _promise(proposal) if proposal else [],
-        "statistics": statistics,
-        "known": known,
-        "total": total,
-    }
+    return {"proposal": proposal, "repeat": repeat, "parts": statistics}
+
+
+def _rows(
+    form: Form, known: Known | None, total: PrivacyLoss | None, left: PrivacyLoss | None
+) -> dict[str, Any]:
+    """A delta is always offered. The library takes it only for keys, or for less noise."""
+    wizard, table, columns = current(), active().ready, active().columns
+    wanted = spending.read_share(form, total, left)
+    wanted = wanted.with_delta(needed=any(each.chooses_keys for each in columns))
+    max_rows = read_max_rows(Form(active().described), table)
+    recipe, proposal = synthetic.recipe_of(columns, max_rows, wanted, form), None
+    try:
+        proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
+    except ReticentError as error:
+        form.refuse("percent", wizard.plain(error))
+    repeat = proposal and making.earlier(recipe, table, known, wizard.shelf)
+    parts = synthetic.parts_of(columns)
+    return {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
 
 
 @page.get("/")
@@ -59,6 +88,7 @@ def show() -> ResponseReturnValue:
         unit=active().ready.declared.unit,
         levels=spending.LEVELS,
         weights=spending.WEIGHTS,
+        algorithms=synthetic.ALGORITHMS,
     )
 
 
@@ -71,7 +101,7 @@ def save() -> ResponseReturnValue:
     def part(name: str, *arguments: object) -> str:
         return str(get_template_attribute("outlook.html", name)(seen, *arguments))
 
-    verdicts = {f"verdict-{name}": part("verdict", name) for name in seen["statistics"]}
+    verdicts = {f"verdict-{name}": part("verdict", name) for name in seen["parts"]}
     return {"cost": part("cost"), "promise": part("promise"), **verdicts}
 
 
@@ -82,13 +112,14 @@ def proceed() -> ResponseReturnValue:
         current().errors = mistakes
         return redirect(url_for(".show"), 303)
     active().is_budgeted = True
-    return redirect(url_for(".preview" if "preview" in request.args else "review.show"), 303)
+    after = {"preview": ".preview", "stay": ".show"}.get(request.args.get("then", ""))
+    return redirect(url_for(after or "review.show"), 303)
 
 
 @page.get("/preview")
 def preview() -> ResponseReturnValue:
     wizard, draft, seen = current(), active(), outlook()
-    if (proposal := seen["proposal"]) is None:
+    if (proposal := seen["proposal"]) is None or seen["is_rows"]:
         wizard.errors = seen["mistakes"]
         return redirect(url_for(".show"))
     form, table, trials = wizard.form({}), draft.ready, []

@@ -11,6 +11,7 @@ from reticent_wizard.forms import Form
 from reticent_wizard.looking import look_at
 from reticent_wizard.settling import TYPES, settle
 from reticent_wizard.state import Draft, Wizard, active, current
+from reticent_wizard.steps import SECOND
 from reticent_wizard.uploads import TOO_LARGE, File, receive
 
 page = Blueprint("file", __name__, url_prefix="/file")
@@ -28,6 +29,7 @@ def read() -> ResponseReturnValue:
         # A real file's budget must outlast the wizard.
         return redirect(url_for(".choose"), 303)
     try:
+        wizard.require_idle()
         wizard.choice = request.form.to_dict()
         form = Form(wizard.choice)
         if upload := request.files.get("file"):
@@ -88,7 +90,7 @@ def confirm() -> ResponseReturnValue:
         wizard.errors = form.errors
         return redirect(url_for(".check"), 303)
     draft.settled = found[0]
-    return redirect(url_for("statistics.show"), 303)
+    return redirect(url_for(SECOND[draft.output].endpoint), 303)
 
 
 @page.post("/save")
@@ -113,13 +115,14 @@ def _hold(wizard: Wizard, file: File) -> None:
 
 
 def _start(wizard: Wizard, file: File, options: Form) -> None:
-    """The same file, read another way, keeps the statistics that were asked of it."""
+    """The same file, read another way, keeps what was asked of it."""
     look, like = look_at(file, options, wizard.shelf)
     before, wizard.draft = wizard.draft, Draft(look, look.typed(like))
     if before is None:
         return
     if before.look.file == file or (look.marks and before.look.marks == look.marks):
         wizard.draft.asked, wizard.draft.budget = before.asked, before.budget
+        wizard.draft.ticks, wizard.draft.described = before.ticks, before.described
     for old in (before.look.file, before.public):
         if old is not None and old != file:
             old.discard()

@@ -5,9 +5,9 @@ from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
 from reticent_wizard import statistics
-from reticent_wizard.forms import Form, as_typed
+from reticent_wizard.forms import Form
 from reticent_wizard.proposals import try_out
-from reticent_wizard.state import Draft, active, current, new_id
+from reticent_wizard.state import active, current, new_id
 
 page = Blueprint("statistics", __name__, url_prefix="/statistics")
 
@@ -18,6 +18,12 @@ _BLANK = {
     "percents": "25, 50, 75",
     "passing": "50",
 }
+
+
+@page.before_request
+def _make_statistics() -> None:
+    """The later steps follow the page last seen, even if the back button led to it."""
+    active().output = "statistics"
 
 
 @page.get("/")
@@ -39,7 +45,10 @@ def edit(name: str) -> ResponseReturnValue:
         draft=draft,
         kinds=statistics.kinds_for(draft.ready),
         columns=statistics.columns_for(draft.ready),
-        suggestions=_suggestions(draft),
+        suggestions={
+            column: {f"data-{part}": text for part, text in parts.items()}
+            for column, parts in draft.suggested.items()
+        },
         limits=statistics,
     )
 
@@ -82,21 +91,3 @@ def remove(name: str) -> ResponseReturnValue:
     if active().asked.pop(name, None):
         current().notice = "The statistic is removed."
     return redirect(url_for(".show"), 303)
-
-
-def _suggestions(draft: Draft) -> dict[str, dict[str, str]]:
-    """For each column, the bounds and keys that were declared or typed before. None is read."""
-    columns = draft.ready.declared.columns
-    bounds = {name: tuple(c.bounds) for name, c in columns.items() if c.bounds}
-    keys = {name: as_typed(c.keys) for name, c in columns.items() if c.keys}
-    for each in draft.statistics.values():
-        bounds |= {each.column: each.bounds} if each.bounds else {}
-        keys |= {group.column: group.typed for group in each.groups if group.keys}
-    found: dict[str, dict[str, str]] = {name: {} for name in columns}
-    for name, (low, high) in bounds.items():
-        found[name] |= {"data-low": f"{low:.15g}", "data-high": f"{high:.15g}"}
-    for name, listed in keys.items():
-        found[name]["data-keys"] = listed
-    for name in (name for name, kind in draft.ready.types.items() if kind == "bool"):
-        found[name].setdefault("data-keys", "yes, no")
-    return found

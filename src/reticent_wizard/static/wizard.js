@@ -95,9 +95,12 @@ for (const form of all("form")) {
   if (form.dataset.save) keepSaved(form);
 }
 
+byId("find")?.parentElement.removeAttribute("hidden");
 byId("find")?.addEventListener("input", ({ target }) => {
   const wanted = target.value.toLowerCase();
-  for (const row of all("[data-name]")) row.hidden = !row.dataset.name.toLowerCase().includes(wanted);
+  for (const row of all("[data-name]")) {
+    row.hidden = !row.dataset.name.toLowerCase().includes(wanted) && !row.querySelector("input:checked");
+  }
 });
 byId("find")?.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
 
@@ -122,6 +125,24 @@ for (const frame of all("iframe")) {
   addEventListener("resize", fit);
   fit();
 }
+
+// Once the work has ended, the same address shows how.
+async function follow(bar) {
+  try {
+    const response = await fetch(bar.dataset.follows);
+    const { stage } = response.ok ? await response.json() : {};
+    if (!stage) return location.replace(location.pathname);
+    const [what, done] = stage;
+    if (byId("stage").textContent !== what) byId("stage").textContent = what;
+    if (done === null) bar.removeAttribute("value");
+    else bar.value = done;
+    byId("offline").hidden = true;
+  } catch {
+    byId("offline").hidden = false;
+  }
+  setTimeout(follow, 700, bar);
+}
+all("[data-follows]").forEach(follow);
 
 // A page that the browser kept whole may show a budget that has since been spent.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
