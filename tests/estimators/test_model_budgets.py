@@ -190,3 +190,13 @@ dp.sklearn.linear_model
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stderr.rstrip().endswith('pip install ".[sklearn]"')
+
+
+def test_a_pipeline_cache_never_serves_a_fit_in_place_of_a_charge(tmp_path):
+    from sklearn.pipeline import make_pipeline
+
+    for rows in (1, 1, 50):
+        context = dp.Context.compositor([0], dp.unit_of(contributions=rows), dp.loss_of(1))
+        step = dp.sklearn.decomposition.PCA(x_bounds=(0, 1), epsilon=1, context=context)
+        make_pipeline(step, "passthrough", memory=str(tmp_path)).fit(np.eye(2))
+        assert context.current_privacy_loss() == dp.loss_of(1)

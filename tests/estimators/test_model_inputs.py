@@ -1,10 +1,12 @@
 """No private cell steers a fit, and whatever is wrong in public is refused."""
 
+import io
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -51,6 +53,8 @@ def test_every_container_gives_the_same_model(model):
         (sparse.csr_matrix(X), tuple(Y)),
         (frame, pd.Series(Y, dtype="category")),
         (frame.convert_dtypes(), pd.DataFrame({"y": Y}, dtype="Int8")),
+        (frame, pd.Categorical(Y)),
+        (frame, pd.Index(Y)),
         (polars, pl.Series(Y)),
         (polars.cast(pl.Decimal(10, 2)), pl.DataFrame({"y": Y})),
     ):
@@ -77,6 +81,24 @@ def test_a_row_with_an_unreadable_cell_is_left_out(model):
         pd.DataFrame({"a": pd.array([None, *first], "Float64"), "b": [1, *second]}),
     ):
         assert fitted(model, rows, target) == expected
+
+
+@MODELS
+@pytest.mark.parametrize("label", ["filled", "columns", "dtypes", "toarray", "_mask", "tolist"])
+def test_the_label_of_a_pandas_row_has_no_effect(model, label):
+    frame = pd.DataFrame(X, [label, "b", "c", "d"]).assign(y=Y)
+    assert fitted(model, frame[[0, 1]], frame["y"]) == fitted(model, X, Y)
+
+
+@MODELS
+@pytest.mark.parametrize("words", [("0", "1"), ("0.0", "1.0"), ("False", "True")])
+def test_a_stray_cell_that_makes_a_column_text_changes_no_other_row(model, words):
+    lines = [f"{words[y]},{row[1]},{words[y]}" for row, y in zip(X, Y, strict=True)]
+    clean, strayed = (
+        pd.read_csv(io.StringIO("\n".join(["a,b,y", *lines, *more]))) for more in ([], ["?,1,?"])
+    )
+    first, second = (fitted(model, each[["a", "b"]], each["y"]) for each in (clean, strayed))
+    assert first == second
 
 
 @MODELS
@@ -136,6 +158,12 @@ DATES = pd.DataFrame({"a": pd.date_range("2020", periods=4), "b": Y})
         (PCA, {}, pl.LazyFrame({"a": Y}), Y, "Collect"),
         (PCA, {}, pl.DataFrame({"a": ["1"]}), Y, "'a' of X is of type String"),
         (PCA, {}, DATES, Y, "'a' of X is of type datetime"),
+        (PCA, {}, pa.table({"a": Y}), Y, "2-D NumPy array"),
+        (PCA, {}, ROWS.astype(bytes), Y, "of X is of type"),
+        (PCA, {}, pd.DataFrame({"a": pd.period_range("2020", periods=4)}), Y, "type period"),
+        (LinearRegression, {"y_bounds": (0, 1)}, ROWS, pa.table({"y": Y}), "one column of"),
+        (LinearRegression, {"y_bounds": (0, 1)}, ROWS, sparse.coo_array(np.array(Y)), "one column"),
+        (LogisticRegression, {"classes": ["no", "yes"]}, ROWS, np.array(Y), "no label could"),
         (PCA, {"n_components": 3}, ROWS, Y, "from 1 to 2"),
         (PCA, {"n_components": "mle"}, ROWS, Y, "from 1 to 2"),
         (PCA, {"n_features": 3}, ROWS, Y, "X has 2 columns"),

@@ -43,7 +43,7 @@ class LinearRegression(RegressorMixin, PrivateEstimator):  # type: ignore[misc]
         """Spend the budget. Values are clamped, and a row with a missing one is left out."""
         box = read_box(self.x_bounds, "x_bounds", width_of(X))
         method = least_squares(box, read_box(self.y_bounds, "y_bounds", 1))
-        check_target(y, X, labels=False)
+        check_target(y, X)
         found = self._release(method, X, y, len(box.lower), self.n_changes)
         self.coef_, self.intercept_ = found["slopes"], float(found["intercept"])
         return self
@@ -77,7 +77,7 @@ class LogisticRegression(ClassifierMixin, PrivateEstimator):  # type: ignore[mis
     def fit(self, X: Any, y: Any) -> Self:
         """Spend the budget. A row with a missing value or an undeclared label is left out."""
         box, classes = read_box(self.x_bounds, "x_bounds", width_of(X)), read_classes(self.classes)
-        check_target(y, X, labels=True)
+        check_target(y, X, classes)
         found = self._release(log_odds(box, classes), X, y, len(box.lower), self.n_changes)
         self.coef_, self.intercept_ = found["slopes"], found["intercept"]
         self.classes_ = np.array(classes)

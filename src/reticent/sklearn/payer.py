@@ -1,6 +1,7 @@
 """Which budget a fit is charged to, and who it protects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from uuid import uuid4
 
 from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import PrivacyLoss
@@ -16,6 +17,9 @@ from reticent.release.opening import Tracking, open_values
 @dataclass(frozen=True)
 class LeftBehind:
     """Stands for the context in a pickle, so that the copy cannot fit without paying."""
+
+    token: str = field(default_factory=lambda: uuid4().hex, repr=False)
+    """New in each pickle, so a cache that is keyed by one never serves another context's fit."""
 
 
 def payer(context: object, asked: PrivacyLoss | None, changes: object) -> tuple[Curator, Reach]:

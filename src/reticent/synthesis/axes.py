@@ -65,6 +65,7 @@ class Axis:
             return self.labels().gather(categories)
         bins = np.minimum(categories, len(self.cuts))
         high = np.array([*self.cuts, self.span[1]])[bins]
+        drawn: NDArray[Any]
         if self.dtype.kind is Kind.FLOAT:
             low = np.array([self.span[0], *np.nextafter(self.cuts, np.inf)])[bins]
             place = random.random(len(bins))
