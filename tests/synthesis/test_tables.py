@@ -217,3 +217,10 @@ def test_a_seed_repeats_the_rows():
     table = released(spendthrift(ROWS, rho=1), MST(), keys=KEYS)
     assert table.synthesize(50, seed=1).equals(table.synthesize(50, seed=1))
     assert not table.synthesize(50).equals(table.synthesize(50))
+
+
+@pytest.mark.parametrize(("loss", "ratio"), [({"epsilon": 1}, 8), ({"rho": 1}, 4)])
+def test_a_column_of_64_times_the_cells_gets_the_share_of_least_error(loss, ratio):
+    keys = {"a": [0], "b": range(127)}
+    table = released(spendthrift(ROWS.select("a", "b"), **loss), AIM(queries=1), keys=keys)
+    assert table.std("a") / table.std("b") == pytest.approx(ratio, rel=1e-3)

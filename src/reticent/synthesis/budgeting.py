@@ -11,7 +11,7 @@ from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.facts import Catalog
 from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.unit import Reach
-from reticent.mechanisms.marginals import noise_level
+from reticent.mechanisms.marginals import Clique, noise_level
 from reticent.release.shares import Calibration, is_usable, require_usable, share_out
 from reticent.synthesis.algorithms import AIM, MST, Fixed
 from reticent.synthesis.design import Contingency, census_of, reach_of
@@ -38,6 +38,11 @@ class Stages:
     """The columns that are counted by themselves."""
     singles: PrivacyLoss
     marginals: PrivacyLoss
+
+    def single_weights(self, sizes: Sequence[int]) -> dict[Clique, float]:
+        """The shares of single columns that make the L1 error of all their cells least."""
+        power = 2 / 3 if self.singles.measure == "rho" else 1 / 2
+        return {(i,): sizes[i] ** power for i in self.alone}
 
 
 def share_stages(plan: Contingency, catalog: Catalog, budget: PrivacyLoss) -> Stages:

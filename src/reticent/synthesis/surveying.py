@@ -59,7 +59,7 @@ def take_survey(
     progress("Counting each column", 0.0)
     apart = [np.arange(axis.size) for axis in axes]
     count = _counter(engine, plan.table, axes, apart)
-    weights: dict[Clique, float] = {(i,): axes[i].size ** (2 / 3) for i in stages.alone}
+    weights = stages.single_weights([axis.size for axis in axes])
     singles += _measure(Marginals(count, stages.reach, stages.singles), weights)
 
     if isinstance(plan.algorithm, Fixed):

@@ -99,15 +99,13 @@ def _rehearsed(table: Settled, recipe: Recipe, total: dp.PrivacyLoss) -> Conting
 
 
 def _alone(column: int, axes: Sequence[Axis], stages: Stages, rows: float) -> Verdict:
-    """The library shares the budget of single columns by their sizes to the power 2/3."""
     axis, categories = axes[column], _categories(axes[column])
     ways = [_FEWER] * (len(axes) > 1)
     if axis.is_open:
         return _found(column, stages, rows / categories, ways)
-    weights = {i: Fraction((_categories(each) + 1) ** (2 / 3)) for i, each in enumerate(axes)}
-    share = replace(
-        stages.singles, amount=stages.singles.amount * weights[column] / sum(weights.values())
-    )
+    weights = stages.single_weights([_categories(each) + 1 for each in axes])
+    part = Fraction(weights[column,] / sum(weights.values()))
+    share = replace(stages.singles, amount=stages.singles.amount * part)
     std = noise_level(stages.reach, share)
     if axis.cuts is not None and categories > _TENTHS:
         std *= math.sqrt(categories / _TENTHS)
