@@ -62,8 +62,8 @@ def synthesize(
     loss, dataset = dp.loss_of(epsilon, delta, rho), Dataset(declaration)
     with working("Opening the dataset"):
         context = dp.Context(dataset.open(rehearsal=dry_run), _hints=dataset.hints)
-    schema = dataset.source.schema
-    names = _names(columns or [], schema) or [n for n in schema if n != dataset.unit.identifier]
+    schema, unit = dataset.source.schema, dataset.declared.unit
+    names = _names(columns or [], schema) or [n for n in schema if n != unit.identifier]
     chosen = dp.mbi.AIM() if algorithm is Method.AIM else dp.mbi.MST()
     query = synthetic.declared_query(context, loss, names, chosen, _cuts(cuts or [], schema))
     require_room(rows or 0, len(names))
@@ -79,10 +79,11 @@ def synthesize(
         report("Fitting the model and drawing rows", 0.5)
         made = table.synthesize(rows, seed=seed)
         drafts[0].write_bytes(synthetic.as_file(made, out.suffix))
-        text = synthetic.page_of(table, dataset.declared.name, dataset.declared.population)
+        text = synthetic.page_of(table, dataset.declared, unit.max_rows)
         drafts[1].write_bytes(text.encode())
     say(f"Wrote {made.height:,} rows to {out}. {page} says what they can be trusted for.")
-    say(table.guarantee)
+    notes = synthetic.truncation_of(unit.identifier, unit.max_rows), *table._warnings()
+    say("\n".join([*filter(None, notes), table.guarantee]))
     paid = "Charged as" if table.entry > before else "Already paid for by"
     say(f"{paid} entry {table.entry}. Left: {context.remaining_privacy_loss()}.")
 

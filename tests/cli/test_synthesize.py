@@ -58,7 +58,10 @@ def test_an_identifier_keeps_the_declared_rows_and_is_not_written(quick):
     assert "belong to nobody" in quick(f"{BOTH} --columns patient --out a.csv", 2).err
     for rows, expected in (("", 300), ("max_rows = 2\n", 600)):
         edit("visits.toml", "[budget]", f"{rows}[budget]")
-        quick(f"synthesize visits.toml --epsilon 50 --algorithm mst --out {expected}.csv")
+        said = quick(f"synthesize visits.toml --epsilon 50 --algorithm mst --out {expected}.csv")
+        words = "At most 2 rows a person" if rows else "Only 1 row of each person"
+        assert words in said.err
+        assert words in Path(f"{expected}.html").read_text()
         made = pl.read_csv(f"{expected}.csv")
         assert (made.columns, made.height) == (["ward", "minutes"], pytest.approx(expected, abs=15))
 

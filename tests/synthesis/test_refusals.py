@@ -11,6 +11,7 @@ import reticent as dp
 from reticent.mbi import AIM, MST, Count, Fixed
 
 ROWS = pl.DataFrame({"n": [1], "m": [2], "text": ["a"], "pay": [1.5], "day": [dt.date(2024, 1, 1)]})
+ROWS = ROWS.with_columns(at=pl.datetime(2024, 1, 1, time_zone="Asia/Tokyo"))
 WIDE = {"n": range(5000), "m": range(4000)}
 
 
@@ -33,6 +34,8 @@ WIDE = {"n": range(5000), "m": range(4000)}
         ("n", {"keys": {"n": [1]}, "cuts": {"n": [1]}}, "one or the other"),
         ("pay", {"cuts": {"pay": [2, 1]}}, "finite and rising"),
         ("pay", {"cuts": {"pay": [1, float("nan")]}}, "finite and rising"),
+        ("pay", {"cuts": {"pay": [sys.float_info.max]}}, "in range"),
+        ("at", {"cuts": {"at": [dt.datetime(9999, 12, 31, 23, tzinfo=dt.UTC)]}}, "in range"),
         ("pay", {"cuts": {"pay": range(1001)}}, "1,001 cuts"),
         ("pay", {"bounds": {"pay": (0, float("inf"))}}, "finite and rising"),
         ("pay", {"bounds": {"pay": (0, 1, 2)}}, "two different values"),
@@ -59,6 +62,7 @@ def test_a_bad_table_is_refused_before_any_charge(columns, declared, words):
         lambda: Fixed(queries=[]),
         lambda: AIM(queries=0),
         lambda: AIM(rounds=1.5),
+        lambda: AIM(rounds=10**400),
         lambda: AIM(measure_split=1),
         lambda: MST(oneway="some"),
         lambda: MST(oneway_split=float("nan")),

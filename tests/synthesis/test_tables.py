@@ -12,6 +12,9 @@ from synthesis.people import KEYS, chain, counts, distance
 
 import reticent as dp
 from reticent.mbi import AIM, MST, Count, Fixed
+from reticent.mechanisms.marginals import Measured
+from reticent.synthesis.structure import model_cells
+from reticent.synthesis.survey import Survey
 
 ROWS = chain()
 PAIRS = Fixed(queries=[Count(("b", "a")), Count(("b", "c"))])
@@ -190,10 +193,11 @@ def test_keys_that_a_margin_makes_public_need_no_delta():
 
 
 @pytest.mark.parametrize("algorithm", [AIM(), MST(), PAIRS], ids=lambda x: type(x).__name__)
-@pytest.mark.parametrize("epsilon", [1e-25, 1, 1e11])
+@pytest.mark.parametrize("epsilon", [1e-25, 1, 1e25])
 @pytest.mark.parametrize("rows", [0, 1])
 def test_an_empty_table_or_an_odd_budget_gets_an_ordinary_answer(algorithm, epsilon, rows):
-    query = spendthrift(ROWS.head(rows), epsilon=epsilon, delta=1e-9)
+    loss = dp.loss_of(epsilon, 1e-9)
+    query = context(ROWS.head(rows), loss=loss).query(loss)
     table = released(query, algorithm, keys={"a": [0, 1], "b": [7]})
     assert table.synthesize(5).schema == ROWS.schema
     assert table.synthesize(0).shape == (0, 4)
@@ -224,3 +228,55 @@ def test_a_column_of_64_times_the_cells_gets_the_share_of_least_error(loss, rati
     keys = {"a": [0], "b": range(127)}
     table = released(spendthrift(ROWS.select("a", "b"), **loss), AIM(queries=1), keys=keys)
     assert table.std("a") / table.std("b") == pytest.approx(ratio, rel=1e-3)
+
+
+def test_chosen_keys_are_trimmed_only_as_far_as_the_model_needs():
+    rows = pl.select(state=pl.int_range(6000) % 50).with_columns(
+        (pl.int_range(6000) // (50 * 2**i) % 2).alias(name) for i, name in enumerate("abcde")
+    )
+    for megabytes, states in ((80, 50), (21 * 3**5 / 2**17, 20)):
+        table = released(noiseless(rows), Fixed(queries=[rows.columns], max_size=megabytes))
+        assert [len(keys) - 1 for keys in table.keys.values()] == [states, 2, 2, 2, 2, 2]
+        assert ('Most of "state" is null' in repr(table)) == (states == 20)
+
+
+def test_leaving_out_null_never_makes_the_model_larger_than_was_checked():
+    random, worse = np.random.default_rng(0), 0
+    for _ in range(300):
+        sizes = random.integers(2, 9, size=8).tolist()
+        pairs = {tuple(sorted(random.choice(8, 2, replace=False).tolist())) for _ in range(14)}
+        groups = tuple(np.append(np.arange(n), n if random.random() < 0.5 else -1) for n in sizes)
+        kept = [int(each.max()) + 1 for each in groups]
+        measured = (Measured(pair, np.ones([kept[i] for i in pair]), 1) for pair in pairs)
+        order = Survey((), groups, tuple(measured)).order
+        checked = model_cells([n + 1 for n in sizes], pairs)
+        assert model_cells(kept, pairs, order) <= min(checked, model_cells(kept, pairs))
+        worse += model_cells(kept, pairs) > checked
+    assert worse
+
+
+@pytest.mark.parametrize(
+    ("value", "declared", "span"),
+    [
+        (30, {"cuts": [18]}, (0, 36)),
+        (3.0, {"cuts": [0]}, (0, 1)),
+        (-3.0, {"cuts": [-2, 1]}, (-5, 4)),
+        (3, {"bounds": [0.5, 9.5]}, (1, 9)),
+        (dt.timedelta(1), {"cuts": [dt.timedelta(1), dt.timedelta(9)]}, (0, 17 * 86_400e6)),
+        (dt.date(1970, 1, 1), {"cuts": [dt.date(1970, 1, 2)]}, (-364, 366)),
+    ],
+)
+def test_how_far_the_end_bins_reach(value, declared, span):
+    query = noiseless({"x": [value]}).contingency_table(
+        **{k: {"x": v} for k, v in declared.items()}
+    )
+    assert query._plan.axes[0].span == span
+
+
+def test_a_projection_is_refused_if_a_table_on_the_way_is_too_large(monkeypatch):
+    rows = pl.DataFrame({"hub": range(40), **{name: [0, 1] * 20 for name in "abc"}})
+    table = released(noiseless(rows), Fixed(queries=[("hub", name) for name in "abc"]))
+    assert table.project(list("abc")).sum() == pytest.approx(40)
+    monkeypatch.setattr("reticent.synthesis.table.MOST_CELLS", 100)
+    with pytest.raises(dp.ReticentError, match="fewer columns"):
+        table.project(list("abc"))

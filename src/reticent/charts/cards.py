@@ -34,7 +34,9 @@ class Relationship:
 @dataclass(frozen=True)
 class ModelCard:
     rows: int
-    """About how many the private table has."""
+    """About how many were counted."""
+    truncation: str
+    """Which rows were left out, if any."""
     columns: Sequence[ColumnCard]
     relationships: Sequence[Relationship]
     pairs: Sequence[Sequence[str]]

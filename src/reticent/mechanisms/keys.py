@@ -84,6 +84,8 @@ def laplace_limit(scale: Fraction, reach: Reach, delta: Fraction) -> int:
     mass at K. That is convex in c, so the sum over groups is largest when they are filled
     in turn. Solving d = (exp(e) - 1)/(exp(K·e)·(exp(e) + 1) - 2) for K gives the result.
     """
+    # That mass is a tail, which grows with the scale. A tiny one would overflow `exp`.
+    scale = max(scale, Fraction(1, 10**6))
     full, rest = divmod(reach.rows, reach.per_group)
     edge = full * ball(reach.per_group / scale).expm1() + ball(rest / scale).expm1()
     step = ball(1 / scale).expm1()

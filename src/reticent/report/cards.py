@@ -16,7 +16,7 @@ _MARGIN_IN_STDS = 2.12
 """It covers 95% of Laplace draws, and more of Gaussian ones."""
 
 
-def card_of(table: ContingencyTable) -> ModelCard:
+def card_of(table: ContingencyTable, truncation: str) -> ModelCard:
     survey, places = table._survey, range(len(table._axes))
     cliques = list(dict.fromkeys(each.columns for each in survey.marginals))
     linked = components(len(places), cliques)
@@ -31,6 +31,7 @@ def card_of(table: ContingencyTable) -> ModelCard:
     relationships = [_relationship(table, clique) for clique in cliques]
     return ModelCard(
         round(survey.total),
+        truncation,
         [_column(table, i) for i in places],
         sorted(relationships, key=lambda each: -each.strength),
         [[kind(first, second) for second in places] for first in places],
@@ -39,7 +40,7 @@ def card_of(table: ContingencyTable) -> ModelCard:
 
 def _column(table: ContingencyTable, column: int) -> ColumnCard:
     axis, survey = table._axes[column], table._survey
-    found = any(m.columns == (column,) and np.isnan(m.values[-1]) for m in survey.singles)
+    found = survey.is_chosen(column)
     how = "bins" if axis.cuts is not None else "chosen privately" if found else "listed"
     has_nulls = bool(survey.groups[column][-1] != LEFT_OUT)
     return ColumnCard(

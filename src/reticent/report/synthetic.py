@@ -13,6 +13,7 @@ from reticent.accounting.explanation import explain
 from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import InvalidInputError
 from reticent.frontends.context.context import Context
+from reticent.frontends.declared import Declaration
 from reticent.plan.expressions import Column
 from reticent.report.cards import card_of
 from reticent.report.spreadsheets import to_csv
@@ -50,14 +51,25 @@ def declared_query(
     return chosen.contingency_table(keys=keys, cuts=cuts, bounds=bounds, algorithm=algorithm)
 
 
-def page_of(table: ContingencyTable, dataset: str, population: int | None = None) -> str:
+def truncation_of(identifier: str | None, max_rows: int | None) -> str:
+    """In words, the rows that `declared_query` leaves out."""
+    most = max_rows or 1
+    counted = (
+        "Only 1 row of each person was" if most == 1 else f"At most {most:,} rows a person were"
+    )
+    words = f"{counted} counted, chosen at random, so people with many rows weigh less here."
+    return "" if identifier is None else words
+
+
+def page_of(table: ContingencyTable, declared: Declaration, max_rows: int | None) -> str:
     from reticent.charts.pages import synthetic_page
 
-    cost = table.cost
-    words = explain(cost.measure, cost.amount, cost.delta, 0.5, population)
+    cost, dataset = table.cost, declared.name
+    words = explain(cost.measure, cost.amount, cost.delta, 0.5, declared.population)
     facts = [("Dataset", dataset), ("Privacy loss", str(cost)), ("Ledger entry", str(table.entry))]
     title = f"Synthetic rows of {dataset}"
-    return synthetic_page(title, card_of(table), [table.guarantee, *words], facts)
+    card = card_of(table, truncation_of(declared.unit.identifier, max_rows))
+    return synthetic_page(title, card, [table.guarantee, *words], facts)
 
 
 def as_file(rows: pl.DataFrame, suffix: str) -> bytes:

@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 from reticent.base.errors import InvalidInputError
 from reticent.base.exact import listed, positive_int, rational
 
+_MOST_ROUNDS = 10_000
+
 
 @dataclass(frozen=True)
 class Count:
@@ -61,7 +63,9 @@ class AIM(_Algorithm):
         read = _counts if listed(self.queries) else lambda given: positive_int(given, "queries")
         object.__setattr__(self, "queries", read(self.queries))
         if self.rounds is not None:
-            object.__setattr__(self, "rounds", positive_int(self.rounds, "rounds"))
+            if (rounds := positive_int(self.rounds, "rounds")) > _MOST_ROUNDS:
+                raise InvalidInputError(f"rounds must be at most {_MOST_ROUNDS:,}.")
+            object.__setattr__(self, "rounds", rounds)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,7 +71,7 @@ class Chooser:
         waiting: list[Candidate] = []
         for turn in rounds(max(turns, 0), _WHAT, progress):
             if turn % stride == 0:
-                model = sketch(survey.sizes, survey.targets, survey.total, 2, model)
+                model = sketch(survey, 2, model)
                 waiting = self._candidates(weights, survey, model)
             if not adapts:
                 waiting = list(_joining(waiting, survey))

@@ -12,12 +12,13 @@ import polars as pl
 from reticent.base.errors import InvalidInputError, ReticentError, unknown_column
 from reticent.base.exact import listed
 from reticent.base.types import DataType, Kind, Schema
-from reticent.plan.expressions import RANGES
+from reticent.plan.expressions import DAY, RANGES
 from reticent.sources.frames import public_frame
 from reticent.synthesis.axes import Axis, constants
 
 MOST_CUTS = 1000
 CONTINUOUS = (Kind.FLOAT, Kind.DATE, Kind.DATETIME, Kind.DURATION)
+_YEARS = {Kind.DATE: 365, Kind.DATETIME: 365 * DAY}
 
 
 def axes_of(
@@ -87,6 +88,8 @@ def _binned(name: str, dtype: DataType, cuts: object, bounds: object, bins: int)
             "Give it keys, or nothing."
         )
     span = None if bounds is None else _rising(name, dtype, bounds, "bounds")
+    if span and dtype.kind is Kind.INT:
+        span = tuple(sorted({math.ceil(_read(name, dtype, bounds, "bounds")[0]), *span[1:]}))
     if span is not None and len(span) != 2:
         raise InvalidInputError(
             f'The bounds of "{name}" must be two different values.\nWrite them like (0, 100).'
@@ -110,7 +113,7 @@ def _rising(name: str, dtype: DataType, given: object, what: str) -> tuple[Any, 
         a >= b for a, b in pairwise(values)
     ):
         raise InvalidInputError(
-            f'The {what} of "{name}" must be finite and rising, unlike {given!r:.100}.\n'
+            f'The {what} of "{name}" must be in range, finite and rising, unlike {given!r:.100}.\n'
             "List them once each, from least to greatest."
         )
     return tuple(dict.fromkeys(_as_held(x, dtype) for x in values))
@@ -132,10 +135,15 @@ def _grid(span: tuple[Any, ...], dtype: DataType, bins: int) -> tuple[Any, ...]:
 
 
 def _beyond(cuts: tuple[Any, ...], dtype: DataType) -> tuple[Any, Any]:
-    """An open bin is drawn as wide as its neighbour, and the first does not reach below 0."""
-    below, above = (cuts[1] - cuts[0], cuts[-1] - cuts[-2]) if len(cuts) > 1 else (0, 0)
+    """An open bin is drawn as wide as its neighbour, and the first does not cross 0.
+
+    Beside a lone cut it is as wide as the cut is far from 0, or on a calendar a year.
+    """
+    year = _YEARS.get(dtype.kind)
+    lone = year or abs(cuts[0]) or 1
+    below, above = (cuts[1] - cuts[0], cuts[-1] - cuts[-2]) if len(cuts) > 1 else (lone, lone)
     least, most = _range(dtype)
-    floor = _as_held(0, dtype) if cuts[0] >= 0 and dtype.is_numeric else least
+    floor = _as_held(0, dtype) if cuts[0] >= 0 and not year else least
     following = math.nextafter(cuts[-1], math.inf) if dtype.kind is Kind.FLOAT else cuts[-1] + 1
     return max(cuts[0] - below, floor), min(max(cuts[-1] + above, following), most)
 
@@ -170,4 +178,6 @@ def _fits(value: Any, dtype: DataType) -> bool:
 
 
 def _range(dtype: DataType) -> tuple[float, float]:
-    return RANGES.get(dtype.kind, (-sys.float_info.max, sys.float_info.max))
+    """With room at the ends for the next float, and for a time zone's offset."""
+    least, most = RANGES.get(dtype.kind, (-sys.float_info.max / 4, sys.float_info.max / 4))
+    return (least + DAY, most - DAY) if dtype.zone else (least, most)

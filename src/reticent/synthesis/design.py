@@ -49,20 +49,26 @@ class Contingency:
             weights[clique] = weights.get(clique, 0) + count.weight
         return weights
 
-    def most_keys(self) -> int:
-        """How many privately chosen keys a column may keep, so that the model is sure to fit."""
-        fitting = (k for k in range(MOST_CHOSEN_KEYS, 0, -1) if self._fits(k))
-        return next(fitting, 0)
-
-    def sizes(self, keys: int) -> list[int]:
-        return [keys + 1 if axis.is_open else axis.size for axis in self.axes]
-
     @property
     def required(self) -> Sequence[Clique]:
         return list(self.workload) if isinstance(self.algorithm, Fixed) else []
 
-    def _fits(self, keys: int) -> bool:
-        return model_cells(self.sizes(keys), self.required) <= self.most_cells
+    def most_keys(self, found: Mapping[int, int]) -> int:
+        """How many of the keys found for each open column it may keep, for the model to fit.
+
+        One is sure to fit, since `design` refuses the plan otherwise.
+        """
+        for most in range(min(max(found.values(), default=1), MOST_CHOSEN_KEYS), 1, -1):
+            if self.fits(self.sizes({i: min(keys, most) for i, keys in found.items()})):
+                return most
+        return 1
+
+    def sizes(self, keys: Mapping[int, int]) -> list[int]:
+        """An open column counts as having one key, unless it is given another number."""
+        return [keys.get(i, 1) + 1 if x.is_open else x.size for i, x in enumerate(self.axes)]
+
+    def fits(self, sizes: Sequence[int]) -> bool:
+        return model_cells(sizes, self.required) <= self.most_cells
 
 
 def design(table: Table, catalog: Catalog, algorithm: object, **declared: object) -> Contingency:
@@ -84,7 +90,7 @@ def design(table: Table, catalog: Catalog, algorithm: object, **declared: object
     bins = _FIXED_BINS if isinstance(algorithm, Fixed) else _BINS
     plan = Contingency(table, axes_of(schema, bins=bins, **declared), algorithm)
     reach_of(table, catalog)
-    if not plan._fits(1):
+    if not plan.fits(plan.sizes({})):
         raise _too_large(plan)
     return plan
 
@@ -128,7 +134,7 @@ def _check_count(count: Count, schema: Mapping[str, object]) -> None:
 
 
 def _too_large(plan: Contingency) -> InvalidInputError:
-    sizes = plan.sizes(1)
+    sizes = plan.sizes({})
     table = max(tables_of(sizes, plan.required), key=lambda each: cells(sizes, each))
     widest = max(table, key=sizes.__getitem__)
     megabytes = min(model_cells(sizes, plan.required), 10**300) / CELLS_IN_A_MEGABYTE

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,7 +13,7 @@ from reticent.mechanisms.marginals import Clique
 from reticent.synthesis.network import Network, network_of
 from reticent.synthesis.sketching import sketch
 from reticent.synthesis.structure import model_cells
-from reticent.synthesis.survey import Targets
+from reticent.synthesis.survey import Survey
 
 _SWEEPS, _STEPS, _FIRST_STEP = 5, 50, 8.0
 _MOST_RUNS, _MOST_WORK = 40, 2**21
@@ -28,27 +28,28 @@ def require_mbi() -> None:
         )
 
 
-def fit(sizes: Sequence[int], targets: Targets, total: float) -> Network:
-    """The model of `total` rows whose marginals are nearest the targets, by weighted squares.
+def fit(survey: Survey) -> Network:
+    """The model whose marginals are nearest the noisy ones, by weighted squares.
 
     It stops early on purpose. Small cells move last, and would move to fit their noise.
     """
     require_mbi()
     import jax
 
-    cliques, start = tuple(sorted(targets)), sketch(sizes, targets, total, _SWEEPS).potentials
+    sizes, targets, total, order = survey.sizes, survey.targets, survey.total, survey.order
+    cliques, start = tuple(sorted(targets)), sketch(survey, _SWEEPS).potentials
     heaviest = max(target.precision.max() for target in targets.values())
     data = [(targets[c].counts / max(total, 1), targets[c].precision / heaviest) for c in cliques]
     # Precision is raised for this thread alone, so the user's own JAX code is left as it was.
     with jax.enable_x64(True):
-        descend, logs = _compiled(tuple(sizes), cliques), [start[c] for c in cliques]
-        for _ in range(min(1 + _MOST_WORK // model_cells(sizes, cliques), _MOST_RUNS)):
+        descend, logs = _compiled(sizes, cliques, order), [start[c] for c in cliques]
+        for _ in range(min(1 + _MOST_WORK // model_cells(sizes, cliques, order), _MOST_RUNS)):
             logs = descend(logs, data)
-    return network_of(sizes, dict(zip(cliques, map(np.asarray, logs), strict=True)))
+    return network_of(sizes, dict(zip(cliques, map(np.asarray, logs), strict=True)), order)
 
 
 @lru_cache(maxsize=8)
-def _compiled(sizes: tuple[int, ...], cliques: tuple[Clique, ...]) -> Any:
+def _compiled(sizes: tuple[int, ...], cliques: tuple[Clique, ...], order: tuple[int, ...]) -> Any:
     """One run of mirror descent as one program. Left alone, mbi compiles hundreds of small ones."""
     import jax
 
@@ -56,10 +57,12 @@ def _compiled(sizes: tuple[int, ...], cliques: tuple[Clique, ...]) -> Any:
         import mbi
 
     domain = mbi.Domain(tuple(range(len(sizes))), sizes)
+    tree, _ = mbi.junction_tree.make_junction_tree(domain, cliques, list(order))
+    oracle = partial(mbi.marginal_oracles.message_passing_hugin, jtree=tree)
 
     def descend(logs: Sequence[Any], data: Any) -> list[Any]:
         factors = {c: mbi.Factor(domain.project(c), x) for c, x in zip(cliques, logs, strict=True)}
-        model = mbi.estimation.MirrorDescent().estimate(
+        model = mbi.estimation.MirrorDescent(marginal_oracle=oracle).estimate(
             domain,
             mbi.MarginalLossFn(cliques, _squares, data, lipschitz=2 / _FIRST_STEP),
             known_total=1.0,

@@ -3,6 +3,7 @@
 JAX compiles anew for each marginal that it is asked for, and a release asks for thousands.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -33,8 +34,11 @@ class Network:
     potentials: Mapping[Clique, Floats]
     """The logarithms that it was made from, where the next fit can start."""
 
-    def marginal(self, columns: Clique) -> Floats:
-        """The chance of each cell. Columns that none of these depend on need no summing."""
+    def marginal(self, columns: Clique, most_cells: float = math.inf) -> Floats:
+        """The chance of each cell. Columns that none of these depend on need no summing.
+
+        Raises MemoryError where a table on the way would pass `most_cells`.
+        """
         needed, factors = set(columns), []
         for column, factor in reversed(self.steps):
             if column in needed:
@@ -46,15 +50,17 @@ class Network:
             spare.remove(column)
             met = _holding(factors, column)
             factors = [factor for factor in factors if column not in factor.columns]
-            factors.append(_summed(met, tuple(c for c in _span(met) if c != column)))
-        return _summed(factors, columns).values
+            factors.append(_summed(met, tuple(c for c in _span(met) if c != column), most_cells))
+        return _summed(factors, columns, most_cells).values
 
 
-def network_of(sizes: Sequence[int], potentials: Mapping[Clique, Floats]) -> Network:
+def network_of(
+    sizes: Sequence[int], potentials: Mapping[Clique, Floats], order: Sequence[int] = ()
+) -> Network:
     """Sum the columns out one at a time. What each leaves is its law given the later ones."""
     factors = [Factor(clique, values) for clique, values in potentials.items()]
     steps = []
-    for column, others in eliminate(sizes, potentials):
+    for column, others in eliminate(sizes, potentials, order):
         span = tuple(sorted((column, *others)))
         logs = np.zeros([sizes[each] for each in span])
         for factor in _holding(factors, column):
@@ -77,12 +83,15 @@ def _span(factors: Iterable[Factor]) -> Clique:
     return tuple(sorted({column for factor in factors for column in factor.columns}))
 
 
-def _summed(factors: Sequence[Factor], kept: Clique) -> Factor:
+def _summed(factors: Sequence[Factor], kept: Clique, most_cells: float) -> Factor:
     """Their product, summed down to `kept`. The largest comes last, so no larger table is made."""
     if not factors:
         return Factor((), np.ones(()))
     *rest, last = sorted(factors, key=lambda factor: factor.values.size)
     span, small = _span(factors), _span(rest)
+    sizes = {c: n for f in factors for c, n in zip(f.columns, f.values.shape, strict=True)}
+    if any(math.prod(sizes[column] for column in table) > most_cells for table in (small, kept)):
+        raise MemoryError
     product = np.ones(())
     for factor in rest:
         product = product * factor.over(small)

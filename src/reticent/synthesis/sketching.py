@@ -3,31 +3,28 @@
 JAX takes seconds to compile each new set of marginals, so mbi cannot run after every choice.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from reticent.base.exact import Floats
 from reticent.synthesis.network import Network, network_of
-from reticent.synthesis.survey import Target, Targets
+from reticent.synthesis.survey import Survey, Target
 
 _DOUBT = 0.5
 """The inverse of the variance that a cell's interaction, a logarithm, has before it is measured."""
 _NEWTON_STEPS = 3
 
 
-def sketch(
-    sizes: Sequence[int], targets: Targets, total: float, sweeps: int, start: Network | None = None
-) -> Network:
+def sketch(survey: Survey, sweeps: int, start: Network | None = None) -> Network:
     """Scale the model towards each target in turn, single columns last."""
-    order = sorted(targets, key=len, reverse=True)
-    potentials = {clique: _at_first(targets[clique]) for clique in order}
+    targets = survey.targets
+    cliques = sorted(targets, key=len, reverse=True)
+    potentials = {clique: _at_first(targets[clique]) for clique in cliques}
     potentials |= start.potentials if start else {}
-    model = network_of(sizes, potentials)
-    for clique in order * sweeps:
-        step = _step(targets[clique], model.marginal(clique) * total, potentials[clique])
+    model = network_of(survey.sizes, potentials, survey.order)
+    for clique in cliques * sweeps:
+        step = _step(targets[clique], model.marginal(clique) * survey.total, potentials[clique])
         potentials = {**potentials, clique: potentials[clique] + step}
-        model = network_of(sizes, potentials)
+        model = network_of(survey.sizes, potentials, survey.order)
     return model
 
 

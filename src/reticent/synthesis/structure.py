@@ -12,10 +12,13 @@ def cells(sizes: Sequence[int], columns: Iterable[int]) -> int:
     return math.prod(sizes[column] for column in columns)
 
 
-def eliminate(sizes: Sequence[int], cliques: Iterable[Clique]) -> Iterator[tuple[int, Clique]]:
-    """Each column in turn, with the later ones that it is tied to. The smallest table goes first.
+def eliminate(
+    sizes: Sequence[int], cliques: Iterable[Clique], order: Sequence[int] = ()
+) -> Iterator[tuple[int, Clique]]:
+    """Each column in turn, with the later ones that it is tied to.
 
-    Summing a column out ties its neighbours to each other.
+    Summing a column out ties its neighbours to each other. With no `order`, the column with the
+    smallest table goes first.
     """
     tied = {column: {column} for column in range(len(sizes))}
     for clique in cliques:
@@ -23,7 +26,7 @@ def eliminate(sizes: Sequence[int], cliques: Iterable[Clique]) -> Iterator[tuple
             tied[column].update(clique)
     costs = {column: cells(sizes, others) for column, others in tied.items()}
     while costs:
-        column = min(costs, key=costs.__getitem__)
+        column = order[-len(costs)] if order else min(costs, key=costs.__getitem__)
         del costs[column]
         others = tied.pop(column) - {column}
         for other in others:
@@ -32,18 +35,20 @@ def eliminate(sizes: Sequence[int], cliques: Iterable[Clique]) -> Iterator[tuple
         yield column, tuple(sorted(others))
 
 
-def tables_of(sizes: Sequence[int], cliques: Iterable[Clique]) -> list[Clique]:
+def tables_of(
+    sizes: Sequence[int], cliques: Iterable[Clique], order: Sequence[int] = ()
+) -> list[Clique]:
     """The tables that a model of these marginals holds: those of its junction tree."""
     tables: list[set[int]] = []
-    for column, others in eliminate(sizes, cliques):
+    for column, others in eliminate(sizes, cliques, order):
         table = {column, *others}
         if not any(table <= earlier for earlier in tables):
             tables.append(table)
     return [tuple(sorted(table)) for table in tables]
 
 
-def model_cells(sizes: Sequence[int], cliques: Iterable[Clique]) -> int:
-    return sum(cells(sizes, table) for table in tables_of(sizes, cliques))
+def model_cells(sizes: Sequence[int], cliques: Iterable[Clique], order: Sequence[int] = ()) -> int:
+    return sum(cells(sizes, table) for table in tables_of(sizes, cliques, order))
 
 
 def components(width: int, cliques: Iterable[Clique]) -> list[int]:

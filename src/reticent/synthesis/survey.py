@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reticent.base.exact import Floats
 from reticent.mechanisms.marginals import Clique, Measured
 from reticent.synthesis.merging import non_negative
+from reticent.synthesis.structure import eliminate, model_cells
 
 LEFT_OUT = -1
 """The group of a null category that the noise alone could explain. No row is made in it."""
@@ -64,6 +65,21 @@ class Survey:
             found.setdefault(each.columns, []).append(_target(each.values, _variance(each)))
         pooled = {clique: _pooled(targets) for clique, targets in found.items()}
         return {clique: target for clique, target in pooled.items() if target.precision.any()}
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """In which to sum the columns out.
+
+        A size limit was checked on the groups or, before measuring, on the categories. The order
+        for one can be poor for the other, so this is the better of the two.
+        """
+        guides = self.sizes, [len(groups) for groups in self.groups]
+        orders = (tuple(column for column, _ in eliminate(each, self.targets)) for each in guides)
+        return min(orders, key=lambda order: model_cells(self.sizes, self.targets, order))
+
+    def is_chosen(self, column: int) -> bool:
+        """Whether its keys were found by a count, which leaves out null."""
+        return any(m.columns == (column,) and np.isnan(m.values[-1]) for m in self.singles)
 
     def shares(self, column: int, counts: Floats) -> Floats:
         """Each category's part of its group, where the groups hold `counts` rows."""

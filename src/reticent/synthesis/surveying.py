@@ -9,6 +9,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reticent.analysis.expression_types import resolve
@@ -50,11 +51,15 @@ def check(engine: Engine, plan: Contingency, stages: Stages) -> None:
 def take_survey(
     engine: Engine, plan: Contingency, stages: Stages, progress: Progress
 ) -> tuple[tuple[Axis, ...], Survey]:
-    axes, singles, most_keys = list(plan.axes), [], plan.most_keys()
+    axes, singles, found = list(plan.axes), [], {}
     for i, census in stages.censuses.items():
         progress(f'Choosing the categories of "{axes[i].name}"', 0.0)
-        axes[i], counts = _census(engine, census, axes[i], most_keys)
-        singles.append(replace(counts, columns=(i,)))
+        found[i] = _census(engine, census)
+    most = plan.most_keys({i: len(keys) for i, (keys, _) in found.items()})
+    for i, (keys, sizes) in found.items():
+        kept = np.sort(np.argsort(-sizes.values, kind="stable")[:most])
+        axes[i] = replace(axes[i], keys=constants(keys.gather(kept)))
+        singles.append(Measured((i,), np.append(sizes.values[kept], np.nan), sizes.std))
 
     progress("Counting each column", 0.0)
     apart = [np.arange(axis.size) for axis in axes]
@@ -73,16 +78,14 @@ def take_survey(
     return tuple(axes), chooser.run(count, Survey(tuple(singles), tuple(groups)), progress)
 
 
-def _census(engine: Engine, census: Calibration, axis: Axis, most: int) -> tuple[Axis, Measured]:
-    """The largest keys that are published. The rest fall in null, which is not counted here."""
+def _census(engine: Engine, census: Calibration) -> tuple[pl.Series, Measured]:
+    """The keys that are published, but for null, and their noisy sizes."""
     shape = census.shape
     answer = add_noise(census, engine.read(shape.query, shape.keys.schema, shape.person))
     (sizes,), keys = answer.estimates.values(), answer.keys.to_series()
     assert isinstance(sizes, TotalEstimate)
-    present = np.flatnonzero(keys.is_not_null().to_numpy())
-    kept = np.sort(present[np.argsort(-sizes.total.values[present], kind="stable")[:most]])
-    counts = Measured((), np.append(sizes.total.values[kept], np.nan), std_of(sizes.draw))
-    return replace(axis, keys=constants(keys.gather(kept))), counts
+    present = keys.is_not_null().to_numpy()
+    return keys.drop_nulls(), Measured((), sizes.total.values[present], std_of(sizes.draw))
 
 
 def _measure(marginals: Marginals, weights: dict[Clique, float]) -> list[Measured]:

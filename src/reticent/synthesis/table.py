@@ -18,7 +18,7 @@ from reticent.synthesis.axes import Axis
 from reticent.synthesis.fitting import fit
 from reticent.synthesis.network import Network
 from reticent.synthesis.rows import draw, draw_groups
-from reticent.synthesis.survey import LEFT_OUT, Survey
+from reticent.synthesis.survey import LEFT_OUT, Survey, one_way
 
 MOST_CELLS = 2**27
 """In a projection: a gigabyte."""
@@ -93,13 +93,16 @@ class ContingencyTable:
     def project(self, attrs: str | Sequence[str]) -> Floats:
         """The model's counts by some columns, with an axis for each that follows its `keys`."""
         columns = self._places(attrs)
-        if math.prod(self._axes[i].size for i in columns) > MOST_CELLS:
-            raise InvalidInputError(
-                f"The counts by {quoted(self._axes[i].name for i in columns)} would have more "
-                f"than {MOST_CELLS:,} cells.\nAsk for fewer columns, or count synthetic rows."
-            )
         rising = sorted(columns)
-        counts = self._model.marginal(tuple(rising)) * self._survey.total
+        try:
+            if math.prod(self._axes[i].size for i in columns) > MOST_CELLS:
+                raise MemoryError
+            counts = self._model.marginal(tuple(rising), MOST_CELLS) * self._survey.total
+        except MemoryError:
+            raise InvalidInputError(
+                f"The counts by {quoted(self._axes[i].name for i in columns)} need a table of more "
+                f"than {MOST_CELLS:,} cells.\nAsk for fewer columns, or count synthetic rows."
+            ) from None
         for place, i in enumerate(rising):
             spread = np.moveaxis(counts, place, -1)[..., self._survey.groups[i]] * self._shares[i]
             counts = np.moveaxis(spread, -1, place)
@@ -119,7 +122,7 @@ class ContingencyTable:
         """The standard deviation of the noise in one cell of some columns, as they were measured.
 
         Measurements that hold them all are pooled. Merged categories count as one cell, except
-        in a column alone.
+        in a column alone. Beside keys that were chosen privately, null has more noise than this.
         """
         columns, survey = self._places(attrs), self._survey
         finer = len(columns) == 1 and self._is_merged(columns[0])
@@ -147,7 +150,7 @@ class ContingencyTable:
 
     @cached_property
     def _model(self) -> Network:
-        return fit(self._survey.sizes, self._survey.targets, self._survey.total)
+        return fit(self._survey)
 
     @cached_property
     def _shares(self) -> list[Floats]:
@@ -177,8 +180,19 @@ class ContingencyTable:
         return (
             f"ContingencyTable of {names}: about {survey.total:,.0f} rows, and "
             f"{len({m.columns for m in survey.marginals})} marginals of several columns.\n"
-            f"{self.guarantee}"
+            + "".join(f"{warning}\n" for warning in self._warnings())
+            + self.guarantee
         )
+
+    def _warnings(self) -> list[str]:
+        survey = self._survey
+        return [
+            f'Most of "{axis.name}" is null: its values are missing, or too rare to publish. '
+            "If it holds amounts, give it bounds or cuts."
+            for i, axis in enumerate(self._axes)
+            if survey.is_chosen(i)
+            and one_way(survey.singles, i).counts[:-1].sum() < survey.total / 2
+        ]
 
 
 def require_room(rows: int, width: int) -> None:

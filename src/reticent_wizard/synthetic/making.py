@@ -162,4 +162,4 @@ def _draw(table: ContingencyTable, count: int | None, job: Job) -> None:
         count = min(max(round(table._survey.total), 1), most_rows(recipe))
     kept.write(ROWS, as_file(table.synthesize(count, seed=table.entry), ".parquet"))
     if not kept.is_published:
-        kept.write(PAGE, page_of(table, declared.name, declared.population).encode())
+        kept.write(PAGE, page_of(table, declared, recipe.max_rows).encode())

@@ -12,22 +12,24 @@ from reticent.engines.polars.running import stream
 
 
 def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> dict[Marginal, Ints]:
-    """A missing code is counted in one more place along its axis, which is then cut off."""
     if not needs:
         return {}
-    sizes = {i: size for need in needs for i, size in zip(need.inputs, need.shape, strict=True)}
-    tables = {need: np.zeros([size + 1 for size in need.shape], np.int64) for need in needs}
-    adding = Lock()
+    inputs = sorted({i for need in needs for i in need.inputs})
+    tables, adding = {need: np.zeros(need.shape, np.int64) for need in needs}, Lock()
 
     def add(batch: pl.DataFrame) -> None:
-        codes = {i: batch[f"v{i}"].fill_null(size).to_numpy() for i, size in sizes.items()}
+        columns = dict(zip(inputs, batch, strict=True))
+        codes = {i: column.fill_null(0).to_numpy() for i, column in columns.items()}
+        present = {i: x.is_not_null().to_numpy() for i, x in columns.items() if x.has_nulls()}
         for need, table in tables.items():
             cell = codes[need.inputs[0]]
-            for i in need.inputs[1:]:
-                cell = cell * (sizes[i] + 1) + codes[i]
+            for i, size in zip(need.inputs[1:], need.shape[1:], strict=True):
+                cell = cell * size + codes[i]
+            if masks := [present[i] for i in need.inputs if i in present]:
+                cell = cell[np.logical_and.reduce(masks)]
             counts = np.bincount(cell)
             with adding:
                 table.reshape(-1)[: len(counts)] += counts
 
-    stream(rows.select(f"v{i}" for i in sizes), add)
-    return {need: table[tuple(map(slice, need.shape))] for need, table in tables.items()}
+    stream(rows.select(f"v{i}" for i in inputs), add)
+    return tables
