@@ -78,9 +78,13 @@ class DistanceUnit:
     distance: Fraction
 
     def __str__(self) -> str:
+        """Vectors are neighbours only at one length, and noise on each place shows it."""
+        words = f"One person moves the value by at most {self.distance} in {self.metric} distance."
+        if self.metric == "absolute":
+            return words
         if self.metric == "local":
-            return "The value is one person's, and may be replaced by any other."
-        return f"One person moves the value by at most {self.distance} in {self.metric} distance."
+            words = "The value is one person's, and may be replaced by any other."
+        return f"{words} The length of a vector is treated as public."
 
 
 class Change(Enum):
