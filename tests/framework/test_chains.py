@@ -213,3 +213,37 @@ def test_a_plugin_that_works_in_place_cannot_change_the_data():
     dp.register(make_grown)
     query = context([1] * 10, dp.loss_of(10**6), contributions=1).query(epsilon=1000).grown()
     assert [query.count().laplace().release() for _ in range(2)] == [20, 20]
+
+
+def test_a_blanked_last_line_cannot_be_told_by_a_count():
+    for text in ("a\nb", "a\n"):
+        query = context(text, changes=1).query(epsilon=1).split_lines().count().laplace()
+        assert query.param() == 2
+
+
+@pytest.mark.parametrize("unit", [{"l1": 1}, {"l2": 1}, {"local": True}], ids=str)
+def test_a_length_that_is_shown_is_said_to_be_public(unit):
+    local = "local" in unit
+    domain = dp.bitvector_domain(1) if local else None
+    opened = context([0, 1, 0], dp.loss_of(rho=1), domain, **unit)
+    query = opened.query(rho=1)
+    assert (
+        len((query.randomized_response_bitvec(0.9) if local else query.gaussian()).release()) == 3
+    )
+    assert "length of a vector is treated as public" in repr(opened)
+
+
+def test_a_ledger_that_words_its_unit_otherwise_still_opens(tmp_path, monkeypatch):
+    def opened():
+        unit, loss = dp.unit_of(l1=1), dp.loss_of(1)
+        return dp.Context.compositor([1.0], unit, loss, ledger=tmp_path / "l.db", dataset="d")
+
+    with monkeypatch.context() as earlier:
+        words = "One person moves the value by at most 1 in l1 distance."
+        earlier.setattr(type(dp.unit_of(l1=1)), "__str__", lambda _: words)
+        first = opened().query(epsilon=1).laplace().release()
+        history = opened().ledger.history()
+    again = opened()
+    assert again.query(epsilon=1).laplace().release() == first
+    assert again.ledger.history().equals(history)
+    assert "treated as public" in repr(again)

@@ -82,10 +82,10 @@ def test_values(space, part, given, expected):
 def test_a_line_never_affects_another():
     text = 'a,"1\r\nb\x0c\u2028c, 2 ,extra\n\nd\n'
     frame = t.make_split_dataframe(",", ["name", "n"])
-    assert (frame >> t.make_select_column("n", TOA=str))(text) == ['"1', "2", "", ""]
+    assert (frame >> t.make_select_column("n", TOA=str))(text) == ['"1', "2", ""]
     assert frame("") == {"name": [], "n": []}
     records = t.make_split_lines() >> t.make_split_records(",")
-    assert records(text) == [["a", '"1'], ["b\x0c\u2028c", "2", "extra"], [""], ["d"]]
+    assert records(text) == [["a", '"1'], ["b\x0c\u2028c", "2", "extra"], ["d"]]
 
 
 def test_narrow_arrays_do_not_wrap():

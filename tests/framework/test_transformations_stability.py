@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 import pytest
@@ -139,10 +139,12 @@ def test_rows(name, size, metric):
 
 @pytest.mark.parametrize("metric", [SYMMETRIC, CHANGE_ONE], ids=repr)
 @pytest.mark.parametrize("name", ON_TEXT)
-def test_text(name, metric):
+@pytest.mark.parametrize(("between", "last"), [("\n", "\n"), ("\n", ""), ("\r\n", "")])
+def test_text(name, metric, between, last):
+    """The last line may be blank, and may lack its line feed."""
     step = (dp.atom_domain(T=str), metric) >> ON_TEXT[name]
-    inputs = datasets(TEXTS[1], None)
-    outputs = [step("".join(f"{line}\n" for line in lines)) for lines in inputs]
+    inputs = [list(lines) for n in range(SIZE + 1) for lines in product(TEXTS[1], repeat=n)]
+    outputs = [step(between.join(lines) + last * bool(lines)) for lines in inputs]
     assert share_of_bound(step, inputs, outputs) == 1
 
 

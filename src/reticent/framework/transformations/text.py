@@ -1,11 +1,11 @@
 """From text to lines, records and columns.
 
-The rows of a text are its lines. Nothing is quoted or escaped, since one line could then change
-how the next is read. Each line gives one row by itself, so no distance grows.
+The rows of a text are its lines that are not empty. Nothing is quoted or escaped, since one line
+could then change how the next is read. Each line gives at most one row, by itself.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reticent.base.errors import InvalidInputError
@@ -40,8 +40,8 @@ class FrameDomain(Domain):
 
 
 def make_split_lines(*, input_metric: Metric = SYMMETRIC) -> Transformation:
-    """The lines of a text. Each ends at a line feed, with or without a carriage return."""
-    return _by_line("split_lines", _TEXT, input_metric, _lines, _TEXTS)
+    """The lines of a text, less their carriage returns and line feeds. Empty ones are dropped."""
+    return _from_text("split_lines", input_metric, _lines, _TEXTS)
 
 
 def make_split_records(
@@ -72,7 +72,7 @@ def make_split_dataframe(
             for at, name in enumerate(frame.columns)
         }
 
-    return _by_line("split_dataframe", _TEXT, input_metric, split, frame)
+    return _from_text("split_dataframe", input_metric, split, frame)
 
 
 def make_select_column(
@@ -134,10 +134,21 @@ def _by_line(
     return Transformation(domain, metric, function, lambda distance: distance, output, metric)
 
 
+def _from_text(name: str, metric: Metric, function: Function, output: Domain) -> Transformation:
+    """A replaced line may become empty, or cease to be, so it is one removed and one added."""
+    step = _by_line(name, _TEXT, metric, function, output)
+    if metric == CHANGE_ONE:
+        return replace(step, _map=lambda distance: 2 * distance, output_metric=SYMMETRIC)
+    return step
+
+
 def _lines(text: str) -> list[str]:
+    """An empty last line cannot be told from a final line feed, so no empty line is a row.
+
+    Keeping the others would make one person's row depend on whether another's follows it.
+    """
     # str.splitlines also breaks at form feeds and others, which would multiply a person's rows.
-    lines = text.removesuffix("\n").split("\n") if text else []
-    return [line.removesuffix("\r") for line in lines]
+    return [row for line in text.split("\n") if (row := line.rstrip("\r"))]
 
 
 def _fields(line: str, separator: str) -> list[str]:
