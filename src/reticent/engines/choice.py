@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from reticent.engines.engine import Draw, Engine
+from reticent.engines.pins import IsSeeded
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.plan.tables import Scan
 from reticent.sources.digest import digest
@@ -14,14 +15,17 @@ if TYPE_CHECKING:
     from reticent.engines.sql.backend import Backend
 
 
-def engine_for(sources: Mapping[str, Private], draw: Draw, host: Host | None = None) -> Engine:
+def engine_for(
+    sources: Mapping[str, Private], draw: Draw, is_seeded: IsSeeded, host: Host | None = None
+) -> Engine:
     """The engine that holds one of the tables. Those in memory are handed to it."""
     host = next((s.host for s in sources.values() if isinstance(s, EngineTable)), host)
     if host is None:
-        return PolarsEngine({n: s for n, s in sources.items() if isinstance(s, Source)}, draw)
+        held = {n: s for n, s in sources.items() if isinstance(s, Source)}
+        return PolarsEngine(held, draw, is_seeded)
     from reticent.engines.sql.engine import SqlEngine
 
-    return SqlEngine(sources, _backend(host), draw)
+    return SqlEngine(sources, _backend(host), draw, is_seeded)
 
 
 def digest_of(source: Private) -> tuple[str, str | None]:

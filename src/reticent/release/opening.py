@@ -17,7 +17,7 @@ from reticent.ledger.account import Account, read_label
 from reticent.ledger.datasets import Contents, Terms, open_dataset
 from reticent.ledger.locations import open_database
 from reticent.ledger.state import checksum, to_text
-from reticent.noise.entropy import uniform_below_each
+from reticent.noise.entropy import is_seeded, uniform_below_each
 from reticent.release.curator import Curator
 from reticent.release.values import plain_text
 from reticent.sources.engine_tables import Host, Private
@@ -72,7 +72,7 @@ def open_curator(
     sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
     catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
     terms = _terms(catalog, total, tracking.partitions)
-    engine = engine_for(sources, uniform_below_each, host)
+    engine = engine_for(sources, uniform_below_each, is_seeded, host)
     watchers = [_watcher(source, tracking.label) for source in given.values() if tracking.durable]
     stamps = tuple((watch, watch()) for watch in watchers)
     contents = contents_of(given, tracking.label) if tracking.durable else None
@@ -108,7 +108,7 @@ def _open(
     database = open_database(tracking.ledger, tracking.create)
     account = Account(database, tracking.dataset or "data", tracking.user)
     snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
-    engine, protects = engine_for({}, uniform_below_each), terms.declaration["words"]
+    engine, protects = engine_for({}, uniform_below_each, is_seeded), terms.declaration["words"]
     return Curator(account, {}, engine, allocation, protects, snapshot, tracking.partitions)
 
 

@@ -23,6 +23,7 @@ from reticent.base.totals import (
 )
 from reticent.base.types import Schema
 from reticent.engines.engine import Cells, Draw
+from reticent.engines.pins import IsSeeded, Pins
 from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.joining import join
@@ -46,9 +47,11 @@ from reticent.sources.source import Source
 class PolarsEngine:
     lowering = Lowering
 
-    def __init__(self, sources: Mapping[str, Source], draw: Draw) -> None:
+    def __init__(
+        self, sources: Mapping[str, Source], draw: Draw, is_seeded: IsSeeded | None = None
+    ) -> None:
         self.sources = sources
-        self._tables = Tables(sources, draw)
+        self._tables = Tables(sources, draw, Pins(is_seeded))
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Every plan runs here."""

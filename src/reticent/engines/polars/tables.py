@@ -4,15 +4,14 @@ Polars reads some names as patterns, so users' names never reach it: a frame's c
 c1, c2, ... and `names` says which is which.
 """
 
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from threading import RLock
-from weakref import WeakKeyDictionary
 
 import polars as pl
 
 from reticent.base.types import Schema, from_polars
 from reticent.engines.engine import Draw
+from reticent.engines.pins import Pins
 from reticent.engines.polars import joining
 from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.expressions import lower
@@ -50,10 +49,7 @@ class Tables:
 
     sources: Mapping[str, Source]
     draw: Draw
-    pinned: MutableMapping[plan.Pinned, dict[str, pl.Series]] = field(
-        default_factory=WeakKeyDictionary
-    )
-    pinning: RLock = field(default_factory=RLock)
+    pinned: Pins[dict[str, pl.Series]] = field(default_factory=Pins)
 
 
 class Lowering:
@@ -141,12 +137,12 @@ class Lowering:
         return Frame(pl.DataFrame(dict(zip(fresh.values(), columns, strict=True))).lazy(), fresh)
 
     def _pin(self, table: plan.Pinned) -> Frame:
-        with self._tables.pinning:
-            if table not in self._tables.pinned:
-                frame = self.table(table.table, None)
-                rows = run(frame.lazy)
-                self._tables.pinned[table] = {name: rows[c] for name, c in frame.names.items()}
-            columns = self._tables.pinned[table]
+        def evaluate() -> dict[str, pl.Series]:
+            frame = self.table(table.table, None)
+            rows = run(frame.lazy)
+            return {name: rows[c] for name, c in frame.names.items()}
+
+        columns = self._tables.pinned.rows(table, evaluate)
         return self._hold(list(columns), columns.values())
 
     def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:

@@ -9,6 +9,7 @@ import polars as pl
 from reticent.base.errors import DataError, InvalidInputError, ReticentError
 from reticent.base.types import Schema
 from reticent.engines.engine import Draw
+from reticent.engines.pins import IsSeeded, Pins
 from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.keys import listed_keys
 from reticent.engines.sql.reading import SqlReading
@@ -24,11 +25,13 @@ _TOO_DEEP = ("Max iterations", "TOO_COMPLEX", "Max expression depth")
 
 
 class SqlEngine:
-    def __init__(self, sources: Mapping[str, Private], backend: Backend, draw: Draw) -> None:
+    def __init__(
+        self, sources: Mapping[str, Private], backend: Backend, draw: Draw, is_seeded: IsSeeded
+    ) -> None:
         self._backend = backend
         held = {name: table for name, table in sources.items() if isinstance(table, EngineTable)}
         computed = frozenset(table for name, table in held.items() if not self._admit(name, table))
-        self._tables = Tables(sources, backend, draw, computed)
+        self._tables = Tables(sources, backend, draw, computed, Pins(is_seeded))
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         try:

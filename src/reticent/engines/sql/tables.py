@@ -1,15 +1,14 @@
 """Table operations as steps of one SQL query."""
 
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from threading import RLock
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from reticent.base.types import Schema
 from reticent.engines.engine import Draw
+from reticent.engines.pins import Pins
 from reticent.engines.polars.running import run
 from reticent.engines.pruning import Wanted, also, read_by
 from reticent.engines.sql.backend import Backend
@@ -34,8 +33,7 @@ class Tables:
     draw: Draw
     computed: frozenset[EngineTable] = frozenset()
     """Those that are more than a scan. Moving a step inside one could make it fail on a row."""
-    pinned: MutableMapping[plan.Pinned, Frame] = field(default_factory=WeakKeyDictionary)
-    pinning: RLock = field(default_factory=RLock)
+    pinned: Pins[Frame] = field(default_factory=Pins)
 
 
 @dataclass(frozen=True)
@@ -112,13 +110,12 @@ class Lowering:
     def _pin(self, table: plan.Pinned) -> Frame:
         if self.dry:
             return self.table(table.table, None)
-        with self.tables.pinning:
-            if table not in self.tables.pinned:
-                frame = self.table(table.table, None)
-                self.tables.pinned[table] = replace(
-                    frame, rows=self.tables.backend.keep(frame.rows)
-                )
-            return self.tables.pinned[table].renamed()
+
+        def evaluate() -> Frame:
+            frame = self.table(table.table, None)
+            return replace(frame, rows=self.tables.backend.keep(frame.rows))
+
+        return self.tables.pinned.rows(table, evaluate).renamed()
 
     def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:
         orders = step.keep if isinstance(step.keep, tuple) else ()
