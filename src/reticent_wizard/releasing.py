@@ -9,6 +9,7 @@ from reticent.base.errors import DataError
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Declaration
 from reticent.release.opening import contents_of
+from reticent.report.plans import Plan
 from reticent_wizard.looking import Look
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.settling import Settled
@@ -31,8 +32,27 @@ def on_same_rows(table: Settled, known: Known | None, shelf: Shelf) -> list[Kept
     return [k for k in shelf.releases(known.key) if (k.declared.snapshot, k.declared.unit) == ours]
 
 
-def earlier(proposal: Proposal, table: Settled, known: Known | None, shelf: Shelf) -> Kept | None:
+def earlier(
+    proposal: Proposal, table: Settled, known: Known | None, shelf: Shelf, scratch: Path
+) -> Kept | None:
     """The release of this very plan on these very rows, which the ledger will not charge again."""
+    kept = _kept(proposal, table, known, shelf)
+    return kept if kept and (kept.is_published or _is_paid(proposal, kept, scratch)) else None
+
+
+def _is_paid(proposal: Proposal, kept: Kept, scratch: Path) -> bool:
+    """A kept plan may never have been charged, as when the wizard is killed in between.
+
+    Whatever is refused here, publishing refuses too, and it then gives the reason.
+    """
+    same = {"created": True, "snapshot": kept.declared.snapshot}
+    declaration = as_toml(proposal.declared.model_copy(update=same))
+    with suppress(dp.ReticentError):
+        return Plan(write_release(scratch, declaration, proposal.plan), rehearsal=True).is_paid()
+    return False
+
+
+def _kept(proposal: Proposal, table: Settled, known: Known | None, shelf: Shelf) -> Kept | None:
     for kept in (kept for kept in on_same_rows(table, known, shelf) if not kept.is_synthetic):
         if (kept.folder / PLAN).read_text(encoding="utf-8") == proposal.plan:
             return kept
@@ -43,7 +63,7 @@ def release(
     proposal: Proposal, look: Look, table: Settled, known: Known | None, shelf: Shelf, scratch: Path
 ) -> Kept:
     """The plan is kept before it is charged, so that an interrupted release can be finished."""
-    kept = earlier(proposal, table, known, shelf)
+    kept = _kept(proposal, table, known, shelf)
     if kept is not None and kept.is_published:
         return kept
     declared = registered(proposal, look, table, known, scratch)
@@ -54,7 +74,7 @@ def release(
     try:
         dp.publish(write_release(scratch, as_toml(declared), proposal.plan), kept.folder / BUNDLE)
     except BaseException:
-        # A plan that is kept counts as paid for, so one that was never charged must go.
+        # A refused plan has nothing to finish, so it takes up no folder.
         if is_new and account.state().entries == entries:
             shutil.rmtree(kept.folder)
         raise

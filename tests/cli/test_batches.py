@@ -64,6 +64,18 @@ def test_many_counts_are_one_charge_with_one_stored_answer(plan_of, tmp_path):
     assert bundles.problems(tmp_path / "out", plan.context.ledger) == []
 
 
+@pytest.mark.parametrize("counts", [2, 12])
+def test_a_plan_knows_whether_it_is_paid_for(plan_of, counts):
+    plan = plan_of(counts)
+    assert (plan.whole is None, plan.is_paid()) == (counts == 2, False)
+    if plan.whole is None:
+        plan.queries[0].release()
+        assert not plan.is_paid()
+    plan.release(fresh=False)
+    assert plan_of(counts).is_paid()
+    assert not plan_of(counts + 1).is_paid()
+
+
 def test_a_changed_plan_pays_in_full(plan_of):
     plan_of(12).release(fresh=False)
     changed = plan_of(13)

@@ -5,6 +5,8 @@ import pytest
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
+from reticent.release import pipeline
+from reticent_wizard.shelf import Shelf
 
 DECLARATION = """
 name = "own"
@@ -45,6 +47,53 @@ def test_a_refused_report_is_not_taken_for_paid(user):
     assert "frozen" in beside(user.publish(), "publish")
     user.ledger().unfreeze("done")
     assert "costs nothing more" not in words(user.get("/review/"))
+
+
+class Killed(BaseException):
+    pass
+
+
+def killed_after(user, monkeypatch, owner, name):
+    """Publish, and stop dead once this function has returned."""
+    step = getattr(owner, name)
+
+    def last(*arguments):
+        step(*arguments)
+        raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, last)
+        with pytest.raises(Killed):
+            user.publish()
+
+
+def test_a_plan_that_was_kept_but_never_charged_is_not_free(start, staff, monkeypatch):
+    first, again = start(), start()
+    first.prepare(staff)
+    killed_after(first, monkeypatch, Shelf, "keep")
+    again.prepare(staff)
+    assert again.ledger().remaining == again.ledger().total
+    page = words(again.get("/review/"))
+    assert "costs nothing more" not in page
+    assert "spends at most 25%" in page
+    assert "Your report is ready" in again.publish()
+    assert again.ledger().remaining != again.ledger().total
+    assert len(again.wizard.shelf.releases("staff")) == 1
+
+
+def test_a_plan_that_was_charged_is_finished_for_free(start, staff, monkeypatch):
+    user = start()
+    user.prepare(staff, percent="70")
+    killed_after(user, monkeypatch, pipeline, "_draw")
+    left = user.ledger().remaining
+    page = words(user.get("/review/"))
+    assert "costs nothing more" in page
+    assert "Nothing has been spent" not in page
+    user.ledger().freeze("a check")
+    assert "frozen" in words(user.get("/review/"))
+    user.ledger().unfreeze("done")
+    assert "Your report is ready" in user.publish()
+    assert user.ledger().remaining == left != user.ledger().total
 
 
 def test_new_rows_join_a_budget_only_if_its_rule_is_confirmed(user, staff):

@@ -60,6 +60,28 @@ def release_as_one(
     """
     private = curator.admit()
     calibrations = [calibrate(analyse(query, curator.catalog), share) for query, share in queries]
+    request = _joint_request(curator, queries, cost, fresh)
+    ticket = _earlier(curator, request, calibrations) or curator.account.charge_all([request])[0]
+    answers = _stored(curator, ticket, lambda: [_draw(curator, each) for each in calibrations])
+    return [_shown(curator, answer, ticket, private) for answer in answers]
+
+
+def is_paid(
+    curator: Curator, queries: Sequence[tuple[Aggregate, PrivacyLoss]], cost: PrivacyLoss | None
+) -> bool:
+    """Whether earlier charges cover `release_all` or, given their `cost`, `release_as_one`."""
+    if cost is not None:
+        return bool(curator.account.find(_joint_request(curator, queries, cost, False)))
+    prepared = (_request(curator, q, analyse(q, curator.catalog), b, False) for q, b in queries)
+    return all(curator.account.find(request) for request, _ in prepared)
+
+
+def _joint_request(
+    curator: Curator,
+    queries: Sequence[tuple[Aggregate, PrivacyLoss]],
+    cost: PrivacyLoss,
+    fresh: bool,
+) -> Request:
     plans = [_plan(curator, query) for query, _ in queries]
     # As parts of the whole, which do not depend on how an epsilon is converted to rho.
     whole = sum(share.amount for _, share in queries)
@@ -67,10 +89,7 @@ def release_as_one(
     plan = to_text(list(zip(plans, shares, strict=True))) if all(plans) else None
     words = f"{len(queries)} queries together: " + "; ".join(in_words(q) for q, _ in queries[:5])
     question = plan and curator.question(plan, cost)
-    request = Request(cost, words, curator.snapshot, plan, question, fresh=bool(fresh))
-    ticket = _earlier(curator, request, calibrations) or curator.account.charge_all([request])[0]
-    answers = _stored(curator, ticket, lambda: [_draw(curator, each) for each in calibrations])
-    return [_shown(curator, answer, ticket, private) for answer in answers]
+    return Request(cost, words, curator.snapshot, plan, question, fresh=bool(fresh))
 
 
 def _request(

@@ -106,6 +106,10 @@ class Plan:
             how="diagonal",
         )
 
+    def is_paid(self) -> bool:
+        """Whether the ledger already holds every charge that a release would make."""
+        return self._sharing.is_paid()
+
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
         releases, results = self._sharing.release(fresh), []

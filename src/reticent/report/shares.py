@@ -12,7 +12,7 @@ from reticent.accounting.loss import PrivacyLoss
 from reticent.base.errors import BudgetExceededError, InvalidInputError
 from reticent.frontends.context.query import Query, release_together
 from reticent.release.calibration import errors, is_additive, is_better
-from reticent.release.pipeline import release_as_one
+from reticent.release.pipeline import is_paid, release_as_one
 from reticent.release.result import Release
 from reticent.release.shares import is_usable
 
@@ -37,6 +37,10 @@ class Sharing:
     """Each with its share as its budget."""
     whole: PrivacyLoss | None = None
     """The cost of them all, where they were calibrated together. Their shares are then in rho."""
+
+    def is_paid(self) -> bool:
+        wanted = [part for query in self.queries for part in query._parts()[0]]
+        return is_paid(self.queries[0]._curator, wanted, self.whole)
 
     def release(self, fresh: bool) -> list[Release]:
         """Charge for all the queries at once, or for none."""

@@ -56,7 +56,7 @@ def _report(
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
     except ReticentError as error:
         form.refuse("way", wizard.plain(error))
-    repeat = proposal and earlier(proposal, table, known, wizard.shelf)
+    repeat = proposal and earlier(proposal, table, known, wizard.shelf, wizard.scratch)
     return {"proposal": proposal, "repeat": repeat, "parts": statistics}
 
 
