@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import reticent as dp
+from reticent.mechanisms.gram import Scatter
 from reticent.sklearn.decomposition import PCA
 from reticent.sklearn.linear_model import LinearRegression, LogisticRegression
 
@@ -71,6 +72,14 @@ def test_with_noise_each_is_near_the_best_fit(budget):
     best = linear_model.LogisticRegression().fit(PLAIN, LIKELIEST).predict_proba(PLAIN)
     assert log_loss(LIKELIEST, logistic.predict_proba(X)) < log_loss(LIKELIEST, best) + 0.03
     assert pca.components_[0] @ decomposition.PCA(1).fit(X).components_[0] > 0.999
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(1e-5, 0.099, 0.101), (0.1, 0, 0.07)])
+def test_a_slope_is_damped_where_noise_hides_the_target_but_not_the_features(noise, least, most):
+    matrix = np.diag([1, 1, 1, 1, 0.01])
+    matrix[0, -1] = matrix[-1, 0] = 0.1
+    slope = Scatter(1000, np.zeros(5), matrix, np.ones(5), noise).least_squares()[1]
+    assert least < slope < most
 
 
 def test_a_pipeline_of_private_steps_is_cross_validated_on_frames():

@@ -49,12 +49,15 @@ class Scatter:
         """The intercept and slopes that predict the last feature from the others.
 
         A direction is damped where its variance is near the noise, and left alone well above it.
+        So is one whose covariance with the target would be near the noise even in a perfect fit.
         """
         values, vectors = np.linalg.eigh(self.matrix[:-1, :-1])
         values = np.maximum(values, 0)
         damping = 2 * self.noise * len(values) ** 0.5
         inverse = values / (values**2 + damping**2)
-        slopes = vectors @ (inverse * (self.matrix[-1, :-1] @ vectors))
+        signal = (max(self.matrix[-1, -1], 0) + self.noise) * (values + self.noise) / len(values)
+        trusted = signal / (signal + self.noise**2)
+        slopes = vectors @ (inverse * trusted * (self.matrix[-1, :-1] @ vectors))
         slopes *= self.scale[-1] / self.scale[:-1]
         return np.append(self.mean[-1] - self.mean[:-1] @ slopes, slopes)
 
