@@ -79,16 +79,15 @@ def show():
             for unit in ({"n_changes": 1}, {})
         ]
         for score in SCORES[kind]:
-            cells = [theirs[score], *([run[score] for run in runs] for runs in measured)]
+            cells = [*theirs[score], *([run[score] for run in runs] for runs in measured)]
             rows.append((name, f"{kind}, {score}", f"{exact[score]:.4f}", *map(_summary, cells)))
-    header = "not private", "diffprivlib, replaced", "ours, replaced", "ours, added or removed"
-    table(("data", "score", *header), rows)
+    header = "diffprivlib", "diffprivlib, tuned", "ours, replaced", "ours, added or removed"
+    table(("data", "score", "not private", *header), rows)
 
 
 def _summary(values):
     mean, spread, median = np.mean(values), np.std(values, ddof=1), np.median(values)
-    form = ".4f" if spread < 10 else ".1e"
-    return f"{mean:{form}} ± {spread:{form}} ({median:.4f})"
+    return f"{mean:.4f} ± {spread:.4f}" if spread < 10 else f"diverges (median {median:.0e})"
 
 
 if __name__ == "__main__":
