@@ -156,7 +156,8 @@ def test_values_stay_in_their_bins():
     table = released(noiseless(rows), Fixed(queries=["x", "n"]), cuts=cuts, bounds=bounds)
     assert table.keys["x"].to_list() == ["(-inf, 1]", "(1, 20]", "(20, 40]", "(40, inf]", None]
     x, n = table.synthesize(seed=0).get_columns()
-    assert np.histogram(x.drop_nulls(), [0, 1, 20, 40, 60])[0].tolist() == [200, 100, 100, 200]
+    assert [(x <= top).sum() for top in (1, 20, 40, 60)] == [200, 300, 400, 600]
+    assert x.min() >= 0
     assert np.histogram(n.drop_nulls(), [0, 18, 41, 99])[0].tolist() == [200, 300, 200]
     assert (x.null_count(), n.null_count()) == (200, 100)
 

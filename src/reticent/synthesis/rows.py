@@ -28,25 +28,30 @@ def draw(
     """For each row, an option whose owner is the one `given`. An owner's chances add up to 1."""
     options = np.flatnonzero(chances > 0)
     options = options[np.argsort(owners[options], kind="stable")]
-    owned = owners[options]
-    first, last = np.searchsorted(owned, given), np.searchsorted(owned, given, side="right") - 1
-    ends = chances[options].cumsum()
-    places = _spread(given, random) if even else random.random(len(given))
-    found = np.searchsorted(ends, ends[first] - chances[options[first]] + places, side="right")
-    chosen: Codes = options[np.clip(found, first, last)]
+    sizes = np.bincount(given)
+    edges = np.searchsorted(owners[options], np.arange(len(sizes) + 1))
+    ends = np.append(0, chances[options].cumsum())
+    places = _spread(sizes, random) if even else random.random(len(given))
+    found = np.searchsorted(ends, np.repeat(ends[edges[:-1]], sizes) + places, side="right")
+    chosen = np.empty(len(given), dtype=np.int64)
+    chosen[_by_owner(given, random)] = options[np.minimum(found, np.repeat(edges[1:], sizes)) - 1]
     return chosen
 
 
-def _spread(given: Codes, random: np.random.Generator) -> Floats:
-    """Evenly spaced places in 0..1 for the rows of each owner, so counts are off by under 1.
+def _spread(sizes: Codes, random: np.random.Generator) -> Floats:
+    """Evenly spaced places in 0..1 for each owner in turn, so counts are off by under 1."""
+    starts = sizes.cumsum() - sizes - random.random(len(sizes))
+    places: Floats = (np.arange(sizes.sum()) - np.repeat(starts, sizes)) / np.repeat(sizes, sizes)
+    return places
 
-    The rows take them in a fresh random order. In any order that was used before, two columns
-    that the model holds independent would rise together.
+
+def _by_owner(given: Codes, random: np.random.Generator) -> Codes:
+    """The rows of each owner in turn, in a fresh random order.
+
+    In any order that was used before, two columns that the model holds independent would rise
+    together. NumPy sorts narrow integers several times as fast.
     """
     shuffled = random.permutation(len(given))
-    order = shuffled[np.argsort(given[shuffled], kind="stable")]
-    _, starts, sizes = np.unique(given[order], return_index=True, return_counts=True)
-    ranks = np.arange(len(given)) - np.repeat(starts - random.random(len(starts)), sizes)
-    places = np.empty(len(given))
-    places[order] = ranks / np.repeat(sizes, sizes)
-    return places
+    narrow = given.astype(np.min_scalar_type(given.max(initial=0)))
+    order: Codes = shuffled[np.argsort(narrow[shuffled], kind="stable")]
+    return order
