@@ -123,3 +123,32 @@ def test_the_stages_add_up_to_the_cost_and_an_unused_delta_is_not_charged(loss, 
     assert 0.999 * cost.amount < spent.amount <= cost.amount
     assert spent.delta <= cost.delta
     assert query.cost == query.release().cost == context.current_privacy_loss() == cost
+
+
+@pytest.mark.parametrize("on", ["id", "key"])
+@pytest.mark.parametrize("loss", [dp.loss_of(1), dp.loss_of(rho=0.5)], ids=str)
+def test_a_person_who_is_in_two_joined_tables(loss, on):
+    """On the key, their rows knock out another person's on each side."""
+
+    def tables(*added):
+        rows = [*((i, i, i % 2) for i in range(500)), *added]
+        return {name: pl.DataFrame(rows, ["id", "key", name], orient="row") for name in "ab"}
+
+    def marginal(data):
+        unit = dp.unit_of(identifier="id") if on == "id" else dp.unit_of(contributions=1)
+        context = dp.Context.compositor(data, unit, loss)
+        left, right = context.query(loss, table="a"), context.query(table="b").select(on, "b")
+        if on == "id":
+            rows = left.join(right, on=on).truncate_per_group(3)
+        else:
+            rows = left.join(right, on=on, truncation=(dp.DropNonUnique(),) * 2)
+        keys, both = {"a": [0, 1], "b": [0, 1]}, Fixed(queries=[("a", "b")])
+        table = rows.select("a", "b").contingency_table(keys=keys, algorithm=both).release()
+        return [each.values.tolist() for each in table._survey.marginals]
+
+    more = tables(*[(-1, -1, 0)] * 4)
+    if on == "key":
+        more = {"a": tables((-1, 0, 0))["a"], "b": tables((-1, 2, 0))["b"]}
+    found = dp.replay(marginal, (tables(), more), loss, seed=0)
+    assert found.passed, found
+    assert found.loss > 0.99 * loss.amount
