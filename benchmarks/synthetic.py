@@ -15,7 +15,6 @@ from common import in_process, peer, table
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 EPSILON, DELTA = 1, 1e-9
-# OpenDP's AIM takes about half an hour.
 REPEATS = {
     ("OpenDP", "AIM"): 1,
     ("OpenDP", "MST"): 3,
@@ -42,7 +41,13 @@ def by_opendp(rows, keys, algorithm, rho):
     dp.enable_features("contrib")
     context = dp.Context.compositor(rows.lazy(), dp.unit_of(contributions=1), dp.loss_of(rho=rho))
     query = context.query(rho=rho).select(*rows.columns)
-    return query.contingency_table(keys=keys, algorithm=getattr(dp.mbi, algorithm)())
+    # Its default AIM is far slower. These arguments aim it at the very pairs that are scored.
+    algorithms = {
+        "AIM": dp.mbi.AIM(queries=2, max_size=8.0),
+        "default-AIM": dp.mbi.AIM(),
+        "MST": dp.mbi.MST(),
+    }
+    return query.contingency_table(keys=keys, algorithm=algorithms[algorithm])
 
 
 def errors(real, made, sizes):
@@ -62,13 +67,15 @@ def adult():
 
 
 def measure(library, algorithm, rho):
-    """From importing the library to holding the rows."""
+    """Time is that of all threads together, from importing the library to holding the rows."""
     rows, sizes = adult()
-    keys, started = {name: list(range(size)) for name, size in sizes.items()}, time.perf_counter()
+    keys, started = {name: list(range(size)) for name, size in sizes.items()}, time.process_time()
     make = by_reticent if library == "Reticent" else by_opendp
-    made = make(rows, keys, algorithm, float(rho)).release().synthesize()
-    took, found = time.perf_counter() - started, errors(rows, made, sizes)
-    return found.mean(), found.max(), took
+    released = make(rows, keys, algorithm, float(rho)).release()
+    made = released.synthesize()
+    took, found = time.process_time() - started, errors(rows, made, sizes)
+    sampled = errors(rows, released.synthesize(method="sample"), sizes)
+    return {"mean": found.mean(), "worst": found.max(), "sampled": sampled.mean(), "time": took}
 
 
 def show():
@@ -76,13 +83,17 @@ def show():
 
     from reticent.accounting.conversions import rho_for
 
-    pythons = {"OpenDP": peer("opendp-mbi", "opendp[mbi]", "pandas"), "Reticent": sys.executable}
+    pythons = {
+        "OpenDP": peer("opendp-mbi", "opendp[mbi]==0.16.0", "pandas"),
+        "Reticent": sys.executable,
+    }
     rho, lines = float(rho_for(Fraction(EPSILON), Fraction(str(DELTA)))), []
     for (library, algorithm), repeats in REPEATS.items():
         arguments = pythons[library], "synthetic.py", library, algorithm, rho
-        means, worst, took = np.array([in_process(*arguments) for _ in range(repeats)]).T
-        each = ", ".join(f"{mean:.4f}" for mean in means)
-        figures = f"{means.mean():.4f}", each, f"{worst.mean():.2f}", f"{took.mean():,.0f} s"
+        runs = pl.DataFrame([in_process(*arguments) for _ in range(repeats)])
+        each = ", ".join(f"{mean:.3f}" for mean in runs["mean"])
+        _, worst, sampled, took = runs.mean().row(0)
+        figures = each, f"{worst:.2f}", f"{sampled:.3f}", f"{took:,.0f} s"
         lines.append((f"{library} {algorithm}", *figures))
         print(*lines[-1], file=sys.stderr)
     rows, sizes = adult()
@@ -90,8 +101,9 @@ def show():
     again = rows.sample(fraction=1, with_replacement=True, seed=0)
     for name, made in (("columns shuffled apart", apart), ("real rows drawn again", again)):
         found = errors(rows, made, sizes)
-        lines.append((f"not private: {name}", f"{found.mean():.4f}", "", f"{found.max():.2f}", ""))
-    table(("synthetic rows", "mean L1 error", "each run", "worst pair", "time"), lines)
+        lines.append((f"not private: {name}", f"{found.mean():.3f}", f"{found.max():.2f}", "", ""))
+    header = "mean error, each run", "worst pair", "mean error, sampled", "processor time"
+    table(("synthetic rows", *header), lines)
 
 
 if __name__ == "__main__":
