@@ -13,11 +13,15 @@ import reticent as dp
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LONG = dict.fromkeys(("differencing.md", "preview.md", "synthetic.md"), pytest.mark.slow)
+EXAMPLES = [
+    pytest.param(page, id=page.name, marks=LONG.get(page.name, ()))
+    for page in PAGES
+    if BLOCK.search(page.read_text())
+]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -36,6 +40,7 @@ def test_the_reference_names_everything_public():
     words = {word for page in PAGES for word in re.findall(r"\w+", page.read_text())}
     words |= {word.replace("make_", "then_") for word in words}
     public = {*dp.__all__, *dp.polars.__all__, *dp.testing.__all__, *dp.examples.__all__}
+    public |= {*dp.mbi.__all__, *(n for n in vars(dp.mbi.ContingencyTable) if n[0] != "_")}
     steps = [*dp.t.__all__, *dp.m.__all__, *dp.c.__all__]
     public |= {name for name in steps if re.sub("^(make|then)_", "", name) not in words}
     classes = [getattr(dp, name) for name in dp.__all__ if inspect.isclass(getattr(dp, name))]

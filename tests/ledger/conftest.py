@@ -5,6 +5,8 @@ import pytest
 from ledger.postgres_server import find_programs, running
 from ledger.workers import started
 
+POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def postgres():
@@ -28,7 +30,7 @@ def locator(request, tmp_path):
     return lambda: tmp_path / f"ledger{next(numbers)}.db" if request.param == "sqlite" else None
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", POSTGRES])
 def new_location(request, tmp_path):
     """Each call gives another place where a durable ledger can be made."""
     return locator(request, tmp_path)
@@ -40,7 +42,7 @@ def durable(new_location):
     return new_location()
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture(params=["memory", "sqlite", POSTGRES])
 def anywhere(request, tmp_path):
     """The same, or None for a budget in memory."""
     return locator(request, tmp_path)()

@@ -12,6 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import reticent as dp
 
+pytestmark = pytest.mark.slow
+
 UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
     .filter((field) => !field.labels.length && !field.ariaLabel).map((field) => field.name)"""
 
@@ -76,7 +78,6 @@ def keys(tab, selector, *presses, text=""):
     pytest.fail(f"{selector} cannot be reached by keyboard.")
 
 
-@pytest.mark.slow
 def test_the_demo_by_keyboard_alone(tab, tmp_path):
     with running(tmp_path, signal.SIGINT, "--demo") as address:
         assert address.startswith("http://127.0.0.1:")
@@ -113,7 +114,6 @@ def test_the_demo_by_keyboard_alone(tab, tmp_path):
         assert download.value.suggested_filename == "report.zip"
 
 
-@pytest.mark.slow
 def test_synthetic_rows_by_keyboard_and_then_without_scripts(browser, tab, tmp_path):
     with running(tmp_path, signal.SIGINT, "--demo") as address:
         tab.goto(address)
