@@ -42,11 +42,7 @@ def by_opendp(rows, keys, algorithm, rho):
     context = dp.Context.compositor(rows.lazy(), dp.unit_of(contributions=1), dp.loss_of(rho=rho))
     query = context.query(rho=rho).select(*rows.columns)
     # Its default AIM is far slower. These arguments aim it at the very pairs that are scored.
-    algorithms = {
-        "AIM": dp.mbi.AIM(queries=2, max_size=8.0),
-        "default-AIM": dp.mbi.AIM(),
-        "MST": dp.mbi.MST(),
-    }
+    algorithms = {"AIM": dp.mbi.AIM(queries=2, max_size=8.0), "MST": dp.mbi.MST()}
     return query.contingency_table(keys=keys, algorithm=algorithms[algorithm])
 
 
