@@ -1,6 +1,7 @@
 """The bounds and class labels that a user declares."""
 
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,8 +49,8 @@ def read_box(bounds: object, name: str, width: int | None) -> Box:
             f"{name} must be declared, since reading it from the data would not be private.\n"
             f"Pass {name}=(lower, upper), from what you knew before seeing the data."
         )
-    pairs = listed(bounds)
-    if pairs and not listed(pairs[0]):
+    pairs = _items(bounds, name)
+    if pairs and not _items(pairs[0], name):
         if width is None:
             raise InvalidInputError(
                 "A list of rows does not declare how many features it has.\n"
@@ -71,7 +72,7 @@ def read_box(bounds: object, name: str, width: int | None) -> Box:
 
 
 def _read_pair(pair: object, name: str) -> list[float]:
-    exact = [rational(end, f"Each end in {name}") for end in listed(pair)]
+    exact = [rational(end, f"Each end in {name}") for end in _items(pair, name)]
     ends = [float(end) for end in exact if abs(end) <= _LARGEST]
     if len(exact) != 2 or len(ends) != 2 or ends[1] - ends[0] < _NARROWEST:
         raise InvalidInputError(
@@ -83,7 +84,7 @@ def _read_pair(pair: object, name: str) -> list[float]:
 
 def read_classes(classes: object) -> list[Any]:
     """Sorted, as scikit-learn's scores expect."""
-    labels = [x.item() if isinstance(x, np.generic) else x for x in listed(classes)]
+    labels = [x.item() if isinstance(x, np.generic) else x for x in _items(classes, "classes")]
     alike = all(isinstance(x, str) for x in labels) or all(
         isinstance(x, numbers.Real) and x == x for x in labels
     )
@@ -93,3 +94,13 @@ def read_classes(classes: object) -> list[Any]:
             "Pass, for example, classes=[0, 1]. Reading them from the data would not be private."
         )
     return sorted(labels)
+
+
+def _items(values: object, name: str) -> list[Any]:
+    """An estimator keeps its arguments as they were given, and reads them at every fit."""
+    if isinstance(values, Iterator):
+        raise InvalidInputError(
+            f"{name} is or holds an iterator, which a second fit would find empty.\n"
+            "Wrap it in list(...)."
+        )
+    return listed(values)
