@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from threading import Event
 
+import nbformat
 import polars as pl
 import pytest
+from nbclient import NotebookClient
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
@@ -28,6 +30,16 @@ COLUMNS = {
     "engagement": {"way": "range", "low": "1", "high": "5"},
 }
 ROWS = "/rows/staff/1/"
+DECLARATION = """
+name = "firm"
+source = "staff.csv"
+ledger = "firm.db"
+[columns]
+region = { type = "string" }
+engagement = { type = "int" }
+"""
+PLAIN = "unit = { contributions = 1 }\nbudget = { epsilon = 4 }"
+PARTITIONS = "partitions = { column = 'region', values = ['North', 'South'], most_per_person = 1 }"
 
 
 def failing(*_arguments, **_options):
@@ -203,6 +215,57 @@ def test_rows_are_downloaded_drawn_again_and_reopened_for_free(start, staff, tmp
     user.ledger().retract(history["entry"][-1], "a mistake")
     assert "Do not share these rows" in user.get(place)
     assert "retracted" in beside(user.post(place, count="5"), "count")
+
+
+@pytest.mark.slow
+def test_the_notebook_draws_the_same_rows_for_free(start, staff, tmp_path, monkeypatch):
+    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+    user = reviewing(start(), staff, percent="100")
+    user.publish()
+    assert "Your rows are ready" in user.wait()
+    history = user.ledger().history()
+    notebook = nbformat.reads(user.get(f"{ROWS}download/synthesize.ipynb"), as_version=4)
+    nbformat.validate(notebook)
+    notebook.cells.append(nbformat.v4.new_code_cell("rows.write_parquet('again.parquet')"))
+    NotebookClient(notebook, timeout=120).execute(cwd=tmp_path)
+    assert "engagement" in notebook.cells[-2].outputs[-1].data["text/html"]
+    made = pl.read_parquet(user.send(f"{ROWS}download/rows.parquet").data)
+    assert pl.read_parquet(tmp_path / "again.parquet").equals(made)
+    assert user.ledger().history().equals(history)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lines", "cost", "person"),
+    [
+        (
+            "unit = { contributions = 1 }\nbudget = { rho = 2 }",
+            dp.loss_of(rho=1),
+            "added or removed",
+        ),
+        ("unit = { changes = 1 }\nbudget = { epsilon = 4 }", dp.loss_of(2), "replaced"),
+        (f"{PLAIN}\nengine = 'duckdb'", dp.loss_of(2), "added or removed"),
+        (f"{PLAIN}\n{PARTITIONS}", dp.loss_of(2), "added or removed"),
+    ],
+    ids=["rho", "changes", "duckdb", "partitions"],
+)
+def test_rows_follow_a_declaration(start, staff, tmp_path, lines, cost, person):
+    staff.write_csv(tmp_path / "staff.csv")
+    (tmp_path / "firm.toml").write_text(f"{lines}\n{DECLARATION}")
+    user = start()
+    user.post("/file/choose", path=str(tmp_path / "firm.toml"))
+    user.protect()
+    user.pick(COLUMNS)
+    user.spend(percent="50")
+    user.publish()
+    assert "Your rows are ready" in user.wait()
+    rows = pl.read_parquet(user.send(f"{user.path}download/rows.parquet").data)
+    assert rows.height == pytest.approx(2000, abs=200)
+    assert rows["engagement"].mean() == pytest.approx(staff["engagement"].mean(), abs=0.3)
+    ledger = dp.Ledger(tmp_path / "firm.db", "firm")
+    assert ledger.spent == cost
+    assert person in ledger.answer(ledger.history()["entry"][-1]).guarantee
 
 
 @pytest.mark.slow
