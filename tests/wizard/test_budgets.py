@@ -8,7 +8,6 @@ import zipfile
 import nbformat
 import polars as pl
 import pytest
-from nbclient import NotebookClient
 from wizard.visitor import BY_REGION, MEAN, beside, words
 
 import reticent as dp
@@ -143,14 +142,11 @@ def test_the_script_gives_the_stored_answers(start, staff, tmp_path, statistics)
 
 
 @pytest.mark.slow
-def test_the_notebook_gives_the_stored_answers(start, staff, tmp_path, monkeypatch):
-    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+def test_the_notebook_gives_the_stored_answers(start, staff, tmp_path, execute):
     user = published(start(), staff)
     folder, history = unpacked(user, staff, tmp_path), user.ledger().history()
     notebook = nbformat.read(folder / "publish.ipynb", as_version=4)
-    nbformat.validate(notebook)
-    NotebookClient(notebook, timeout=120).execute(cwd=folder)
+    execute(notebook, folder)
     assert "North" in notebook.cells[-1].outputs[-1].data["text/html"]
     for file in (tmp_path / "shared").iterdir():
         assert (folder / "report" / file.name).read_bytes() == file.read_bytes()

@@ -12,7 +12,6 @@ from threading import Event
 import nbformat
 import polars as pl
 import pytest
-from nbclient import NotebookClient
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
@@ -218,17 +217,14 @@ def test_rows_are_downloaded_drawn_again_and_reopened_for_free(start, staff, tmp
 
 
 @pytest.mark.slow
-def test_the_notebook_draws_the_same_rows_for_free(start, staff, tmp_path, monkeypatch):
-    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+def test_the_notebook_draws_the_same_rows_for_free(start, staff, tmp_path, execute):
     user = reviewing(start(), staff, percent="100")
     user.publish()
     assert "Your rows are ready" in user.wait()
     history = user.ledger().history()
     notebook = nbformat.reads(user.get(f"{ROWS}download/synthesize.ipynb"), as_version=4)
-    nbformat.validate(notebook)
     notebook.cells.append(nbformat.v4.new_code_cell("rows.write_parquet('again.parquet')"))
-    NotebookClient(notebook, timeout=120).execute(cwd=tmp_path)
+    execute(notebook, tmp_path)
     assert "engagement" in notebook.cells[-2].outputs[-1].data["text/html"]
     made = pl.read_parquet(user.send(f"{ROWS}download/rows.parquet").data)
     assert pl.read_parquet(tmp_path / "again.parquet").equals(made)
