@@ -50,15 +50,16 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
         where = parts(node, "this expression")["expression"]
         node, condition = node.this, rows.value(parts(where, "this")["this"])
     arguments = parts(node, "this expressions").get("expressions", [])
+    counts = AGGREGATES[function] is Stat.COUNT
     distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
     if distinct:
         arguments = [*parts(arguments[0], "expressions").get("expressions", []), *arguments[1:]]
-        if function != "COUNT":
+        if not counts:
             raise InvalidInputError(f"{function} does not take DISTINCT.\nOnly COUNT does.")
-    if not arguments or (function == "COUNT" and len(arguments) > 1):
+    if not arguments or (counts and len(arguments) > 1):
         raise InvalidInputError(f"{function} takes one value.\nWrite it like {function}(x).")
     first, *rest = map(bare, arguments)
-    if isinstance(first, exp.Star) and function == "COUNT" and not distinct:
+    if isinstance(first, exp.Star) and counts and not distinct:
         parts(first, "")
         argument = constant(True)
     else:
@@ -99,10 +100,10 @@ def private(call: AggregateCall, rows: Relation) -> tuple[Statistic, Expr | None
             f"Use QUANTILE(x, {0.05 if call.function == 'MIN' else 0.95}) instead."
         )
     if kind is Stat.COUNT:
-        values = call.values
+        values, signed = call.values, call.function == "COUNT_SIGNED"
         if isinstance(values, Literal) and values.value is not None and not call.distinct:
-            return Statistic("", Stat.LEN), None
-        return Statistic("", Stat.N_UNIQUE if call.distinct else kind), values
+            return Statistic("", Stat.LEN, signed=signed), None
+        return Statistic("", Stat.N_UNIQUE if call.distinct else kind, signed=signed), values
     if not call.argument.dtype.is_numeric and call.argument.kind is not Kind.BOOL:
         raise InvalidInputError(
             f"{call.function} needs numbers, not {call.argument}.\n"

@@ -10,7 +10,7 @@ from reticent.base.statistics import Stat
 from reticent.frontends.sql_adapter.places import refusal
 
 AGGREGATES: dict[str, Stat | None] = {
-    "COUNT": Stat.COUNT,
+    **dict.fromkeys(("COUNT", "COUNT_SIGNED"), Stat.COUNT),
     "SUM": Stat.SUM,
     **dict.fromkeys(("AVG", "MEAN"), Stat.MEAN),
     **dict.fromkeys(("VARIANCE", "VAR_SAMP", "VAR_POP"), Stat.VAR),
