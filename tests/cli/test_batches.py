@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import reticent as dp
+from reticent.release.limits import stored_limits
 from reticent.report import bundles
 from reticent.report.plans import Plan
 
@@ -74,6 +75,17 @@ def test_a_plan_knows_whether_it_is_paid_for(plan_of, counts):
     plan.release(fresh=False)
     assert plan_of(counts).is_paid()
     assert not plan_of(counts + 1).is_paid()
+
+
+def test_each_part_of_a_stored_answer_has_its_own_limits(plan_of):
+    plan = plan_of(24, more='[[query]]\nname = "s"\nsql = "SELECT SUM(x, 0, 70) FROM t"')
+    releases = [result.release for result in plan.release(fresh=False)]
+    with plan.context._curator.account.book() as book:
+        text, declaration = book.event(releases[0].entry)["plan"], book.state.declaration
+    stored = [stored_limits(text, declaration, r._shown.answer, i) for i, r in enumerate(releases)]
+    assert list(map(list, stored)) == [release.notes for release in releases]
+    assert not stored[0]
+    assert "between 0 and 70" in stored[-1][0]
 
 
 def test_a_changed_plan_pays_in_full(plan_of):

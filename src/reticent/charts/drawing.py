@@ -88,6 +88,7 @@ def plot(figure: Figure) -> Canvas:
     sheet = _Sheet()
     sheet.paragraph(shown.title, 14, bold=True)
     sheet.paragraph(shown.note, colour=_MUTED)
+    sheet.paragraph(shown.remarks)
     for sentence in shown.differences:
         sheet.paragraph(sentence, bold=True)
     for panel in shown.panels:

@@ -43,3 +43,5 @@ class Figure:
     depth: str | None = None
     """In a roll-up, the column that says how many of the keys a row has: 0 for the total."""
     differences: tuple[Difference, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """Sentences on what shaped the numbers besides noise."""

@@ -26,6 +26,7 @@ class Panel:
 class Layout:
     title: str
     note: str
+    remarks: str
     keys: str
     rows: list[Row]
     panels: list[Panel]
@@ -49,6 +50,7 @@ def layout(figure: Figure, most_rows: int) -> Layout:
     return Layout(
         title=visible(figure.title),
         note=visible(figure.note),
+        remarks=visible(" ".join(figure.remarks)),
         keys=" / ".join(map(heading, figure.keys)) or "Group",
         rows=included,
         panels=panels,

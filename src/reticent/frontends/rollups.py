@@ -70,7 +70,8 @@ class Rollup:
             )
             for name in finest.estimates
         }
-        shown = Shown(Answer(frame, estimates, None, finest.chosen), rolled=True)
+        answer = Answer(frame, estimates, None, finest.chosen)
+        shown = Shown(answer, rolled=True, limits=releases[-1]._shown.limits)
         return releases[-1]._with(shown, releases)
 
 

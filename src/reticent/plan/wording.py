@@ -21,6 +21,10 @@ def table_in_words(what: str, table: plan.Table) -> str:
     return f"{what} from {_table(table)}"[:_LONGEST]
 
 
+def expression_in_words(expr: Expr) -> str:
+    return _expr(expr)[:_LONGEST]
+
+
 def _statistic(statistic: Statistic, inputs: tuple[plan.Field, ...]) -> str:
     parts = [] if statistic.input is None else [_expr(inputs[statistic.input].expr)]
     numbers = [*filter(None, [statistic.rank]), *(statistic.bounds or ())]

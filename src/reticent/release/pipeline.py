@@ -16,6 +16,7 @@ from reticent.plan.wording import in_words
 from reticent.release.answer import Answer, add_noise, rehearse
 from reticent.release.calibration import Calibration, calibrate
 from reticent.release.curator import Curator
+from reticent.release.limits import limits_of
 from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, to_bytes
@@ -63,7 +64,8 @@ def release_as_one(
     request = _joint_request(curator, queries, cost, fresh)
     ticket = _earlier(curator, request, calibrations) or curator.account.charge_all([request])[0]
     answers = _stored(curator, ticket, lambda: [_draw(curator, each) for each in calibrations])
-    return [_shown(curator, answer, ticket, private) for answer in answers]
+    pairs = zip(calibrations, answers, strict=True)
+    return [_shown(curator, each.shape, answer, ticket, private) for each, answer in pairs]
 
 
 def is_paid(
@@ -132,7 +134,7 @@ def _finish(curator: Curator, calibration: Calibration, ticket: Ticket, private:
     if ticket.answer is None and ticket.cost != calibration.cost:
         calibration = calibrate(calibration.shape, ticket.cost)
     answer = _stored(curator, ticket, lambda: _draw(curator, calibration))
-    return _shown(curator, answer, ticket, private)
+    return _shown(curator, calibration.shape, answer, ticket, private)
 
 
 def _draw(curator: Curator, calibration: Calibration) -> Answer:
@@ -152,8 +154,11 @@ def _stored(curator: Curator, ticket: Ticket, draw: Callable[[], _Answers]) -> _
     return cast(_Answers, from_bytes(stored))
 
 
-def _shown(curator: Curator, answer: Answer, ticket: Ticket, private: bool) -> Release:
-    return Release(Shown(answer), ticket.cost, curator.protects, private, (ticket.entry,))
+def _shown(
+    curator: Curator, shape: Shape, answer: Answer, ticket: Ticket, private: bool
+) -> Release:
+    shown = Shown(answer, limits=limits_of(shape.query, curator.catalog, answer))
+    return Release(shown, ticket.cost, curator.protects, private, (ticket.entry,))
 
 
 def partitions_of(curator: Curator, table: Table) -> tuple[str, ...] | None:

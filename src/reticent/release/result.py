@@ -65,6 +65,11 @@ class Release:
         """For each statistic, the "bounds" and the "norm" that were chosen privately."""
         return {name: dict(values) for name, values in self._shown.answer.chosen.items()}
 
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what shaped it besides noise: limits, clamps, and counts raised to 0."""
+        return list(self._shown.notes)
+
     def explain(self, prior: float = 0.5, population: int | None = None) -> str:
         """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
         if not self._private:
@@ -133,4 +138,4 @@ class Release:
 
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
-        return f"{self.collect()}{chosen}\n{self.guarantee}"
+        return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])

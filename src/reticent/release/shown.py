@@ -14,6 +14,7 @@ from reticent.mechanisms import estimates
 from reticent.mechanisms.estimates import Column, Estimate
 from reticent.mechanisms.rollups import RolledEstimate
 from reticent.release.answer import Answer
+from reticent.release.limits import floor_notes
 from reticent.release.presentation import Presentation
 from reticent.sources.frames import public_frame
 
@@ -46,6 +47,8 @@ class Shown:
     presentation: Presentation | None = None
     rates: tuple[Rate, ...] = ()
     rolled: bool = False
+    limits: tuple[str, ...] = ()
+    """The plan's limits and clamps, in words."""
 
     def values(self) -> pl.DataFrame:
         frame = self._arranged[0]
@@ -172,7 +175,12 @@ class Shown:
             measures,
             1 - alpha,
             depth=DEPTH if self.rolled else None,
+            remarks=self.notes,
         )
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return (*floor_notes(self.answer, self._arranged[1]), *self.limits)
 
     @property
     def is_complete(self) -> bool:

@@ -9,6 +9,7 @@ import polars as pl
 
 from reticent.accounting.composition import in_terms_of
 from reticent.accounting.loss import PrivacyLoss
+from reticent.analysis.aggregates import analyse
 from reticent.base.errors import InvalidInputError, ReticentError, quoted
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.ledger import Ledger
@@ -26,6 +27,7 @@ from reticent.frontends.session.tables import Tables, grouping_column, id_space,
 from reticent.plan.tables import Aggregate
 from reticent.release import forecast, pipeline
 from reticent.release.curator import Curator
+from reticent.release.limits import limits_of
 from reticent.release.partitions import partition
 from reticent.release.previews.preview import Preview
 from reticent.release.public_tables import evaluate
@@ -239,7 +241,12 @@ class Session:
         if isinstance(obj, Query):
             plan = obj._plan(self._tables)
             results = [each.name for each in plan.by] + [each.name for each in plan.statistics]
-            return [f"The result has the columns {quoted(results)}.", *describe_keys(obj._keys)]
+            catalog = self._curator.catalog
+            return [
+                f"The result has the columns {quoted(results)}.",
+                *describe_keys(obj._keys),
+                *limits_of(analyse(plan, catalog).query, catalog),
+            ]
         builder = expect(obj, Aggregations, "What to describe", "a table's name or a query")
         frame = builder._rows.build(self._tables)
         frame.existing(key_columns(builder._keys))
