@@ -1,7 +1,9 @@
 """`reticent query` and `reticent publish`."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +11,9 @@ from reticent_cli.declaring import Declared
 from reticent_cli.keeping import warn_if_frozen
 from reticent_cli.output import Format, FormatOption, show
 from reticent_cli.terminal import say, working
+
+if TYPE_CHECKING:
+    import polars as pl
 
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the cost and the error, and charge nothing.")
@@ -29,6 +34,7 @@ def query(
 ) -> None:
     """Release one query, with 95% intervals."""
     import reticent as dp
+    from reticent.frontends.context.query import advising_on_fresh
     from reticent.frontends.datasets import Dataset
 
     loss, dataset = dp.loss_of(epsilon, delta, rho), Dataset(declaration)
@@ -44,14 +50,30 @@ def query(
         )
         return
     before = context._curator.account.state().entries
-    with working("Releasing"):
-        release = asked.release(fresh=fresh)
-    show(release.intervals(alpha=0.05), format)
-    say(release.guarantee)
+    with advising_on_fresh(context._curator, fresh):
+        with working("Releasing"):
+            release = asked.release(fresh=fresh)
+        _show_paid(release.intervals(alpha=0.05), format, fresh)
+    say("\n".join([*release.notes, release.guarantee]))
     if release.chosen:
         say(f"Chosen privately: {release.chosen}")
     paid = "Charged as" if release.entry > before else "Already paid for by"
     say(f"{paid} entry {release.entry}. Left: {context.remaining_privacy_loss()}.")
+
+
+def _show_paid(answer: "pl.DataFrame", format: Format, fresh: bool) -> None:
+    try:
+        show(answer, format)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        from reticent.report.bundles import unwritten
+
+        # Python would otherwise try the same write again as it exits.
+        with suppress(OSError):
+            sys.stdout.close()
+        raise unwritten("The answer cannot be printed", error, fresh) from None
 
 
 def publish(

@@ -51,6 +51,7 @@ def synthesize(
     """Write made-up rows that are safe to publish, and a page on what they can be trusted for."""
     import reticent as dp
     from reticent.base.errors import InvalidInputError
+    from reticent.frontends.context.query import advising_on_fresh
     from reticent.frontends.datasets import Dataset
     from reticent.report import synthetic
     from reticent.synthesis.table import require_room
@@ -74,7 +75,11 @@ def synthesize(
         return
 
     before, page = context._curator.account.state().entries, out.with_suffix(".html")
-    with synthetic.new_files(out, page) as drafts, progress_bar() as report:
+    with (
+        advising_on_fresh(context._curator, fresh),
+        synthetic.new_files(out, page, fresh=fresh) as drafts,
+        progress_bar() as report,
+    ):
         table = query.release(fresh=fresh, progress=lambda what, done: report(what, done / 2))
         report("Fitting the model and drawing rows", 0.5)
         made = table.synthesize(rows, seed=seed)

@@ -18,7 +18,7 @@ _FIXES = {
     ),
     "Choose them with .select(...)": "Choose them with --columns",
     "calls unfreeze": "runs reticent freeze with --lift",
-    "pass fresh=True": "pass --fresh",
+    "fresh=True": "--fresh",
     "in history()": "with reticent history",
     "List the keys with .with_keys(...), or in SQL with USING KEYS, or pass delta=": (
         "List the keys with USING KEYS [...] or in the declaration, or give a delta"

@@ -1,5 +1,6 @@
 """Error and cost, predicted from public facts. Nothing is read or charged."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 
@@ -13,10 +14,11 @@ from reticent.base.exact import Number, positive_int, rational
 from reticent.base.statistics import Stat, Statistic, read_alpha
 from reticent.base.types import to_polars
 from reticent.engines.polars.engine import PolarsEngine
-from reticent.plan.tables import Aggregate
+from reticent.plan.tables import Aggregate, Table
 from reticent.release.answer import add_noise, rehearse
 from reticent.release.calibration import Calibration, calibrate
 from reticent.release.curator import Curator
+from reticent.release.public_tables import evaluate
 from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.sources.source import Source
@@ -35,6 +37,18 @@ _SUMMARY = pl.Schema(
 # A cost is searched among the numbers of six digits from 1e-20 to 1e20, in order.
 _PER_DECADE = 900_000
 _DECADES = range(-20, 20)
+
+
+class _Noted(pl.DataFrame):
+    """A frame that is printed with a note below it. Its columns and rows are as without one."""
+
+    _note = ""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{self._note}".rstrip()
+
+    def _repr_html_(self, **options: bool) -> str:
+        return super()._repr_html_(**options) + f"<p>{self._note}</p>" * bool(self._note)
 
 
 def summarize(
@@ -59,6 +73,20 @@ def summarize(
     ]
     unused = ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds)
     return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
+
+
+def noting_pairs(summary: pl.DataFrame, keys: Table) -> pl.DataFrame:
+    """Say so where the keys of a dict are not every combination of its values."""
+    rows = pl.DataFrame({f"k{i}": column for i, column in enumerate(evaluate(keys))})
+    listed, possible = rows.unique().height, math.prod(column.n_unique() for column in rows)
+    if listed == possible:
+        return summary
+    noted = _Noted(summary)
+    noted._note = (
+        f"with_keys reads a dict row by row, so it lists {listed:,} groups. For all {possible:,} "
+        "combinations of its values, pass dp.KeySet.from_dict({...})."
+    )
+    return noted
 
 
 def mock_release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None) -> Release:

@@ -14,6 +14,7 @@ from typing import Any
 from reticent.accounting.composition import add
 from reticent.accounting.explanation import explain
 from reticent.base.errors import InvalidInputError
+from reticent.frontends.context.query import advising_on_fresh
 from reticent.frontends.ledger import Ledger
 from reticent.ledger.state import loss_from_json
 from reticent.report.plans import Plan, Result
@@ -28,9 +29,13 @@ def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
     """Release a plan and write its bundle, whole or not at all.
 
     It is built aside and renamed into place. A failure after the charge loses nothing, since
-    the same plan then finishes for free.
+    the same plan then finishes for free, without `fresh`.
     """
-    out = out.absolute()
+    with advising_on_fresh(plan.context._curator, fresh):
+        return _publish(plan, out.absolute(), fresh)
+
+
+def _publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
     try:
         published = out.exists() and any(out.iterdir())
         if published and (
@@ -60,10 +65,13 @@ def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
-        raise InvalidInputError(
-            f"The bundle cannot be written to {out}: {error.strerror}.\n"
-            "Mend that and run the plan again. Whatever was charged is not charged twice."
-        ) from None
+        raise unwritten(f"The bundle cannot be written to {out}", error, fresh) from None
+
+
+def unwritten(what: str, error: OSError, fresh: bool) -> InvalidInputError:
+    """Only a repeat that is not fresh is free. `advising_on_fresh` speaks for the others."""
+    free = " Whatever was charged is not charged twice." * (not fresh)
+    return InvalidInputError(f"{what}: {error.strerror}.\nMend that before you try again.{free}")
 
 
 def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
@@ -144,6 +152,7 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
                 "cost": str(result.release.cost),
                 "mechanisms": result.query.summarize(ALPHA).to_dicts(),
                 "chosen": result.release.chosen,
+                "notes": result.release.notes,
                 "answers": stored,
             }
             for result, stored in zip(results, answers, strict=True)

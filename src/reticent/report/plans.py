@@ -16,7 +16,7 @@ from reticent.base.errors import InvalidInputError, quoted
 from reticent.base.exact import rational
 from reticent.charts.figures import Figure
 from reticent.frontends.context.context import Context
-from reticent.frontends.context.query import Query
+from reticent.frontends.context.query import Query, advising_on_fresh
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Budget, Key, Positive, Section, load
 from reticent.release.public_tables import evaluate
@@ -112,10 +112,11 @@ class Plan:
 
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
-        releases, results = self._sharing.release(fresh), []
-        for entry, query, release in zip(self.file.query, self.queries, releases, strict=True):
-            with self._naming(f'the query "{entry.name}", whose answer is now stored'):
-                results.append(self._finish(entry, query, release))
+        with advising_on_fresh(self.context._curator, fresh):
+            releases, results = self._sharing.release(fresh), []
+            for entry, query, release in zip(self.file.query, self.queries, releases, strict=True):
+                with self._naming(f'the query "{entry.name}", whose answer is now stored'):
+                    results.append(self._finish(entry, query, release))
         return results
 
     def _claim(self, entry: Entry) -> Claim:

@@ -15,6 +15,7 @@ from reticent.base.errors import InvalidInputError
 from reticent.frontends.context.context import Context
 from reticent.frontends.declared import Declaration
 from reticent.plan.expressions import Column
+from reticent.report.bundles import unwritten
 from reticent.report.cards import card_of
 from reticent.report.spreadsheets import to_csv
 from reticent.synthesis.algorithms import Algorithm
@@ -80,7 +81,7 @@ def as_file(rows: pl.DataFrame, suffix: str) -> bytes:
 
 
 @contextmanager
-def new_files(*paths: Path) -> Iterator[list[Path]]:
+def new_files(*paths: Path, fresh: bool = False) -> Iterator[list[Path]]:
     """Drafts that take these names if all goes well. A place that is no good is refused first."""
     for path in (path for path in paths if os.path.lexists(path)):
         raise InvalidInputError(
@@ -98,7 +99,4 @@ def new_files(*paths: Path) -> Iterator[list[Path]]:
             for draft, path in zip(drafts, paths, strict=True):
                 os.replace(draft, path)
     except OSError as error:
-        raise InvalidInputError(
-            f"{paths[0]} cannot be written: {error.strerror}.\n"
-            "Mend that and run the command again. Whatever was charged is not charged twice."
-        ) from None
+        raise unwritten(f"{paths[0]} cannot be written", error, fresh) from None

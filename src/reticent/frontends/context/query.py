@@ -1,6 +1,7 @@
 """Queries in the style of a Polars lazy frame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 from reticent.accounting.loss import PrivacyLoss
 from reticent.analysis.aggregates import analyse
 from reticent.analysis.facts import Facts
-from reticent.base.errors import InvalidInputError
+from reticent.base.errors import InvalidInputError, LedgerError, ReticentError
 from reticent.base.exact import Number, listed
 from reticent.base.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.base.types import to_polars
@@ -45,6 +46,8 @@ class Query:
     _clip: Clip | None = None
     _presentation: Presentation | None = None
     _rolled: bool = False
+    _paired: bool = False
+    """Whether its keys came as a dict, which is easily taken for every combination."""
 
     def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
         """Keep the rows for which every predicate is true."""
@@ -158,12 +161,22 @@ class Query:
         return GroupBy(self, keys)
 
     def with_keys(self, keys: object, on: Sequence[str] | None = None) -> "Query":
-        """Publish exactly these groups. The keys must be public, never read off the rows."""
+        """Publish exactly these groups. The keys must be public, never read off the rows.
+
+        A dict is a table, read row by row: `{"a": [1, 2], "b": [1, 2]}` is the two groups (1, 1)
+        and (2, 2). For all four combinations, pass it through `dp.KeySet.from_dict`.
+        """
         query = self._statistics
         if not query.by or query.keys is not None:
             raise InvalidInputError(
                 "with_keys goes once, after group_by(...).agg(...).\n"
                 "Give it one table with a column for each grouping column."
+            )
+        lists = keys.values() if isinstance(keys, Mapping) else ()
+        if len({len(each) for each in lists if isinstance(each, list | tuple | range)}) > 1:
+            raise InvalidInputError(
+                "The lists of keys differ in length, and with_keys reads a dict row by row.\n"
+                "For every combination of their values, pass dp.KeySet.from_dict({...})."
             )
         held = getattr(keys, "_frame", None)  # A KeySet's rows are still a plan.
         table = held if isinstance(held, Frame) else public_table(keys)
@@ -171,7 +184,7 @@ class Query:
             table = table.select(to_columns(flatten([on], {}), table.schema))
         keyed = replace(query, keys=table.table)
         analyse(keyed, self._curator.catalog)
-        return replace(self, _aggregate=keyed)
+        return replace(self, _aggregate=keyed, _paired=isinstance(keys, Mapping))
 
     def rollup(self) -> "Query":
         """Also release the totals of each leading part of the keys, so that all add up exactly."""
@@ -213,9 +226,12 @@ class Query:
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
         """The noise in each statistic and, given `alpha`, its accuracy. This is free."""
-        if not self._rolled:
-            return forecast.summarize(self._curator, self._statistics, self._budget, alpha)
-        return summarize_rollup(self._rehearse(), alpha)
+        if self._rolled:
+            summary = summarize_rollup(self._rehearse(), alpha)
+        else:
+            summary = forecast.summarize(self._curator, self._statistics, self._budget, alpha)
+        keys = self._statistics.keys
+        return forecast.noting_pairs(summary, keys) if self._paired and keys else summary
 
     def cost_for(
         self,
@@ -251,9 +267,11 @@ class Query:
 
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
         """
-        if self._rolled:
-            return release_together([self], fresh)[0]
-        return self._present(pipeline.release(self._curator, self._statistics, self._budget, fresh))
+        with advising_on_fresh(self._curator, fresh):
+            if self._rolled:
+                return release_together([self], fresh)[0]
+            released = pipeline.release(self._curator, self._statistics, self._budget, fresh)
+        return self._present(released)
 
     def __repr__(self) -> str:
         if self._aggregate is None:
@@ -328,6 +346,29 @@ class GroupBy:
             return self._query._with_statistics(self._by, items)
         columns = to_columns(items, frame.schema, aggregates=True)
         return self._query._on(per_person(frame, self._by, columns))
+
+
+@contextmanager
+def advising_on_fresh(curator: Curator, fresh: bool) -> Iterator[None]:
+    """Where a fresh release fails after its charge, say how to finish it without another.
+
+    Repeating it as it was would pay again for each answer that had been stored.
+    """
+    account = curator.account
+    before = account.state().entries if fresh and account.database.durable else None
+    try:
+        yield
+    except ReticentError as error:
+        if before is not None and "fresh=True" not in str(error):
+            after = None
+            with suppress(LedgerError):
+                after = account.state().entries
+            if after != before:
+                error.args = (
+                    f"{error}\nRun it again without fresh=True, and whatever was charged is "
+                    "finished for free. With fresh=True it may be charged again.",
+                )
+        raise
 
 
 def release_together(queries: Sequence[Query], fresh: bool = False) -> list[Release]:
