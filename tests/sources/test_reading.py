@@ -222,7 +222,7 @@ def test_a_missing_extra_names_its_install_command(read, monkeypatch):
         {"decimal": "x"},
         {"thousands": ",", "decimal": ","},
         {"encoding": "klingon"},
-        {"header_row": 0},
+        {"header_row": -1},
         {"header_row": 9},
         {"sheet": 0},
         {"date_format": "DD/MM/YYYY"},

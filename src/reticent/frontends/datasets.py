@@ -23,7 +23,7 @@ from reticent.frontends.hints import Hints
 from reticent.frontends.ledger import Ledger
 from reticent.release.curator import Curator
 from reticent.release.opening import Tracking, open_curator
-from reticent.sources.engine_files import read_local_parquet, read_parquet
+from reticent.sources.engine_files import check_url, read_local_parquet, read_parquet
 from reticent.sources.engine_tables import Host, Private
 from reticent.sources.files import scan
 from reticent.sources.hosts import start
@@ -89,6 +89,8 @@ class Dataset:
         """An engine reads Parquet by itself. Other files are read here, and handed to it."""
         place, specs = self.declared.source, self._specs
         if self.host is not None and "://" in place:
+            with self._naming("source"):
+                check_url(self.host, place)
             with self._naming("columns"):
                 return read_parquet(self.host, [place], specs)
         source = self.reading.source
@@ -148,7 +150,9 @@ class Dataset:
             name: [c.type, c.format, c.missing, c.keys if c.type == "string" else None]
             for name, c in columns.items()
         }
-        recipe = json.dumps([plain | given, cells], sort_keys=True, default=str)
+        # With no header, the order of the names decides which column each one is.
+        order = [list(columns)] if reading.layout.header_row == 0 else []
+        recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
         reading.source.origin = source.resolve()
         return replace(reading, source=reading.source.described(recipe, tuple(marks)))
 
@@ -216,7 +220,7 @@ class Dataset:
         with _quoting():
             curator = open_curator(tables, self.total, None, tracking, self.host)
         if not rehearsal and not declared.created:
-            mark_created(self.path)
+            mark_created(self.path, declared.holds_password)
         return curator
 
     def ledger(self) -> Ledger | None:

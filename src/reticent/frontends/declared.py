@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reticent.base.errors import InvalidInputError
+from reticent.sources.passwords import has_password, masked
 
 FORMAT_VERSION = 1
 
@@ -64,7 +65,7 @@ class Declaration(Section):
     created: bool = False
     """Whether the dataset is in its ledger, so that a missing one is an error."""
     name: str
-    source: str
+    source: str = Field(repr=False)
     ledger: str = Field(repr=False)
     snapshot: str | None = None
     label: str | None = None
@@ -77,7 +78,12 @@ class Declaration(Section):
     read: Read | None = None
     columns: Annotated[dict[str, Column], Field(min_length=1)]
     partitions: PartitionsSection | None = None
-    public: dict[str, str] = {}
+    public: dict[str, str] = Field(default={}, repr=False)
+
+    @property
+    def holds_password(self) -> bool:
+        settings = (f"{key}={value}" for key, value in self.settings.items())
+        return any(map(has_password, (self.source, self.ledger, *settings)))
 
 
 _Model = TypeVar("_Model", bound=Section)
@@ -89,7 +95,7 @@ def load(path: Path, model: type[_Model]) -> _Model:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InvalidInputError(
-            f"{path} cannot be read: {error.strerror}.\nCheck the path."
+            f"{masked(str(path))} cannot be read: {error.strerror}.\nCheck the path."
         ) from None
     except (UnicodeError, RecursionError, tomllib.TOMLDecodeError) as error:
         cause = error if isinstance(error, tomllib.TOMLDecodeError) else "it is not UTF-8 text"
@@ -109,8 +115,11 @@ def load(path: Path, model: type[_Model]) -> _Model:
     raise InvalidInputError("\n".join([f"{path} has a mistake. Correct these keys:", *lines[:10]]))
 
 
-def mark_created(path: Path) -> None:
-    """Record in the file that its ledger exists, leaving the rest as its author wrote it."""
+def mark_created(path: Path, is_private: bool) -> None:
+    """Record in the file that its ledger exists, leaving the rest as its author wrote it.
+
+    One that `is_private` is left for its owner alone to read.
+    """
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
         tables = next(
@@ -126,7 +135,8 @@ def mark_created(path: Path) -> None:
             )
             file.flush()
             os.fsync(handle)
-        os.chmod(draft, path.stat().st_mode)
+        if not is_private:
+            os.chmod(draft, path.stat().st_mode)
         os.replace(draft, path.resolve())
     except OSError as error:
         raise InvalidInputError(

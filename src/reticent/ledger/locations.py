@@ -10,7 +10,7 @@ from reticent.ledger.format import MIGRATIONS, migrate, version_of
 from reticent.ledger.sqlite import Memory, SQLiteFile
 
 # A scheme, a user's password, a libpq setting, or a character that no path holds.
-_ADDRESS = re.compile(r"..:/|:[^\\].*@|(password|dbname)\s*=|\x00", re.IGNORECASE | re.DOTALL)
+_ADDRESS = re.compile(r"(?is)..:/|:[^\\].*@|(password|passwd|\bpwd|dbname)\s*=|\x00")
 
 
 def open_database(location: object, create: bool) -> Database:

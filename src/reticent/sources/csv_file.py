@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from reticent.base.errors import DataError
 from reticent.sources.grid import Grid, trimmed
-from reticent.sources.header import HEAD_ROWS, column_names, find_header
+from reticent.sources.header import HEAD_ROWS, column_names, find_header, numbered_names
 from reticent.sources.layout import Layout
 from reticent.sources.notes import Notes
 
@@ -36,12 +36,19 @@ def read_csv(path: Path, text: str, layout: Layout, notes: Notes) -> tuple[Grid,
     if hint := _HINT.match(text):
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _find_separator(text)
-    line = layout.header_row or find_header(path, _head(text, separator), notes)
-    start = sum(len(title[0]) for title in islice(_LINE.finditer(text), line - 1))
-    records = text[start:].encode()
-    lines, body = _records(path, records, separator, line)
-    header = csv.reader([records[:body].decode()], delimiter=separator)
-    names = column_names(path, line, next(header, []))
+    if (line := layout.header_row) is None:
+        line = find_header(path, _head(text, separator), notes)
+    if line:
+        start = sum(len(title[0]) for title in islice(_LINE.finditer(text), line - 1))
+        records = text[start:].encode()
+        lines, body = _records(path, records, separator, line)
+        header = csv.reader([records[:body].decode()], delimiter=separator)
+        names = column_names(path, line, next(header, []))
+    else:
+        # An empty line stands where the header would. A hint has left one already.
+        records = (text if hint else f"\n{text}").encode()
+        lines, body = _records(path, records, separator, 1 if hint else 0)
+        names = numbered_names(path, _head(text, separator), notes)
     # One more slot than there are names shows the rows that are too long.
     slots = separator.join(f'"{slot}"' for slot in range(len(names) + 1))
     cells = pl.read_csv(

@@ -68,6 +68,10 @@ def match_columns(declared: Collection[str], names: Sequence[str]) -> dict[int, 
     return matched
 
 
+def names_any(declared: Collection[str], names: Sequence[str]) -> bool:
+    return not set(map(_folded, declared)).isdisjoint(map(_folded, names))
+
+
 def _folded(name: str) -> str:
     return normalize("NFC", " ".join(name.split())).casefold()
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
+from urllib.parse import unquote
 
 from reticent.base.errors import InvalidInputError
 from reticent.base.types import STRING, DataType
@@ -14,6 +16,7 @@ from reticent.sources.failures import reading
 from reticent.sources.layout import ColumnSpec
 from reticent.sources.paths import find_files, fixed_depth
 from reticent.sources.spelling import replacements
+from reticent.sources.table_formats import check_remote
 
 
 def read_local_parquet(host: Host, path: str, specs: Mapping[str, ColumnSpec]) -> EngineTable:
@@ -25,6 +28,26 @@ def read_local_parquet(host: Host, path: str, specs: Mapping[str, ColumnSpec]) -
     return read_parquet(
         host, [str(file) for file in files], specs, None if root.is_file() else root
     )
+
+
+def check_url(host: Host, url: str) -> None:
+    """Refuse a table format's folder, as `find_files` does for a path."""
+    listed = partial(_listed, host)
+    files = listed(url) or listed(f"{url.rstrip('/')}/**")
+    if len(files) != 1 or files[0].rpartition("/")[2] != url.rpartition("/")[2]:
+        check_remote(files, listed)
+
+
+def _listed(host: Host, pattern: str) -> list[str]:
+    """The files that match, as far as the engine may list them. None of them is opened."""
+    try:
+        if host.engine == "duckdb":
+            return [file for (file,) in host.handle.execute("FROM glob(?)", [pattern]).fetchall()]
+        files = host.handle.read.load(pattern, "binaryFile", recursiveFileLookup=True).inputFiles()
+    except Exception:
+        # Spark raises where nothing matches, and a store may forbid listing the folders above.
+        return []
+    return [unquote(file) for file in files]
 
 
 def read_parquet(

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from reticent.base.errors import DataError, ReticentError
+from reticent.sources.passwords import has_password, masked
 
 
 @contextmanager
@@ -17,7 +18,8 @@ def reading(what: object, fix: str) -> Iterator[None]:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise DataError(f"{what} could not be read: {cause}\n{fix}") from error
+        failure = DataError(f"{masked(str(what))} could not be read: {masked(cause)}\n{fix}")
+        raise failure from (None if has_password(error) else error)
 
 
 def check_dictionaries(scanned: pl.LazyFrame) -> None:

@@ -27,7 +27,8 @@ def scan(
 
     `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
     "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
-    type is null. `header_row` and a sheet's position count from 1.
+    type is null. `header_row` and a sheet's position count from 1. A file with no header needs
+    `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
 
     Types and options that are not given are worked out from the rows. That is the curator's
     act, outside the privacy guarantee, as are the errors and warnings raised here; give them

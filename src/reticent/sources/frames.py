@@ -19,6 +19,7 @@ from reticent.sources.engine_tables import EngineTable, Private, engine_of, engi
 from reticent.sources.failures import check_dictionaries, reading
 from reticent.sources.pandas_frames import from_pandas_column
 from reticent.sources.parsing import PARSED_KINDS
+from reticent.sources.passwords import has_password
 from reticent.sources.source import Source
 
 _PLAIN_PLANS = ("DF [", "Parquet SCAN [", "Ipc SCAN [")
@@ -105,8 +106,9 @@ def _to_polars(data: Any, schema: object) -> pl.DataFrame:
     if hasattr(data, "__arrow_c_stream__") and not is_column:
         return pl.DataFrame(data)
     if isinstance(data, str | os.PathLike):
+        path = "path" if has_password(data) else repr(str(data))
         raise InvalidInputError(
-            f"A table is needed here, not a path.\nOpen the file with dp.scan({str(data)!r})."
+            f"A table is needed here, not a path.\nOpen the file with dp.scan({path})."
         )
     raise InvalidInputError(
         f"A table is needed here, not a value of type {type(data).__name__}.\n"

@@ -16,7 +16,7 @@ def find_header(place: object, head: Mapping[int, Sequence[str]], notes: Notes) 
     filled = {line: cells for line, row in head.items() if (cells := [c for c in row if c.strip()])}
     if not filled:
         raise DataError(f"{place} is empty.\nIt needs a line that names its columns.")
-    values = {line: [c for c in row if _VALUE.fullmatch(c.strip())] for line, row in filled.items()}
+    values = {line: [c for c in row if is_value(c)] for line, row in filled.items()}
     usual = median_high(len(cells) for cells in filled.values())
     if any(len(cells) > 1 and not values[line] for line, cells in filled.items()):
         usual = max(usual, min(2, median_high(len(head[line]) for line in filled)))
@@ -35,8 +35,9 @@ def find_header(place: object, head: Mapping[int, Sequence[str]], notes: Notes) 
     if values[header] and not set_apart:
         raise DataError(
             f"The header of {place} is unclear: line {first} has too few names, and line {header} "
-            f"holds the value {shown(values[header][0])}.\n"
-            "Set header_row to the line that names the columns, and check separator."
+            "holds a number or a date.\n"
+            "Set header_row to the line that names the columns, and check separator. If the file "
+            "has no header, set header_row=0, and delete any title above its rows."
         )
     if header > first:
         notes.add(
@@ -44,13 +45,25 @@ def find_header(place: object, head: Mapping[int, Sequence[str]], notes: Notes) 
             "If the columns are named on another line, set header_row.",
             doubt=not set_apart,
         )
-    if 2 * len(values[header]) >= len(filled[header]):
+    return header
+
+
+def is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def numbered_names(place: object, head: Mapping[int, Sequence[str]], notes: Notes) -> list[str]:
+    """The names of the columns where there is no header, and so every line is a row."""
+    filled = {line: n for line, row in head.items() if (n := sum(bool(c.strip()) for c in row))}
+    if not filled:
+        raise DataError(f"{place} is empty.\nChoose a file with rows in it.")
+    first, *rest = filled
+    if rest and filled[first] == 1 < median_high(filled[line] for line in rest):
         notes.add(
-            f"Line {header} was taken for the header, but holds {shown(values[header][0])}. "
-            "If it is data, add a line of names above it, or set header_row.",
+            f"Line {first} has only one cell, and was read as a row. If it is a title, delete it.",
             doubt=True,
         )
-    return header
+    return [f"column_{i + 1}" for i in range(max(len(head[line]) for line in filled))]
 
 
 def column_names(place: object, line: int, cells: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from reticent.base.errors import InvalidInputError
 from reticent.sources.engine_tables import EngineName, Host
+from reticent.sources.passwords import has_password, masked
 
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 # With any of these, the cluster is chosen outside the declaration.
@@ -23,6 +24,10 @@ def start(engine: EngineName, settings: Mapping[str, Any]) -> Host:
         return Host(engine, _spark(settings) if engine == "spark" else _duckdb(settings))
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        for key, value in settings.items():
+            if value and has_password(f"{key}={value}"):
+                cause = cause.replace(str(value), "***")
+        cause = masked(cause)
         fix = "Check its settings" + ", and that Java 17 or later is installed" * (
             engine == "spark"
         )

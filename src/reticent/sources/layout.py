@@ -18,7 +18,7 @@ class Layout:
     """The mark between groups of digits, or "" for none."""
     encoding: str | None = None
     header_row: int | None = None
-    """The line of the file, or the row of the sheet, that names the columns. The first is 1."""
+    """The line of the file, or the row of the sheet, that names the columns, from 1. 0 is none."""
     sheet: str | int | None = None
     """A sheet's name, or its position. The first is 1."""
     date_format: str | None = None
@@ -35,7 +35,10 @@ class Layout:
                 "a comma, a point, a space, an apostrophe or empty, and differ from decimal",
             ),
             "encoding": (_is_encoding(self.encoding), 'a name such as "utf-8" or "cp1252"'),
-            "header_row": (_is_position(self.header_row), "a whole number, from 1"),
+            "header_row": (
+                _is_position(self.header_row, least=0),
+                "a line's number from 1, or 0 for a file with no header",
+            ),
             "sheet": (
                 isinstance(self.sheet, str) or _is_position(self.sheet),
                 "a sheet's name, or its position from 1",
@@ -59,8 +62,8 @@ class ColumnSpec:
     """A text cell that matches one of these, apart from padding or case, is read as it."""
 
 
-def _is_position(value: object) -> bool:
-    return type(value) is int and value >= 1
+def _is_position(value: object, least: int = 1) -> bool:
+    return type(value) is int and value >= least
 
 
 def _is_encoding(name: object) -> bool:

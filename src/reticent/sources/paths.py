@@ -9,6 +9,8 @@ import polars as pl
 from reticent.base.errors import DataError, InvalidInputError
 from reticent.sources.failures import check_dictionaries, reading
 from reticent.sources.formats import is_parquet
+from reticent.sources.passwords import has_password
+from reticent.sources.table_formats import check_local
 
 
 def find_files(path: str) -> list[Path]:
@@ -17,17 +19,28 @@ def find_files(path: str) -> list[Path]:
     if place.is_file():
         return [place]
     if place.is_dir():
-        if files := _parquet_files_in(place):
+        files = _parquet_files_in(place)
+        check_local({place, *_folders(files)})
+        if files:
             return files
         raise DataError(f"The folder {place} holds no Parquet file.\nGive the path of a file.")
-    if "://" in path:
-        raise InvalidInputError(f"dp.scan reads local files only, not {path}.\nDownload it first.")
     matches = [
         Path(match).absolute() for match in glob.glob(os.path.expanduser(path), recursive=True)
     ]
-    if files := sorted(match for match in matches if match.is_file() and match.name != "_SUCCESS"):
+    files = sorted(match for match in matches if match.is_file() and match.name != "_SUCCESS")
+    check_local(_folders(files) or matches)
+    if files:
         return files
+    if "://" in path or has_password(path):
+        raise InvalidInputError(
+            "Reticent reads local files only, and this is a URL or a connection string.\n"
+            "Download the file, or save the table as Parquet, and give its path."
+        )
     raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
+
+
+def _folders(files: list[Path]) -> set[Path]:
+    return {each.parent for file in files for each in (file, file.resolve())}
 
 
 def fixed_depth(path: str) -> int:

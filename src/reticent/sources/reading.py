@@ -3,19 +3,21 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
-from reticent.base.errors import DataError, quoted
+from reticent.base.errors import DataError, InvalidInputError, ReticentError, quoted
 from reticent.base.types import DataType
 from reticent.sources import formats, rows
 from reticent.sources.csv_file import read_csv
 from reticent.sources.dates import check_format
-from reticent.sources.declaration import match_columns
+from reticent.sources.declaration import match_columns, names_any
 from reticent.sources.failures import reading
 from reticent.sources.grid import Grid
+from reticent.sources.headerless import doubt_about, looks_like_data, with_names
 from reticent.sources.json_lines import read_json_lines
 from reticent.sources.layout import ColumnSpec, Layout
 from reticent.sources.notes import Notes
@@ -55,11 +57,13 @@ def read_file(
     *,
     only_declared: bool = False,
     types: Mapping[str, DataType] | None = None,
+    sure_of_header: bool = False,
 ) -> Reading:
     """Read a file, detecting from its rows whatever `layout` and `columns` leave open.
 
     `types` gives declared columns a type that a spec cannot name, such as an enum. Text is
-    read now, in full, so that nothing in it can make a later query fail.
+    read now, in full, so that nothing in it can make a later query fail. With
+    `sure_of_header`, a detected header that looks like data is refused, and not only doubted.
     """
     declared = _Declared(columns or {}, types or {}, only_declared)
     for form in {layout.date_format, *(spec.format for spec in declared.specs.values())}:
@@ -69,7 +73,7 @@ def read_file(
     with reading(path, fix):
         files = find_files(os.fspath(path))
         if len(files) == 1 and not claims_parquet(files[0]):
-            return _read_cells(files[0], layout, declared)
+            return _read_text(files[0], layout, declared, sure_of_header)
         return _read_parquet(scan_parquet(files, os.fspath(path)), files, layout, declared)
 
 
@@ -109,9 +113,33 @@ def _read_parquet(
     return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
 
 
-def _read_cells(path: Path, layout: Layout, declared: _Declared) -> Reading:
+def _read_text(path: Path, given: Layout, declared: _Declared, sure_of_header: bool) -> Reading:
+    """A header is beyond doubt once its line is given, or a declared name is found in it."""
     notes = Notes()
-    form, grid, layout = _read_grid(path, layout, notes)
+    form, grid, layout = _read_grid(path, given, notes)
+    if layout.header_row == 0:
+        grid = with_names(path, grid, declared.specs, declared.only)
+    elif layout.header_row and not names_any(declared.specs, grid.names):
+        if declared.only and declared.specs:
+            raise InvalidInputError(
+                f'There is no column "{next(iter(declared.specs))}" on line {layout.header_row} of '
+                f"{path}, nor any other that is declared.\nIf the file has no header, set "
+                "header_row=0 under [read]. Otherwise check the names, separator and header_row."
+            )
+        if given.header_row is None and looks_like_data(grid):
+            # Any other note or error may name a column, and so quote the row.
+            cause, fix = doubt_about(layout.header_row)
+            if not sure_of_header:
+                with suppress(ReticentError):
+                    found = _read_cells(form, grid, layout, declared, notes)
+                    return replace(found, notes=[f"{cause} {fix}"], doubts=[f"{cause} {fix}"])
+            raise DataError(f"{path}: {cause}\n{fix}")
+    return _read_cells(form, grid, layout, declared, notes)
+
+
+def _read_cells(
+    form: str, grid: Grid, layout: Layout, declared: _Declared, notes: Notes
+) -> Reading:
     # A first column with no name holds the labels of the rows, as pandas and R write them.
     names = [name or (f"column {i + 1}" if i else "") for i, name in enumerate(grid.names)]
     kept = {

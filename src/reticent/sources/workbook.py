@@ -8,7 +8,7 @@ import polars as pl
 
 from reticent.base.errors import DataError, quoted
 from reticent.sources.grid import Grid, trimmed
-from reticent.sources.header import HEAD_ROWS, column_names, find_header
+from reticent.sources.header import HEAD_ROWS, column_names, find_header, numbered_names
 from reticent.sources.layout import Layout
 from reticent.sources.notes import Notes
 
@@ -31,8 +31,12 @@ def read_workbook(path: Path, content: bytes, layout: Layout, notes: Notes) -> t
         sheet = _named_sheet(path, book.sheet_names, layout.sheet)
     cells, is_number = _cells(book, sheet)
     place = f'{path} (sheet "{sheet}")'
-    line = layout.header_row or find_header(place, _rows(cells.head(HEAD_ROWS)), notes)
-    names = column_names(place, line, _rows(cells.slice(line - 1, 1)).get(1, []))
+    head = _rows(cells.head(HEAD_ROWS))
+    line = find_header(place, head, notes) if layout.header_row is None else layout.header_row
+    if line:
+        names = column_names(place, line, _rows(cells.slice(line - 1, 1)).get(1, []))
+    else:
+        names = numbered_names(place, head, notes)
     lines = pl.int_range(line + 1, cells.height + 1, eager=True)
     grid = Grid(names, cells.slice(line), lines, is_number.slice(line))
     return grid, replace(layout, sheet=sheet, header_row=line)
