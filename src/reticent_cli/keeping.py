@@ -1,5 +1,6 @@
 """The commands that read and tend a dataset's ledger."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,7 +50,8 @@ def snapshot(
     from reticent.frontends.datasets import Dataset
 
     dataset = Dataset(declaration)
-    with working("Reading the file"):
+    with working("Reading the file"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         if ledger := dataset.ledger():
             source, label = dataset.source, dataset.declared.label
             registered = ledger.register_snapshot(
@@ -60,6 +62,8 @@ def snapshot(
                 update={"snapshot": name} if name else {}
             )
             registered = str(dataset.open().snapshot)
+    for warning in caught:
+        say(f"Warning: {warning.message}")
     say(f'Registered the snapshot "{registered}". It draws on the same budget.')
 
 

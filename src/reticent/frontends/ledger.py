@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from typing import Any, Self
@@ -25,6 +26,7 @@ from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, holds_value, value_from_bytes
 from reticent.sources.frames import as_private
+from reticent.sources.passwords import masked
 from reticent.synthesis.storing import from_plain, is_survey
 from reticent.synthesis.table import ContingencyTable
 
@@ -163,7 +165,17 @@ class Ledger:
             raise InvalidInputError("Snapshots need a durable ledger.\nOpen the data with ledger=.")
         contents = self._contents(data, label)
         with self._account.book(write=True) as book:
-            return datasets.add_snapshot(book, contents, name)
+            name = datasets.add_snapshot(book, contents, name)
+            # Before the commit, so that a warning which is made an error registers nothing.
+            if facts := _public_facts(book.state.declaration["units"]):
+                warnings.warn(
+                    f'A margin of "{book.dataset}" makes public {" and ".join(facts)}, exactly and '
+                    "for free, in every snapshot. Comparing two snapshots can show who joined or "
+                    "left, and no budget covers that. Release from this one only if those "
+                    "changes are public too.",
+                    stacklevel=2,
+                )
+            return name
 
     def add_partitions(self, values: Iterable[str | int | date]) -> None:
         """Declare more values of the partition column, such as a new wave."""
@@ -260,6 +272,16 @@ class Ledger:
         return contents_of({name: as_private(table) for name, table in tables.items()}, label)
 
 
+def _public_facts(units: Mapping[str, Any]) -> list[str]:
+    """What the margins give out without noise, in words."""
+    facts = []
+    for unit in units.values():
+        lengths, keys = unit["public_lengths"], unit["public_keys"]
+        facts += [f"the number of rows{f' by {quoted(by)}' if by else ''}" for by in lengths]
+        facts += [f"which values of {quoted(by)} occur" for by in keys if by and by not in lengths]
+    return list(dict.fromkeys(facts))
+
+
 def _charge(book: Book, entry: int) -> Event:
     event = book.event(positive_int(entry, "entry"))
     if event is None or event["action"] != "charge":
@@ -282,4 +304,5 @@ def _details(event: Event) -> tuple[Any, ...]:
             detail = f"Entry {event['entry']}. {event['reason']}"
         case _:
             detail = event.get("reason") or event.get("label")
+            detail = detail and masked(detail)
     return detail, event.get("name"), None, event.get("partitions")
