@@ -4,13 +4,30 @@ import atexit
 import gc
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from reticent_cli import audit, declaring, explain, keeping, releasing, synthesize, wizard
 from reticent_cli.terminal import say
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error quotes the argument at fault, which may hold a password."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if message := vars(error).get("message"):
+                from reticent.sources.passwords import masked
+
+                vars(error)["message"] = masked(message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Publish statistics about people with differential privacy.",
     no_args_is_help=True,
     add_completion=False,
@@ -52,8 +69,9 @@ def main() -> None:
         app(prog_name="reticent")
     except Exception as error:
         from reticent import BudgetExceededError, ReticentError
+        from reticent.sources.passwords import masked
 
         if not isinstance(error, ReticentError):
             raise
-        say(f"Error: {error}")
+        say(f"Error: {masked(str(error))}")
         sys.exit(BUDGET_REFUSED if isinstance(error, BudgetExceededError) else BAD_INPUT)

@@ -33,13 +33,16 @@ def init(
     decimal: Annotated[str | None, Option(help="The decimal mark, where it is unclear.")] = None,
     thousands: Annotated[str | None, Option(help="The thousands mark.")] = None,
     encoding: Annotated[str | None, Option(help="Such as windows-1252.")] = None,
-    header_row: Annotated[int | None, Option(help="The row of the column names.")] = None,
+    header_row: Annotated[
+        int | None, Option(help="The row of the column names; 0 if there is none.")
+    ] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
 ) -> None:
     """Write a declaration with a file's column names and types."""
     import reticent as dp
-    from reticent.base.errors import InvalidInputError, unknown_column
+    from reticent.base.errors import DataError, InvalidInputError, unknown_column
+    from reticent.sources.passwords import has_password, write_private
     from reticent.sources.reading import Layout, read_file
 
     if out.exists():
@@ -61,7 +64,10 @@ def init(
         date_format=date_format,
     )
     with working("Reading the file"):
-        reading = read_file(file, layout)
+        try:
+            reading = read_file(file, layout, sure_of_header=True)
+        except DataError as error:
+            raise DataError(str(error).replace("set header_row=", "pass --header-row ")) from None
     if identifier is not None and identifier not in reading.columns:
         raise unknown_column(identifier, reading.columns)
     text = declaration_text(
@@ -79,13 +85,22 @@ def init(
         }
     )
     try:
-        out.write_text(text, encoding="utf-8")
+        if has_password(ledger):
+            write_private(out, text)
+            say(
+                f"{out} holds the ledger's password, so only you can read it. To share it, move "
+                "the password to PGPASSWORD or ~/.pgpass."
+            )
+        else:
+            out.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InvalidInputError(
             f"{out} cannot be written: {error.strerror}.\nChoose another --out."
         ) from None
     for note in reading.notes:
         say(note)
+    if reading.layout.header_row == 0:
+        say("The columns are numbered. You may rename them under [columns], keeping their order.")
     say(
         f"Wrote {out}, with {len(reading.columns)} columns. Add bounds and keys, then "
         f"run: reticent check {out}"

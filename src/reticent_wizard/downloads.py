@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from reticent.sources.passwords import has_password, without_password
 from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
 
 _SCRIPT = f"""\
@@ -20,15 +21,26 @@ for name, release in releases.items():
     print(release.intervals())
 """
 _FREE = "The answers are stored in the ledger, so running this again costs nothing."
+NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
 
 
 def downloads(kept: Kept) -> dict[str, bytes]:
-    # The total may have been raised since.
-    declared = kept.declared.model_copy(update={"budget": as_budget(kept.ledger.total)})
+    own = kept.declared
+    declared = own.model_copy(
+        update={
+            # The total may have been raised since.
+            "budget": as_budget(kept.ledger.total),
+            # Others can often read what a browser saves.
+            "ledger": without_password(own.ledger),
+            "settings": {k: v for k, v in own.settings.items() if not has_password(f"{k}={v}")},
+        }
+    )
     # Written as Python would, a file's name cannot end the comment that it is in.
     advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
     if not Path(declared.source).is_absolute():
         advice.append(f"Put your own data file in that folder too, as {declared.source!r}.")
+    if own.holds_password:
+        advice.append(NO_PASSWORD)
     comment = "".join(f"# {line}\n" for line in advice)
     texts = {
         DECLARATION: comment + as_toml(declared),

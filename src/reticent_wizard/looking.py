@@ -56,7 +56,8 @@ def look_at(file: File, options: Form, shelf: Shelf) -> tuple[Look, Known | None
     marks += marks_of(reading)
     owner = shelf.owner(marks)
     alike = [k for k in shelf.known() if k.declared.columns.keys() == reading.columns.keys()]
-    like = owner or (alike[0] if len(alike) == 1 else None)
+    # Numbered columns say nothing of whose rows they hold.
+    like = owner or (alike[0] if len(alike) == 1 and reading.layout.header_row != 0 else None)
     columns = {}
     for name, spec in reading.columns.items():
         before = like.declared.columns.get(name) if like else None
@@ -86,7 +87,7 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
             reading = read_file(path, Layout(**owner.declared.read.model_dump()))
             if reading.columns.keys() >= owner.declared.columns.keys():
                 return reading
-    return read_file(path, layout)
+    return read_file(path, layout, sure_of_header=True)
 
 
 def _look_at_declaration(file: File, shelf: Shelf) -> Look:

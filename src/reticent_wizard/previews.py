@@ -44,14 +44,18 @@ def public_rows(
     """The columns that the statistics use, read by the private file's types and codes."""
     # A reader's error may quote a cell, so the bytes are checked before they are parsed.
     _refuse_private(file.marks, look, shelf)
+    has_no_header = look.read is not None and look.read.header_row == 0
     try:
-        reading = read_file(file.path)
+        reading = read_file(file.path, sure_of_header=has_no_header)
     except DataError:
         reading = read_file(file.path, Layout(**look.read.model_dump()) if look.read else Layout())
     _refuse_private(marks_of(reading), look, shelf)
     used = {table.declared.unit.identifier}
     for each in statistics.values():
         used |= {each.column, *(g.column for g in each.groups), *(f.column for f in each.filters)}
+    if reading.layout.header_row == 0:
+        # The names find their columns by their order, so none can be left out.
+        used |= table.declared.columns.keys()
     specs = {
         name: ColumnSpec(column.type, missing=tuple(column.missing))
         for name, column in table.declared.columns.items()

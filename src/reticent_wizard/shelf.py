@@ -21,6 +21,7 @@ from reticent.frontends.declared import Budget, Declaration, Unit, load
 from reticent.ledger.datasets import Contents, check_snapshot
 from reticent.ledger.locations import open_database
 from reticent.report.plans import PlanFile
+from reticent.sources.passwords import write_private
 from reticent_cli.declaring import dataset_name, declaration_text
 from reticent_wizard.synthetic.recipe import Recipe
 
@@ -205,12 +206,12 @@ class Shelf:
 def write_release(folder: Path, declaration: str, plan: str, name: str = PLAN) -> Path:
     """Write a plan beside its declaration, and give the plan's path."""
     (folder / name).write_text(plan, encoding="utf-8")
-    (folder / DECLARATION).write_text(declaration, encoding="utf-8")
+    write_private(folder / DECLARATION, declaration)
     return folder / name
 
 
 def write_declaration(folder: Path, declared: Declaration) -> Path:
-    (folder / DECLARATION).write_text(as_toml(declared), encoding="utf-8")
+    write_private(folder / DECLARATION, as_toml(declared))
     return folder / DECLARATION
 
 

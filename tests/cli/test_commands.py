@@ -386,3 +386,53 @@ def test_the_manuals_commands_and_files(run, page):
         if line.startswith("init"):
             Path("visits.toml").write_text(declaration)
     run("verify visits.toml --bundle report")
+
+
+def test_a_file_with_no_header(run):
+    Path("stays.csv").write_text("Zelda,gout,35\nAnn,flu,41\nBo,flu,28\n")
+    init = "init stays.csv --contributions 1 --epsilon 1e9 --out stays.toml"
+    refusal = run(init, 2).err
+    assert "--header-row 0" in refusal
+    assert not re.search("Zelda|gout|35", refusal)
+    assert not Path("stays.toml").exists()
+    run(f"{init} --header-row 0")
+    edit("stays.toml", "column_3", "age")
+    assert "Read 3 rows" in run("check stays.toml").err
+    sql = "'SELECT COUNT(*) AS n FROM stays WHERE age > 30'"
+    assert json.loads(run(f"query stays.toml {sql} --epsilon 1e6 --format json").out)[0]["n"] == 2
+
+
+def test_a_header_of_years(run):
+    Path("years.csv").write_text("2019,2020\n1,2\n3,4\n")
+    init = "init years.csv --contributions 1 --epsilon 1 --out years.toml"
+    assert "--header-row 1" in run(init, 2).err
+    run(f"{init} --header-row 1")
+    assert "Read 2 rows" in run("check years.toml").err
+
+
+def test_a_snapshot_under_a_public_margin_warns(run):
+    dp.Context.compositor(
+        pl.read_csv("visits.csv").head(9),
+        dp.unit_of(contributions=2),
+        dp.loss_of(epsilon=1),
+        margins=[dp.polars.Margin(by=["ward"], invariant="keys")],
+        ledger="clinic.db",
+        dataset="visits",
+    )
+    assert re.match("Warning: .* who joined or left.*\nRegistered", run("snapshot visits.toml").err)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://me:hunter2@127.0.0.1/db",
+        "postgresql://127.0.0.1/db?password=hunter2",
+        "host=127.0.0.1 password=hunter2",
+    ],
+)
+def test_a_password_is_not_printed_or_left_for_others_to_read(run, address):
+    terms = "--contributions 1 --epsilon 1 --out"
+    for line in ("init {} TERMS a.toml", "init visits.csv {} TERMS a.toml", "check {}", "{}"):
+        assert "hunter2" not in run(line.replace("TERMS", terms).format(repr(address)), 2).err
+    assert "hunter2" not in run(f"init visits.csv --ledger {address!r} {terms} a.toml").err
+    assert Path("a.toml").stat().st_mode & 0o077 == 0

@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import ReticentError
+from reticent.sources.passwords import has_password
 from reticent_wizard.forms import Form
 from reticent_wizard.looking import look_at
 from reticent_wizard.settling import TYPES, settle
@@ -37,6 +38,8 @@ def read() -> ResponseReturnValue:
             _hold(wizard, receive(upload, wizard.scratch))
         elif place := form.text("path").strip("\"'"):
             field = "path"
+            if has_password(place):
+                wizard.choice["path"] = ""
             _hold(wizard, File(_full(place), is_copy=False))
         if wizard.file is None:
             wizard.errors = {field: "Choose a file first."}

@@ -3,7 +3,8 @@
 import polars as pl
 
 from reticent.report.synthetic import as_file
-from reticent_wizard.downloads import notebook
+from reticent.sources.passwords import without_password
+from reticent_wizard.downloads import NO_PASSWORD, notebook
 from reticent_wizard.shelf import PAGE, ROWS, Kept
 
 _ABOUT = "Draw the synthetic rows again"
@@ -35,9 +36,11 @@ def glance(kept: Kept) -> tuple[int, pl.DataFrame]:
 def _code(kept: Kept) -> str:
     """It only reads the ledger, so it needs no data file and cannot spend anything."""
     declared, entry = kept.declared, kept.recipe.entry
+    ledger = without_password(declared.ledger)
+    advice = f"# {NO_PASSWORD}\n" * (ledger != declared.ledger)
     return (
         "import reticent as dp\n\n"
-        f"ledger = dp.Ledger({declared.ledger!r}, {declared.name!r})\n"
+        f"{advice}ledger = dp.Ledger({ledger!r}, {declared.name!r})\n"
         f"table = ledger.answer({entry})\n"
         f"rows = table.synthesize({glance(kept)[0]}, seed={entry})"
     )
