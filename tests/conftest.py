@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from postgres_server import find_programs, running
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -11,6 +12,14 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data files are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if (programs := find_programs()) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with running(programs) as server:
+        yield server
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,19 +1,9 @@
 import itertools
-import os
 
 import pytest
-from ledger.postgres_server import find_programs, running
 from ledger.workers import started
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    if (programs := find_programs()) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-    with running(programs) as server:
-        yield server
 
 
 @pytest.fixture(scope="session")
