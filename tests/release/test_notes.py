@@ -55,7 +55,7 @@ def test_limits_are_stated_for_new_and_stored_answers(ask, words, tmp_path):
     opened = context(PEOPLE, BY_ID, ledger=tmp_path / "l.db", dataset="d")
     first, again = (ask(opened.query(epsilon=1)).release() for _ in range(2))
     assert words in repr(first)
-    assert again.notes == first.notes
+    assert again.notes == opened.ledger.answer(first.entry).notes == first.notes
     with opened._curator.account.book() as book:
         plan, declaration = book.event(first.entry)["plan"], book.state.declaration
     answer = opened.ledger.answer(first.entry)._shown.answer

@@ -21,6 +21,8 @@ from reticent.ledger.book import Book
 from reticent.ledger.locations import open_database
 from reticent.ledger.state import Event, loss_from_json, loss_to_json
 from reticent.ledger.verification import verify
+from reticent.release.answer import Answer
+from reticent.release.limits import stored_limits
 from reticent.release.opening import contents_of, contents_of_values
 from reticent.release.result import Release
 from reticent.release.shown import Shown
@@ -144,7 +146,8 @@ class Ledger:
         if stored is None:
             raise LedgerError(
                 f"Entry {entry} has no stored answer.\n"
-                "If its release was interrupted, run the same query again to finish it for free."
+                "If its release was interrupted, run the same query again, without fresh=True, to "
+                "finish it for free."
             )
         cost = loss_from_json(charge["cost"])
         if holds_value(stored):
@@ -152,10 +155,15 @@ class Ledger:
             if book.state.declaration["units"] and is_survey(value):
                 return ContingencyTable(*from_plain(value), cost, words, True, entry)
             return value
+
+        def shown(answer: Answer, position: int | None = None) -> Release:
+            limits = stored_limits(charge["plan"], book.state.declaration, answer, position)
+            return Release(Shown(answer, limits=limits), cost, words, True, (entry,))
+
         found = from_bytes(stored)
         if isinstance(found, list):
-            return [Release(Shown(each), cost, words, True, (entry,)) for each in found]
-        return Release(Shown(found), cost, words, True, (entry,))
+            return [shown(each, position) for position, each in enumerate(found)]
+        return shown(found)
 
     def register_snapshot(
         self, data: object, name: str | None = None, *, label: str | None = None

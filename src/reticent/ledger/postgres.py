@@ -112,7 +112,7 @@ class Postgres(Database):
         if not causes and isinstance(error, psycopg.OperationalError):
             causes.append(
                 "cannot be reached, or the connection was lost.\nCheck the server, and try again: "
-                "a release that was already charged finishes for free."
+                "a release that was already charged finishes for free, if it is not made fresh."
             )
         if not causes:
             return damaged(f"PostgreSQL reports {type(error).__name__}")

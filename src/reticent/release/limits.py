@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -36,7 +36,7 @@ def limits_of(query: Aggregate, catalog: Catalog, answer: Answer | None = None) 
 
 
 def stored_limits(
-    plan: str | None, declaration: dict[str, Any], answer: Answer, position: int | None = None
+    plan: str | None, declaration: Mapping[str, Any], answer: Answer, position: int | None = None
 ) -> tuple[str, ...]:
     """The same from a ledger's text of a plan, or of several with the `position` of one."""
     if plan is None:
