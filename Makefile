@@ -1,11 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ENGINE ?= polars
+MINUTES ?= 15
 
-.PHONY: test demo lint bench compare clean
+.PHONY: test fuzz demo lint bench compare clean
 
 test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
+
+fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
+	PYTHONPATH=tests $(BIN)/python -m fuzz.outcomes $(ENGINE) $(MINUTES)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py

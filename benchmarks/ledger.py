@@ -20,7 +20,7 @@ SIZES = 1_000, 100_000
 ROUNDS, CHARGES, REPEATS = 7, 30, 15
 RELEASES_AT_ONCE = 250
 COST = dp.loss_of(epsilon=0.01)
-SERVER = Path(__file__).resolve().parents[1] / "tests" / "ledger" / "postgres_server.py"
+SERVER = Path(__file__).resolve().parents[1] / "tests" / "postgres_server.py"
 
 
 class Subject:

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from ledger.postgres_server import PASSWORD
 from ledger.shorthand import connected, is_postgres, people, run_sql, shown, spends, total
+from postgres_server import PASSWORD
 
 import reticent as dp
 

@@ -99,7 +99,8 @@ def _check_zone(zone: str) -> None:
         known = pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.convert_time_zone(zone).dtype
     except pl.exceptions.PolarsError:
         known = None
-    if not isinstance(known, pl.Datetime) or known.time_zone != zone:
+    # Polars lets "*" through, as the pattern for any zone.
+    if not isinstance(known, pl.Datetime) or known.time_zone != zone or zone == "*":
         raise InvalidInputError(
             f'There is no time zone "{zone}".\nUse a name such as "UTC" or "Europe/Paris".'
         )

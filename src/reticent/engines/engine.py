@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reticent.base.totals import Exact, Need
 from reticent.base.types import Schema
-from reticent.plan.tables import Aggregate
+from reticent.plan.tables import Aggregate, Field, Public
 
 Draw: TypeAlias = Callable[[NDArray[np.int64]], NDArray[np.int64]]
 """Gives one uniform integer below each bound."""
@@ -37,6 +37,11 @@ class Reading(Protocol):
 
 
 class Engine(Protocol):
+    name: str
+
+    def failure_of(self, rows: Public, fields: Sequence[Field]) -> str | None:
+        """Compute every field on every one of some public rows, and give any error's message."""
+
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Refuse a query that could not be read here. This reads no private row."""
 

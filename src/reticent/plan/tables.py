@@ -1,6 +1,6 @@
 """Table operations, and the one aggregate that ends every query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -215,3 +215,43 @@ class Aggregate:
     statistics: tuple[Statistic, ...]
     keys: Table | None = None
     clip: Clip | None = None
+
+
+Step: TypeAlias = Table | Aggregate
+
+
+def inputs_of(step: Step) -> tuple[Table, ...]:
+    """The tables that a step reads. Its expressions read the first."""
+    match step:
+        case Scan() | Public():
+            return ()
+        case DeclaredKeys(source):
+            return (Scan(source),)
+        case Product(left, right) | Union(left, right) | Join(left, right):
+            return left, right
+        case Aggregate(table, keys=keys) if keys is not None:
+            return table, keys
+    return (step.table,)
+
+
+def steps_of(step: Step) -> Iterator[Step]:
+    """Every step of a plan, each after those that it reads."""
+    for table in inputs_of(step):
+        yield from steps_of(table)
+    yield step
+
+
+def expressions_of(step: Step) -> list[Expr]:
+    fields: tuple[Field, ...] = ()
+    match step:
+        case Filter(_, predicate):
+            return [predicate]
+        case Project() | DeclaredKeys():
+            fields = step.fields
+        case TruncateRows(by=by, keep=keep) | TruncateGroups(by=by, keep=keep):
+            fields = (*by, *(order.field for order in (() if isinstance(keep, str) else keep)))
+        case PerPerson(_, by, summaries):
+            fields = (*by, *(summary.input for summary in summaries))
+        case Aggregate(_, by, inputs):
+            fields = by + inputs
+    return [field.expr for field in fields]

@@ -17,6 +17,7 @@ from reticent.ledger.locations import open_database
 from reticent.plan.expressions import Call, Column, Literal
 from reticent.plan.tables import Filter, Pinned, Table
 from reticent.release.curator import Curator
+from reticent.release.trials import try_out
 from reticent.sources.frames import public_frame
 
 
@@ -46,6 +47,7 @@ def partition(
     pinned = Pinned(table)
     tests = [resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in literals]
     curator.admit()
+    try_out(curator.engine, curator.catalog, table)
     curator.require_unchanged()
     cost = replace(budget, amount=budget.amount * most, delta=budget.delta * most)
     words = f'{len(tests)} sessions of {budget}, partitioned by "{column}"'

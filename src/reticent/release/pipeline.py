@@ -20,6 +20,7 @@ from reticent.release.limits import limits_of
 from reticent.release.result import Release
 from reticent.release.shown import Shown
 from reticent.release.stored import from_bytes, to_bytes
+from reticent.release.trials import try_out
 
 _Answers = TypeVar("_Answers", Answer, list[Answer])
 
@@ -123,6 +124,7 @@ def _earlier(curator: Curator, request: Request, parts: Sequence[Calibration]) -
     if ticket and ticket.answer is not None:
         return ticket
     for part in parts:
+        try_out(curator.engine, curator.catalog, part.shape.query)
         curator.engine.check(part.shape.query, part.shape.keys.schema, part.shape.person)
         rehearse(part)
     curator.require_unchanged()

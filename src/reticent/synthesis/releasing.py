@@ -68,7 +68,9 @@ class ContingencyQuery:
         return share_stages(self._plan, self._curator.catalog, budget)
 
     def _check(self, budget: PrivacyLoss) -> None:
-        surveying.check(self._curator.engine, self._plan, self._stages(budget))
+        surveying.check(
+            self._curator.engine, self._curator.catalog, self._plan, self._stages(budget)
+        )
 
     def _in_words(self) -> str:
         plan = self._plan

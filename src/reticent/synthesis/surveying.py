@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reticent.analysis.expression_types import resolve
+from reticent.analysis.facts import Catalog
 from reticent.base.exact import Ints
 from reticent.base.totals import Marginal
 from reticent.base.types import Kind
@@ -22,6 +23,7 @@ from reticent.mechanisms.marginals import Clique, Counter, Marginals, Measured, 
 from reticent.plan.tables import Aggregate, Field, Table
 from reticent.release.answer import add_noise, rehearse
 from reticent.release.shares import Calibration
+from reticent.release.trials import try_out
 from reticent.synthesis.algorithms import Fixed
 from reticent.synthesis.axes import Axis, constants
 from reticent.synthesis.budgeting import Stages
@@ -40,12 +42,14 @@ _MOST_GROUPS, _MOST_PAIR_CELLS = 256, 2**24
 Groups = Sequence[Sequence[int] | NDArray[np.int64]]
 
 
-def check(engine: Engine, plan: Contingency, stages: Stages) -> None:
+def check(engine: Engine, catalog: Catalog, plan: Contingency, stages: Stages) -> None:
     """Refuse what the engine could not read. This reads no private row."""
+    coded = _coded(plan.table, plan.axes, [range(x.size) for x in plan.axes])
+    try_out(engine, catalog, coded)
     for census in stages.censuses.values():
         engine.check(census.shape.query, census.shape.keys.schema, census.shape.person)
         rehearse(census)
-    engine.check(_coded(plan.table, plan.axes, [range(x.size) for x in plan.axes]), {}, None)
+    engine.check(coded, {}, None)
 
 
 def take_survey(

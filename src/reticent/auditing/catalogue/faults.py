@@ -103,6 +103,20 @@ def _cell_warns(cells: list[str], broken: bool) -> int:
     return _cell_raises(cells, broken=False)
 
 
+def _fails_if_reached(rows: list[int], broken: bool) -> int | str:
+    """The expression fails whatever it is given, and runs only on the rows that pass a filter."""
+
+    def expression(_: int) -> int:
+        raise ValueError("The pattern is too deeply nested.")
+
+    if not broken:
+        try:
+            expression(0)
+        except ValueError:
+            return "refused"
+    return _noisy(len([expression(row) for row in rows if row == 7]))
+
+
 def _bounds_from_rows(rows: list[int], broken: bool) -> int:
     high = max(rows) if broken else 10
     return _noisy(sum(_clamped(row, high) for row in rows), high)
@@ -243,6 +257,7 @@ def fault_cases() -> list[Case]:
         _twins("a cast makes nulls in a full column", _count_after_cast, ["1", "2"], ["1", "NaN"]),
         _twins("one cell raises an error", _cell_raises, ["1"], ["1", "text"]),
         _twins("one cell gives a warning", _cell_warns, ["1"], ["1", "text"]),
+        _twins("an expression fails only if a row reaches it", _fails_if_reached, [1], [1, 7]),
         _twins("missing bounds are read off the rows", _bounds_from_rows, [1], [1, 1000]),
         _twins("the clamp comes before the expression", _clamp_too_early, [1], [1, 7]),
         _twins("row order follows the input", _input_order, ["a", "b"], ["b", "a", "b"]),

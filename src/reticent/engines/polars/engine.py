@@ -28,7 +28,7 @@ from reticent.engines.polars.arranging import encode
 from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.joining import join
 from reticent.engines.polars.marginals import count_marginals
-from reticent.engines.polars.running import run
+from reticent.engines.polars.running import flags, run
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.tallies import MOST_CELLS, consecutive, tally
 from reticent.engines.polars.totals import (
@@ -40,11 +40,12 @@ from reticent.engines.polars.totals import (
     to_ints,
 )
 from reticent.engines.polars.truncation import keep_rows
-from reticent.plan.tables import Aggregate
+from reticent.plan.tables import Aggregate, Field, Public
 from reticent.sources.source import Source
 
 
 class PolarsEngine:
+    name = "Polars"
     lowering = Lowering
 
     def __init__(
@@ -52,6 +53,16 @@ class PolarsEngine:
     ) -> None:
         self.sources = sources
         self._tables = Tables(sources, draw, Pins(is_seeded))
+
+    def failure_of(self, rows: Public, fields: Sequence[Field]) -> str | None:
+        """Polars takes other paths through its code for one row, and for none."""
+        try:
+            for part in (rows.rows, rows.rows.head(1), rows.rows.clear()):
+                frame = Lowering(self._tables).compute(replace(rows, rows=part), fields)
+                frame.lazy.collect(engine="streaming", optimizations=flags())
+        except (Exception, pl.exceptions.PanicException) as error:
+            return str(error) or type(error).__name__
+        return None
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Every plan runs here."""

@@ -1,6 +1,9 @@
 """Running a lazy frame."""
 
+import os
 from collections.abc import Callable
+from functools import cache
+from threading import Thread
 from typing import TypeVar
 
 import polars as pl
@@ -9,28 +12,56 @@ from reticent.base.errors import DataError
 
 _Result = TypeVar("_Result")
 
+_FIRST_PROCESS = os.getpid()
+_PATIENCE_SECONDS = 5
+
+
+def flags() -> pl.QueryOptFlags:
+    """Filters are not moved into the scan.
+
+    There they would skip Parquet row groups by their statistics, which may leave NaN out.
+    Whether a row is read would then depend on the other rows of its row group.
+    """
+    return pl.QueryOptFlags(predicate_pushdown=False)
+
 
 def run(lazy: pl.LazyFrame) -> pl.DataFrame:
-    return _safely(lambda flags: lazy.collect(engine="streaming", optimizations=flags))
+    return _safely(lambda: lazy.collect(engine="streaming", optimizations=flags()))
 
 
 def stream(lazy: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
     """Hand over the rows a batch at a time, in any order and on any thread."""
     _safely(
-        lambda flags: lazy.sink_batches(
-            take, maintain_order=False, lazy=False, engine="streaming", optimizations=flags
+        lambda: lazy.sink_batches(
+            take, maintain_order=False, lazy=False, engine="streaming", optimizations=flags()
         )
     )
 
 
-def _safely(execute: Callable[[pl.QueryOptFlags], _Result]) -> _Result:
-    """Execute without moving filters into the scan.
+def require_threads() -> None:
+    """Refuse to go on in a fork where Polars would wait for ever for its parent's threads."""
+    if not _has_threads(os.getpid()):
+        raise DataError(
+            "Polars cannot run here: this process was forked after Polars had started its threads."
+            '\nStart workers with multiprocessing.get_context("spawn"), and open the ledger in '
+            "each. Nothing was charged."
+        )
 
-    There they would skip Parquet row groups by their statistics, which may leave NaN out.
-    Whether a row is read would then depend on the other rows of its row group.
-    """
+
+@cache
+def _has_threads(process: int) -> bool:
+    """Polars does not say whether it had started them, so a small query finds out."""
+    rows = pl.LazyFrame({"x": [2, 1, 2]}).group_by("x").len().sort("len", "x")
+    probe = Thread(target=lambda: rows.collect(engine="streaming"), daemon=True)
+    probe.start()
+    probe.join(None if process == _FIRST_PROCESS else _PATIENCE_SECONDS)
+    return not probe.is_alive()
+
+
+def _safely(execute: Callable[[], _Result]) -> _Result:
+    require_threads()
     try:
-        return execute(pl.QueryOptFlags(predicate_pushdown=False))
+        return execute()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = type(error).__name__
     # Raised outside the handler, so that no traceback leads to a message quoting a row.

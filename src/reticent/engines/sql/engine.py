@@ -1,6 +1,6 @@
 """Aggregates on Spark and DuckDB."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from reticent.engines.sql.relations import of_native
 from reticent.engines.sql.tables import Lowering, Tables
 from reticent.engines.sql.values import as_value, converted
 from reticent.plan.expressions import too_complex
-from reticent.plan.tables import Aggregate, Field
+from reticent.plan.tables import Aggregate, Field, Public
 from reticent.sources.engine_tables import EngineTable, Private
 from reticent.sources.failures import reading
 
@@ -28,10 +28,19 @@ class SqlEngine:
     def __init__(
         self, sources: Mapping[str, Private], backend: Backend, draw: Draw, is_seeded: IsSeeded
     ) -> None:
+        self.name = backend.dialect.title
         self._backend = backend
         held = {name: table for name, table in sources.items() if isinstance(table, EngineTable)}
         computed = frozenset(table for name, table in held.items() if not self._admit(name, table))
         self._tables = Tables(sources, backend, draw, computed, Pins(is_seeded))
+
+    def failure_of(self, rows: Public, fields: Sequence[Field]) -> str | None:
+        frame = Lowering(self._tables).compute(rows, fields)
+        try:
+            self._backend.run_through(frame.rows)
+        except Exception as error:
+            return str(error) or type(error).__name__
+        return None
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         try:
