@@ -10,7 +10,7 @@ test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
-	PYTHONPATH=tests $(BIN)/python -m fuzz.outcomes $(ENGINE) $(MINUTES)
+	PYTHONPATH=tests $(BIN)/python -m engines.fuzz.outcomes $(ENGINE) $(MINUTES)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py

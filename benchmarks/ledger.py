@@ -11,10 +11,10 @@ import queries
 from queries import KEYS, VALUE, seconds
 
 import reticent as dp
-from reticent.ledger.account import Account, Request, charge_in, store_in
-from reticent.ledger.locations import open_database
-from reticent.ledger.state import checksum
-from reticent.sources.digest import digest
+from reticent.core.ledger.account import Account, Request, charge_in, store_in
+from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.state import checksum
+from reticent.io.digest import digest
 
 SIZES = 1_000, 100_000
 ROUNDS, CHARGES, REPEATS = 7, 30, 15

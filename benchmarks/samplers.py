@@ -6,8 +6,7 @@ import timeit
 from fractions import Fraction
 from pathlib import Path
 
-from reticent.noise.gaussian import discrete_gaussian
-from reticent.noise.laplace import convenient_scale, discrete_laplace
+from reticent.core.noise.integers import convenient_scale, discrete_gaussian, discrete_laplace
 
 REPEATS = 3
 OUR_SIZE = 2_000_000

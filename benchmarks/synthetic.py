@@ -77,7 +77,7 @@ def measure(library, algorithm, rho):
 def show():
     from fractions import Fraction
 
-    from reticent.accounting.conversions import rho_for
+    from reticent.core.accounting.conversions import rho_for
 
     pythons = {
         "OpenDP": peer("opendp-mbi", "opendp[mbi]==0.16.0", "pandas"),

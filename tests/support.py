@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 import reticent as dp
-from reticent.analysis.aggregates import analyse
-from reticent.mechanisms.clipping import PersonClip
-from reticent.mechanisms.quantiles import Quantiles, signed_distances
-from reticent.mechanisms.stages import NormChoice
-from reticent.release.calibration import calibrate
+from reticent.core.calibration import calibrate
+from reticent.core.mechanisms.bounds import NormChoice
+from reticent.core.mechanisms.clipping import PersonClip
+from reticent.core.mechanisms.quantiles import Quantiles, signed_distances
+from reticent.core.stability.queries import analyse
 
 ONE = Fraction(1)
 MOST_BINS = 500
@@ -60,7 +60,7 @@ def integers_before_noise(query, with_samples=True):
     if calibration.selection:
         selection = calibration.selection[0]
         keys, exact = read([selection.total], selection.sampled)
-        claim = selection.reach.l1(ONE, ONE), selection.reach.l2_squared(ONE, ONE)
+        claim = selection.contribution.l1(ONE, ONE), selection.contribution.l2_squared(ONE, ONE)
         if with_samples or not selection.sampled:
             found.append((claim, by_key(keys, exact.totals[selection.total][:, None]), False))
     for part, _ in calibration.parts:
@@ -71,15 +71,15 @@ def integers_before_noise(query, with_samples=True):
             if isinstance(choice, NormChoice):
                 claim = choice.people, choice.people**2
             else:
-                reach = choice._ranges.reach
-                claim = reach.l1(ONE, 2 * ONE), reach.l2_squared(ONE, 2 * ONE)
+                contribution = choice._ranges.contribution
+                claim = contribution.l1(ONE, 2 * ONE), contribution.l2_squared(ONE, 2 * ONE)
             if with_samples or not choice.sampled:
                 found.append((claim, by_key(["all"], counts), False))
         keys, exact = read(measurement.needs)
         if isinstance(measurement, Quantiles):
-            counts, reach = exact.histograms[measurement.needs[0]], measurement.reach
+            counts, contribution = exact.histograms[measurement.needs[0]], measurement.contribution
             cells = [(keys[group], at) for group, at in zip(counts.group, counts.bin, strict=True)]
-            claim = reach.l1(ONE, 2 * ONE), reach.l2_squared(ONE, 4 * ONE)
+            claim = contribution.l1(ONE, 2 * ONE), contribution.l2_squared(ONE, 4 * ONE)
             by_cell = by_key(cells, counts.count[:, None])
             found.append((claim, {cell: by_cell[cell] for cell in sorted(cells)}, False))
             # A fine grid is merged into fewer bins, whose distances obey the same bound.
@@ -88,7 +88,10 @@ def integers_before_noise(query, with_samples=True):
             np.add.at(dense, (counts.group, counts.bin // merged), counts.count)
             for rank in measurement._ranks:
                 step, unit = max(rank, 1 - rank), 2 * rank.denominator
-                claim = reach.l1(step, ONE) * unit, reach.l2_squared(step**2, ONE) * unit**2
+                claim = (
+                    contribution.l1(step, ONE) * unit,
+                    contribution.l2_squared(step**2, ONE) * unit**2,
+                )
                 found.append((claim, by_key(keys, signed_distances(dense, rank)), True))
             continue
         claim = measurement.sensitivity()

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from reticent import examples
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 
 
 @pytest.mark.parametrize("name", examples.__all__)

@@ -11,7 +11,7 @@ from recipes import LOOSE, TIGHT
 from tasks import COUNTS, DECILES, DELTA, EPSILON, MEDIAN_EPSILON
 
 import reticent as dp
-from reticent.report.plans import Plan
+from reticent.publishing.plans import Plan
 
 VALUE = pl.col.value
 PLAN, GROUPED = "a plan of 100 queries", "one query of 100 groups"

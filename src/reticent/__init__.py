@@ -4,11 +4,11 @@ The names in `__all__`, and in that of each module among them, are public. The r
 """
 
 from reticent import c, examples, m, mbi, polars, sklearn, t, testing
-from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
-from reticent.base.errors import BudgetExceededError, LedgerError, ReticentError
-from reticent.base.partitions import Partitions
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError
+from reticent.core.plan.declaration import Partitions
 from reticent.framework.accuracy import (
     accuracy_to_discrete_gaussian_scale,
     accuracy_to_discrete_laplacian_scale,
@@ -49,9 +49,17 @@ from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.statistics import length as len
-from reticent.frontends.joins import DropExcess, DropNonUnique
 from reticent.frontends.ledger import Ledger
-from reticent.frontends.session.aggregations import GroupedQueryBuilder
+from reticent.frontends.session.aggregations import (
+    AverageMechanism,
+    CountDistinctMechanism,
+    CountMechanism,
+    GroupbyCountQuery,
+    GroupedQueryBuilder,
+    StdevMechanism,
+    SumMechanism,
+    VarianceMechanism,
+)
 from reticent.frontends.session.binning import BinningSpec
 from reticent.frontends.session.budgets import (
     ApproxDPBudget,
@@ -67,29 +75,21 @@ from reticent.frontends.session.constraints import (
     MaxRowsPerID,
     TruncationStrategy,
 )
-from reticent.frontends.session.keyset import KeySet
-from reticent.frontends.session.mechanisms import (
-    AverageMechanism,
-    CountDistinctMechanism,
-    CountMechanism,
-    StdevMechanism,
-    SumMechanism,
-    VarianceMechanism,
-)
-from reticent.frontends.session.protected_changes import (
+from reticent.frontends.session.declaration import (
     AddMaxRows,
     AddMaxRowsInMaxGroups,
     AddOneRow,
     AddRowsWithID,
     ProtectedChange,
 )
-from reticent.frontends.session.queries import GroupbyCountQuery
+from reticent.frontends.session.keyset import KeySet
 from reticent.frontends.session.query_builder import QueryBuilder, Row
 from reticent.frontends.session.session import Session
-from reticent.release.previews.preview import Preview
-from reticent.release.result import Release
-from reticent.report.publishing import publish
-from reticent.sources.files import scan
+from reticent.frontends.steps import DropExcess, DropNonUnique
+from reticent.io.reading import scan
+from reticent.postprocess.previews.preview import Preview
+from reticent.postprocess.result import Release
+from reticent.publishing import publish
 
 __all__ = [
     "AddMaxRows",

@@ -10,8 +10,8 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Ints, positive_int
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Ints, positive_int
 
 __all__ = ["employee_survey", "labour_survey", "library_checkouts", "library_members"]
 

@@ -2,10 +2,10 @@
 
 from fractions import Fraction
 
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.assertions import assert_budget_enforced, assert_close, assert_private
 from reticent.auditing.neighbours import neighbours
-from reticent.noise.entropy import seeded
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.noise.entropy import seeded
 
 __all__ = [
     "assert_budget_enforced",

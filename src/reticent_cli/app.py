@@ -20,7 +20,7 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except Exception as error:
             if message := vars(error).get("message"):
-                from reticent.sources.passwords import masked
+                from reticent.io.passwords import masked
 
                 vars(error)["message"] = masked(message)
             raise
@@ -69,7 +69,7 @@ def main() -> None:
         app(prog_name="reticent")
     except Exception as error:
         from reticent import BudgetExceededError, ReticentError
-        from reticent.sources.passwords import masked
+        from reticent.io.passwords import masked
 
         if not isinstance(error, ReticentError):
             raise

@@ -28,15 +28,10 @@ def audit(
     from rich.console import Console
     from rich.progress import track
 
-    from reticent.auditing.catalogue import (
-        cases,
-        contingency,
-        estimators,
-        faults,
-        measurements,
-        quantiles,
-        queries,
-    )
+    from reticent.auditing.catalogue import cases, faults, measurements, queries
+    from reticent.auditing.catalogue import models as contingency
+    from reticent.auditing.catalogue import models as estimators
+    from reticent.auditing.catalogue import queries as quantiles
     from reticent.auditing.sampling import EVIDENCE
 
     chosen = (

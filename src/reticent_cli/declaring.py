@@ -41,9 +41,9 @@ def init(
 ) -> None:
     """Write a declaration with a file's column names and types."""
     import reticent as dp
-    from reticent.base.errors import DataError, InvalidInputError, unknown_column
-    from reticent.sources.passwords import has_password, write_private
-    from reticent.sources.reading import Layout, read_file
+    from reticent.core.errors import DataError, InvalidInputError, unknown_column
+    from reticent.io.passwords import has_password, write_private
+    from reticent.io.reading import Layout, read_file
 
     if out.exists():
         raise InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
@@ -117,7 +117,7 @@ def check(
     """Show the curator how the file is read. Do not publish this."""
     from reticent import LedgerError
     from reticent.frontends.datasets import Dataset
-    from reticent.report.diagnostics import diagnose
+    from reticent.publishing.diagnostics import diagnose
 
     dataset = Dataset(declaration)
     with working("Reading the file"):

@@ -94,9 +94,9 @@ def verify(
     since: Annotated[str | None, Option(help="A hash that an earlier verify printed.")] = None,
 ) -> None:
     """Check a ledger and its data, or a bundle's checksums."""
-    from reticent.base.errors import InvalidInputError, LedgerError
+    from reticent.core.errors import InvalidInputError, LedgerError
     from reticent.frontends.datasets import Dataset
-    from reticent.report.bundles import problems
+    from reticent.publishing.bundles import problems
 
     if path.is_dir():
         if bundle or since:

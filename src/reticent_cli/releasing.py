@@ -68,7 +68,7 @@ def _show_paid(answer: "pl.DataFrame", format: Format, fresh: bool) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        from reticent.report.bundles import unwritten
+        from reticent.publishing.bundles import unwritten
 
         # Python would otherwise try the same write again as it exits.
         with suppress(OSError):
@@ -84,9 +84,9 @@ def publish(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Release many queries under one budget, as a report and its tables."""
-    from reticent.base.errors import InvalidInputError
-    from reticent.report import bundles
-    from reticent.report.plans import Plan
+    from reticent.core.errors import InvalidInputError
+    from reticent.publishing import bundles
+    from reticent.publishing.plans import Plan
 
     if out is None and not dry_run:
         raise InvalidInputError("A bundle needs a folder.\nPass --out FOLDER, or --dry-run.")

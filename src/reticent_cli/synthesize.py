@@ -12,7 +12,7 @@ from reticent_cli.keeping import warn_if_frozen
 from reticent_cli.terminal import progress_bar, say, working
 
 if TYPE_CHECKING:
-    from reticent.base.types import Schema
+    from reticent.core.plan.types import Schema
 
 
 class Method(StrEnum):
@@ -50,11 +50,11 @@ def synthesize(
 ) -> None:
     """Write made-up rows that are safe to publish, and a page on what they can be trusted for."""
     import reticent as dp
-    from reticent.base.errors import InvalidInputError
+    from reticent.core.errors import InvalidInputError
     from reticent.frontends.context.query import advising_on_fresh
     from reticent.frontends.datasets import Dataset
-    from reticent.report import synthetic
-    from reticent.synthesis.table import require_room
+    from reticent.models.table import require_room
+    from reticent.publishing import synthetic
 
     if not dry_run and (out is None or out.suffix.lower() not in synthetic.SUFFIXES):
         raise InvalidInputError(
@@ -102,7 +102,7 @@ def _names(given: list[str], known: Collection[str]) -> list[str]:
 def _cuts(given: list[str], schema: "Schema") -> dict[str, list[object]]:
     from datetime import date, datetime
 
-    from reticent.base.errors import InvalidInputError
+    from reticent.core.errors import InvalidInputError
 
     def number(text: str) -> float:
         return int(text) if text.removeprefix("-").isdecimal() else float(text)

@@ -18,7 +18,7 @@ def wizard(
     ] = None,
 ) -> None:
     """Go from a file to a safe report, in your browser."""
-    from reticent.base.errors import InvalidInputError
+    from reticent.core.errors import InvalidInputError
 
     if not all(map(find_spec, ("flask", "waitress"))):
         raise InvalidInputError(

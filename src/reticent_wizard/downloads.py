@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from reticent.sources.passwords import has_password, without_password
+from reticent.io.passwords import has_password, without_password
 from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
 
 _SCRIPT = f"""\

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from reticent import ReticentError
-from reticent.base.errors import DataError
 from reticent.charts.text import shortened, visible
+from reticent.core.errors import DataError
+from reticent.engines.opening import contents_of
 from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Column, Declaration, Read
-from reticent.release.opening import contents_of
-from reticent.sources.reading import Layout, Reading, read_file
+from reticent.frontends.declared import Declaration, DeclaredColumn, Read
+from reticent.io.reading import Layout, Reading, read_file
 from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.shelf import Known, Shelf, ledger_of
 from reticent_wizard.uploads import File
@@ -25,7 +25,7 @@ _WORDS = {"tab": "\t", "space": " ", "none": ""}
 class Look:
     file: File
     read: Read | None
-    columns: dict[str, Column]
+    columns: dict[str, DeclaredColumn]
     summary: str
     examples: dict[str, list[str]]
     doubts: list[str]
@@ -61,7 +61,7 @@ def look_at(file: File, options: Form, shelf: Shelf) -> tuple[Look, Known | None
     columns = {}
     for name, spec in reading.columns.items():
         before = like.declared.columns.get(name) if like else None
-        column = before or Column.model_validate({"type": spec.type})
+        column = before or DeclaredColumn.model_validate({"type": spec.type})
         columns[name] = column.model_copy(update={"format": spec.format or column.format})
     read = Read(**vars(reading.layout))
     return Look(file, read, columns, *_describe(reading), marks, owner), like

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from reticent import Context, Query
-from reticent.base.errors import DataError
 from reticent.charts.text import label
+from reticent.core.errors import DataError
 from reticent.frontends.declared import Key
-from reticent.sources.reading import ColumnSpec, Layout, read_file
+from reticent.io.reading import ColumnSpec, Layout, read_file
 from reticent_wizard.looking import Look, marks_of
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.queries import bands, to_sql

@@ -15,11 +15,11 @@ import polars as pl
 import tomli_w
 
 from reticent import PrivacyLoss, Query, loss_of
-from reticent.accounting.composition import add, covers, subtract
-from reticent.base.errors import InvalidInputError
-from reticent.frontends.declared import Column, Declaration
-from reticent.report.plans import Plan
-from reticent.report.shares import ALPHA
+from reticent.core.accounting.composition import add, covers, subtract
+from reticent.core.errors import InvalidInputError
+from reticent.frontends.declared import Declaration, DeclaredColumn
+from reticent.publishing.plans import Plan
+from reticent.publishing.shares import ALPHA
 from reticent_wizard.forms import Form
 from reticent_wizard.queries import to_sql
 from reticent_wizard.settling import Settled
@@ -141,7 +141,7 @@ def _checked(table: Settled, total: PrivacyLoss, plan: str, scratch: Path) -> Pl
         settings={},
         unit=table.declared.unit,
         budget=as_budget(total),
-        columns={name: Column(keys=column.keys) for name, column in columns.items()},
+        columns={name: DeclaredColumn(keys=column.keys) for name, column in columns.items()},
     )
     return _rehearsed(scratch / "trial", table.schema, as_toml(declared), plan)
 

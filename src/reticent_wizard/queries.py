@@ -7,7 +7,7 @@ from itertools import pairwise, product
 from sqlglot import exp
 
 from reticent.frontends.declared import Key
-from reticent.frontends.sql.syntax import unused
+from reticent.frontends.sql.parsing import unused
 from reticent_wizard.statistics import Filter, Group, Statistic
 
 _COMPARISONS: dict[str, Callable[..., exp.Expression]] = {

@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import reticent as dp
-from reticent.base.errors import DataError
+from reticent.core.errors import DataError
+from reticent.engines.opening import contents_of
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Declaration
-from reticent.release.opening import contents_of
-from reticent.report.plans import Plan
+from reticent.publishing.plans import Plan
 from reticent_wizard.looking import Look
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.settling import Settled

@@ -12,7 +12,7 @@ from threading import Thread
 
 from waitress.server import create_server
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent_cli.terminal import say
 from reticent_wizard.app import create_app
 from reticent_wizard.demo import start_demo

@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from reticent import Ledger
-from reticent.base.errors import InvalidInputError, MissingLedgerError
-from reticent.base.types import to_polars
+from reticent.core.errors import InvalidInputError, MissingLedgerError
+from reticent.core.ledger.datasets import Contents
+from reticent.core.plan.types import to_polars
+from reticent.engines.opening import as_declared, contents_of
 from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Budget, Column, Declaration, Unit
-from reticent.ledger.datasets import Contents
-from reticent.release.opening import as_declared, contents_of
-from reticent.report.diagnostics import diagnose
+from reticent.frontends.declared import Budget, Declaration, DeclaredColumn, Unit
+from reticent.publishing.diagnostics import diagnose
 from reticent_wizard.forms import Form, parse
 from reticent_wizard.looking import UNANSWERED, Look
 from reticent_wizard.shelf import Known, Shelf, write_declaration
@@ -113,10 +113,10 @@ def _declare(look: Look, form: Form, same: Known | None, shelf: Shelf) -> Declar
     )
 
 
-def _column(column: Column, position: int, form: Form) -> Column:
+def _column(column: DeclaredColumn, position: int, form: Form) -> DeclaredColumn:
     kind = form.text(f"type{position}")
     if kind != column.type and kind in TYPES:
-        column = Column.model_validate({"type": kind})
+        column = DeclaredColumn.model_validate({"type": kind})
     codes = form.items(f"missing{position}")
     # A code need not be of its column's type, as with "refused" among numbers.
     numbers = [parse(code, "float") if kind in ("int", "float") else None for code in codes]

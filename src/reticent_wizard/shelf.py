@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from reticent import Ledger, LedgerError, PrivacyLoss
-from reticent.base.errors import InvalidInputError, MissingLedgerError
+from reticent.core.errors import InvalidInputError, MissingLedgerError
+from reticent.core.ledger.datasets import Contents, check_snapshot
+from reticent.core.ledger.locations import open_database
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Budget, Declaration, Unit, load
-from reticent.ledger.datasets import Contents, check_snapshot
-from reticent.ledger.locations import open_database
-from reticent.report.plans import PlanFile
-from reticent.sources.passwords import write_private
+from reticent.io.passwords import write_private
+from reticent.publishing.plans import PlanFile
 from reticent_cli.declaring import dataset_name, declaration_text
 from reticent_wizard.synthetic.recipe import Recipe
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from flask import current_app
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.looking import Look
 from reticent_wizard.settling import Settled

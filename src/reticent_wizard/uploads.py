@@ -14,7 +14,7 @@ from pathlib import Path
 
 from werkzeug.datastructures import FileStorage
 
-from reticent.base.errors import DataError
+from reticent.core.errors import DataError
 
 MOST_BYTES = 200 * 10**6
 MOST_UNPACKED = 1000 * 10**6

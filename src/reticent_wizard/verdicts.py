@@ -7,7 +7,7 @@ from typing import Any
 
 from reticent import Query
 from reticent.frontends.declared import Unit
-from reticent.report.shares import ALPHA
+from reticent.publishing.shares import ALPHA
 from reticent_wizard.spending import Spending
 from reticent_wizard.statistics import Statistic
 from reticent_wizard.wording import number

@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from reticent import PrivacyLoss
-from reticent.charts.rounding import decimal, significant, written
+from reticent.charts.text import decimal, significant, written
 
 _PLACE = re.compile(r"^In \S.*?\.toml, at [^:]*: ")
 _OPTIONS = re.compile(

@@ -7,7 +7,8 @@ import pytest
 from support import context, noiseless, spendthrift
 
 import reticent as dp
-from reticent.mechanisms import keys, moments
+from reticent.core.mechanisms import moments
+from reticent.core.mechanisms import partition_selection as keys
 
 ONE = dp.loss_of(epsilon=1)
 X = pl.col.x

@@ -9,21 +9,17 @@ import typer
 from typer.testing import CliRunner
 
 import reticent as dp
-from reticent import mechanisms
-from reticent.auditing.catalogue import (
-    contingency,
-    estimators,
-    faults,
-    measurements,
-    quantiles,
-    queries,
-)
+from reticent.auditing.catalogue import faults, measurements, queries
+from reticent.auditing.catalogue import models as contingency
+from reticent.auditing.catalogue import models as estimators
+from reticent.auditing.catalogue import queries as quantiles
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.subjects import subject_of
-from reticent.base.statistics import Stat
+from reticent.core import mechanisms
+from reticent.core import meter as additive
+from reticent.core.plan.statistics import Stat
 from reticent.framework import combinators
 from reticent.framework import measurements as constructors
-from reticent.mechanisms import additive
 from reticent_cli.audit import audit
 
 FAULTS = faults.fault_cases()
@@ -38,7 +34,7 @@ def run_once(cases):
 def draws(constructor):
     """Whether its module takes anything from the samplers."""
     used = vars(inspect.getmodule(constructor)).values()
-    return any(getattr(each, "__module__", "").startswith("reticent.noise") for each in used)
+    return any(getattr(each, "__module__", "").startswith("reticent.core.noise") for each in used)
 
 
 def test_every_constructor_that_draws_has_a_case(monkeypatch):
@@ -61,7 +57,7 @@ def test_every_constructor_that_draws_has_a_case(monkeypatch):
 
 
 def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
-    found = pkgutil.walk_packages(mechanisms.__path__, "reticent.mechanisms.")
+    found = pkgutil.walk_packages(mechanisms.__path__, "reticent.core.mechanisms.")
     wanted = {
         (kind, method)
         for module in found

@@ -8,7 +8,7 @@ import pytest
 
 from reticent.charts.cells import cell
 from reticent.charts.figures import Measure
-from reticent.charts.rounding import outward
+from reticent.charts.text import outward
 
 COUNT, SUM, RATE = Measure("x", "count"), Measure("x", "sum"), Measure("x", "rate")
 MEAN = Measure("x", "mean", (1, 5))

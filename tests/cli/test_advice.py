@@ -11,7 +11,7 @@ from cli.test_commands import BY_WARD, edit, run, spent
 from cli.test_synthesize import BOTH, quick
 
 import reticent as dp
-from reticent.ledger import account
+from reticent.core.ledger import account
 
 __all__ = ["quick", "run"]
 
@@ -41,7 +41,9 @@ def test_the_declared_limit_is_in_the_terminal_the_manifest_and_the_report(run):
 
 
 def test_a_bundle_with_no_notes_is_published_again_for_free(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "published" / "1", tmp_path / "copy")
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "publishing" / "formats" / "1", tmp_path / "copy"
+    )
     for out in ("report", "new"):
         releases = dp.publish(folder / "plan.toml", folder / out)
     assert "between 0 and 60" in repr(releases["quartiles"])

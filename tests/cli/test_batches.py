@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import reticent as dp
-from reticent.release.limits import stored_limits
-from reticent.report import bundles
-from reticent.report.plans import Plan
+from reticent.postprocess.notes import stored_limits
+from reticent.publishing import bundles
+from reticent.publishing.plans import Plan
 
 DECLARATION = """
 name = "t"

@@ -7,8 +7,8 @@ import pytest
 from cli.test_commands import edit, run, spent
 
 import reticent as dp
-from reticent.synthesis import table
-from reticent.synthesis.sketching import sketch
+from reticent.models import table
+from reticent.models.fitting import sketch
 
 __all__ = ["run"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import reticent as dp
-from reticent.noise.entropy import seeded
+from reticent.core.noise.entropy import seeded
 
 INCOMES = (
     dp.t.make_split_dataframe(",", ["age", "sex", "educ", "race", "income", "married"])

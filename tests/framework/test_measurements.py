@@ -8,8 +8,7 @@ from scipy import stats
 
 import reticent as dp
 from reticent.framework.measurements import noising
-from reticent.mechanisms.binomial import share_interval
-from reticent.mechanisms.tails import Family
+from reticent.postprocess.tails import Family, share_interval
 
 FLOAT, INT = dp.atom_domain(T=float), dp.atom_domain(T=int)
 FLOATS, INTS = dp.vector_domain(FLOAT), dp.vector_domain(INT)

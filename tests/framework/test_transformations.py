@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import reticent as dp
-from reticent.noise.entropy import seeded
+from reticent.core.noise.entropy import seeded
 
 t = dp.t
 NAN, INF, BIG = math.nan, math.inf, 2**63 - 1

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import reticent as dp
-from reticent.noise.entropy import seeded
+from reticent.core.noise.entropy import seeded
 
 t = dp.t
 SYMMETRIC, CHANGE_ONE = dp.symmetric_distance(), dp.change_one_distance()

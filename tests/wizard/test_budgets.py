@@ -11,7 +11,7 @@ import pytest
 from wizard.visitor import BY_REGION, MEAN, beside, words
 
 import reticent as dp
-from reticent.report import bundles
+from reticent.publishing import bundles
 
 DECLARATION = """
 name = "firm"

@@ -5,7 +5,7 @@ import pytest
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
-from reticent.release import pipeline
+from reticent.core import release as pipeline
 from reticent_wizard.shelf import Shelf
 
 DECLARATION = """

@@ -15,9 +15,9 @@ import pytest
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
-from reticent.base.errors import DataError, InvalidInputError
+from reticent.core.errors import DataError, InvalidInputError
+from reticent.core.ledger.account import Account
 from reticent.frontends.declared import load
-from reticent.ledger.account import Account
 from reticent_wizard.pages.budget import outlook
 from reticent_wizard.synthetic.columns import Offer
 from reticent_wizard.synthetic.recipe import Recipe

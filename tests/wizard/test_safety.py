@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from wizard.visitor import BY_REGION, MEAN, ORIGIN, TOKEN, beside, words
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent_cli.wizard import wizard
 from reticent_wizard import uploads
 from reticent_wizard.shelf import Shelf

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.subjects import Subject
 from reticent.auditing.tables import TableRun, shown
-from reticent.base.totals import Exact, Need, Total
-from reticent.engines.engine import Cells, Reading
-from reticent.mechanisms.additive import Noise
-from reticent.mechanisms.tails import Family
-from reticent.mechanisms.weighted_keys import WeightedSelection
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.engine import Cells, Reading
+from reticent.core.mechanisms.partition_selection import WeightedSelection
+from reticent.core.meter import Noise
+from reticent.core.totals import Exact, Need, Total
+from reticent.postprocess.tails import Family
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from typing import Any
 
 import polars as pl
 
-from reticent.accounting.composition import covers
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
 from reticent.auditing.subjects import read_neighbours
-from reticent.base.errors import BudgetExceededError, InvalidInputError, unknown_column
+from reticent.core.accounting.composition import covers
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import BudgetExceededError, InvalidInputError, unknown_column
+from reticent.core.noise.entropy import is_seeded, seeded
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.query import Query
 from reticent.frontends.session.session import Session
-from reticent.noise.entropy import is_seeded, seeded
-from reticent.release.result import Release
+from reticent.postprocess.result import Release
 
 
 def assert_private(

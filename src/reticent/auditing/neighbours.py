@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from reticent.auditing.subjects import Neighbours
-from reticent.base.errors import InvalidInputError, unknown_column
-from reticent.base.statistics import read_bounds
-from reticent.base.types import DataType, Kind, to_polars
-from reticent.base.unit import PrivacyUnit
+from reticent.core.errors import InvalidInputError, unknown_column
+from reticent.core.plan.declaration import PrivacyUnit
+from reticent.core.plan.statistics import read_bounds
+from reticent.core.plan.types import DataType, Kind, to_polars
 from reticent.frontends.context.declarations import Margin, with_margins
-from reticent.sources.declaration import read_declaration
+from reticent.io.schema import read_declaration
 
 _OTHERS = 12
 _HEAVY = 500

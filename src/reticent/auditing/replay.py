@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reticent.accounting.gaussian import ExactShare, price
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.alignment import with_aligned_keys
-from reticent.auditing.features import require_not_a_ledger
+from reticent.auditing.events import require_not_a_ledger
 from reticent.auditing.sampling import EVIDENCE
 from reticent.auditing.subjects import Neighbours, Subject, read_claim, read_neighbours, subject_of
 from reticent.auditing.tape import Tape, Use, recording
-from reticent.base.errors import InvalidInputError
-from reticent.mechanisms.additive import Noise
-from reticent.mechanisms.tails import Family
-from reticent.noise.entropy import seeded
-from reticent.release.result import Release
+from reticent.core.accounting.gaussian import ExactShare, price
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
+from reticent.core.meter import Noise
+from reticent.core.noise.entropy import seeded
+from reticent.postprocess.result import Release
+from reticent.postprocess.tails import Family
 
 _NO_ERROR = "none"
 

@@ -6,14 +6,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from reticent.accounting.loss import PrivacyLoss
-from reticent.auditing.events import best_event, least_epsilon, least_rho
-from reticent.auditing.features import Features, with_low_bits
+from reticent.auditing.events import Features, best_event, least_epsilon, least_rho, with_low_bits
 from reticent.auditing.subjects import Neighbours, Subject, read_claim, read_neighbours, subject_of
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import positive_int, rational
-from reticent.mechanisms.binomial import least_share
-from reticent.noise.entropy import seeded
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import positive_int, rational
+from reticent.core.noise.entropy import seeded
+from reticent.postprocess.tails import least_share
 
 EVIDENCE = "Passing is evidence, not proof: other inputs, or rarer events, may break the claim."
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing import tables
-from reticent.auditing.features import Features, observe, require_not_a_ledger
-from reticent.base.errors import InvalidInputError
+from reticent.auditing.events import Features, observe, require_not_a_ledger
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
 from reticent.framework.core import Measurement, require_member
 from reticent.frontends.context.query import Query
 

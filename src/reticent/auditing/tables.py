@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.aggregates import analyse
-from reticent.auditing.features import Features, observe
-from reticent.base.errors import InvalidInputError
-from reticent.base.totals import BinCounts, Exact, Need
-from reticent.engines.engine import Cells, Reading
+from reticent.auditing.events import Features, observe
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.calibration import Calibration, calibrate
+from reticent.core.engine import Cells, Reading
+from reticent.core.errors import InvalidInputError
+from reticent.core.mechanisms.partition_selection import WeightedSelection
+from reticent.core.stability.queries import analyse
+from reticent.core.stages import Answer, add_noise
+from reticent.core.totals import BinCounts, Exact, Need
+from reticent.engines.opening import as_declared
 from reticent.engines.polars.engine import PolarsEngine, PolarsReading
 from reticent.engines.polars.tables import Frame, Lowering
 from reticent.frontends.context.query import Query
-from reticent.mechanisms.weighted_keys import WeightedSelection
-from reticent.release.answer import Answer, add_noise
-from reticent.release.calibration import Calibration, calibrate
-from reticent.release.opening import as_declared
-from reticent.sources.frames import as_source
+from reticent.io.frames import as_source
 
 _CELLS_AT_ONCE = 500_000
 

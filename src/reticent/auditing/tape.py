@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from reticent.core import meter as additive
+from reticent.core.mechanisms import marginals, quantiles
+from reticent.core.mechanisms.ranks import Search
 from reticent.framework.measurements import noising, selection
-from reticent.mechanisms import additive, marginals, quantiles
-from reticent.mechanisms.ranks import Search
 
 _playing: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 _wrapping = RLock()

@@ -1,14 +1,16 @@
-"""What one released value may be shown as, judged from noisy values alone."""
+"""What each released value may be shown as, the scale that it is drawn against, and its row."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import groupby
 from typing import Any, Literal
 
-from reticent.charts.figures import Measure
-from reticent.charts.rounding import decimal, outward, significant, written, written_range
-from reticent.charts.text import label
+from matplotlib.ticker import MaxNLocator
+
+from reticent.charts.figures import Figure, Measure
+from reticent.charts.text import decimal, label, outward, significant, written, written_range
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,104 @@ def _point(measure: Measure, value: float, rank_error: float | None) -> Cell:
         ranks = outward(Decimal(0), decimal(rank_error), whole=True)[1]
         text += f", within {written(ranks)} {'rank' if ranks == 1 else 'ranks'}"
     return Cell("point", text, estimate=float(number))
+
+
+_ABBREVIATIONS = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    ticks: tuple[tuple[float, str], ...]
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
+        return (value - self.low) / (self.high - self.low)
+
+
+def axis(measure: Measure, cells: Sequence[Cell]) -> Axis | None:
+    """An axis with room around every mark, within the limits. Those of totals include zero."""
+    values = [cell.estimate for cell in cells if cell.estimate is not None]
+    spans = [cell.span for cell in cells if cell.span]
+    values += [end for span in spans for end in span]
+    if not values:
+        return None
+    low, high = min(values), max(values)
+    room = max((end - start for start, end in spans), default=0) / 4
+    if high - low <= 1e-9 * abs(high):
+        room = abs(high) / 10 or 1
+    least, greatest = (float(shown(measure, limit)) for limit in possible(measure))
+    least, greatest = min(least, low), max(greatest, high)
+    low, high = max(low - room, least), min(high + room, greatest)
+    if measure.kind in ("count", "sum"):
+        low, high = min(low, 0), max(high, 0)
+    # Ticks that are close together for their size have long labels, so there are fewer.
+    steps = 5 if high - low > max(abs(low), abs(high)) / 1000 else 2
+    locator = MaxNLocator(steps, steps=[1, 2, 5, 10], integer=measure.kind == "count")
+    ticks = [float(tick) for tick in locator.tick_values(low, high)]
+    low, high = max(ticks[0], min(least, low)), min(ticks[-1], max(greatest, high))
+    if low >= high:
+        low, high = low - 1, high + 1
+    place = decimal(ticks[1] - ticks[0]).adjusted()
+    ticks = [round(tick, 1 - place) for tick in ticks]
+    labelled = ((tick, _brief(tick, place) + unit(measure)) for tick in ticks)
+    return Axis(low, high, tuple(tick for tick in labelled if low <= tick[0] <= high))
+
+
+def _brief(tick: float, place: int) -> str:
+    """A tick's label, abbreviated where ticks are thousands or more apart."""
+    value = significant(decimal(tick), 14)
+    for power, letter in _ABBREVIATIONS:
+        if place >= max(power - 1, 3) and power <= value.adjusted() < 15:
+            return written(value.scaleb(-power).normalize()) + letter
+    return written(value)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    values: Mapping[str, Any]
+    family: tuple[str, ...] | None = ()
+    """The keys that it shares with the rows it is compared with. None for a total."""
+    indent: int = 0
+    subtotal: bool = False
+    section: str | None = None
+    """The heading that begins at this row."""
+
+    @property
+    def biased(self) -> bool:
+        return self.values.get("biased_upward") is True
+
+
+def rows(figure: Figure, most: int) -> list[Row]:
+    records = figure.frame.head(most).to_dicts()
+    paths = [tuple(label(record[key]) for key in figure.keys) for record in records]
+    if figure.depth is not None:
+        return [
+            _rolled_up(path, record, record[figure.depth])
+            for path, record in zip(paths, records, strict=True)
+        ]
+    if not _falls_into_sections(paths):
+        return [
+            Row(" / ".join(path) or "All", record)
+            for path, record in zip(paths, records, strict=True)
+        ]
+    result: list[Row] = []
+    for path, record in zip(paths, records, strict=True):
+        family = path[:-1]
+        section = None if result and result[-1].family == family else " / ".join(family)
+        result.append(Row(path[-1], record, family, indent=1, section=section))
+    return result
+
+
+def _rolled_up(path: tuple[str, ...], record: Mapping[str, Any], depth: int) -> Row:
+    if depth == 0:
+        return Row("All", record, family=None, subtotal=True)
+    return Row(path[depth - 1], record, path[: depth - 1], depth, subtotal=depth < len(path))
+
+
+def _falls_into_sections(paths: Sequence[tuple[str, ...]]) -> bool:
+    """Whether rows that share all but their last key lie together, so headings move none."""
+    runs = [family for family, _ in groupby(path[:-1] for path in paths)]
+    return any(runs) and len(set(runs)) == len(runs) < len(paths)

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 from reticent.charts import sentences
-from reticent.charts.axes import Axis, axis
-from reticent.charts.cells import Cell, cell
+from reticent.charts.cells import Axis, Cell, Row, axis, cell, rows
 from reticent.charts.figures import Figure, Measure
-from reticent.charts.rows import Row, rows
 from reticent.charts.text import heading, visible
 
 

@@ -9,8 +9,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 
-from reticent.charts.axes import Axis
-from reticent.charts.cells import Cell
+from reticent.charts.cells import Axis, Cell
 from reticent.charts.layout import Layout, Panel
 
 GRID = "#dde2e8"

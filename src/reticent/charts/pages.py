@@ -7,8 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reticent.charts.cards import ModelCard
-from reticent.charts.figures import Figure
+from reticent.charts.figures import Figure, ModelCard
 from reticent.charts.layout import layout
 from reticent.charts.marks import strips
 from reticent.charts.text import visible

@@ -4,8 +4,7 @@ import math
 
 import polars as pl
 
-from reticent.charts.rounding import decimal, significant, written
-from reticent.charts.text import label
+from reticent.charts.text import decimal, label, significant, written
 
 PARTS = {
     "error": "total error",

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from reticent.charts.cells import Cell, judging_limits, shown
+from reticent.charts.cells import Cell, Row, judging_limits, shown
 from reticent.charts.figures import Difference, Measure
-from reticent.charts.rounding import decimal, outward, written, written_range
-from reticent.charts.rows import Row
-from reticent.charts.text import heading, label, shortened
+from reticent.charts.text import decimal, heading, label, outward, shortened, written, written_range
 
 Span = tuple[float, float]
 

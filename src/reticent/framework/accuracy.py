@@ -3,11 +3,11 @@
 import math
 from statistics import NormalDist
 
-from reticent.base.exact import Number
-from reticent.base.statistics import read_alpha
+from reticent.core.exact import Number
+from reticent.core.plan.statistics import read_alpha
 from reticent.framework.distances import read_amounts
 from reticent.framework.search import binary_search
-from reticent.mechanisms.tails import Draw, Family
+from reticent.postprocess.tails import Draw, Family
 
 
 def laplacian_scale_to_accuracy(scale: Number, alpha: Number) -> float:

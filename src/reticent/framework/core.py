@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, TypeAlias, overload
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent.framework.distances import Measure, Metric, read_metric
 from reticent.framework.domains import Domain, read_domain
 

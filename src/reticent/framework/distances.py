@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from reticent.accounting.conversions import delta_for, epsilon_for
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, listed, rational, simplest_fraction
+from reticent.core.accounting.conversions import delta_for, epsilon_for
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, listed, rational, simplest_fraction
 
 Amount: TypeAlias = Fraction | float
 """A float only when infinite."""

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import listed, positive_int
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import listed, positive_int
 
 _SPELLINGS: dict[object, type] = {
     **dict.fromkeys((int, "int", "i32", "i64", "u32", "u64", "usize"), int),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent.framework.core import Function, Measurement, Transformation, require_member
 from reticent.framework.distances import Measure, Metric, read_measure, read_metric
 from reticent.framework.domains import Domain, read_domain

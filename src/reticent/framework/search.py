@@ -5,8 +5,8 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import listed
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import listed
 from reticent.framework.domains import read_type
 
 _POWERS = [*range(5), 8, 16, 32, 62]

@@ -10,24 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reticent.accounting.loss import PrivacyLoss, loss_of
-from reticent.base.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
-from reticent.base.partitions import Partitions
-from reticent.base.statistics import read_bounds
-from reticent.base.types import Kind
-from reticent.base.unit import PrivacyUnit
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.curator import Curator
+from reticent.core.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
+from reticent.core.plan.declaration import Partitions, PrivacyUnit
+from reticent.core.plan.statistics import read_bounds
+from reticent.core.plan.types import Kind
+from reticent.engines.opening import Tracking, open_curator
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, load, mark_created
-from reticent.frontends.frame import public_table
-from reticent.frontends.hints import Hints
+from reticent.frontends.frame import Hints, public_table
 from reticent.frontends.ledger import Ledger
-from reticent.release.curator import Curator
-from reticent.release.opening import Tracking, open_curator
-from reticent.sources.engine_files import check_url, read_local_parquet, read_parquet
-from reticent.sources.engine_tables import Host, Private
-from reticent.sources.files import scan
-from reticent.sources.hosts import start
-from reticent.sources.reading import ColumnSpec, Layout, Reading, read_file
+from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
+from reticent.io.engine_tables import Host, Private
+from reticent.io.reading import ColumnSpec, Layout, Reading, read_file, scan
 
 
 class _Unreadable(DataError):

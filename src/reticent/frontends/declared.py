@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from reticent.base.errors import InvalidInputError
-from reticent.sources.passwords import has_password, masked
+from reticent.core.errors import InvalidInputError
+from reticent.io.passwords import has_password, masked
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Budget(Section):
     rho: float | None = None
 
 
-class Column(Section):
+class DeclaredColumn(Section):
     type: Literal["int", "float", "string", "bool", "date", "datetime"] | None = None
     format: str | None = None
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
@@ -76,7 +76,7 @@ class Declaration(Section):
     unit: Unit
     budget: Budget
     read: Read | None = None
-    columns: Annotated[dict[str, Column], Field(min_length=1)]
+    columns: Annotated[dict[str, DeclaredColumn], Field(min_length=1)]
     partitions: PartitionsSection | None = None
     public: dict[str, str] = Field(default={}, repr=False)
 

@@ -2,20 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from reticent.analysis.aggregates import analyse
-from reticent.analysis.expression_types import resolve
-from reticent.analysis.facts import Catalog, Facts
-from reticent.analysis.tables import describe
-from reticent.base.errors import InvalidInputError, quoted, unknown_column
-from reticent.base.exact import positive_int
-from reticent.base.statistics import Clip, Stat, Statistic
-from reticent.base.types import BOOL, INT, Kind, Schema
-from reticent.plan.expressions import Call, Column, Expr, Literal
-from reticent.plan.tables import (
+from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.exact import positive_int
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.statistics import Bounds, Clip, Stat, Statistic
+from reticent.core.plan.tables import (
     Aggregate,
     Field,
     Filter,
@@ -28,8 +24,12 @@ from reticent.plan.tables import (
     TruncateGroups,
     TruncateRows,
 )
-from reticent.sources.engine_tables import engine_of, engine_table
-from reticent.sources.frames import public_frame
+from reticent.core.plan.types import BOOL, INT, Kind, Schema
+from reticent.core.plan.typing import resolve
+from reticent.core.stability.queries import analyse
+from reticent.core.stability.rules import Facts, describe
+from reticent.io.engine_tables import engine_of, engine_table
+from reticent.io.frames import public_frame
 
 Named: TypeAlias = tuple[str, Expr]
 
@@ -171,3 +171,16 @@ def private_table(name: str, catalog: Catalog) -> Frame:
         return frame
     tests = ["is_null", "is_nan"] if frame.schema[identifier].kind is Kind.FLOAT else ["is_null"]
     return frame.drop_rows([Call(test, (Column(identifier),)) for test in tests])
+
+
+@dataclass(frozen=True)
+class Hints:
+    """All of it is public. Bounds and keys are by the name of a private table's own column."""
+
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    keys: Mapping[str, tuple[object, ...]] = field(default_factory=dict)
+    public: Mapping[str, Frame] = field(default_factory=dict)
+    max_rows: int | None = None
+    """With an identifier: the most rows of a person to keep in each group, or in all."""
+    max_groups: int | None = None
+    """With an identifier: the most groups of a person to keep."""

@@ -10,27 +10,26 @@ from typing import Any, Self
 
 import polars as pl
 
-from reticent.accounting.composition import covers
-from reticent.accounting.loss import PrivacyLoss
-from reticent.base.errors import InvalidInputError, LedgerError, quoted
-from reticent.base.exact import positive_int
-from reticent.base.partitions import Partitions, declared_names
-from reticent.ledger import datasets
-from reticent.ledger.account import Account, read_label
-from reticent.ledger.book import Book
-from reticent.ledger.locations import open_database
-from reticent.ledger.state import Event, loss_from_json, loss_to_json
-from reticent.ledger.verification import verify
-from reticent.release.answer import Answer
-from reticent.release.limits import stored_limits
-from reticent.release.opening import contents_of, contents_of_values
-from reticent.release.result import Release
-from reticent.release.shown import Shown
-from reticent.release.stored import from_bytes, holds_value, value_from_bytes
-from reticent.sources.frames import as_private
-from reticent.sources.passwords import masked
-from reticent.synthesis.storing import from_plain, is_survey
-from reticent.synthesis.table import ContingencyTable
+from reticent.core.accounting.composition import covers
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError, LedgerError, quoted
+from reticent.core.exact import positive_int
+from reticent.core.ledger import datasets
+from reticent.core.ledger.account import Account, Book, read_label
+from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.state import Event, loss_from_json, loss_to_json
+from reticent.core.ledger.verification import verify
+from reticent.core.plan.declaration import Partitions, declared_names
+from reticent.core.stages import Answer
+from reticent.engines.opening import contents_of, contents_of_values
+from reticent.io.frames import as_private
+from reticent.io.passwords import masked
+from reticent.models.storing import from_plain, is_survey
+from reticent.models.table import ContingencyTable
+from reticent.postprocess.answers import from_bytes, holds_value, value_from_bytes
+from reticent.postprocess.notes import stored_limits
+from reticent.postprocess.result import Release
+from reticent.postprocess.shown import Shown
 
 _HISTORY = pl.Schema(
     {

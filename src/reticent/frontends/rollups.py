@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reticent.accounting.composition import split
-from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.aggregates import analyse
-from reticent.analysis.facts import Catalog
-from reticent.base.errors import InvalidInputError
-from reticent.base.statistics import Stat, read_alpha
-from reticent.base.types import to_polars
+from reticent.core.accounting.composition import split
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.statistics import Stat, read_alpha
+from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import to_polars
+from reticent.core.stability.queries import analyse
+from reticent.core.stages import Answer
+from reticent.engines.polars.public import count_keys, evaluate
 from reticent.frontends.frame import Frame, public_table
-from reticent.frontends.joins import join
-from reticent.mechanisms.estimates import TotalEstimate
-from reticent.mechanisms.rollups import RolledEstimate, level_weights, roll_up
-from reticent.plan.expressions import Column
-from reticent.plan.tables import Aggregate
-from reticent.release.answer import Answer
-from reticent.release.public_tables import count_keys, evaluate
-from reticent.release.result import Release
-from reticent.release.shown import DEPTH, Shown
+from reticent.frontends.steps import join
+from reticent.postprocess.estimates import TotalEstimate
+from reticent.postprocess.result import Release
+from reticent.postprocess.rollups import RolledEstimate, level_weights, roll_up
+from reticent.postprocess.shown import DEPTH, Shown
 
 _ADDITIVE = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM)
 
@@ -112,7 +112,7 @@ def plan_rollup(query: Aggregate, catalog: Catalog, budget: PrivacyLoss) -> Roll
     # With an identifier each level would limit people differently, so only leaves are read.
     weights = (
         (0,) * len(names) + (1,)
-        if budget.unlimited or shape.influence.person
+        if budget.unlimited or shape.stability.person
         else level_weights(parents, budget.measure == "rho")
     )
     if sum(map(bool, weights)) > 1:

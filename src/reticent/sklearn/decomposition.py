@@ -6,20 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Floats, Number, positive_int, rational
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Floats, Number, positive_int, rational
+from reticent.framework.fitting import covariance
+from reticent.framework.fitting.bounds import Box, read_box
+from reticent.framework.fitting.cells import read_table, width_of
+from reticent.framework.fitting.row_sums import row_by_row
 from reticent.frontends.context.context import Context
-from reticent.mechanisms.row_sums import row_by_row
-from reticent.sklearn.cells import read_table, width_of
-from reticent.sklearn.declarations import Box, read_box
-from reticent.sklearn.estimator import PrivateEstimator
-from reticent.sklearn.extra import (
+from reticent.models.estimator import (
     ClassNamePrefixFeaturesOutMixin,
+    PrivateEstimator,
     TransformerMixin,
     check_is_fitted,
     validate_data,
 )
-from reticent.sklearn.fitting import covariance
 
 __all__ = ["PCA"]
 

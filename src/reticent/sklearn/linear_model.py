@@ -5,13 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.base.exact import Floats, Number
+from reticent.core.exact import Floats, Number
+from reticent.framework.fitting import least_squares, log_odds
+from reticent.framework.fitting.bounds import read_box, read_classes
+from reticent.framework.fitting.cells import check_target, width_of
 from reticent.frontends.context.context import Context
-from reticent.sklearn.cells import check_target, width_of
-from reticent.sklearn.declarations import read_box, read_classes
-from reticent.sklearn.estimator import PrivateEstimator
-from reticent.sklearn.extra import ClassifierMixin, RegressorMixin, check_is_fitted, validate_data
-from reticent.sklearn.fitting import least_squares, log_odds
+from reticent.models.estimator import (
+    ClassifierMixin,
+    PrivateEstimator,
+    RegressorMixin,
+    check_is_fitted,
+    validate_data,
+)
 
 __all__ = ["LinearRegression", "LogisticRegression"]
 

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import PrivacyLoss, ReticentError, loss_of
-from reticent.accounting.explanation import explain
+from reticent.core.accounting.explanation import explain
 from reticent_wizard import previews, spending
 from reticent_wizard.forms import Form
 from reticent_wizard.proposals import Proposal, propose

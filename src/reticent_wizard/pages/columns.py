@@ -5,8 +5,8 @@ from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
 from reticent.charts.text import label
-from reticent.synthesis.design import MOST_COLUMNS
-from reticent.synthesis.fitting import require_mbi
+from reticent.models.design import MOST_COLUMNS
+from reticent.models.fitting import require_mbi
 from reticent_wizard.forms import Form
 from reticent_wizard.settling import TYPES
 from reticent_wizard.state import active, current

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import ReticentError
-from reticent.sources.passwords import has_password
+from reticent.io.passwords import has_password
 from reticent_wizard.forms import Form
 from reticent_wizard.looking import look_at
 from reticent_wizard.settling import TYPES, settle

@@ -4,7 +4,7 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
-from reticent.synthesis.fitting import require_mbi
+from reticent.models.fitting import require_mbi
 from reticent_wizard.state import active, current
 from reticent_wizard.steps import SECOND
 from reticent_wizard.synthetic.making import unfinished

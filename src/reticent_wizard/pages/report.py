@@ -6,7 +6,7 @@ from pathlib import Path
 from flask import Blueprint, Response, abort, redirect, render_template, send_file, url_for
 from flask.typing import ResponseReturnValue
 
-from reticent.report.bundles import problems
+from reticent.publishing.bundles import problems
 from reticent_wizard.downloads import downloads
 from reticent_wizard.shelf import BUNDLE, PAGE, Kept
 from reticent_wizard.state import active, current

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from reticent.report.synthetic import as_file
-from reticent.sources.passwords import without_password
+from reticent.io.passwords import without_password
+from reticent.publishing.synthetic import as_file
 from reticent_wizard.downloads import NO_PASSWORD, notebook
 from reticent_wizard.shelf import PAGE, ROWS, Kept
 

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from reticent import Ledger
-from reticent.base.errors import DataError, LedgerError
+from reticent.core.errors import DataError, LedgerError
+from reticent.core.plan.codec import to_json
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Declaration
 from reticent.mbi import ContingencyTable
-from reticent.plan.canonical import to_json
-from reticent.report.synthetic import as_file, page_of
-from reticent.synthesis.fitting import require_mbi
-from reticent.synthesis.releasing import ContingencyQuery
+from reticent.models.fitting import require_mbi
+from reticent.models.releasing import ContingencyQuery
+from reticent.publishing.synthetic import as_file, page_of
 from reticent_wizard.looking import Look
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.releasing import as_kept, on_same_rows, registered

@@ -11,16 +11,16 @@ from fractions import Fraction
 import polars as pl
 
 import reticent as dp
+from reticent.core.mechanisms.marginals import noise_level, std_of
+from reticent.core.stages import rehearse
 from reticent.frontends.declared import Budget
-from reticent.mechanisms.estimates import TotalEstimate
-from reticent.mechanisms.marginals import noise_level, std_of
-from reticent.release.answer import rehearse
-from reticent.report.shares import ALPHA
-from reticent.synthesis.algorithms import Fixed
-from reticent.synthesis.axes import Axis
-from reticent.synthesis.budgeting import Stages
-from reticent.synthesis.choosing import Chooser
-from reticent.synthesis.releasing import ContingencyQuery
+from reticent.models.algorithms import Fixed
+from reticent.models.axes import Axis
+from reticent.models.budgeting import Stages
+from reticent.models.choosing import Chooser
+from reticent.models.releasing import ContingencyQuery
+from reticent.postprocess.estimates import TotalEstimate
+from reticent.publishing.shares import ALPHA
 from reticent_wizard.forms import Form
 from reticent_wizard.proposals import Proposal, require_delta
 from reticent_wizard.settling import Settled
@@ -75,7 +75,7 @@ def propose(table: Settled, recipe: Recipe, spending: Spending) -> Proposal:
     verdicts = {f"column{i}": _alone(i, plan.axes, stages, rows) for i in range(len(plan.axes))}
     if plan.axes[1:]:
         assert not isinstance(plan.algorithm, Fixed)
-        std = Chooser(plan, plan.algorithm, stages.reach, stages.marginals, rows).std
+        std = Chooser(plan, plan.algorithm, stages.contribution, stages.marginals, rows).std
         *_, first, second = sorted(min(_categories(axis), _SIDE) for axis in plan.axes)
         where = f"cell of a table of {first} by {second} categories"
         verdicts[_LINKS] = _verdict(std, rows / (first * second), where, [_FEWER])
@@ -106,7 +106,7 @@ def _alone(column: int, axes: Sequence[Axis], stages: Stages, rows: float) -> Ve
     weights = stages.single_weights([_categories(each) + 1 for each in axes])
     part = Fraction(weights[column,] / sum(weights.values()))
     share = replace(stages.singles, amount=stages.singles.amount * part)
-    std = noise_level(stages.reach, share)
+    std = noise_level(stages.contribution, share)
     if axis.cuts is not None and categories > _TENTHS:
         std *= math.sqrt(categories / _TENTHS)
         return _verdict(std, rows / _TENTHS, "tenth of the range", ways)

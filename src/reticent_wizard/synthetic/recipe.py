@@ -6,11 +6,11 @@ import tomli_w
 from pydantic import Field
 
 import reticent as dp
+from reticent.core.curator import Curator
 from reticent.frontends.declared import Budget, Key, Positive, Section
-from reticent.frontends.hints import Hints
-from reticent.release.curator import Curator
-from reticent.report.synthetic import declared_query
-from reticent.synthesis.releasing import ContingencyQuery
+from reticent.frontends.frame import Hints
+from reticent.models.releasing import ContingencyQuery
+from reticent.publishing.synthetic import declared_query
 
 
 class Column(Section):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from reticent.accounting.loss import PrivacyLoss
 from reticent.auditing.replay import Replay, replay
 from reticent.auditing.sampling import Audit, audit
 from reticent.auditing.subjects import Neighbours
+from reticent.core.accounting.loss import PrivacyLoss
 
 CONFIDENCE = 1 - 1e-9
 

@@ -14,14 +14,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from reticent.accounting.loss import loss_of
 from reticent.auditing.catalogue.cases import Case
 from reticent.auditing.subjects import Neighbours
+from reticent.core.accounting.loss import loss_of
+from reticent.core.noise.entropy import uniform_below
 from reticent.framework.core import Measurement
 from reticent.framework.distances import L1
 from reticent.framework.domains import atom_domain, vector_domain
 from reticent.framework.measurements import make_laplace
-from reticent.noise.entropy import uniform_below
 
 _Rows: TypeAlias = list[tuple[int, str]]
 """Each row is a person and a key."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reticent.accounting.loss import loss_of
 from reticent.auditing.catalogue.cases import Case
 from reticent.auditing.subjects import Neighbours
+from reticent.core.accounting.loss import loss_of
 from reticent.framework import combinators as c
 from reticent.framework import measurements as m
 from reticent.framework.core import Measurement

@@ -1,4 +1,4 @@
-"""Cases for table queries. Each tests what the query is charged, on the worst-case neighbours."""
+"""Cases for table queries. Each tests what the query is charged."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -7,19 +7,19 @@ from typing import Any, get_args
 
 import polars as pl
 
-from reticent.accounting.loss import PrivacyLoss, loss_of
 from reticent.auditing.catalogue.cases import Case
 from reticent.auditing.neighbours import neighbours
 from reticent.auditing.subjects import Neighbours
-from reticent.base.unit import PrivacyUnit
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.plan.declaration import PrivacyUnit
+from reticent.core.plan.tables import JoinKind
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import Margin, unit_of
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.statistics import PrivateExpr, PrivateNamespace, length
-from reticent.frontends.joins import DropExcess, DropNonUnique
 from reticent.frontends.session.query_builder import QueryBuilder
 from reticent.frontends.session.session import Session
-from reticent.plan.tables import JoinKind
+from reticent.frontends.steps import DropExcess, DropNonUnique
 
 _RUNS = 20_000
 # A chosen bound takes a whole release for each run. Far fewer could show no violation at all.
@@ -196,3 +196,47 @@ def _capped_joins(loss: PrivacyLoss) -> Iterator[Case]:
         joined = left.join(right, on="k", truncation=(cap, cap))
         counts = joined.group_by("left", "right").agg(length(signed=True))
         yield setting.case(f"private join, {type(cap).__name__}", counts)
+
+
+_SEARCH_RUNS = 5_000
+_SEARCHED, _SEARCH_RANGE = PrivateNamespace(pl.col("x")), (0, 10)
+_DECILES = [
+    _SEARCHED.quantile(i / 10, bounds=_SEARCH_RANGE).alias(f"decile {i}") for i in range(1, 10)
+]
+# The first cut nearly always falls inside the tie at 5.
+_OTHERS = [1.0, 2.5, 4.0, 6.0, 7.5, 9.0] * 5 + [5.0] * 40
+
+
+def quantile_cases() -> list[Case]:
+    return [case for loss in (loss_of(epsilon=1), loss_of(rho=0.5)) for case in _cases(loss)]
+
+
+def _cases(loss: PrivacyLoss) -> Iterator[Case]:
+    def case(name: str, pairs: list[Neighbours], median: bool = False, **declared: int) -> Case:
+        unit = unit_of(contributions=declared.get("added"), changes=declared.get("replaced"))
+        rows = Context.compositor(pairs[0].first, unit, loss).query(loss)
+        statistics = [_SEARCHED.median(bounds=_SEARCH_RANGE)] if median else _DECILES
+        query = rows.group_by("g").agg(*statistics).with_keys({"g": ["a", "b"]})
+        return Case(f"{name}, {loss.measure}", query, pairs, None, _SEARCH_RUNS, replayable=True)
+
+    places = {"at the lower bound": 0.0, "in a tie": 5.0, "between others": 6.7}
+
+    def added(rows: int) -> list[Neighbours]:
+        return [
+            Neighbours(_table(), _table(*[("a", x)] * rows), f"a person {place}")
+            for place, x in places.items()
+        ]
+
+    moved = [
+        Neighbours(_table(("a", 10.0)), _table((key, x)), f"a row that ends {place} of {key}")
+        for place, x in places.items()
+        for key in "ab"
+    ]
+    yield case("median on a fine grid; added row", added(1), median=True, added=1)
+    yield case("recursive deciles; 3 added rows", added(3), added=3)
+    yield case("recursive deciles; replaced row", moved, replaced=1)
+
+
+def _table(*person: tuple[str, float]) -> pl.DataFrame:
+    rows = [*((key, x) for key in "ab" for x in _OTHERS), *person]
+    return pl.DataFrame(rows, ["g", "x"], orient="row")

@@ -7,8 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from reticent.base.exact import Ints
-from reticent.base.totals import (
+from reticent.core.engine import Cells, Draw, Read
+from reticent.core.exact import Ints
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.tables import Aggregate, Field, Public, Step, Table
+from reticent.core.plan.types import Schema
+from reticent.core.totals import (
     BinCounts,
     Clipped,
     Exact,
@@ -21,27 +25,26 @@ from reticent.base.totals import (
     RowTotal,
     Total,
 )
-from reticent.base.types import Schema
-from reticent.engines.engine import Cells, Draw
-from reticent.engines.pins import IsSeeded, Pins
-from reticent.engines.polars.arranging import encode
-from reticent.engines.polars.clipping import clipped_cells, norm_bins, person_cells
-from reticent.engines.polars.joining import join
-from reticent.engines.polars.marginals import count_marginals
-from reticent.engines.polars.running import flags, run
+from reticent.engines.lowering import IsSeeded, Pins
+from reticent.engines.polars.people import clipped_cells, norm_bins, person_cells
+from reticent.engines.polars.public import count_rows
+from reticent.engines.polars.running import flags, join, run
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.tallies import MOST_CELLS, consecutive, tally
 from reticent.engines.polars.totals import (
+    MOST_CELLS,
     as_keys,
     as_value,
     bin_of,
+    consecutive,
+    count_marginals,
     count_of_bins,
     sum_up_terms,
+    tally,
     to_ints,
 )
-from reticent.engines.polars.truncation import keep_rows
-from reticent.plan.tables import Aggregate, Field, Public
-from reticent.sources.source import Source
+from reticent.engines.polars.truncation import encode, keep_rows
+from reticent.engines.trials import try_out
+from reticent.io.source import Source
 
 
 class PolarsEngine:
@@ -63,6 +66,15 @@ class PolarsEngine:
         except (Exception, pl.exceptions.PanicException) as error:
             return str(error) or type(error).__name__
         return None
+
+    def try_out(self, plan: Step, catalog: Catalog) -> None:
+        try_out(self, catalog, plan)
+
+    def count_rows(self, public: Table) -> int:
+        return count_rows(public)
+
+    def cells(self, batch: Sequence[Read]) -> list[Cells]:
+        return [reading.cells(needs) for reading, needs in batch]
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Every plan runs here."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from reticent.base.types import to_polars
-from reticent.plan.tables import Apply
+from reticent.core.plan.tables import Apply
+from reticent.core.plan.types import to_polars
 
 
 def apply(step: Apply, rows: pl.DataFrame, names: Mapping[str, str]) -> list[pl.Series]:

@@ -9,22 +9,19 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from reticent.base.types import Schema, from_polars
-from reticent.engines.engine import Draw
-from reticent.engines.pins import Pins
-from reticent.engines.polars import joining
-from reticent.engines.polars.arranging import encode
+from reticent.core.engine import Draw
+from reticent.core.plan import tables as plan
+from reticent.core.plan.expressions import columns_of
+from reticent.core.plan.types import Schema, from_polars
+from reticent.engines.lowering import Pins, Wanted, also, read_by
+from reticent.engines.polars import running as joining
 from reticent.engines.polars.expressions import lower
+from reticent.engines.polars.people import summarize
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
-from reticent.engines.polars.summaries import summarize
-from reticent.engines.polars.tallies import consecutive
-from reticent.engines.polars.totals import as_key, as_keys, as_value
-from reticent.engines.polars.truncation import keep_groups, keep_rows
-from reticent.engines.pruning import Wanted, also, read_by
-from reticent.plan import tables as plan
-from reticent.plan.expressions import columns_of
-from reticent.sources.source import Source
+from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive
+from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
+from reticent.io.source import Source
 
 # No table has this many rows, so a larger limit keeps no more.
 _MOST_ROWS = 2**62

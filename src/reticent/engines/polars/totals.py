@@ -1,22 +1,26 @@
-"""Exact totals as Polars expressions."""
+"""Exact totals, histograms and marginals on Polars."""
 
 import math
 from collections.abc import Sequence
+from threading import Lock
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from reticent.base.exact import Ints
-from reticent.base.totals import (
+from reticent.core.exact import Ints
+from reticent.core.plan.types import DataType, Kind, Schema, to_polars
+from reticent.core.totals import (
     Grid,
     GridSquares,
     GridSum,
     Histogram,
+    Marginal,
     Present,
     Rows,
     RowTotal,
 )
-from reticent.base.types import DataType, Kind, Schema, to_polars
+from reticent.engines.polars.running import join, stream
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -87,3 +91,64 @@ def _snap(values: pl.Expr, grid: Grid) -> pl.Expr:
         position -= float(grid.origin)
     # The clipped value is not negative, so the cast rounds down. It needs no check of range.
     return (position.clip(0.0, float(grid.steps)) + 0.5).cast(pl.Int64, wrap_numerical=True)
+
+
+MOST_CELLS = 2**21
+
+
+def consecutive(keys: pl.DataFrame) -> range | None:
+    """The keys as a range, if they are one column of integers that rise by 1."""
+    if keys.dtypes != [pl.Int64] or keys.is_empty() or keys.to_series().has_nulls():
+        return None
+    values = keys.to_series().to_numpy()
+    found = range(int(values[0]), int(values[-1]) + 1)
+    # The first test rules out a difference that has wrapped.
+    return (
+        found if found.stop - found.start == len(values) and (np.diff(values) == 1).all() else None
+    )
+
+
+def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> NDArray[np.int64]:
+    """The rows in each bin of each key in turn. Other keys and null bins are left out."""
+    if not keys.width:
+        cell = bin_
+    elif span := consecutive(keys):
+        key = pl.col(keys.columns[0])
+        # The offset of a key outside the span may wrap, but is not used.
+        cell = pl.when(key.is_between(span[0], span[-1])).then((key - span[0]) * bins + bin_)
+    else:
+        rows = join(rows, keys.lazy().with_row_index("group"), keys.columns, "inner")
+        cell = pl.col("group") * bins + bin_
+    size = (keys.height if keys.width else 1) * bins
+    counts, adding = np.zeros(size + 1, dtype=np.int64), Lock()
+
+    def add(batch: pl.DataFrame) -> None:
+        with adding:
+            np.add.at(counts, batch.to_series().to_numpy(), 1)
+
+    stream(rows.select(cell.cast(pl.Int64).fill_null(size)), add)
+    return counts[:size]
+
+
+def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> dict[Marginal, Ints]:
+    if not needs:
+        return {}
+    inputs = sorted({i for need in needs for i in need.inputs})
+    tables, adding = {need: np.zeros(need.shape, np.int64) for need in needs}, Lock()
+
+    def add(batch: pl.DataFrame) -> None:
+        columns = dict(zip(inputs, batch, strict=True))
+        codes = {i: column.fill_null(0).to_numpy() for i, column in columns.items()}
+        present = {i: x.is_not_null().to_numpy() for i, x in columns.items() if x.has_nulls()}
+        for need, table in tables.items():
+            cell = codes[need.inputs[0]]
+            for i, size in zip(need.inputs[1:], need.shape[1:], strict=True):
+                cell = cell * size + codes[i]
+            if masks := [present[i] for i in need.inputs if i in present]:
+                cell = cell[np.logical_and.reduce(masks)]
+            counts = np.bincount(cell)
+            with adding:
+                table.reshape(-1)[: len(counts)] += counts
+
+    stream(rows.select(f"v{i}" for i in inputs), add)
+    return tables

@@ -5,13 +5,12 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from reticent.base.errors import DataError, ReticentError
-from reticent.base.types import Kind
+from reticent.core.errors import DataError, ReticentError
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.relations import Relation
 from reticent.engines.sql.trees import Sql
-from reticent.sources.engine_tables import Host
-from reticent.sources.engine_types import Stored
+from reticent.io.engine_tables import Host, Stored
 
 Batches: TypeAlias = Iterator[pl.DataFrame]
 

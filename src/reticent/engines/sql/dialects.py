@@ -11,8 +11,9 @@ from typing import ClassVar
 
 from sqlglot import exp
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import DataType, Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Value
+from reticent.core.plan.types import DataType, Kind
 from reticent.engines.sql.spark_calls import as_calls
 from reticent.engines.sql.trees import (
     FALSE,
@@ -31,7 +32,6 @@ from reticent.engines.sql.trees import (
     window,
     word,
 )
-from reticent.plan.expressions import Value
 
 
 class Dialect(ABC):

@@ -6,12 +6,11 @@ import polars as pl
 
 from reticent.engines.sql.backend import Backend, masked
 from reticent.engines.sql.duckdb import DuckDBBackend
-from reticent.engines.sql.frames import Frame
-from reticent.engines.sql.physical import from_held
+from reticent.engines.sql.frames import Frame, from_held
 from reticent.engines.sql.relations import fresh
 from reticent.engines.sql.totals import ROWS, summed
 from reticent.engines.sql.trees import Sql, column, fn
-from reticent.sources.digest import digest_batches
+from reticent.io.digest import digest_batches
 
 
 def digest(frame: Frame, backend: Backend) -> tuple[str, str | None]:

@@ -8,13 +8,12 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from reticent.base.types import Kind
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.backend import Batches, masked
 from reticent.engines.sql.dialects import DUCKDB, Dialect
 from reticent.engines.sql.relations import Relation, fresh, of_native
 from reticent.engines.sql.trees import Sql, case, cast, column, fn, lt, remainder, subtract, word
-from reticent.sources.engine_tables import Host, engine_of
-from reticent.sources.engine_types import Stored
+from reticent.io.engine_tables import Host, Stored, engine_of
 
 _ROWS_AT_ONCE = 2**17
 _PLAIN_STEPS = {"SEQ_SCAN", "TABLE_SCAN", "PARQUET_SCAN", "READ_PARQUET", "ARROW_SCAN"}

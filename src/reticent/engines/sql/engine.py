@@ -6,20 +6,23 @@ from typing import Any
 
 import polars as pl
 
-from reticent.base.errors import DataError, InvalidInputError, ReticentError
-from reticent.base.types import Schema
-from reticent.engines.engine import Draw
-from reticent.engines.pins import IsSeeded, Pins
+from reticent.core.engine import Cells, Draw, Read
+from reticent.core.errors import DataError, InvalidInputError, ReticentError
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import too_complex
+from reticent.core.plan.tables import Aggregate, Field, Public, Step, Table
+from reticent.core.plan.types import Schema
+from reticent.engines.lowering import IsSeeded, Pins
+from reticent.engines.polars.public import count_rows
 from reticent.engines.sql.backend import Backend
+from reticent.engines.sql.frames import as_value, converted
 from reticent.engines.sql.keys import listed_keys
 from reticent.engines.sql.reading import SqlReading
 from reticent.engines.sql.relations import of_native
 from reticent.engines.sql.tables import Lowering, Tables
-from reticent.engines.sql.values import as_value, converted
-from reticent.plan.expressions import too_complex
-from reticent.plan.tables import Aggregate, Field, Public
-from reticent.sources.engine_tables import EngineTable, Private
-from reticent.sources.failures import reading
+from reticent.engines.trials import try_out
+from reticent.io.engine_tables import EngineTable, Private
+from reticent.io.source import reading
 
 _TOO_DEEP = ("Max iterations", "TOO_COMPLEX", "Max expression depth")
 
@@ -41,6 +44,15 @@ class SqlEngine:
         except Exception as error:
             return str(error) or type(error).__name__
         return None
+
+    def try_out(self, plan: Step, catalog: Catalog) -> None:
+        try_out(self, catalog, plan)
+
+    def count_rows(self, public: Table) -> int:
+        return count_rows(public)
+
+    def cells(self, batch: Sequence[Read]) -> list[Cells]:
+        return [reading.cells(needs) for reading, needs in batch]
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         try:

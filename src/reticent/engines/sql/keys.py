@@ -4,17 +4,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from reticent.base.types import Schema, to_polars
+from reticent.core.plan import tables as plan
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.types import Schema, to_polars
 from reticent.engines.polars import public, totals
 from reticent.engines.sql.backend import Backend
-from reticent.engines.sql.frames import Frame, uploaded
-from reticent.engines.sql.physical import from_held
+from reticent.engines.sql.frames import Frame, converted, from_held, uploaded
 from reticent.engines.sql.relations import Relation
 from reticent.engines.sql.tables import Lowering
 from reticent.engines.sql.trees import eq, same
-from reticent.engines.sql.values import converted
-from reticent.plan import tables as plan
-from reticent.plan.expressions import Column
 
 # Up to here it is quicker to send the keys than to have the engine build them.
 _MOST_SENT = 1_000_000

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from reticent.base.types import Schema, to_polars
+from reticent.core.plan.tables import Apply, Scan
+from reticent.core.plan.types import Schema, to_polars
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.sql.backend import Backend, Batches
-from reticent.engines.sql.frames import Frame, uploaded
-from reticent.engines.sql.physical import from_held, to_held
+from reticent.engines.sql.frames import Frame, from_held, to_held, uploaded
 from reticent.engines.sql.relations import fresh
-from reticent.plan.tables import Apply, Scan
 
 
 @dataclass(frozen=True)

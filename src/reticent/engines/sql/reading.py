@@ -1,13 +1,18 @@
 """The exact totals of one release's rows. Only totals by key leave the engine."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
-from reticent.base.exact import Ints, combine
-from reticent.base.totals import (
+from reticent.core.engine import Cells
+from reticent.core.exact import Ints, combine
+from reticent.core.plan.types import Schema
+from reticent.core.totals import (
     BinCounts,
     Clipped,
     Distinct,
@@ -22,21 +27,17 @@ from reticent.base.totals import (
     RowTotal,
     Total,
 )
-from reticent.base.types import Schema
-from reticent.engines.engine import Cells
-from reticent.engines.polars.joining import join
-from reticent.engines.polars.running import run
+from reticent.engines.polars.running import join, run
 from reticent.engines.polars.totals import to_ints
-from reticent.engines.sql.clipping import PersonCells, person_cells
-from reticent.engines.sql.frames import Frame
+from reticent.engines.sql.backend import Backend
+from reticent.engines.sql.expressions.binding import array
+from reticent.engines.sql.frames import Frame, edges_below
 from reticent.engines.sql.keys import Listed, as_keys, sent
-from reticent.engines.sql.marginals import count_marginals
+from reticent.engines.sql.people import PersonCells, person_cells
 from reticent.engines.sql.relations import Relation, fresh
-from reticent.engines.sql.sums import LIMB_BITS
 from reticent.engines.sql.tables import Lowering
-from reticent.engines.sql.totals import ROWS, limb_totals, snapped, summed
-from reticent.engines.sql.trees import NULL, Sql, cast, column, is_null, negated
-from reticent.engines.sql.values import edges_below
+from reticent.engines.sql.totals import LIMB_BITS, ROWS, limb_totals, snapped, summed
+from reticent.engines.sql.trees import NULL, Sql, add, cast, column, is_null, multiply, negated
 
 
 @dataclass(frozen=True, repr=False)
@@ -161,3 +162,39 @@ class SqlReading:
         else:
             found = edges_below(value, need.bins, dialect, or_equal=True)
         return place, rows.filter(negated(is_null(column(value)))).extend({place: found})
+
+
+# Many marginals in one pass over the rows. Only their counts leave the engine.
+
+_AT_ONCE = 500
+"""The most marginals in one statement, which must stay small enough to compile."""
+
+
+def count_marginals(
+    frame: Frame, needs: Sequence[Marginal], backend: Backend
+) -> dict[Marginal, Ints]:
+    found: dict[Marginal, Ints] = {}
+    for start in range(0, len(needs), _AT_ONCE):
+        found |= _count(frame, needs[start : start + _AT_ONCE], backend)
+    return found
+
+
+def _count(frame: Frame, needs: Sequence[Marginal], backend: Backend) -> dict[Marginal, Ints]:
+    """The cells of all the tables are numbered in a row. Each row becomes one number a table."""
+    dialect, place, count = frame.dialect, fresh(), fresh()
+    starts = list(accumulate((math.prod(need.shape) for need in needs), initial=0))
+
+    def cell(need: Marginal, start: int) -> Sql:
+        number, stride = dialect.integer(start), math.prod(need.shape)
+        for i, size in zip(need.inputs, need.shape, strict=True):
+            stride //= size
+            number = add(number, multiply(frame.column(f"v{i}"), dialect.integer(stride)))
+        return number
+
+    cells = dialect.unnested(array(dialect, list(map(cell, needs, starts))))
+    rows = frame.rows.select({place: cells}).filter(negated(is_null(column(place))))
+    found = backend.fetch(rows.group([place], {count: ROWS}))
+    counts = np.zeros(starts[-1], dtype=np.int64)
+    counts[to_ints(found[place])] = to_ints(found[count])
+    tables = np.split(counts, starts[1:-1])
+    return {need: table.reshape(need.shape) for need, table in zip(needs, tables, strict=True)}

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlglot import exp
 
+from reticent.core.plan.tables import JoinKind
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.trees import TRUE, Sql, all_of, column
-from reticent.plan.tables import JoinKind
 
 _serial: Iterator[int] = count()
 

@@ -9,14 +9,13 @@ from uuid import uuid4
 import polars as pl
 from sqlglot import exp
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.backend import Batches, masked
 from reticent.engines.sql.dialects import SPARK, Dialect
 from reticent.engines.sql.relations import Relation, of_native
 from reticent.engines.sql.trees import Sql, cast, fn, subtract, word
-from reticent.sources.engine_tables import Host
-from reticent.sources.engine_types import Stored
+from reticent.io.engine_tables import Host, Stored
 
 # A page of results stays far below the driver's default limit of 1 GB.
 _ROWS_A_PAGE = 2_000_000

@@ -6,22 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from reticent.base.types import Schema
-from reticent.engines.engine import Draw
-from reticent.engines.pins import Pins
+from reticent.core.engine import Draw
+from reticent.core.plan import tables as plan
+from reticent.core.plan.expressions import columns_of
+from reticent.core.plan.types import Schema
+from reticent.engines.lowering import Pins, Wanted, also, read_by
 from reticent.engines.polars.running import run
-from reticent.engines.pruning import Wanted, also, read_by
 from reticent.engines.sql.backend import Backend
-from reticent.engines.sql.frames import Frame, uploaded
+from reticent.engines.sql.frames import Frame, as_declared, as_value, stored_column, uploaded
+from reticent.engines.sql.people import reduced, summarize
 from reticent.engines.sql.python_rows import applied
 from reticent.engines.sql.relations import fresh, of_native
-from reticent.engines.sql.summaries import reduced, summarize
 from reticent.engines.sql.trees import column, eq, same
 from reticent.engines.sql.truncation import Chooser, ordered
-from reticent.engines.sql.values import as_declared, as_value, stored_column
-from reticent.plan import tables as plan
-from reticent.plan.expressions import columns_of
-from reticent.sources.engine_tables import EngineTable, Private
+from reticent.io.engine_tables import EngineTable, Private
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from fractions import Fraction
 from typing import Any
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, rational, sqrt_up
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, rational, sqrt_up
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import (
     ABSOLUTE,
@@ -20,7 +20,7 @@ from reticent.framework.distances import (
 )
 from reticent.framework.domains import AtomDomain, Domain, MapDomain, VectorDomain, like
 from reticent.framework.measurements.noising import Noiser, read_scale
-from reticent.mechanisms.tails import Family
+from reticent.postprocess.tails import Family
 
 # Rounding is allowed for at this length, where a vector's own is not public.
 _LONGEST = 2**32

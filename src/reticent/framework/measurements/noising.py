@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reticent.accounting.rigorous import ball, upper
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Floats, rational, sqrt_up
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Floats, ball, rational, sqrt_up, upper
+from reticent.core.meter import Noise
+from reticent.core.noise.entropy import uniform_below
+from reticent.core.noise.integers import convenient_scale
 from reticent.framework.distances import Amount
 from reticent.framework.domains import INT_RANGE
-from reticent.mechanisms.additive import Noise
-from reticent.mechanisms.tails import Family
-from reticent.noise.entropy import uniform_below
-from reticent.noise.laplace import convenient_scale
+from reticent.postprocess.tails import Family
 
 # The grid for floats is this many halvings below the scale. Draws then stay below 2^53,
 # but for a chance under 2^-10000.

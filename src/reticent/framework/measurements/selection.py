@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.exact import Ints, Number, positive_int
-from reticent.base.statistics import read_rank
+from reticent.core.exact import Ints, Number, positive_int
+from reticent.core.noise.selection import exponential_mechanism, permute_and_flip
+from reticent.core.plan.statistics import read_rank
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import PURE, ZCDP, Amount, Measure, Metric, read_measure
 from reticent.framework.domains import AtomDomain, Domain, VectorDomain
 from reticent.framework.measurements.noising import read_scale
 from reticent.framework.transformations import make_quantile_score_candidates
-from reticent.noise.selection import exponential_mechanism, permute_and_flip
 
 
 def make_noisy_top_k(

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.exact import positive_int
+from reticent.core.exact import positive_int
+from reticent.core.noise.entropy import random_words
 from reticent.framework.core import Transformation
 from reticent.framework.distances import SYMMETRIC, Metric
 from reticent.framework.domains import (
@@ -27,7 +28,6 @@ from reticent.framework.transformations.rows import (
     read_constant,
     read_rows,
 )
-from reticent.noise.entropy import random_words
 
 # The exponent is short, so that no text stands for a number that is slow to expand.
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import sqrt_up
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import sqrt_up
 from reticent.framework.core import Transformation
 from reticent.framework.distances import ABSOLUTE, L01INF, L1, L2, Metric
 from reticent.framework.domains import AtomDomain, Domain, MapDomain, VectorDomain, read_type

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, listed
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, listed
 from reticent.framework.core import Transformation
 from reticent.framework.distances import Metric
 from reticent.framework.domains import (

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, listed
-from reticent.base.statistics import read_rank
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, listed
+from reticent.core.mechanisms.quantiles import rank_distances
+from reticent.core.plan.statistics import read_rank
 from reticent.framework.core import Transformation
 from reticent.framework.distances import Metric, linf_distance
 from reticent.framework.domains import AtomDomain, Domain, VectorDomain, like, read_type
 from reticent.framework.transformations.lookups import bin_finder, read_increasing
 from reticent.framework.transformations.rows import Array, read_rows
-from reticent.mechanisms.quantiles import rank_distances
 
 
 def make_quantile_score_candidates(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent.framework.core import Transformation, misfit
 from reticent.framework.distances import CHANGE_ONE, SYMMETRIC, Metric
 from reticent.framework.domains import AtomDomain, Domain, OptionDomain, VectorDomain, like

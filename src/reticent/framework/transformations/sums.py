@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
 from reticent.framework.core import Transformation
 from reticent.framework.distances import ABSOLUTE, Metric
 from reticent.framework.domains import INT_RANGE, AtomDomain, Domain

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import listed
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import listed
 from reticent.framework.core import Function, Partial, Transformation, misfit
 from reticent.framework.distances import CHANGE_ONE, SYMMETRIC, Metric
 from reticent.framework.domains import AtomDomain, Domain, VectorDomain, read_type

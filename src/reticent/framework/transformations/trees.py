@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import magnitude, positive_int, sqrt_up
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import magnitude, positive_int, sqrt_up
 from reticent.framework.core import Transformation, misfit
 from reticent.framework.distances import L1, L2, Metric
 from reticent.framework.domains import INT_RANGE, AtomDomain, Domain, VectorDomain, like, read_type

@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import listed
-from reticent.base.types import Schema
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import listed
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.tables import Keep, Order
+from reticent.core.plan.types import Schema
 from reticent.frontends.context.statistics import PrivateExpr
 from reticent.frontends.frame import Frame, Named
 from reticent.frontends.polars_adapter import translate
-from reticent.plan.expressions import Column
-from reticent.plan.tables import Keep, Order
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,16 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from reticent.accounting.composition import covers
-from reticent.accounting.loss import PrivacyLoss
-from reticent.base.errors import InvalidInputError, quoted
+from reticent.core.accounting.composition import covers
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.values import plain_text, release_value
 from reticent.framework import measurements, transformations
 from reticent.framework.combinators import make_fix_delta
 from reticent.framework.core import Measurement, Space, Transformation, takes_space
 from reticent.framework.distances import PURE, ZCDP, read_measure
 from reticent.framework.search import binary_search
-from reticent.release.curator import Curator
-from reticent.release.values import plain_text, release_value
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
     name.removeprefix("make_"): getattr(module, name)

@@ -5,24 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reticent.accounting.allocation import allocation_of
-from reticent.accounting.composition import in_terms_of
-from reticent.accounting.loss import PrivacyLoss, loss_of
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.exact import Number
-from reticent.base.partitions import Partitions
-from reticent.base.unit import DistanceUnit, PrivacyUnit
+from reticent.core.accounting.composition import allocation_of, in_terms_of
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.exact import Number
+from reticent.core.plan.declaration import DistanceUnit, Partitions, PrivacyUnit
+from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
 from reticent.frontends.context.chains import ChainQuery, Values
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.spaces import to_values
-from reticent.frontends.frame import private_table, public_table
-from reticent.frontends.hints import Hints
+from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger
-from reticent.release.curator import Curator
-from reticent.release.opening import Tracking, open_curator, open_values
-from reticent.sources.frames import as_private
+from reticent.io.frames import as_private
 
 _TABLE = "data"
 

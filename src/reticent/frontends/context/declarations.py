@@ -6,9 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, positive_int, rational
-from reticent.base.unit import DistanceUnit, GroupLimit, PrivacyUnit
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, positive_int, rational
+from reticent.core.plan.declaration import DistanceUnit, GroupLimit, PrivacyUnit
 
 
 @dataclass(frozen=True)

@@ -7,29 +7,29 @@ from typing import Any
 
 import polars as pl
 
-from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.aggregates import analyse
-from reticent.analysis.facts import Facts
-from reticent.base.errors import InvalidInputError, LedgerError, ReticentError
-from reticent.base.exact import Number, listed
-from reticent.base.statistics import AUTO_SHARE, Clip, read_clip
-from reticent.base.types import to_polars
+from reticent.core import release as pipeline
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError, LedgerError, ReticentError
+from reticent.core.exact import Number, listed
+from reticent.core.plan.expressions import Call, Column
+from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
+from reticent.core.plan.tables import Aggregate, JoinKind
+from reticent.core.plan.types import to_polars
+from reticent.core.stability.queries import analyse
+from reticent.core.stability.rules import Facts
 from reticent.frontends.context.arguments import SortBy, flatten, to_columns, to_keep, to_names
 from reticent.frontends.context.statistics import PrivateExpr, to_statistics
 from reticent.frontends.frame import Frame, Named, public_table
-from reticent.frontends.joins import join
-from reticent.frontends.per_person import per_person
 from reticent.frontends.rollups import plan_rollup, summarize_rollup
-from reticent.plan.expressions import Call, Column
-from reticent.plan.tables import Aggregate, JoinKind
-from reticent.release import forecast, pipeline
-from reticent.release.curator import Curator
-from reticent.release.presentation import Presentation
-from reticent.release.previews.preview import Preview
-from reticent.release.result import Release
-from reticent.synthesis.algorithms import AIM, Algorithm
-from reticent.synthesis.design import design
-from reticent.synthesis.releasing import ContingencyQuery
+from reticent.frontends.steps import join, per_person
+from reticent.models.algorithms import AIM, Algorithm
+from reticent.models.design import design
+from reticent.models.releasing import ContingencyQuery
+from reticent.postprocess import forecast
+from reticent.postprocess.previews.preview import Preview
+from reticent.postprocess.result import Release
+from reticent.postprocess.shown import Presentation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -341,7 +341,7 @@ class GroupBy:
     def agg(self, *statistics: Any, **named: Any) -> Query:
         """Compute statistics of each group or, by the identifier, ordinary aggregates."""
         items, frame = flatten(statistics, named), self._query._rows
-        keys = Facts(frame.facts.derive(frame.fields(self._by)), frame.facts.influence)
+        keys = Facts(frame.facts.derive(frame.fields(self._by)), frame.facts.stability)
         if not keys.identifiers or any(isinstance(item, PrivateExpr) for item in items):
             return self._query._with_statistics(self._by, items)
         columns = to_columns(items, frame.schema, aggregates=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.unit import DistanceUnit, PrivacyUnit
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.declaration import DistanceUnit, PrivacyUnit
 from reticent.framework import distances
 from reticent.framework.core import require_member
 from reticent.framework.domains import Domain, atom_domain, is_vector, read_domain, vector_domain

@@ -7,9 +7,10 @@ from typing import Literal
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number
-from reticent.base.statistics import (
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.statistics import (
     Stat,
     Statistic,
     is_auto,
@@ -17,9 +18,8 @@ from reticent.base.statistics import (
     read_candidates,
     read_rank,
 )
-from reticent.base.types import Schema
+from reticent.core.plan.types import Schema
 from reticent.frontends.polars_adapter import translate
-from reticent.plan.expressions import Expr
 
 Pair = tuple[Number, Number] | Literal["auto"]
 

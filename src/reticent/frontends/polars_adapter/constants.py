@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import (
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import RANGES, Call, Expr, Literal, Value
+from reticent.core.plan.types import (
     BOOL,
     DATE,
     DURATION,
@@ -19,9 +20,15 @@ from reticent.base.types import (
     Kind,
     from_polars,
 )
-from reticent.frontends.polars_adapter.refusals import reads_other_rows, unsupported
-from reticent.frontends.polars_adapter.tree import Node, fields, items, unknown_form, variant
-from reticent.plan.expressions import RANGES, Call, Expr, Literal, Value
+from reticent.frontends.polars_adapter.tree import (
+    Node,
+    fields,
+    items,
+    reads_other_rows,
+    unknown_form,
+    unsupported,
+    variant,
+)
 
 _LEAST, _MOST = RANGES[Kind.INT]
 

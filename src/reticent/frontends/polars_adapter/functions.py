@@ -4,19 +4,27 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import BOOL, FLOAT, INT, NULL
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Call, Expr, Literal, Option
+from reticent.core.plan.types import BOOL, FLOAT, INT, NULL
 from reticent.frontends.polars_adapter import text, times
 from reticent.frontends.polars_adapter.constants import cast_to, read_values, unpack_values
-from reticent.frontends.polars_adapter.invocation import Function, Invocation, call, direct, pick
-from reticent.frontends.polars_adapter.refusals import (
+from reticent.frontends.polars_adapter.tree import (
+    Function,
+    Invocation,
+    Node,
     bins_from_data,
+    call,
+    direct,
+    fields,
+    items,
+    pick,
     reads_other_rows,
     refusal,
+    unknown_form,
     unsupported,
+    variant,
 )
-from reticent.frontends.polars_adapter.tree import Node, fields, items, unknown_form, variant
-from reticent.plan.expressions import Call, Expr, Literal, Option
 
 _NULL = Literal(None, NULL)
 

@@ -5,17 +5,23 @@ from typing import TypeAlias
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import BOOL, Schema
-from reticent.frontends.per_person import AGGREGATE
-from reticent.frontends.polars_adapter.aggregates import read_aggregate
-from reticent.frontends.polars_adapter.constants import cast_to, read_literal
+from reticent.core.errors import InvalidInputError, unknown_column
+from reticent.core.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
+from reticent.core.plan.types import BOOL, Kind, Schema
+from reticent.frontends.polars_adapter.constants import cast_to, read_literal, read_type
 from reticent.frontends.polars_adapter.functions import find_function
-from reticent.frontends.polars_adapter.invocation import Invocation, call
-from reticent.frontends.polars_adapter.refusals import refusal, unsupported
-from reticent.frontends.polars_adapter.selectors import select
-from reticent.frontends.polars_adapter.tree import Node, fields, items, read_tree, variant
-from reticent.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
+from reticent.frontends.polars_adapter.tree import (
+    Invocation,
+    Node,
+    call,
+    fields,
+    items,
+    read_tree,
+    refusal,
+    unsupported,
+    variant,
+)
+from reticent.frontends.steps import AGGREGATE
 
 Named: TypeAlias = tuple[str, Expr]
 
@@ -195,3 +201,107 @@ def _renamed(name: str, how: Node) -> str:
         case "ToUppercase", None:
             return name.upper()
     raise unsupported("That way of renaming", "Use .alias, .name.prefix or .name.suffix.")
+
+
+_FAMILIES = {
+    "Numeric": (Kind.INT, Kind.FLOAT),
+    "Integer": (Kind.INT,),
+    "Float": (Kind.FLOAT,),
+    "Temporal": (Kind.DATE, Kind.DATETIME, Kind.DURATION),
+    "Enum": (Kind.ENUM,),
+}
+
+# A schema no longer tells narrower types from these.
+_EXACT_TYPES = ("Int64", "Float64", "String", "Boolean", "Date", "Datetime", "Duration", "Enum")
+
+
+def select(selector: Node, schema: Schema) -> list[str]:
+    """The names that a selector picks, in Polars' order."""
+    tag, body = variant(selector)
+    if tag in ("Wildcard", "Empty"):
+        return list(schema) if tag == "Wildcard" else []
+    if tag == "ByName":
+        names, strict = fields("pl.col", body, "names", "strict")
+        if strict and (missing := [name for name in names if name not in schema]):
+            raise unknown_column(missing[0], schema)
+        return [name for name in dict.fromkeys(names) if name in schema]
+    if tag == "ByIndex":
+        return _by_index(schema, *fields("pl.nth", body, "indices", "strict"))
+    if tag == "Matches":
+        return _matching(schema, body)
+    if tag == "ByDType":
+        return _by_type(schema, *variant(body))
+    if tag not in ("Union", "Difference", "Intersect", "ExclusiveOr"):
+        raise unsupported(f"The selector {tag}", "Name the columns.")
+    left, right = (select(side, schema) for side in items("a selector", body, 2))
+    if tag in ("Difference", "Intersect"):
+        return [name for name in left if (name in right) == (tag == "Intersect")]
+    picked = {*left, *right} if tag == "Union" else {*left} ^ {*right}
+    return [name for name in schema if name in picked]
+
+
+def _by_index(schema: Schema, indices: list[int], strict: bool) -> list[str]:
+    names = list(schema)
+    valid = [index for index in indices if -len(names) <= index < len(names)]
+    if strict and valid != indices:
+        raise InvalidInputError(f"The table has {len(names)} columns, too few for {indices}.")
+    return [names[index] for index in valid]
+
+
+def _matching(schema: Schema, pattern: str) -> list[str]:
+    names = pl.Series(list(schema), dtype=pl.String)
+    try:
+        return names.filter(names.str.contains(pattern)).to_list()
+    except pl.exceptions.PolarsError:
+        raise InvalidInputError(
+            f"{pattern!r} is not a usable regular expression.\nCorrect it, or name the columns."
+        ) from None
+
+
+def _by_type(schema: Schema, family: str, types: Node) -> list[str]:
+    if family in _FAMILIES:
+        return [name for name, dtype in schema.items() if dtype.kind in _FAMILIES[family]]
+    if family != "AnyOf" or any(variant(each)[0] not in _EXACT_TYPES for each in types):
+        raise unsupported(
+            "Selecting columns by that type",
+            "Name the columns, or use cs.numeric(), cs.integer(), cs.float() or cs.string().",
+        )
+    wanted = [read_type(each) for each in types]
+    kinds = {dtype.kind for dtype in wanted} - {Kind.ENUM, Kind.DATETIME}
+    return [name for name, dtype in schema.items() if dtype.kind in kinds or dtype in wanted]
+
+
+_PLAIN = {
+    "Sum": "sum",
+    "Mean": "mean",
+    "Median": "median",
+    "NUnique": "n_unique",
+    "First": "first",
+    "Last": "last",
+}
+
+
+def read_aggregate(tag: str, body: Node) -> tuple[str, Node] | None:
+    """The function and the input of a node that is an aggregate."""
+    if tag == "Function":
+        inputs, function = fields("a function", body, "input", "function")
+        if function == "NullCount":
+            return "null_count", inputs[0]
+        for name in ("Any", "All"):
+            if function == {"Boolean": {name: {"ignore_nulls": True}}}:
+                return name.lower(), inputs[0]
+    if tag != "Agg":
+        return None
+    kind, inner = variant(body)
+    if kind in _PLAIN:
+        return _PLAIN[kind], inner
+    if kind == "Count":
+        values, with_nulls = fields("count", inner, "input", "include_nulls")
+        return "len" if with_nulls else "count", values
+    if kind in ("Min", "Max") and not fields(kind, inner, "input", "propagate_nans")[1]:
+        return kind.lower(), inner["input"]
+    raise unsupported(
+        f"The aggregate {kind.lower()} of a person's rows",
+        "Use len, count, null_count, n_unique, sum, mean, median, min, max, first, last, any "
+        "or all.",
+    )

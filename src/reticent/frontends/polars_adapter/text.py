@@ -4,14 +4,21 @@ import re
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import INT, STRING, Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Call, Expr
+from reticent.core.plan.types import INT, STRING, Kind
 from reticent.frontends.polars_adapter.constants import cast_to, named_type, read_type
-from reticent.frontends.polars_adapter.invocation import Function, Invocation, direct
-from reticent.frontends.polars_adapter.refusals import reads_other_rows, unsupported
 from reticent.frontends.polars_adapter.times import check_ambiguous
-from reticent.frontends.polars_adapter.tree import fields, items, variant
-from reticent.plan.expressions import Call, Expr
+from reticent.frontends.polars_adapter.tree import (
+    Function,
+    Invocation,
+    direct,
+    fields,
+    items,
+    reads_other_rows,
+    unsupported,
+    variant,
+)
 
 
 def _contains(use: Invocation) -> Expr:

@@ -3,19 +3,18 @@
 import re
 from functools import reduce
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import DATE, DURATION, INT, DataType, Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import CLOCK_PARTS, DATE_PARTS, TIME_UNITS, Call, Expr, Literal
+from reticent.core.plan.types import DATE, DURATION, INT, DataType, Kind
 from reticent.frontends.polars_adapter.constants import read_type, read_zone
-from reticent.frontends.polars_adapter.invocation import Function, Invocation, call, direct
-from reticent.frontends.polars_adapter.refusals import unsupported
-from reticent.frontends.polars_adapter.tree import items, unknown_form
-from reticent.plan.expressions import (
-    CLOCK_PARTS,
-    DATE_PARTS,
-    TIME_UNITS,
-    Call,
-    Expr,
-    Literal,
+from reticent.frontends.polars_adapter.tree import (
+    Function,
+    Invocation,
+    call,
+    direct,
+    items,
+    unknown_form,
+    unsupported,
 )
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}

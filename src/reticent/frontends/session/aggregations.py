@@ -1,19 +1,119 @@
-"""The statistics that end a query, of a whole table or of each group."""
+"""The statistics that end a query, and the finished queries that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_FLOOR, Context
+from enum import Enum, auto
 from fractions import Fraction
 from typing import TypeAlias
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number
-from reticent.base.statistics import Stat, Statistic, read_bounds, read_rank
-from reticent.base.types import INT, STRING, DataType, Kind
+import polars as pl
+
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.calibration import LaplaceBudget
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, rational, sqrt_up
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.statistics import Stat, Statistic, read_bounds, read_rank
+from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import INT, STRING, DataType, Kind
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_name, read_names
-from reticent.frontends.session.mechanisms import Mechanism, read_mechanism
-from reticent.frontends.session.queries import GroupbyCountQuery, Keys, Query, key_columns
-from reticent.frontends.session.tables import Rows
-from reticent.plan.expressions import Call, Column, Expr, Literal
+from reticent.frontends.session.keyset import KeySet
+from reticent.frontends.session.tables import Rows, Tables
+
+
+class Mechanism(Enum):
+    """The noise of a count, sum, average, variance or deviation."""
+
+    DEFAULT = auto()
+    LAPLACE = auto()
+    GAUSSIAN = auto()
+
+
+CountMechanism = CountDistinctMechanism = SumMechanism = Mechanism
+AverageMechanism = VarianceMechanism = StdevMechanism = Mechanism
+
+
+def read_mechanism(choice: object) -> Mechanism:
+    if isinstance(choice, Mechanism):
+        return choice
+    if isinstance(choice, str) and choice.upper() in Mechanism.__members__:
+        return Mechanism[choice.upper()]
+    raise InvalidInputError(
+        f'There is no mechanism {choice!r}.\nUse "default", "laplace" or "gaussian".'
+    )
+
+
+def loss_for(mechanism: Mechanism, budget: PrivacyLoss) -> PrivacyLoss:
+    """Rho buys Gaussian noise. The ledger converts what is charged."""
+    if mechanism is Mechanism.GAUSSIAN and budget.measure == "epsilon":
+        raise InvalidInputError(
+            f"Gaussian noise cannot be paid for with {budget}.\n"
+            "Use RhoZCDPBudget for the session and the query, or leave the mechanism out."
+        )
+    if mechanism is Mechanism.LAPLACE and budget.measure == "rho" and budget.amount:
+        budget = replace(budget, measure="epsilon", amount=_root_down(2 * budget.amount))
+    return LaplaceBudget(**vars(budget)) if mechanism is Mechanism.LAPLACE else budget
+
+
+def _root_down(square: Fraction) -> Fraction:
+    """The square root where it is rational, and otherwise its first twelve digits."""
+    root = square / sqrt_up(square)
+    if root**2 == square:
+        return root
+    return Fraction(Context(12, ROUND_FLOOR).divide(root.numerator, root.denominator))
+
+
+Keys: TypeAlias = KeySet | tuple[str, ...]
+"""Listed keys, or the columns whose keys are left to the release."""
+
+Values: TypeAlias = Callable[[Frame], Expr | None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Query:
+    """A query that any session with its tables can evaluate, any number of times."""
+
+    _rows: Rows
+    _keys: Keys
+    _statistics: Sequence[Statistic] = ()
+    _values: Values = lambda _: None
+    _mechanism: Mechanism = Mechanism.DEFAULT
+    _least: float | None = None
+
+    def _plan(self, tables: Tables) -> Aggregate:
+        frame = self._rows.build(tables)
+        by, keys = key_columns(self._keys), None
+        if isinstance(self._keys, KeySet) and by:
+            keys = self._keys._frame.table
+        if not by and not self._statistics:
+            by = [name for name in frame.schema if name != frame.identifier]
+        values = self._values(frame)
+        statistics = [(statistic, values) for statistic in self._statistics]
+        return frame.aggregate([(name, Column(name)) for name in by], statistics, keys)
+
+    def _finish(self, released: pl.DataFrame) -> pl.DataFrame:
+        if self._least is None:
+            return released
+        return released.filter(released[self._statistics[0].name] >= self._least)
+
+    def __repr__(self) -> str:
+        names = [statistic.name for statistic in self._statistics]
+        return f"Query({self._rows.source_id!r}, by={key_columns(self._keys)}, statistics={names})"
+
+
+class GroupbyCountQuery(Query):
+    """A count, whose small results can be left out."""
+
+    def suppress(self, threshold: Number) -> Query:
+        """Leave out the groups whose noisy count is below `threshold`. This is free."""
+        return replace(self, _least=float(rational(threshold, "threshold")))
+
+
+def key_columns(keys: Keys) -> list[str]:
+    return keys.columns() if isinstance(keys, KeySet) else list(keys)
+
 
 Noise: TypeAlias = Mechanism | str
 

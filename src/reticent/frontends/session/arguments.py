@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.types import DataType, Schema
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.plan.expressions import Call, Expr, Literal, Value
+from reticent.core.plan.types import DataType, Schema
 from reticent.frontends.polars_adapter import translate
-from reticent.plan.expressions import Call, Expr, Literal, Value
-from reticent.sources.frames import public_frame
+from reticent.io.frames import public_frame
 
 _T = TypeVar("_T")
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import listed
-from reticent.base.types import FLOAT, INT, NULL, STRING, DataType, Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import listed
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.types import FLOAT, INT, NULL, STRING, DataType, Kind
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_constants
 from reticent.frontends.session.columns import (
@@ -20,7 +21,6 @@ from reticent.frontends.session.columns import (
     column_type,
     descriptors,
 )
-from reticent.plan.expressions import Call, Column, Expr, Literal
 
 
 @dataclass(frozen=True, init=False)

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from fractions import Fraction
 from typing import Self, TypeAlias
 
-from reticent.accounting.loss import Measure, PrivacyLoss
-from reticent.base.errors import InvalidInputError
-from reticent.base.exact import Number, rational
+from reticent.core.accounting.loss import Measure, PrivacyLoss
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Number, rational
 
 Exact: TypeAlias = Fraction | float
 """A fraction, or infinity."""

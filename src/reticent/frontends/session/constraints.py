@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from reticent.base.exact import positive_int
+from reticent.core.exact import positive_int
+from reticent.core.plan.expressions import Column
 from reticent.frontends.frame import Frame
-from reticent.frontends.joins import DropExcess, DropNonUnique
 from reticent.frontends.session.arguments import read_name
-from reticent.plan.expressions import Column
+from reticent.frontends.steps import DropExcess, DropNonUnique
 
 
 class Constraint(ABC):

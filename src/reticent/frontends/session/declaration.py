@@ -1,20 +1,78 @@
-"""A session's budget and tables, as they are declared before it opens."""
+"""A session's budget and tables, and what one person is in each."""
 
 import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Self
 
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.partitions import Partitions
-from reticent.base.unit import PrivacyUnit
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.exact import positive_int
+from reticent.core.plan.declaration import GroupLimit, Partitions, PrivacyUnit
+from reticent.engines.opening import Tracking, open_curator
 from reticent.frontends.frame import Frame, private_table, public_table
-from reticent.frontends.session.arguments import read_source_id
+from reticent.frontends.session.arguments import read_name, read_source_id
 from reticent.frontends.session.budgets import Budget, to_loss
-from reticent.frontends.session.protected_changes import AddOneRow, ProtectedChange
 from reticent.frontends.session.tables import Tables, unused_name
-from reticent.release.curator import Curator
-from reticent.release.opening import Tracking, open_curator
-from reticent.sources.engine_tables import Private
-from reticent.sources.frames import as_private
+from reticent.io.engine_tables import Private
+from reticent.io.frames import as_private
+
+
+class ProtectedChange(ABC):
+    """The base of the changes to a table that a session can hide."""
+
+    @abstractmethod
+    def _unit(self) -> PrivacyUnit: ...
+
+    def __post_init__(self) -> None:
+        self._unit()
+
+
+@dataclass(frozen=True)
+class AddMaxRows(ProtectedChange):
+    """One person is up to `max_rows` rows, added or removed."""
+
+    max_rows: int
+
+    def _unit(self) -> PrivacyUnit:
+        return PrivacyUnit(positive_int(self.max_rows, "max_rows"))
+
+
+class AddOneRow(AddMaxRows):
+    """One person is one row, added or removed."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def __repr__(self) -> str:
+        return "AddOneRow()"
+
+
+@dataclass(frozen=True)
+class AddMaxRowsInMaxGroups(ProtectedChange):
+    """One person is up to `max_rows_per_group` rows in each of up to `max_groups` groups."""
+
+    grouping_column: str
+    max_groups: int
+    max_rows_per_group: int
+
+    def _unit(self) -> PrivacyUnit:
+        rows = positive_int(self.max_rows_per_group, "max_rows_per_group")
+        groups = positive_int(self.max_groups, "max_groups")
+        limit = GroupLimit((read_name(self.grouping_column),), rows, groups)
+        return PrivacyUnit(rows * groups, limits=(limit,))
+
+
+@dataclass(frozen=True)
+class AddRowsWithID(ProtectedChange):
+    """One person is every row with one value of `id_column`, in every table of `id_space`."""
+
+    id_column: str
+    id_space: str = "default_id_space"
+
+    def _unit(self) -> PrivacyUnit:
+        space = read_source_id(self.id_space, "an ID space")
+        return PrivacyUnit(1, identifier=read_name(self.id_column), id_space=space)
 
 
 class Declaration:

@@ -8,16 +8,16 @@ from typing import Any
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.exact import listed
-from reticent.base.types import NULL, STRING, DataType, Schema
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.exact import listed
+from reticent.core.plan.expressions import Call, Column, columns_of
+from reticent.core.plan.tables import Product, Public, Union, Unique
+from reticent.core.plan.types import NULL, STRING, DataType, Schema
+from reticent.engines.polars.public import count_keys, evaluate
 from reticent.frontends.frame import Frame, public_table
-from reticent.frontends.joins import join
 from reticent.frontends.session.arguments import expect, read_condition, read_mapping, read_names
 from reticent.frontends.session.columns import ColumnDescriptor, descriptors
-from reticent.plan.expressions import Call, Column, columns_of
-from reticent.plan.tables import Product, Public, Union, Unique
-from reticent.release.public_tables import count_keys, evaluate
+from reticent.frontends.steps import join
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,13 +5,20 @@ from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
 
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.exact import positive_int
-from reticent.base.types import to_polars
-from reticent.frontends import joins, maps
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.exact import positive_int
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.types import to_polars
+from reticent.frontends import steps as joins
+from reticent.frontends import steps as maps
 from reticent.frontends.frame import Frame, public_table
-from reticent.frontends.session import special_values
-from reticent.frontends.session.aggregations import Aggregations, GroupedQueryBuilder
+from reticent.frontends.session import columns as special_values
+from reticent.frontends.session.aggregations import (
+    Aggregations,
+    GroupbyCountQuery,
+    GroupedQueryBuilder,
+    Query,
+)
 from reticent.frontends.session.arguments import (
     expect,
     read_condition,
@@ -24,9 +31,7 @@ from reticent.frontends.session.binning import BinningSpec, with_bins
 from reticent.frontends.session.columns import ColumnDescriptor, ColumnType, read_column_types
 from reticent.frontends.session.constraints import Constraint
 from reticent.frontends.session.keyset import KeySet
-from reticent.frontends.session.queries import GroupbyCountQuery, Query
 from reticent.frontends.session.tables import Rows, Step, Tables, unit_columns
-from reticent.plan.expressions import Column
 
 Row: TypeAlias = dict[str, Any]
 NewColumns: TypeAlias = Mapping[str, ColumnType | ColumnDescriptor | str]

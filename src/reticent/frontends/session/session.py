@@ -7,30 +7,40 @@ from typing import Any
 
 import polars as pl
 
-from reticent.accounting.composition import in_terms_of
-from reticent.accounting.loss import PrivacyLoss
-from reticent.analysis.aggregates import analyse
-from reticent.base.errors import InvalidInputError, ReticentError, quoted
+from reticent.core import release as pipeline
+from reticent.core.accounting.composition import in_terms_of
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError, ReticentError, quoted
+from reticent.core.partitions import partition
+from reticent.core.plan.tables import Aggregate
+from reticent.core.stability.queries import analyse
+from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.ledger import Ledger
-from reticent.frontends.session.aggregations import Aggregations, GroupedQueryBuilder
+from reticent.frontends.session.aggregations import (
+    Aggregations,
+    GroupedQueryBuilder,
+    Keys,
+    Query,
+    key_columns,
+    loss_for,
+)
 from reticent.frontends.session.arguments import expect, read_mapping, read_name
 from reticent.frontends.session.budgets import Budget, to_loss, written_like
-from reticent.frontends.session.columns import ColumnDescriptor, ColumnType, descriptors
-from reticent.frontends.session.declaration import Declaration
-from reticent.frontends.session.description import describe_columns, describe_keys, describe_tables
-from reticent.frontends.session.mechanisms import loss_for
-from reticent.frontends.session.protected_changes import ProtectedChange
-from reticent.frontends.session.queries import Query, key_columns
+from reticent.frontends.session.columns import (
+    ColumnDescriptor,
+    ColumnType,
+    column_type,
+    descriptors,
+)
+from reticent.frontends.session.declaration import Declaration, ProtectedChange
+from reticent.frontends.session.keyset import KeySet
 from reticent.frontends.session.query_builder import QueryBuilder
 from reticent.frontends.session.tables import Tables, grouping_column, id_space, unused_name
-from reticent.plan.tables import Aggregate
-from reticent.release import forecast, pipeline
-from reticent.release.curator import Curator
-from reticent.release.limits import limits_of
-from reticent.release.partitions import partition
-from reticent.release.previews.preview import Preview
-from reticent.release.public_tables import evaluate
+from reticent.postprocess import forecast
+from reticent.postprocess.notes import limits_of
+from reticent.postprocess.previews.preview import Preview
 
 
 class StoppedError(ReticentError, RuntimeError):
@@ -262,3 +272,30 @@ def _in_session_words() -> Iterator[None]:
         if error.session_fix:
             raise InvalidInputError(error.session_fix) from None
         raise
+
+
+def describe_tables(tables: Tables) -> list[str]:
+    return [
+        line
+        for kind, frames in (("Private", tables.private), ("Public", tables.public))
+        for name, frame in frames.items()
+        for line in (f'{kind} table "{name}":', *describe_columns(frame))
+    ]
+
+
+def describe_columns(frame: Frame) -> list[str]:
+    roles = {
+        frame.identifier: f'ID column, in the space "{id_space(frame)}"',
+        grouping_column(frame): "grouping column",
+    }
+    width = max(map(len, frame.schema), default=0)
+    return [
+        f"  {name:{width}}  {column_type(dtype).name:9}  {roles.get(name, '')}".rstrip()
+        for name, dtype in frame.schema.items()
+    ]
+
+
+def describe_keys(keys: Keys) -> list[str]:
+    columns = key_columns(keys)
+    size = f", with {keys.size():,} keys" if isinstance(keys, KeySet) else ""
+    return [f"Grouped by {quoted(columns)}{size}."] if columns else []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from reticent.base.errors import InvalidInputError, quoted
+from reticent.core.errors import InvalidInputError, quoted
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_name, read_source_id
 
@@ -64,9 +64,9 @@ class Rows:
 def grouping_column(frame: Frame) -> str | None:
     """The column whose groups limit a person who has no identifier."""
     facts = frame.facts
-    if facts.influence is None or facts.influence.person:
+    if facts.stability is None or facts.stability.person:
         return None
-    limited = [by for by, _ in facts.influence.rows]
+    limited = [by for by, _ in facts.stability.rows]
     return next((name for name, column in facts.columns.items() if {column} in limited), None)
 
 
@@ -76,5 +76,5 @@ def unit_columns(frame: Frame) -> list[str]:
 
 
 def id_space(frame: Frame) -> str | None:
-    influence = frame.facts.influence
-    return influence.person.space if influence and influence.person else None
+    stability = frame.facts.stability
+    return stability.person.space if stability and stability.person else None

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.errors import InvalidInputError
-from reticent.base.statistics import Stat, Statistic, is_auto, read_bounds, read_rank
-from reticent.base.types import Kind
-from reticent.frontends.per_person import AGGREGATE
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Call, Expr, Literal, Value
+from reticent.core.plan.statistics import Stat, Statistic, is_auto, read_bounds, read_rank
+from reticent.core.plan.types import Kind
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
 from reticent.frontends.sql.relations import Relation, known_of
-from reticent.frontends.sql.syntax import AGGREGATES, aggregate_name, bare, parts
-from reticent.frontends.sql_adapter.building import apply, constant
-from reticent.plan.expressions import Call, Expr, Literal, Value
+from reticent.frontends.sql_adapter.conversions import apply, constant
+from reticent.frontends.steps import AGGREGATE
 
 _ORDINARY = {
     **{name: name.lower() for name in ("COUNT", "SUM", "MEAN", "MIN", "MAX", "MEDIAN")},

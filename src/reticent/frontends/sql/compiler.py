@@ -1,30 +1,26 @@
 """The outermost SELECT, which is the one that is released."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from reticent.analysis.aggregates import analyse
-from reticent.analysis.facts import Catalog
-from reticent.base.errors import InvalidInputError
-from reticent.base.statistics import Stat, Statistic
-from reticent.base.types import FLOAT, INT, DataType, Kind
-from reticent.frontends.frame import Frame
-from reticent.frontends.hints import Hints
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import FLOAT, INT, DataType, Kind
+from reticent.core.stability.queries import analyse
+from reticent.frontends.frame import Frame, Hints
 from reticent.frontends.sql.calls import private, read_call
-from reticent.frontends.sql.groups import Groups
 from reticent.frontends.sql.keys import known_keys, listed_keys
 from reticent.frontends.sql.limits import Request, limited
-from reticent.frontends.sql.messages import explained
-from reticent.frontends.sql.parsing import Statement, parse_statement
+from reticent.frontends.sql.parsing import Statement, parse_statement, unused
 from reticent.frontends.sql.presenting import presentation
-from reticent.frontends.sql.selects import Key, Select
+from reticent.frontends.sql.selects import Groups, Key, Select
 from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
-from reticent.frontends.sql.syntax import unused
-from reticent.frontends.sql_adapter.places import PlacedError, pointing_at, refusal
-from reticent.frontends.sql_adapter.refusals import too_complex
-from reticent.plan.expressions import Expr
-from reticent.plan.tables import Aggregate
-from reticent.release.presentation import Presentation
+from reticent.frontends.sql_adapter.refusals import PlacedError, pointing_at, refusal, too_complex
+from reticent.postprocess.shown import Presentation
 
 _Wanted = tuple[Statistic, Expr | None]
 
@@ -108,3 +104,38 @@ def _released_type(statistic: Statistic, query: Aggregate) -> DataType:
         is_whole = has_whole_bounds and query.inputs[statistic.input].dtype.kind is Kind.INT
         return INT if is_whole else FLOAT
     return FLOAT if statistic.kind.needs_numbers else INT
+
+
+# The layers below advise in Python's words. These replace their fixes, by a phrase of the cause.
+_FIXES = {
+    "this join of private tables": "Join them on the identifier of both.",
+    "do not stand for the same people": "Declare the same identifier for both.",
+    " steps.": "Use fewer joins and subqueries. A WITH table counts each time that it is used.",
+    "too deeply nested": "Compute it in steps using WITH, or use IN (...) in place of a chain.",
+    "The keys have no column": "Give USING KEYS a column for each item of GROUP BY.",
+}
+_WORDS = (
+    (r"This SQL expression", "This SQL"),
+    (r" at line \d+, column \d+, near .*", "."),
+    (r"docs/sql-expressions\.md", "docs/sql.md"),
+    (r"and a backslash before a quote", "and double a quote"),
+    (r"TO_DATE\(text", "STRPTIME(text"),
+    (r"^\.(\w+)\(\) ", lambda found: f"{found[1].upper().replace('MEAN', 'AVG')} "),
+)
+_REACH = 50
+
+
+def explained(error: InvalidInputError, text: str, start: int | None) -> InvalidInputError:
+    message = str(error)
+    cause = message.partition("\n")[0]
+    message = next((f"{cause}\n{fix}" for part, fix in _FIXES.items() if part in cause), message)
+    for pattern, words in _WORDS:
+        message = re.sub(pattern, words, message)
+    return InvalidInputError(message if start is None else f"{message}\n{_place(text, start)}")
+
+
+def _place(text: str, start: int) -> str:
+    before, after = text[:start].rpartition("\n")[2], text[start:].partition("\n")[0]
+    line, lead = text.count("\n", 0, start) + 1, before[-_REACH:]
+    shown = "".join(each if each.isprintable() else " " for each in lead + after[:_REACH])
+    return f"At line {line}, column {len(before) + 1}:\n  {shown}\n  {' ' * len(lead)}^"

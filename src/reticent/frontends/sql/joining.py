@@ -5,16 +5,16 @@ from dataclasses import replace
 import polars as pl
 from sqlglot import exp
 
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import to_polars
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Column, Expr, columns_of
+from reticent.core.plan.tables import JoinKind
+from reticent.core.plan.types import to_polars
 from reticent.frontends.frame import Frame, public_table
-from reticent.frontends.joins import join
+from reticent.frontends.sql.parsing import bare, parts, unused
 from reticent.frontends.sql.relations import Relation
-from reticent.frontends.sql.syntax import bare, parts, unused
 from reticent.frontends.sql_adapter.conversions import comparable
-from reticent.frontends.sql_adapter.places import pointing_at, refusal
-from reticent.plan.expressions import Column, Expr, columns_of
-from reticent.plan.tables import JoinKind
+from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.frontends.steps import join
 
 _KINDS: dict[str, JoinKind] = {"": "inner", "INNER": "inner", "LEFT": "left", "LEFT OUTER": "left"}
 
@@ -120,7 +120,7 @@ def _join(left: Frame, right: Frame, pairs: list[tuple[Expr, Expr]], how: JoinKi
             "This join equates no column of one table with one of the other.\n"
             "Add an equality, as in ON a.x = b.x."
         )
-    if left.facts.influence is None and right.facts.influence is not None:
+    if left.facts.stability is None and right.facts.stability is not None:
         if how == "left":
             raise InvalidInputError(
                 "A public table cannot be on the left of a LEFT JOIN with a private one.\n"

@@ -7,16 +7,16 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from sqlglot import exp
 
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.types import DataType, Kind, to_polars
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.plan.expressions import Column, Literal
+from reticent.core.plan.types import DataType, Kind, to_polars
 from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.sql.parsing import bare, parts
 from reticent.frontends.sql.relations import Relation, known_of, typed
 from reticent.frontends.sql.selects import Item, Key
 from reticent.frontends.sql.sources import Tables, table_named
-from reticent.frontends.sql.syntax import bare, parts
 from reticent.frontends.sql_adapter import Scope
-from reticent.frontends.sql_adapter.places import pointing_at, refusal
-from reticent.plan.expressions import Column, Literal
+from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
 
 _PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.BOOL: (bool,),
@@ -56,7 +56,7 @@ def known_keys(keys: Sequence[Key], rows: Relation) -> list[Frame]:
 
 
 def _from_table(table: Relation, keys: Sequence[Key]) -> Frame:
-    if table.frame.facts.influence is not None:
+    if table.frame.facts.stability is not None:
         raise InvalidInputError(
             "Keys cannot come from a private table.\n"
             "Name a public one, or leave out USING KEYS and pass --delta or delta= to choose "

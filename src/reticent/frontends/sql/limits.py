@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from reticent.analysis.aggregates import Shape, analyse
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.base.statistics import Clip, Stat, Statistic
-from reticent.frontends.frame import Frame, Named
-from reticent.frontends.hints import Hints
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.plan.expressions import Column, Expr
+from reticent.core.plan.statistics import Clip, Stat, Statistic
+from reticent.core.plan.tables import Aggregate, Product, Table
+from reticent.core.stability.queries import Shape, analyse
+from reticent.frontends.frame import Frame, Hints, Named
 from reticent.frontends.sql.joining import join_on_values
-from reticent.plan.expressions import Column, Expr
-from reticent.plan.tables import Aggregate, Product, Table
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,8 @@ def _is_bounded(shape: Shape) -> bool:
     # Whether a bound exists does not depend on how many public keys there are.
     keys = None if shape.by and shape.keys.table is None else 1
     if all(_counts_people(each, shape) for each in shape.query.statistics):
-        return shape.influence.reach_of_people(shape.by, keys) is not None
-    return shape.influence.reach(shape.by, keys) is not None
+        return shape.stability.contribution_of_people(shape.by, keys) is not None
+    return shape.stability.contribution(shape.by, keys) is not None
 
 
 def _refuse_mixture(shape: Shape, unclippable: list[str]) -> None:

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import polars as pl
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import Kind, Schema, to_polars
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Column, Expr
+from reticent.core.plan.types import Kind, Schema, to_polars
+from reticent.core.plan.typing.operands import Typed
+from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import public_table
-from reticent.frontends.sql.groups import Groups
-from reticent.frontends.sql.selects import Select
-from reticent.frontends.sql.syntax import bare, parts, unused, whole_number
-from reticent.frontends.sql_adapter.places import pointing_at, refusal
-from reticent.plan.expressions import Column, Expr
-from reticent.release.presentation import Presentation
-from reticent.release.public_tables import evaluate
+from reticent.frontends.sql.parsing import bare, parts, unused, whole_number
+from reticent.frontends.sql.selects import Groups, Select
+from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.postprocess.shown import Presentation
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.analysis.expression_types import resolve
-from reticent.base.errors import InvalidInputError
-from reticent.base.statistics import Bounds
-from reticent.base.types import BOOL, Kind
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.statistics import Bounds
+from reticent.core.plan.types import BOOL, Kind
+from reticent.core.plan.typing import resolve
+from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Frame
-from reticent.frontends.sql.syntax import aggregate_name, parts
+from reticent.frontends.sql.parsing import aggregate_name, parts
 from reticent.frontends.sql_adapter import Scope, duckdb, translate_node
-from reticent.frontends.sql_adapter.places import pointing_at
-from reticent.frontends.sql_adapter.scope import column_among, match_name
-from reticent.plan.expressions import Call, Column, Expr, Literal
+from reticent.frontends.sql_adapter.refusals import pointing_at
+from reticent.frontends.sql_adapter.site import column_among, match_name
 
 _PLAIN = (Kind.NULL, Kind.INT, Kind.FLOAT, Kind.STRING)
 

@@ -1,4 +1,4 @@
-"""The items of a SELECT, and the keys that it groups by."""
+"""The items of a SELECT, the keys that it groups by, and expressions of a group."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,12 +6,15 @@ from typing import Any
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.errors import InvalidInputError
-from reticent.frontends.sql.relations import Relation
-from reticent.frontends.sql.syntax import aggregates_in, bare, parts, unused, whole_number
-from reticent.frontends.sql_adapter.places import pointing_at, refusal
-from reticent.frontends.sql_adapter.scope import column_among, match_name
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.types import Schema
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql.parsing import aggregates_in, bare, parts, unused, whole_number
+from reticent.frontends.sql.relations import Relation, typed
+from reticent.frontends.sql_adapter import Scope, duckdb
+from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.frontends.sql_adapter.site import column_among, match_name
 
 _MOST_ITEMS = 2_000
 _MOST_KEYS = 32
@@ -183,3 +186,52 @@ def output_names(items: Sequence[Item], defaults: Mapping[int, str]) -> list[str
         names.append(item.alias or unused(usual, taken))
         taken.add(names[-1])
     return names
+
+
+class Groups:
+    """`schema` has a column for each key, and `aggregates` names one for each node's `id`."""
+
+    def __init__(
+        self, select: Select, keys: Sequence[Key], aggregates: Mapping[int, str], schema: Schema
+    ) -> None:
+        self._rows = select.rows
+        self._keys = {key.value: key.name for key in keys}
+        self._key_types = {type(key.node) for key in keys if key.node.find(exp.Column)}
+        self._aggregates = aggregates
+        self._scope = Scope(schema, rules=duckdb.RULES, bind=self._bind)
+        self.outputs: dict[str, Typed] = {}
+        for name, item in zip(output_names(select.items, aggregates), select.items, strict=True):
+            self.outputs[name] = self.value(item.node)
+
+    def value(self, node: exp.Expression) -> Typed:
+        return typed(node, self._scope)
+
+    def output(self, node: exp.Expression) -> Typed | None:
+        """The item that a plain name stands for."""
+        if not isinstance(node, exp.Column) or node.table:
+            return None
+        name = match_name(node.name, self.outputs)
+        return None if name is None else self.outputs[name]
+
+    def _bind(self, node: exp.Expression) -> Typed | None:
+        name = self._aggregates.get(id(node)) or self._key(node)
+        if name is not None:
+            return Typed(Column(name), self._scope.schema[name])
+        if not isinstance(node, exp.Column):
+            return None
+        if output := self.output(node):
+            return output
+        self._rows.value(node)
+        raise InvalidInputError(
+            f'"{node.name}" has a value for each row, not one for each group.\n'
+            "Add it to GROUP BY, or put it in an aggregate such as AVG."
+        )
+
+    def _key(self, node: exp.Expression) -> str | None:
+        if type(node) not in self._key_types:
+            return None
+        try:
+            return self._keys.get(self._rows.value(node))
+        except InvalidInputError:
+            # It holds an aggregate or an alias, or a mistake that its translation will meet.
+            return None

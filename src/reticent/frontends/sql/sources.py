@@ -5,20 +5,19 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from reticent.analysis.facts import Catalog, Facts
-from reticent.base.errors import InvalidInputError, quoted
-from reticent.frontends.frame import Frame, Named, private_table
-from reticent.frontends.hints import Hints
-from reticent.frontends.per_person import per_person
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Column, Expr
+from reticent.core.stability.rules import Facts
+from reticent.frontends.frame import Frame, Hints, Named, private_table
 from reticent.frontends.sql.calls import ordinary, read_call
-from reticent.frontends.sql.groups import Groups
 from reticent.frontends.sql.joining import joined
+from reticent.frontends.sql.parsing import parts, unused
 from reticent.frontends.sql.relations import Known, Relation, known_of
-from reticent.frontends.sql.selects import Key, Select, output_names, read_select
-from reticent.frontends.sql.syntax import parts, unused
-from reticent.frontends.sql_adapter.places import pointing_at
-from reticent.frontends.sql_adapter.scope import match_name
-from reticent.plan.expressions import Column, Expr
+from reticent.frontends.sql.selects import Groups, Key, Select, output_names, read_select
+from reticent.frontends.sql_adapter.refusals import pointing_at
+from reticent.frontends.sql_adapter.site import match_name
+from reticent.frontends.steps import per_person
 
 Tables = Mapping[str, Relation]
 
@@ -73,7 +72,7 @@ def open_select(node: exp.Expression, tables: Tables, more: str = "") -> tuple[S
 
 def groups_by_person(frame: Frame, keys: list[Key]) -> bool:
     fields = frame.fields((key.name, key.value.expr) for key in keys)
-    return bool(Facts(frame.facts.derive(fields), frame.facts.influence).identifiers)
+    return bool(Facts(frame.facts.derive(fields), frame.facts.stability).identifiers)
 
 
 def _source(node: exp.Expression, tables: Tables, unnamed: str) -> Relation:

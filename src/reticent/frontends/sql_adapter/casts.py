@@ -5,15 +5,17 @@ from functools import partial
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import BOOL, FLOAT, INT, STRING, Kind
-from reticent.frontends.sql_adapter.building import apply, cast, constant
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.types import BOOL, FLOAT, INT, STRING, Kind
+from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql_adapter.conversions import (
+    apply,
     as_date,
     as_text,
     as_timestamp,
     as_truth,
+    cast,
+    constant,
     trimmed,
 )
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args

@@ -6,13 +6,19 @@ from functools import partial
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import DataType, Kind
-from reticent.frontends.sql_adapter.building import apply, constant, null_if
-from reticent.frontends.sql_adapter.conversions import comparable, in_one_zone, ordered
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import Value
+from reticent.core.plan.types import DataType, Kind
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql_adapter.conversions import (
+    apply,
+    comparable,
+    constant,
+    in_one_zone,
+    null_if,
+    ordered,
+)
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args
-from reticent.plan.expressions import Value
 
 _PREDICATES = (exp.Is, exp.In, exp.Between, exp.Like, exp.ILike, exp.Escape, exp.RegexpLike)
 

@@ -4,11 +4,16 @@ import re
 
 import polars as pl
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.types import Kind
+from reticent.core.plan.types import Kind
+from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql_adapter import numbers
-from reticent.frontends.sql_adapter.building import apply, constant
-from reticent.frontends.sql_adapter.conversions import as_date, as_text, as_timestamp
+from reticent.frontends.sql_adapter.conversions import (
+    apply,
+    as_date,
+    as_text,
+    as_timestamp,
+    constant,
+)
 from reticent.frontends.sql_adapter.intervals import add_days, days_between, is_interval, shift
 from reticent.frontends.sql_adapter.site import Rule, Site
 

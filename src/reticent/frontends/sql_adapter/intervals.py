@@ -6,14 +6,18 @@ from fractions import Fraction
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed, checked_literal
-from reticent.base.errors import InvalidInputError
-from reticent.base.types import DATE, DURATION, INT, Kind
-from reticent.frontends.sql_adapter.building import apply, cast, negative
-from reticent.frontends.sql_adapter.conversions import as_timestamp, comparable
-from reticent.frontends.sql_adapter.scope import Conventions
-from reticent.frontends.sql_adapter.site import set_args
-from reticent.plan.expressions import DAY
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.expressions import DAY
+from reticent.core.plan.types import DATE, DURATION, INT, Kind
+from reticent.core.plan.typing.operands import Typed, checked_literal
+from reticent.frontends.sql_adapter.conversions import (
+    apply,
+    as_timestamp,
+    cast,
+    comparable,
+    negative,
+)
+from reticent.frontends.sql_adapter.site import Conventions, set_args
 
 # Months and days vary in length, so an interval is months, days and microseconds.
 _UNITS = {

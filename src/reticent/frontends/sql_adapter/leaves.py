@@ -2,12 +2,11 @@
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.frontends.sql_adapter.building import constant
-from reticent.frontends.sql_adapter.conversions import read_number
+from reticent.core.plan.expressions import Column
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql_adapter.conversions import constant, read_number
 from reticent.frontends.sql_adapter.refusals import unsupported
 from reticent.frontends.sql_adapter.site import Rule, Site
-from reticent.plan.expressions import Column
 
 
 def _column(site: Site) -> Typed:

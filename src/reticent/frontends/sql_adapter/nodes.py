@@ -4,16 +4,16 @@ from functools import partial
 
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.analysis.expression_types import resolve
-from reticent.base.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan import expressions
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.types import Schema
+from reticent.core.plan.typing import resolve
+from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql_adapter import casts, conditions, leaves, numbers, text, times
-from reticent.frontends.sql_adapter.places import pointing_at
-from reticent.frontends.sql_adapter.refusals import construct, too_complex, unsupported
-from reticent.frontends.sql_adapter.scope import Scope
-from reticent.frontends.sql_adapter.site import Rule, Site, set_args
-from reticent.plan import expressions
-from reticent.plan.expressions import Expr
+from reticent.frontends.sql_adapter.parsing import parse_expression
+from reticent.frontends.sql_adapter.refusals import construct, pointing_at, too_complex, unsupported
+from reticent.frontends.sql_adapter.site import Conventions, Rule, Scope, Site, set_args
 
 # A key names a class of sqlglot or, in lower case, a function that it leaves anonymous.
 _RULES: dict[str, Rule] = {
@@ -63,3 +63,31 @@ def _by_rule(node: exp.Expression, scope: Scope, depth: int) -> Typed:
             )
         args = dict(zip(names, node.expressions, strict=False))
     return rule.build(Site(node, args, scope, partial(_translate, scope=scope, depth=depth + 1)))
+
+
+_CONVENTIONS = Conventions(
+    like_escape="\\",
+    cast_truncates=True,
+    floor_gives_integer=True,
+    clamps_positions=True,
+    sunday=1,
+    dates_differ_by_interval=True,
+    isnan_of_null=False,
+    array_miss_with_null=None,
+)
+
+_MOST_ARGS = {
+    name: most
+    for most, names in (
+        (1, "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE STRING DATE TIMESTAMP"),
+        (1, "TIMESTAMP_NTZ TIMESTAMP_LTZ LOG2 LOG10 DAYOFWEEK DAY_OF_WEEK"),
+        (2, "LEFT RIGHT LTRIM RTRIM MOD DIV TO_DATE TO_TIMESTAMP DATE_TRUNC TRUNC DATE_SUB"),
+        (3, "LIKE ILIKE SUBSTR SUBSTRING"),
+    )
+    for name in names.split()
+}
+
+
+def translate_sql(text: str, schema: Schema) -> Expr:
+    """Translate one scalar expression. Double quotes hold text, and backticks hold names."""
+    return translate_node(parse_expression(text, "spark", _MOST_ARGS), Scope(schema, _CONVENTIONS))

@@ -3,13 +3,19 @@
 import math
 from functools import partial
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.types import INT, Kind
-from reticent.frontends.sql_adapter.building import apply, cast, constant, negative
-from reticent.frontends.sql_adapter.conversions import MOMENTS, as_number
+from reticent.core.plan.expressions import RANGES
+from reticent.core.plan.types import INT, Kind
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql_adapter.conversions import (
+    MOMENTS,
+    apply,
+    as_number,
+    cast,
+    constant,
+    negative,
+)
 from reticent.frontends.sql_adapter.intervals import combine_times, is_interval, shift
 from reticent.frontends.sql_adapter.site import Rule, Site
-from reticent.plan.expressions import RANGES
 
 _LEAST = RANGES[Kind.INT][0]
 

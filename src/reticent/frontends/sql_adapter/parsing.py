@@ -10,9 +10,8 @@ from typing import Any, cast
 from sqlglot import Dialect, Parser, Token, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
-from reticent.base.errors import InvalidInputError
-from reticent.frontends.sql_adapter.places import PlacedError
-from reticent.frontends.sql_adapter.refusals import subquery, too_complex
+from reticent.core.errors import InvalidInputError
+from reticent.frontends.sql_adapter.refusals import PlacedError, subquery, too_complex
 
 _MAX_LENGTH = 50_000
 _MAX_NESTING = 24

@@ -6,10 +6,9 @@ from functools import partial
 import polars as pl
 from sqlglot import exp
 
-from reticent.analysis.expression_operands import Typed
-from reticent.base.types import INT, Kind
-from reticent.frontends.sql_adapter.building import apply, cast, null_if
-from reticent.frontends.sql_adapter.conversions import as_text
+from reticent.core.plan.types import INT, Kind
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql_adapter.conversions import apply, as_text, cast, null_if
 from reticent.frontends.sql_adapter.refusals import unsupported
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args
 

@@ -2,12 +2,17 @@
 
 import re
 
-from reticent.analysis.expression_operands import Typed
-from reticent.frontends.sql_adapter.building import apply
-from reticent.frontends.sql_adapter.conversions import MOMENTS, as_date, as_text, as_timestamp
+from reticent.core.plan.expressions import CLOCK_PARTS
+from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql_adapter.conversions import (
+    MOMENTS,
+    apply,
+    as_date,
+    as_text,
+    as_timestamp,
+)
 from reticent.frontends.sql_adapter.intervals import add_days, days_between, duration
 from reticent.frontends.sql_adapter.site import Rule, Site
-from reticent.plan.expressions import CLOCK_PARTS
 
 _FIELDS = {
     **{name: name.lower() for name in ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY")},

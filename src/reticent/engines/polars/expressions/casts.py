@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from reticent.base.types import Kind, to_polars
+from reticent.core.plan.expressions import DAY
+from reticent.core.plan.types import Kind, to_polars
 from reticent.engines.polars.expressions.site import Rule, Site, in_range
-from reticent.plan.expressions import DAY
 
 
 def _cast(site: Site) -> pl.Expr:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from reticent.base.types import INT, Kind, to_polars
+from reticent.core.plan.expressions import Literal
+from reticent.core.plan.types import INT, Kind, to_polars
 from reticent.engines.polars.expressions.site import Rule, Site, literal, series
-from reticent.plan.expressions import Literal
 
 _Binary = Callable[[pl.Expr, pl.Expr], pl.Expr]
 

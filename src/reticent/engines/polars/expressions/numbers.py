@@ -6,9 +6,9 @@ from functools import reduce
 
 import polars as pl
 
-from reticent.base.types import Kind
+from reticent.core.plan.expressions import RANGES, Column
+from reticent.core.plan.types import Kind
 from reticent.engines.polars.expressions.site import Rule, Site
-from reticent.plan.expressions import RANGES, Column
 
 _LEAST, _MOST = RANGES[Kind.INT]
 

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import polars as pl
 
-from reticent.base.types import DataType, Kind, to_polars
-from reticent.engines.sites import CallSite
-from reticent.plan.expressions import RANGES, Value
+from reticent.core.plan.expressions import RANGES, Value
+from reticent.core.plan.types import DataType, Kind, to_polars
+from reticent.engines.lowering import CallSite
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
+from reticent.core.plan.expressions import DAY
 from reticent.engines.polars.expressions.site import Rule, Site, in_range
-from reticent.plan.expressions import DAY
 
 _FIXED_WIDTH = re.compile(r"(%[YmdHMS]|[-/:.| T])*")
 _FIXED_FRACTION = re.compile(r"(?:%T|:%S)%\.([369])f(?:$|%[#:]*z|[^%0-9])")

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from reticent.base.types import Kind
+from reticent.core.plan.expressions import DAY, RANGES
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.expressions.integers import within
 from reticent.engines.sql.expressions.site import Site
 from reticent.engines.sql.trees import (
@@ -19,7 +20,6 @@ from reticent.engines.sql.trees import (
     subtract,
     word,
 )
-from reticent.plan.expressions import DAY, RANGES
 
 _EPOCH = cast(word("1970-01-01"), "DATE")
 _FIRST_DAY = RANGES[Kind.DATE][0]

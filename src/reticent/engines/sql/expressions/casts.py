@@ -2,7 +2,8 @@
 
 import math
 
-from reticent.base.types import STRING, DataType, Kind
+from reticent.core.plan.expressions import DAY, RANGES
+from reticent.core.plan.types import STRING, DataType, Kind
 from reticent.engines.sql.expressions.binding import item_at, mapped
 from reticent.engines.sql.expressions.float_text import float_text
 from reticent.engines.sql.expressions.floats import floor
@@ -26,7 +27,6 @@ from reticent.engines.sql.trees import (
     number,
     word,
 )
-from reticent.plan.expressions import DAY, RANGES
 
 # These mean the same to Java and to RE2.
 _INTEGER = r"\A[+-]?[0-9]+\z"

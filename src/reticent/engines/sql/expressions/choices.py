@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from reticent.base.types import Kind
+from reticent.core.plan.expressions import Literal
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.expressions import lookups
 from reticent.engines.sql.expressions.binding import filtered
 from reticent.engines.sql.expressions.floats import is_nan
@@ -26,7 +27,6 @@ from reticent.engines.sql.trees import (
     same,
     subtract,
 )
-from reticent.plan.expressions import Literal
 
 
 def _comparable(site: Site) -> list[Sql]:

@@ -1,6 +1,7 @@
 """Arithmetic on BIGINTs that gives null where it would overflow or divide by zero."""
 
-from reticent.base.types import Kind
+from reticent.core.plan.expressions import RANGES, Column
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import (
     Sql,
@@ -23,7 +24,6 @@ from reticent.engines.sql.trees import (
     remainder,
     subtract,
 )
-from reticent.plan.expressions import RANGES, Column
 
 _LEAST, _MOST = RANGES[Kind.INT]
 _LARGEST_ROOT = 3_037_000_499

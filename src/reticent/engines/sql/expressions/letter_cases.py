@@ -1,6 +1,6 @@
 """Upper and lower case by Unicode's full rules, in no particular language."""
 
-from reticent.base.types import STRING
+from reticent.core.plan.types import STRING
 from reticent.engines.sql.dialects import SPARK, Dialect
 from reticent.engines.sql.expressions import regexes
 from reticent.engines.sql.expressions.binding import mapped

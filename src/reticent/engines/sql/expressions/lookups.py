@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reticent.base.types import DataType, Kind
+from reticent.core.plan.expressions import Value
+from reticent.core.plan.types import DataType, Kind
 from reticent.engines.sql.expressions.binding import array, item_at
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import (
@@ -24,7 +25,6 @@ from reticent.engines.sql.trees import (
     same,
     subtract,
 )
-from reticent.plan.expressions import Value
 
 _MOST_BRANCHES = 16
 """More keys than this are searched for in lists."""

@@ -1,6 +1,6 @@
 """Arithmetic, by the type of its operands."""
 
-from reticent.base.types import Kind
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.expressions import floats, integers
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import Sql

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from reticent.base.types import STRING
+from reticent.core.plan.types import STRING
 from reticent.engines.sql.dialects import SPARK, Dialect
 from reticent.engines.sql.expressions.characters import EVERY
 from reticent.engines.sql.expressions.regex_limits import check_preference

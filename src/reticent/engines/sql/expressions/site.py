@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from reticent.engines.sites import CallSite
+from reticent.engines.lowering import CallSite
 from reticent.engines.sql.dialects import SPARK, Dialect
 from reticent.engines.sql.expressions.binding import let
 from reticent.engines.sql.trees import Sql

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from sqlglot import exp
 
-from reticent.base.types import STRING
+from reticent.core.plan.types import STRING
 from reticent.engines.sql.expressions import regexes
 from reticent.engines.sql.expressions.characters import EVERY, matching, spelled
 from reticent.engines.sql.expressions.letter_cases import change_case

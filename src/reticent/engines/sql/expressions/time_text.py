@@ -1,6 +1,7 @@
 """Dates and datetimes as Polars spells them."""
 
-from reticent.base.types import DATETIME, Kind
+from reticent.core.plan.expressions import DAY, RANGES, Call
+from reticent.core.plan.types import DATETIME, Kind
 from reticent.engines.sql.expressions import times
 from reticent.engines.sql.expressions.integers import floor_quotient, floor_remainder
 from reticent.engines.sql.expressions.site import Site
@@ -19,7 +20,6 @@ from reticent.engines.sql.trees import (
     subtract,
     word,
 )
-from reticent.plan.expressions import DAY, RANGES, Call
 
 _SECOND = 1_000_000
 _MINUTE = 60 * _SECOND

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from reticent.base.types import Kind
+from reticent.core.plan.expressions import DAY, TIME_UNITS
+from reticent.core.plan.types import Kind
 from reticent.engines.sql.expressions import calendars, formats, zones
 from reticent.engines.sql.expressions.calendars import (
     bounded,
@@ -13,7 +14,6 @@ from reticent.engines.sql.expressions.calendars import (
 )
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import Sql, add, multiply, number, remainder, subtract
-from reticent.plan.expressions import DAY, TIME_UNITS
 
 _CLOCK_PARTS = {
     "hour": (DAY, 3_600_000_000),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from reticent.core.plan.expressions import DAY
 from reticent.engines.sql.expressions.binding import item_at, once
 from reticent.engines.sql.expressions.calendars import checked, past_start
 from reticent.engines.sql.expressions.site import Site
@@ -27,7 +28,6 @@ from reticent.engines.sql.trees import (
     subtract,
     word,
 )
-from reticent.plan.expressions import DAY
 
 _SECOND = 1_000_000
 _START, _REPEATS = -62_091 * DAY, 47_482 * DAY

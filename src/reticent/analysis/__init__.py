@@ -1,1 +1,0 @@
-"""Internal: the schema of a plan, and how far one person can move it."""

@@ -1,1 +1,0 @@
-"""Internal: errors, exact numbers, column types and the privacy unit."""

@@ -1,0 +1,307 @@
+"""One dataset's budget: charging it, and keeping the answers that it paid for."""
+
+import getpass
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+
+from reticent.core.accounting.composition import add, nothing
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
+from reticent.core.ledger.database import Database, Execute
+from reticent.core.ledger.format import damaged, missing, parsing, version_of
+from reticent.core.ledger.state import (
+    Balance,
+    Event,
+    State,
+    checksum,
+    loss_from_json,
+    loss_to_json,
+    matches,
+    to_text,
+)
+
+_EVENTS_AT_ONCE = 5000
+
+
+class Book:
+    def __init__(self, execute: Execute, dataset: str, user: str) -> None:
+        version_of(execute)
+        self.execute = execute
+        self.dataset = dataset
+        self._user = user
+        self._state = self._read_state()
+
+    @property
+    def exists(self) -> bool:
+        return self._state is not None
+
+    @property
+    def state(self) -> State:
+        if self._state is None:
+            raise missing(f'The dataset "{self.dataset}" in this ledger')
+        return self._state
+
+    @property
+    def newest(self) -> tuple[int, str]:
+        """The last entry's number and hash."""
+        return (self._state.entries, self._state.head) if self._state else (0, "")
+
+    def holds(self, entry: int, link: str) -> bool:
+        if entry == 0 or (entry, link) == self.newest:
+            return True
+        row = self.execute(
+            "SELECT hash FROM reticent_events WHERE dataset = ? AND entry = ?", self.dataset, entry
+        ).fetchone()
+        return bool(row == (link,))
+
+    def append(self, action: str, **fields: object) -> int:
+        """Record an event and the state that it leads to, and give its entry number."""
+        time = datetime.now(UTC).isoformat(timespec="microseconds")
+        text = to_text({"action": action, "time": time, "user": self._user, **fields})
+        event = json.loads(text)
+        before = State.opened_by(event) if action == "open" else self.state
+        self._state = state = before.after(event, text)
+        self.execute(
+            "INSERT INTO reticent_events VALUES (?, ?, ?, ?)",
+            *(self.dataset, state.entries, text, state.head),
+        )
+        stored = state.to_text()
+        self.execute(
+            "INSERT INTO reticent_datasets VALUES (?, ?, ?) ON CONFLICT (name)"
+            " DO UPDATE SET state = excluded.state, checksum = excluded.checksum",
+            *(self.dataset, stored, checksum(stored)),
+        )
+        return state.entries
+
+    def event(self, entry: int) -> Event | None:
+        """One event, checked against its link in the chain."""
+        if not 1 <= entry <= self.state.entries:
+            return None
+        rows = self.execute(
+            "SELECT entry, event, hash FROM reticent_events"
+            " WHERE dataset = ? AND entry BETWEEN ? AND ?",
+            *(self.dataset, entry - 1, entry),
+        ).fetchall()
+        texts, links = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
+        if not matches(links.get(entry), links.get(entry - 1, ""), texts.get(entry)):
+            raise damaged(f"entry {entry} does not match its hash")
+        with parsing(f"entry {entry}"):
+            event: Event = json.loads(texts[entry])
+        return event
+
+    def events(self) -> Iterator[tuple[int, str, str]]:
+        """Each entry's number, text and hash, in order."""
+        last = 0
+        while rows := self.execute(
+            "SELECT entry, event, hash FROM reticent_events WHERE dataset = ? AND entry > ?"
+            " ORDER BY entry LIMIT ?",
+            *(self.dataset, last, _EVENTS_AT_ONCE),
+        ).fetchall():
+            yield from rows
+            last = rows[-1][0]
+
+    def answer(self, entry: int) -> bytes | None:
+        row = self.execute(
+            "SELECT answer, checksum FROM reticent_answers WHERE dataset = ? AND entry = ?",
+            *(self.dataset, entry),
+        ).fetchone()
+        if row is not None and not (isinstance(row[0], bytes) and matches(row[1], row[0])):
+            raise damaged(f"the answer of entry {entry} does not match its checksum")
+        return None if row is None else row[0]
+
+    def require_unfrozen(self) -> None:
+        if self.state.frozen is not None:
+            raise LedgerError(
+                f'"{self.dataset}" is frozen: {self.state.frozen}\n'
+                "Nothing is released until its curator calls unfreeze."
+            )
+
+    def _read_state(self) -> State | None:
+        row = self.execute(
+            "SELECT state, checksum FROM reticent_datasets WHERE name = ?", self.dataset
+        ).fetchone()
+        last = self.execute(
+            "SELECT entry, hash FROM reticent_events WHERE dataset = ? ORDER BY entry DESC LIMIT 1",
+            self.dataset,
+        ).fetchone()
+        if row is None and last is None:
+            return None
+        with parsing("the record of its totals"):
+            state = State.from_text(row[0]) if row and matches(row[1], row[0]) else None
+        if state is None or last != (state.entries, state.head):
+            raise damaged(f'the totals of "{self.dataset}" do not match its history')
+        return state
+
+
+@dataclass(frozen=True)
+class Request:
+    cost: PrivacyLoss
+    query: str
+    """In words, for the history."""
+    snapshot: str | None = None
+    plan: str | None = None
+    question: str | None = None
+    """Equal for requests that one answer serves. None is never reused."""
+    partitions: tuple[str, ...] | None = None
+    share: int | None = None
+    """Which share of a split budget the cost is."""
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A charge that has been made, and its answer if one was stored."""
+
+    entry: int
+    cost: PrivacyLoss
+    answer: bytes | None = None
+
+
+class Account:
+    def __init__(self, database: Database, dataset: str, user: str | None = None) -> None:
+        self.database = database
+        self.dataset = read_label(dataset, "dataset")
+        self.user = _login() if user is None else read_label(user, "user")
+        self._seen = (0, "")
+
+    @contextmanager
+    def book(self, write: bool = False) -> Iterator[Book]:
+        """It must still hold the newest entry that this account has seen.
+
+        Otherwise a restore or a failover during a release would show an answer with no charge.
+        """
+        with self.database.transaction(write) as execute:
+            book = Book(execute, self.dataset, self.user)
+            if not book.holds(*self._seen):
+                raise LedgerError(
+                    f'The ledger no longer holds entry {self._seen[0]} of "{self.dataset}", so it '
+                    "was rewound or replaced while it was open.\nPut back the ledger that has it. "
+                    "If that is lost, open this one again, and allow for the charges it forgot."
+                )
+            yield book
+        self._seen = max(self._seen, book.newest)
+
+    def state(self) -> State:
+        with self.book() as book:
+            return book.state
+
+    def balance(self) -> Balance:
+        return self.state().balance
+
+    def find(self, request: Request) -> Ticket | None:
+        """The earlier charge that already pays for this request, if any. It only reads."""
+        with self.book() as book:
+            return _find(book, request)
+
+    def charge(self, request: Request) -> Ticket | None:
+        """Pay for a request in one atomic, durable step, unless an earlier charge does.
+
+        Gives None, and charges nothing, if another release has taken the request's share.
+        """
+        with self.book(write=True) as book:
+            return charge_in(book, request)
+
+    def charge_all(self, requests: Sequence[Request]) -> list[Ticket]:
+        """Pay for requests that name their own budgets: all of them, or none."""
+        with self.book(write=True) as book:
+            before, first = book.state.balance, book.state.entries
+            try:
+                tickets = [charge_in(book, request) for request in requests]
+            except BudgetExceededError:
+                unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
+                needed = reduce(add, unpaid, nothing(before.total))
+                raise BudgetExceededError(
+                    f"Together these releases need {needed}, but only {before.remaining} is left.\n"
+                    "Nothing was charged. Ask for no more than is left.",
+                    needed,
+                    before.remaining,
+                ) from None
+        return [ticket for ticket in tickets if ticket is not None]
+
+    def store(self, entry: int, answer: bytes) -> bytes:
+        """Make an answer durable, and give the one to show: the first stored for the charge."""
+        with self.book(write=True) as book:
+            return store_in(book, entry, answer)
+
+
+def charge_in(book: Book, request: Request) -> Ticket | None:
+    if ticket := _find(book, request):
+        return ticket
+    if request.share not in (None, book.state.shares):
+        return None
+    entry = book.append(
+        "charge",
+        cost=loss_to_json(request.cost),
+        partitions=book.state.balance.place(request.cost, request.partitions),
+        share=request.share is not None and request.cost != nothing(request.cost),
+        query=request.query,
+        plan=request.plan,
+        question=request.question,
+        snapshot=request.snapshot,
+    )
+    if request.question is not None:
+        book.execute(
+            "INSERT INTO reticent_questions VALUES (?, ?, ?)"
+            " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
+            *(book.dataset, request.question, entry),
+        )
+    return Ticket(entry, request.cost)
+
+
+def store_in(book: Book, entry: int, answer: bytes) -> bytes:
+    book.require_unfrozen()
+    _require_standing(book, entry)
+    if (first := book.answer(entry)) is not None:
+        return first
+    digest = checksum(answer)
+    book.append("answer", entry=entry, checksum=digest)
+    book.execute(
+        "INSERT INTO reticent_answers VALUES (?, ?, ?, ?)", *(book.dataset, entry, answer, digest)
+    )
+    return answer
+
+
+def _find(book: Book, request: Request) -> Ticket | None:
+    """A charge with no answer has shown nothing, so finishing it reveals one answer in all."""
+    book.require_unfrozen()
+    row = book.execute(
+        "SELECT entry FROM reticent_questions WHERE dataset = ? AND question = ?",
+        *(book.dataset, request.question),
+    ).fetchone()
+    if row is None:
+        return None
+    entry = row[0]
+    charge = book.event(entry) if isinstance(entry, int) else None
+    if charge is None or charge.get("question") != request.question:
+        raise damaged(f"its index of questions does not match entry {entry}")
+    answer = book.answer(entry)
+    if request.fresh and (answer is not None or str(entry) in book.state.retracted):
+        return None
+    _require_standing(book, entry)
+    return Ticket(entry, loss_from_json(charge["cost"]), answer)
+
+
+def _require_standing(book: Book, entry: int) -> None:
+    if (reason := book.state.retracted.get(str(entry))) is not None:
+        raise LedgerError(
+            f"This query's answer, entry {entry}, was retracted: {reason}\n"
+            "Correct the query or the data, or pass fresh=True to pay for a new answer."
+        )
+
+
+def read_label(text: object, name: str) -> str:
+    """Check a name or a reason, which must be safe to store and to print."""
+    if not isinstance(text, str) or not text.strip() or not text.isprintable() or len(text) > 500:
+        raise InvalidInputError(f"{name} must be one line of text, of up to 500 characters.")
+    return text
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

@@ -1,0 +1,213 @@
+"""A dataset's history is a chain of events, and its state is what they add up to."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from hashlib import sha256
+from typing import Any, TypeAlias
+
+from reticent.core.accounting.composition import add, covers, in_terms_of, nothing, subtract
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import BudgetExceededError
+
+# Sums of unrelated fractions grow without end, so past this denominator they are rounded up.
+_FINEST = 10**400
+
+
+@dataclass(frozen=True)
+class Balance:
+    """A person is in the same `most_partitions` partitions for life.
+
+    A release that reads other partitions alone is the same with them or without. So their
+    loss is at most what whole-table releases spent, plus that many largest partition totals.
+    """
+
+    total: PrivacyLoss
+    whole: PrivacyLoss
+    partitions: Mapping[str, PrivacyLoss] = field(default_factory=dict)
+    most_partitions: int = 1
+
+    @property
+    def spent(self) -> PrivacyLoss:
+        return self._with_largest(self.whole, list(self.partitions.values()), self.most_partitions)
+
+    @property
+    def remaining(self) -> PrivacyLoss:
+        """What a query on the whole table may still spend."""
+        return subtract(self.total, self.spent)
+
+    def remaining_in(self, partition: str) -> PrivacyLoss:
+        others = [loss for name, loss in self.partitions.items() if name != partition]
+        own = add(self.whole, self.partitions[partition])
+        return subtract(self.total, self._with_largest(own, others, self.most_partitions - 1))
+
+    def after(self, cost: PrivacyLoss, scope: tuple[str, ...] | None) -> "Balance":
+        """Add a cost to each partition in `scope`, or with None to the whole table."""
+        if scope is None:
+            return replace(self, whole=_add(self.whole, cost))
+        charged = {name: _add(self.partitions[name], cost) for name in scope}
+        return replace(self, partitions={**self.partitions, **charged})
+
+    def place(self, cost: PrivacyLoss, reads: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """Where to charge a release that reads these partitions. An overspend is refused.
+
+        One person may be in several of them, and then one charge to the whole table can be less.
+        """
+        known = reads is not None and set(reads) <= self.partitions.keys()
+        options = {scope: self.after(cost, scope).spent for scope in [reads] * known + [None]}
+        if affordable := [scope for scope, spent in options.items() if covers(self.total, spent)]:
+            return min(affordable, key=lambda scope: options[scope].amount)
+        needed, left = in_terms_of(self.total, cost), self.remaining
+        if known and reads and min(len(reads), self.most_partitions) == 1:
+            left = min(map(self.remaining_in, reads), key=lambda loss: (loss.amount, loss.delta))
+        raise BudgetExceededError(
+            f"This release needs {needed}, but only {left} is left.\n"
+            "Nothing was charged. Ask for no more than is left.",
+            needed,
+            left,
+        )
+
+    @staticmethod
+    def _with_largest(base: PrivacyLoss, losses: list[PrivacyLoss], count: int) -> PrivacyLoss:
+        return PrivacyLoss(
+            base.measure,
+            base.amount + sum(sorted((loss.amount for loss in losses), reverse=True)[:count]),
+            base.delta + sum(sorted((loss.delta for loss in losses), reverse=True)[:count]),
+            base.unlimited or any(loss.unlimited for loss in losses),
+        )
+
+
+def _add(spent: PrivacyLoss, cost: PrivacyLoss) -> PrivacyLoss:
+    def bounded(value: Fraction) -> Fraction:
+        fits = value.denominator <= _FINEST
+        return value if fits else Fraction(math.ceil(value * _FINEST), _FINEST)
+
+    exact = add(spent, cost)
+    return replace(exact, amount=bounded(exact.amount), delta=bounded(exact.delta))
+
+
+# A dataset's history is a chain of events, and its state is what they add up to.
+# Both are stored as JSON. The state is kept so that a charge takes the same time however long
+# the history is; `verify` rebuilds it from the events.
+
+Event: TypeAlias = dict[str, Any]
+"""An `action`, its `time` and `user`, and the fields that `State.after` reads for it."""
+
+
+def to_text(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def checksum(*parts: str | bytes) -> str:
+    encoded = (part.encode() if isinstance(part, str) else part for part in parts)
+    return sha256(b"\n".join(encoded)).hexdigest()
+
+
+def matches(expected: object, *parts: Any) -> bool:
+    """Whether stored values have this checksum. In a damaged file they may be of any type."""
+    return all(isinstance(part, str | bytes) for part in parts) and checksum(*parts) == expected
+
+
+def loss_to_json(loss: PrivacyLoss) -> list[str]:
+    return [loss.measure, "inf" if loss.unlimited else str(loss.amount), str(loss.delta)]
+
+
+def loss_from_json(parts: list[Any]) -> PrivacyLoss:
+    measure, amount, delta = parts
+    unlimited = amount == "inf"
+    return PrivacyLoss(measure, Fraction(0 if unlimited else amount), Fraction(delta), unlimited)
+
+
+@dataclass(frozen=True)
+class State:
+    declaration: Mapping[str, Any]
+    """Who is protected. It never changes."""
+    balance: Balance
+    entries: int = 0
+    head: str = ""
+    """The hash of the last event, which covers all before it."""
+    shares: int = 0
+    """How many releases have taken a share of a split budget."""
+    frozen: str | None = None
+    snapshots: tuple[tuple[str, int], ...] = ()
+    """Each one's name and entry, oldest first."""
+    retracted: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by the charge's entry."""
+
+    @staticmethod
+    def opened_by(event: Event) -> "State":
+        total = loss_from_json(event["total"])
+        return State(
+            event["declaration"], Balance(total, nothing(total), {}, event["most_partitions"])
+        )
+
+    def after(self, event: Event, text: str) -> "State":
+        """Add one event, whose stored form is `text`."""
+        state = replace(self, entries=self.entries + 1, head=checksum(self.head, text))
+        balance = self.balance
+        match event["action"]:
+            case "charge":
+                scope = None if event["partitions"] is None else tuple(event["partitions"])
+                balance = balance.after(loss_from_json(event["cost"]), scope)
+                return replace(state, balance=balance, shares=self.shares + event["share"])
+            case "raise total":
+                return replace(
+                    state, balance=replace(balance, total=loss_from_json(event["total"]))
+                )
+            case "add partitions":
+                added = dict.fromkeys(event["partitions"], nothing(balance.total))
+                partitions = {**added, **balance.partitions}
+                return replace(state, balance=replace(balance, partitions=partitions))
+            case "snapshot":
+                return replace(state, snapshots=(*self.snapshots, (event["name"], state.entries)))
+            case "retract":
+                return replace(
+                    state, retracted={**self.retracted, str(event["entry"]): event["reason"]}
+                )
+            case "freeze":
+                return replace(state, frozen=event["reason"])
+            case "unfreeze":
+                return replace(state, frozen=None)
+            case "open" | "answer":
+                return state
+        raise ValueError(f"unknown action {event['action']!r}")
+
+    def to_text(self) -> str:
+        balance = self.balance
+        return to_text(
+            {
+                "declaration": self.declaration,
+                "total": loss_to_json(balance.total),
+                "whole": loss_to_json(balance.whole),
+                "partitions": {name: loss_to_json(x) for name, x in balance.partitions.items()},
+                "most_partitions": balance.most_partitions,
+                "entries": self.entries,
+                "head": self.head,
+                "shares": self.shares,
+                "frozen": self.frozen,
+                "snapshots": self.snapshots,
+                "retracted": self.retracted,
+            }
+        )
+
+    @staticmethod
+    def from_text(text: str) -> "State":
+        stored = json.loads(text)
+        balance = Balance(
+            loss_from_json(stored["total"]),
+            loss_from_json(stored["whole"]),
+            {name: loss_from_json(loss) for name, loss in stored["partitions"].items()},
+            stored["most_partitions"],
+        )
+        return State(
+            stored["declaration"],
+            balance,
+            stored["entries"],
+            stored["head"],
+            stored["shares"],
+            stored["frozen"],
+            tuple((name, entry) for name, entry in stored["snapshots"]),
+            stored["retracted"],
+        )

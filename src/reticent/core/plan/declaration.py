@@ -1,0 +1,170 @@
+"""What a curator declares: who is protected, and how the data is partitioned."""
+
+import datetime
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeAlias
+
+from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.exact import listed, positive_int
+from reticent.core.plan.types import DataType, Kind, Schema
+
+
+@dataclass(frozen=True)
+class GroupLimit:
+    """A declared fact: one person's most rows in a group of `by`, and most such groups."""
+
+    by: tuple[str, ...]
+    rows: int | None = None
+    groups: int | None = None
+
+
+@dataclass(frozen=True)
+class PrivacyUnit:
+    """What one person is in one table: the neighbour relation of a whole budget."""
+
+    contributions: int
+    replaced: bool = False
+    identifier: str | None = None
+    """With one, `contributions` counts its values, and a person has any number of rows."""
+    id_space: str = ""
+    """Tables in one space use the same identifiers for the same people."""
+    limits: tuple[GroupLimit, ...] = ()
+    public_lengths: tuple[tuple[str, ...], ...] = ()
+    """Groupings whose sizes are public. A replaced row stays in its group of each."""
+    public_keys: tuple[tuple[str, ...], ...] = ()
+    """Groupings whose keys, as they occur in the table, are public."""
+
+    @property
+    def fixed_columns(self) -> tuple[str, ...]:
+        """The columns that replacing a row leaves alone."""
+        return tuple(sorted({name for by in self.public_lengths for name in by}))
+
+    @property
+    def columns(self) -> set[str]:
+        """Every column that the declaration names."""
+        groupings = [*self.public_lengths, *self.public_keys, *(x.by for x in self.limits)]
+        named = {name for by in groupings for name in by}
+        return named if self.identifier is None else named | {self.identifier}
+
+    def __str__(self) -> str:
+        rows = "1 row" if self.contributions == 1 else f"up to {self.contributions} rows"
+        if self.identifier is not None:
+            values = (
+                "one value" if self.contributions == 1 else f"up to {self.contributions} values"
+            )
+            rows = f'all the rows with {values} of "{self.identifier}"'
+        words = f"One person is {rows}, {'replaced' if self.replaced else 'added or removed'}"
+        if self.fixed_columns:
+            words += f" without changing {quoted(self.fixed_columns)}"
+        for limit in self.limits:
+            if limit.groups is not None:
+                words += f", in at most {limit.groups} groups of {quoted(limit.by)}"
+            if limit.rows is not None:
+                words += f", at most {limit.rows} in any group of {quoted(limit.by)}"
+        facts = [
+            f"The number of rows{f' by {quoted(by)}' if by else ''} is treated as public."
+            for by in self.public_lengths
+        ] + [
+            f"Which values of {quoted(by)} occur is treated as public."
+            for by in self.public_keys
+            if by and by not in self.public_lengths
+        ]
+        return " ".join([words + ".", *facts])
+
+
+@dataclass(frozen=True)
+class DistanceUnit:
+    """One person moves a plain value by at most this distance."""
+
+    metric: str
+    distance: Fraction
+
+    def __str__(self) -> str:
+        """Vectors are neighbours only at one length, and noise on each place shows it."""
+        words = f"One person moves the value by at most {self.distance} in {self.metric} distance."
+        if self.metric == "absolute":
+            return words
+        if self.metric == "local":
+            words = "The value is one person's, and may be replaced by any other."
+        return f"{words} The length of a vector is treated as public."
+
+
+_EPOCH = datetime.date(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The public `values` of a column, and the most of them that one person ever has.
+
+    That is a fact about the data for its whole life, later snapshots included.
+    """
+
+    column: str
+    values: Iterable[str | int | datetime.date]
+    most_per_person: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", tuple(listed(self.values)))
+        most = positive_int(self.most_per_person, "most_per_person")
+        object.__setattr__(self, "most_per_person", most)
+        if not isinstance(self.column, str) or len({_kind(value) for value in self.values}) != 1:
+            raise InvalidInputError(
+                "Partitions need a column's name, and a list of values of one type.\n"
+                'Write, for example, dp.Partitions("region", ["north", "south"], 1).'
+            )
+
+    def __str__(self) -> str:
+        return (
+            f'Nobody is in more than {self.most_per_person} of the partitions by "{self.column}".'
+        )
+
+
+def declared_names(partitions: Partitions) -> tuple[str, ...]:
+    return tuple(sorted(map(str, partitions.values)))
+
+
+def check_type(partitions: Partitions, dtype: DataType) -> None:
+    kind = _kind(next(iter(partitions.values)))
+    if kind is not (Kind.STRING if dtype.is_text else dtype.kind):
+        raise InvalidInputError(
+            f'The partitions are of type {kind}, but "{partitions.column}" is {dtype}.\n'
+            "List values of the column's own type: text, integers or dates."
+        )
+
+
+def names_of(partitions: Partitions, constants: Iterable[object]) -> tuple[str, ...] | None:
+    """The partitions that a plan's constants stand for, or None if some stands for none."""
+    kind, names = _kind(next(iter(partitions.values))), []
+    for constant in constants:
+        if type(constant) is not (str if kind is Kind.STRING else int):
+            return None
+        if kind is Kind.DATE and isinstance(constant, int):
+            constant = _EPOCH + datetime.timedelta(constant)
+        names.append(str(constant))
+    return tuple(sorted(names))
+
+
+def _kind(value: object) -> Kind:
+    if isinstance(value, str):
+        return Kind.STRING
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return Kind.INT
+    if type(value) is datetime.date:
+        return Kind.DATE
+    raise InvalidInputError(
+        f"A partition's value must be text, an integer or a date, not {value!r}."
+    )
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The public facts about a private table."""
+
+    schema: Schema
+    unit: PrivacyUnit
+
+
+Catalog: TypeAlias = Mapping[str, Declaration]

@@ -1,0 +1,257 @@
+"""Table operations, and the one aggregate that ends every query."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.statistics import Clip, Statistic
+from reticent.core.plan.types import DataType
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column to compute. Its expression has been resolved to `dtype`."""
+
+    name: str
+    expr: Expr
+    dtype: DataType
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A private table."""
+
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
+class Public:
+    """Rows that everyone may know. The frame's columns follow `columns` by position."""
+
+    columns: tuple[tuple[str, DataType], ...]
+    rows: pl.DataFrame
+    origin: Any = None
+    """The table in Spark or DuckDB that the rows came from. It is no part of the plan's form."""
+
+    def most_with_one_key(self, key: tuple[str, ...], with_nulls: bool) -> int:
+        names = [name for name, _ in self.columns]
+        keys = pl.DataFrame(
+            {f"k{i}": self.rows.to_series(names.index(n)) for i, n in enumerate(key)}
+        )
+        sizes = (keys if with_nulls else keys.drop_nulls()).group_by(pl.all()).len()
+        return int(sizes["len"].to_numpy().max(initial=0))
+
+
+@dataclass(frozen=True)
+class DeclaredKeys:
+    """The distinct values of a private table's columns, which its curator declared public."""
+
+    source: str
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True)
+class Filter:
+    table: "Table"
+    predicate: Expr
+
+
+@dataclass(frozen=True)
+class Project:
+    table: "Table"
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True)
+class Product:
+    """Every pairing of the rows of two public tables."""
+
+    left: "Table"
+    right: "Table"
+
+
+@dataclass(frozen=True)
+class Union:
+    """The rows of two public tables with the same columns."""
+
+    left: "Table"
+    right: "Table"
+
+
+@dataclass(frozen=True)
+class Unique:
+    """The distinct rows of a public table."""
+
+    table: "Table"
+
+
+@dataclass(frozen=True)
+class Order:
+    field: Field
+    descending: bool = False
+    nulls_last: bool = False
+
+
+Keep: TypeAlias = Literal["sample", "first", "last"] | tuple[Order, ...]
+
+
+@dataclass(frozen=True)
+class TruncateRows:
+    """At most `limit` rows for each identifier in each group. Ties are settled at random."""
+
+    table: "Table"
+    identifier: str
+    by: tuple[Field, ...]
+    limit: int
+    keep: Keep = "sample"
+
+
+@dataclass(frozen=True)
+class TruncateGroups:
+    """The rows of at most `limit` groups for each identifier. First and last go by key."""
+
+    table: "Table"
+    identifier: str
+    by: tuple[Field, ...]
+    limit: int
+    keep: Keep = "sample"
+
+
+@dataclass(frozen=True)
+class KeyCap:
+    """At most `rows` rows for each join key. A key with more keeps a sample, or else none."""
+
+    rows: int
+    sample: bool
+
+
+JoinKind: TypeAlias = Literal["inner", "left", "semi", "anti"]
+
+
+@dataclass(frozen=True)
+class Join:
+    """Paired keys have one type. The result has the left's columns and the right's others."""
+
+    left: "Table"
+    right: "Table"
+    on: tuple[tuple[str, str], ...]
+    how: JoinKind
+    nulls_equal: bool
+    caps: tuple[KeyCap, KeyCap] | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """An ordinary aggregate of `input`, named and typed. Null and NaN are skipped."""
+
+    name: str
+    function: str
+    input: Field
+    dtype: DataType
+
+
+@dataclass(frozen=True)
+class PerPerson:
+    """One row for each group of `by`, which includes the identifier."""
+
+    table: "Table"
+    by: tuple[Field, ...]
+    summaries: tuple[Summary, ...]
+
+
+@dataclass(frozen=True)
+class Apply:
+    """Rows made by trusted Python code, from each row or from all those of an `identifier`.
+
+    The function takes a list of rows and gives a list of rows; it never raises. Its
+    `columns` join those named in `kept`, which are copied from the input.
+    """
+
+    table: "Table"
+    function: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]
+    columns: tuple[tuple[str, DataType], ...]
+    kept: tuple[str, ...]
+    most_rows: int | None
+    identifier: str | None = None
+    distinct: bool = False
+    """Whether only the first of one call's rows with equal `columns` is kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pinned:
+    """A table that is evaluated once, so that its random choices last."""
+
+    table: "Table"
+
+
+Table: TypeAlias = (
+    Scan
+    | Public
+    | DeclaredKeys
+    | Filter
+    | Project
+    | Product
+    | Union
+    | Unique
+    | TruncateRows
+    | TruncateGroups
+    | Join
+    | PerPerson
+    | Apply
+    | Pinned
+)
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """Private statistics of `inputs`, for each distinct row of `keys` or of `by`."""
+
+    table: Table
+    by: tuple[Field, ...]
+    inputs: tuple[Field, ...]
+    statistics: tuple[Statistic, ...]
+    keys: Table | None = None
+    clip: Clip | None = None
+
+
+Step: TypeAlias = Table | Aggregate
+
+
+def inputs_of(step: Step) -> tuple[Table, ...]:
+    """The tables that a step reads. Its expressions read the first."""
+    match step:
+        case Scan() | Public():
+            return ()
+        case DeclaredKeys(source):
+            return (Scan(source),)
+        case Product(left, right) | Union(left, right) | Join(left, right):
+            return left, right
+        case Aggregate(table, keys=keys) if keys is not None:
+            return table, keys
+    return (step.table,)
+
+
+def steps_of(step: Step) -> Iterator[Step]:
+    """Every step of a plan, each after those that it reads."""
+    for table in inputs_of(step):
+        yield from steps_of(table)
+    yield step
+
+
+def expressions_of(step: Step) -> list[Expr]:
+    fields: tuple[Field, ...] = ()
+    match step:
+        case Filter(_, predicate):
+            return [predicate]
+        case Project() | DeclaredKeys():
+            fields = step.fields
+        case TruncateRows(by=by, keep=keep) | TruncateGroups(by=by, keep=keep):
+            fields = (*by, *(order.field for order in (() if isinstance(keep, str) else keep)))
+        case PerPerson(_, by, summaries):
+            fields = (*by, *(summary.input for summary in summaries))
+        case Aggregate(_, by, inputs):
+            fields = by + inputs
+    return [field.expr for field in fields]

@@ -1,0 +1,336 @@
+"""The stability calculus: one rule for each table operation."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan import tables as plan
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.tables import (
+    Apply,
+    Field,
+    Join,
+    KeyCap,
+    PerPerson,
+    Public,
+    TruncateGroups,
+    TruncateRows,
+)
+from reticent.core.plan.types import Schema
+from reticent.core.stability.contributions import (
+    EVERYTHING,
+    Grouping,
+    Limits,
+    Lineage,
+    Person,
+    Stability,
+    derive,
+    fresh,
+    scaled,
+)
+
+
+@dataclass(frozen=True)
+class Facts:
+    columns: Mapping[str, Lineage]
+    stability: Stability | None
+    """None for a public table, which no person moves."""
+
+    @property
+    def schema(self) -> Schema:
+        return {name: column.dtype for name, column in self.columns.items()}
+
+    @property
+    def identifiers(self) -> list[str]:
+        """The columns that still hold the identifier, unchanged."""
+        person = self.stability and self.stability.person
+        return [name for name, c in self.columns.items() if person and c == person.identifier]
+
+    def derive(self, fields: Iterable[Field]) -> dict[str, Lineage]:
+        return {field.name: derive(field.expr, field.dtype, self.columns) for field in fields}
+
+    def keys(self, fields: Iterable[Field]) -> dict[str, Lineage]:
+        """The lineages of fields that rows are grouped or sorted by."""
+        keys = self.derive(fields)
+        for name, key in keys.items():
+            if not key.dtype.is_scalar:
+                raise InvalidInputError(
+                    f'Cannot group, sort or join by "{name}", which is of type {key.dtype}.\n'
+                    "Use a number, text, boolean, date or time."
+                )
+        return keys
+
+    def filtered(self) -> "Facts":
+        """Rows that both neighbours share get the same verdict, so no more rows differ.
+
+        How many pass is private, even where how many came in was not.
+        """
+        return replace(
+            self, stability=self.stability and replace(self.stability, public_lengths=())
+        )
+
+    def by_person(self, action: str, identifier: str | None = None) -> Stability:
+        """The stability, for a step that must know whose each row is."""
+        if self.stability is None or self.stability.person is None:
+            raise InvalidInputError(
+                f"{action} needs an identifier, and this table has none.\n"
+                "Declare one with dp.unit_of(contributions=1, identifier=...). "
+                "A join on other columns ends it.",
+                "Protect the table with AddRowsWithID(...). A join on other columns ends it.",
+            )
+        if not self.identifiers or identifier not in (None, *self.identifiers):
+            raise InvalidInputError(
+                f"{action} needs the identifier, but that column was dropped or overwritten.\n"
+                "Keep it unchanged until after this step."
+            )
+        return self.stability
+
+
+def after_truncation(step: TruncateRows | TruncateGroups, facts: Facts) -> Facts:
+    """Each block is cut down by looking at that block alone, so no other changes.
+
+    What is left is a subset, so earlier limits still hold, beside the new one.
+    """
+    stability = facts.by_person("Truncation", step.identifier)
+    limit = (frozenset(facts.keys(step.by).values()), step.limit)
+    if isinstance(step, TruncateGroups):
+        return replace(facts, stability=replace(stability, groups=(*stability.groups, limit)))
+    if isinstance(step.keep, tuple):
+        facts.keys(order.field for order in step.keep)
+    elif step.keep != "sample":
+        _require_order(stability, f'keep="{step.keep}"', 'Use keep="sample" or dp.polars.SortBy.')
+    return replace(facts, stability=replace(stability, rows=(*stability.rows, limit)))
+
+
+def after_per_person(step: PerPerson, facts: Facts) -> Facts:
+    """Each group lies in one block, and its summaries are exact, so no other block changes.
+
+    A group's row stands for one of its input rows, so earlier limits still hold.
+    """
+    stability = facts.by_person("An ordinary aggregate")
+    keys = facts.keys(step.by)
+    if not Facts(keys, stability).identifiers:
+        raise InvalidInputError(
+            "An ordinary aggregate would mix the rows of several people.\n"
+            f'Add "{facts.identifiers[0]}" to group_by, or use private ones such as dp.len().'
+        )
+    for summary in step.summaries:
+        if summary.function in ("first", "last"):
+            _require_order(stability, f".{summary.function}()", "Use .min() or .max().")
+    by = frozenset(keys.values())
+    summaries = {summary.name: fresh(summary.dtype, by) for summary in step.summaries}
+    after = replace(stability, rows=(*stability.rows, (by, 1)), ordered=False)
+    return Facts(keys | summaries, after)
+
+
+def after_apply(step: Apply, facts: Facts) -> Facts:
+    """Each row becomes at most `most_rows` rows in the same groups, or a block is made anew."""
+    made = {name: fresh(dtype) for name, dtype in step.columns}
+    columns = {name: facts.columns[name] for name in step.kept} | made
+    if step.identifier is not None:
+        person = facts.by_person("flat_map_by_id", step.identifier).person
+        return Facts(columns, Stability(rows=(), person=person, ordered=False))
+    before = facts.filtered().stability
+    if before is None:
+        return Facts(columns, None)
+    if step.most_rows is None and before.person is None:
+        raise InvalidInputError(
+            "Nothing limits how many rows flat_map makes of one.\nPass max_rows=."
+        )
+    rows = () if step.most_rows is None else scaled(before.rows, step.most_rows)
+    if step.distinct:
+        rows += tuple((by.union(made.values()), most) for by, most in before.rows)
+    return Facts(columns, replace(before, rows=rows))
+
+
+def _require_order(stability: Stability, what: str, fix: str) -> None:
+    if not stability.ordered:
+        raise InvalidInputError(
+            f"{what} needs the rows in order, but a join or an aggregate has ended that.\n{fix}"
+        )
+
+
+def after_join(join: Join, left: Facts, right: Facts) -> Facts:
+    dropped = {name for _, name in join.on}
+    added = [] if join.how in ("semi", "anti") else [n for n in right.columns if n not in dropped]
+    if right.stability is None:
+        return _with_public(join, left, right, added)
+    if left.stability is None:
+        raise InvalidInputError("A private table must be on the left of a join with a public one.")
+    if join.caps is None:
+        return _on_identifier(join, left, right, added)
+    columns = {**left.columns, **{name: fresh(right.columns[name].dtype) for name in added}}
+    return Facts(columns, _by_key(join, join.caps, left.stability, right.stability))
+
+
+def _with_public(join: Join, left: Facts, right: Facts, added: list[str]) -> Facts:
+    """A private row meets at most m public rows, or stays as one row if it meets none.
+
+    No other row's output changes, and the copies stay in the row's groups. Where m is 1,
+    the key fixes the public columns, and a left join keeps every row.
+    """
+    matches = 1
+    if left.stability and join.how in ("inner", "left"):
+        matches = _most_matches(join)
+    key = frozenset(left.columns[name] for name, _ in join.on)
+    parents = key if left.stability and matches == 1 else None
+    columns = {**left.columns, **{n: fresh(right.columns[n].dtype, parents) for n in added}}
+    before = (left if join.how == "left" and matches == 1 else left.filtered()).stability
+    after = before and replace(before, rows=scaled(before.rows, matches), ordered=False)
+    return Facts(columns, after)
+
+
+def _most_matches(join: Join) -> int:
+    if not isinstance(join.right, Public):
+        raise InvalidInputError("A public table must be evaluated before a private one joins it.")
+    return max(1, join.right.most_with_one_key(tuple(n for _, n in join.on), join.nulls_equal))
+
+
+def _on_identifier(join: Join, left: Facts, right: Facts, added: list[str]) -> Facts:
+    """Rows meet only inside one identifier's blocks, so the result has blocks too.
+
+    With a rows in a group on the left and b in one on the right, the pair of groups has at
+    most a·b. An unmatched row of a left join is alone, and in one more group: that of nulls.
+    """
+    ours, theirs = left.stability, right.stability
+    on_person = any(a in left.identifiers and b in right.identifiers for a, b in join.on)
+    if not (ours and theirs and ours.person and theirs.person and on_person):
+        raise InvalidInputError(
+            "Nothing limits how many rows one person adds to this join of private tables.\n"
+            "Join on the identifier of both, or pass truncation=(dp.DropExcess(k), "
+            "dp.DropNonUnique()) to limit each side's rows for one key.",
+            "Join on the identifier of both, or pass truncation_strategy_left and "
+            "truncation_strategy_right, such as TruncationStrategy.DropExcess(k).",
+        )
+    if (ours.person.space, ours.person.count) != (theirs.person.space, theirs.person.count):
+        raise InvalidInputError(
+            "The identifiers of these tables do not stand for the same people.\n"
+            "If they do, declare both with the same id_space= and contributions."
+        )
+    if join.how in ("semi", "anti"):
+        return Facts(left.columns, replace(ours, ordered=False))
+
+    inner = join.how == "inner"
+    same = {right.columns[b]: left.columns[a] for a, b in join.on if inner}
+    same[theirs.person.identifier] = ours.person.identifier
+
+    @cache
+    def moved(column: Lineage) -> Lineage:
+        """In a self-join, a column on the right is not the one on the left."""
+        parents = column.parents if inner else None
+        return same.get(column) or fresh(column.dtype, parents and frozenset(map(moved, parents)))
+
+    def carried(limits: Limits, extra: int) -> Limits:
+        return tuple((frozenset(map(moved, by)), most + extra) for by, most in limits)
+
+    rows = tuple((p | q, a * b) for p, a in ours.rows for q, b in carried(theirs.rows, 0))
+    groups = ours.groups + carried(theirs.groups, not inner)
+    # A copy of a key on the right is null where nothing matched, so it is not the left's key.
+    columns = {
+        name: fresh(column.dtype) if column in same and not inner else moved(column)
+        for name in added
+        for column in [right.columns[name]]
+    }
+    return Facts(
+        {**left.columns, **columns}, replace(ours, rows=rows, groups=groups, ordered=False)
+    )
+
+
+def _by_key(
+    join: Join, caps: tuple[KeyCap, KeyCap], left: Stability, right: Stability
+) -> Stability:
+    """Truncating by key touches other people's rows, so only a count of rows survives.
+
+    One more row changes a sample by at most two rows, one in and one out, and a table of
+    unique keys by one. Each of those meets at most the other side's cap. Changing the left
+    and then the right gives the two terms; a self-join has both.
+    """
+    if join.how != "inner":
+        raise InvalidInputError('A join that truncates by key must be how="inner".')
+    if math.inf in (left.distance(), right.distance()):
+        raise InvalidInputError(
+            "Nothing limits one person's rows going into this join.\n"
+            "Call .truncate_per_group(k) on each side first, or join on the identifier.",
+            "Call .enforce(MaxRowsPerID(k)) on each side first, or join on the identifier.",
+        )
+    rows = sum(
+        other.rows * (2 if cap.sample else 1) * int(side.distance())
+        for side, cap, other in ((left, caps[0], caps[1]), (right, caps[1], caps[0]))
+    )
+    return Stability(rows=((EVERYTHING, rows),), ordered=False)
+
+
+# The stability calculus: one rule for each table operation.
+# A step that draws at random is stable when its draws on two neighbours can be paired so that
+# the bound holds for every pair. A release is then a mixture of releases on close tables.
+
+
+def describe(table: plan.Table, catalog: Catalog) -> Facts:
+    """A table's columns, and how far one person can move it."""
+    match table:
+        case plan.Scan(source):
+            return _at_source(source, catalog)
+        case plan.Public(columns):
+            return _public(dict(columns))
+        case plan.DeclaredKeys(_, fields):
+            return _public({field.name: field.dtype for field in fields})
+        case plan.Product(left, right) | plan.Union(left, right):
+            return _public({**public_schema(left, catalog), **public_schema(right, catalog)})
+        case plan.Unique(inner):
+            return _public(public_schema(inner, catalog))
+        case plan.Pinned(inner):
+            return describe(inner, catalog)
+        case plan.Filter(inner):
+            return describe(inner, catalog).filtered()
+        case plan.Project(inner, fields):
+            # Each row maps to one row, whatever the others hold, so every bound carries over.
+            facts = describe(inner, catalog)
+            return replace(facts, columns=facts.derive(fields))
+        case plan.TruncateRows(inner) | plan.TruncateGroups(inner):
+            return after_truncation(table, describe(inner, catalog))
+        case plan.PerPerson(inner):
+            return after_per_person(table, describe(inner, catalog))
+        case plan.Apply(inner):
+            return after_apply(table, describe(inner, catalog))
+        case plan.Join(left, right):
+            return after_join(table, describe(left, catalog), describe(right, catalog))
+
+
+def public_schema(table: plan.Table, catalog: Catalog) -> Schema:
+    facts = describe(table, catalog)
+    if facts.stability is not None:
+        raise InvalidInputError(
+            "A private table cannot be used as keys.\nList public keys, or choose them privately."
+        )
+    return facts.schema
+
+
+def source_column(source: str, name: str, catalog: Catalog) -> Lineage:
+    return Lineage(("source", source, name), catalog[source].schema[name])
+
+
+def _at_source(source: str, catalog: Catalog) -> Facts:
+    unit = catalog[source].unit
+    columns = {name: source_column(source, name, catalog) for name in catalog[source].schema}
+    if unit.identifier is not None:
+        person = Person(columns[unit.identifier], unit.contributions, unit.id_space)
+        return Facts(columns, Stability(rows=(), person=person))
+
+    def grouping(names: Iterable[str]) -> Grouping:
+        return frozenset(columns[name] for name in names)
+
+    rows = [(grouping(limit.by), limit.rows) for limit in unit.limits if limit.rows]
+    stability = Stability(
+        rows=((EVERYTHING, unit.contributions), *rows),
+        groups=tuple((grouping(limit.by), limit.groups) for limit in unit.limits if limit.groups),
+        replaced=unit.replaced,
+        fixed=grouping(unit.fixed_columns),
+        public_lengths=tuple(map(grouping, unit.public_lengths)),
+    )
+    return Facts(columns, stability)
+
+
+def _public(schema: Schema) -> Facts:
+    return Facts({name: fresh(dtype) for name, dtype in schema.items()}, None)

@@ -1,0 +1,275 @@
+"""Opening tables under a budget, on the engine that holds them. This is the curator's act."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from reticent.core.accounting.composition import Allocation
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.engine import Draw, Engine
+from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.ledger.account import Account, read_label
+from reticent.core.ledger.datasets import Contents, Terms, open_dataset
+from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.state import checksum, to_text
+from reticent.core.noise.entropy import is_seeded, uniform_below_each
+from reticent.core.plan.declaration import (
+    Declaration,
+    Partitions,
+    PrivacyUnit,
+    check_type,
+    declared_names,
+)
+from reticent.core.plan.tables import Scan
+from reticent.core.plan.types import DataType
+from reticent.core.values import plain_text
+from reticent.engines.lowering import IsSeeded
+from reticent.engines.polars.engine import PolarsEngine
+from reticent.io.digest import digest
+from reticent.io.engine_tables import EngineTable, Host, Private
+from reticent.io.source import Source
+
+_Table = TypeVar("_Table", bound=Private)
+
+
+@dataclass(frozen=True, repr=False)
+class Tracking:
+    """Where a budget is kept, and which data it is for. By default, in memory."""
+
+    ledger: object = None
+    dataset: str | None = None
+    snapshot: str | None = None
+    label: str | None = None
+    partitions: Partitions | None = None
+    user: str | None = None
+    create: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("dataset", "snapshot", "label", "user"):
+            if getattr(self, name) is not None:
+                read_label(getattr(self, name), name)
+        if self.durable and self.dataset is None:
+            raise InvalidInputError(
+                "A ledger keeps each budget under a name.\n"
+                'Name the population that this one protects, as in dataset="visits".'
+            )
+        if not self.durable and (self.snapshot or self.label or not self.create):
+            raise InvalidInputError(
+                "snapshot, label and create need a durable ledger.\nPass ledger=."
+            )
+
+    @property
+    def durable(self) -> bool:
+        return self.ledger is not None
+
+
+def open_curator(
+    tables: Mapping[str, tuple[Private, PrivacyUnit]],
+    total: PrivacyLoss,
+    allocation: Allocation | None = None,
+    tracking: Tracking | None = None,
+    host: Host | None = None,
+) -> Curator:
+    """Queries run where one of the tables is, or else on `host`, or else on Polars."""
+    tracking = tracking or Tracking()
+    given = {name: source for name, (source, _) in tables.items()}
+    if tracking.durable and tracking.label is None:
+        given = {n: s.held() if isinstance(s, Source) else s for n, s in given.items()}
+    sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
+    catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
+    terms = _terms(catalog, total, tracking.partitions)
+    engine = engine_for(sources, uniform_below_each, is_seeded, host)
+    watchers = [_watcher(source, tracking.label) for source in given.values() if tracking.durable]
+    stamps = tuple((watch, watch()) for watch in watchers)
+    contents = contents_of(given, tracking.label) if tracking.durable else None
+    curator = _open(terms, contents, allocation, tracking)
+    return replace(curator, catalog=catalog, engine=engine, stamps=stamps)
+
+
+def _watcher(source: Private, label: str | None) -> Callable[[], object]:
+    """What changes when a table does. An engine's table can only be read again, or vouched for."""
+    if isinstance(source, Source):
+        return source.stamp
+    return partial(digest_of, source) if label is None else lambda: label
+
+
+def open_values(
+    data: object,
+    neighbours: Mapping[str, str],
+    total: PrivacyLoss,
+    allocation: Allocation | None,
+    tracking: Tracking,
+) -> Curator:
+    """Open a budget for plain values, which have no table and need no engine."""
+    if tracking.partitions is not None:
+        raise InvalidInputError("Partitions are by a column, and plain values have none.")
+    terms = Terms({"units": {}, "partitions": None, **neighbours}, total)
+    contents = contents_of_values(data, tracking.label) if tracking.durable else None
+    return _open(terms, contents, allocation, tracking)
+
+
+def _open(
+    terms: Terms, contents: Contents | None, allocation: Allocation | None, tracking: Tracking
+) -> Curator:
+    database = open_database(tracking.ledger, tracking.create)
+    account = Account(database, tracking.dataset or "data", tracking.user)
+    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
+    engine, protects = engine_for({}, uniform_below_each, is_seeded), terms.declaration["words"]
+    return Curator(account, {}, engine, allocation, protects, snapshot, tracking.partitions)
+
+
+def contents_of_values(data: object, label: str | None) -> Contents:
+    if label is not None:
+        return Contents({}, read_label(label, "label"))
+    if (text := plain_text(data)) is None:
+        raise InvalidInputError("These values cannot be digested.\nName their version with label=.")
+    # Unrelated numbers or short lists are too often equal to be taken for the same data.
+    return Contents({}, None, checksum(text), (checksum(text),) * (len(text) > 500))
+
+
+def contents_of(sources: Mapping[str, Private], label: str | None) -> Contents:
+    """A label stands in for the digest of a source that is too large to read."""
+    names = _stored_names(sources)
+    schemas = {
+        names[table]: {name: _type_name(dtype) for name, dtype in source.schema.items()}
+        for table, source in sources.items()
+    }
+    if label is not None:
+        marker = checksum(to_text([read_label(label, "label"), schemas]))
+        # One file gives other rows when it is read another way.
+        recipes = [source.recipe for _, source in sorted(sources.items()) if source.recipe]
+        return Contents(schemas, label, checksum(*recipes) if recipes else None, (marker,))
+    digests = {names[table]: digest_of(source) for table, source in sources.items()}
+    whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
+    marks = [
+        mark
+        for table, source in sources.items()
+        if (bare := digests[names[table]][1])
+        for mark in (bare, *source.marks)
+    ]
+    return Contents(schemas, None, whole, tuple(marks))
+
+
+def _terms(
+    catalog: Mapping[str, Declaration], total: PrivacyLoss, partitions: Partitions | None
+) -> Terms:
+    units, names = {name: each.unit for name, each in catalog.items()}, _stored_names(catalog)
+    if not isinstance(partitions, Partitions | None):
+        raise InvalidInputError("partitions must be a dp.Partitions(column, values, ...).")
+    words = _in_words(units)
+    spaces = [unit.id_space for _, unit in sorted(units.items())]
+    declaration = {
+        "units": {names[name]: _unit_fields(unit, spaces) for name, unit in units.items()},
+        "partitions": partitions and [partitions.column, partitions.most_per_person],
+        "words": f"{words} {partitions}" if partitions else words,
+    }
+    if partitions is None:
+        return Terms(declaration, total)
+    types = [
+        each.schema[partitions.column]
+        for each in catalog.values()
+        if partitions.column in each.schema
+    ]
+    if not types:
+        raise unknown_column(
+            partitions.column, (n for each in catalog.values() for n in each.schema)
+        )
+    for dtype in types:
+        check_type(partitions, dtype)
+    # A replaced row may leave one partition and enter another.
+    most = partitions.most_per_person * (1 + any(unit.replaced for unit in units.values()))
+    return Terms(declaration, total, most, declared_names(partitions))
+
+
+def _in_words(units: Mapping[str, PrivacyUnit]) -> str:
+    if len(units) == 1:
+        return str(*units.values())
+    sentences = ["In all tables at once.", *(f'"{name}": {unit}' for name, unit in units.items())]
+    for space in dict.fromkeys(u.id_space for u in units.values() if u.identifier is not None):
+        tables = [n for n, u in units.items() if u.identifier is not None and u.id_space == space]
+        if len(tables) > 1:
+            sentences.append(f"That person has the same identifiers in {quoted(tables)}.")
+    return " ".join(sentences)
+
+
+def _unit_fields(unit: PrivacyUnit, spaces: list[str]) -> dict[str, object]:
+    """The stored form. What an identifier space is called does not matter, only who shares it."""
+    return {
+        "contributions": unit.contributions,
+        "replaced": unit.replaced,
+        "identifier": unit.identifier,
+        "id_space": spaces.index(unit.id_space),
+        "limits": sorted({to_text([x.by, x.rows, x.groups]) for x in unit.limits}),
+        "public_lengths": unit.public_lengths,
+        "public_keys": unit.public_keys,
+    }
+
+
+def _stored_names(tables: Mapping[str, object]) -> dict[str, str]:
+    """A lone table is the same whatever a program calls it."""
+    return {name: name if len(tables) > 1 else "" for name in tables}
+
+
+def _type_name(dtype: DataType) -> str:
+    return f"{dtype} of {to_text(dtype.levels)}" if dtype.levels else str(dtype)
+
+
+def as_declared(source: _Table, unit: PrivacyUnit) -> _Table:
+    if missing := unit.columns - source.schema.keys():
+        raise unknown_column(min(missing), source.schema)
+    for name in (name for limit in unit.limits if limit.rows for name in limit.by):
+        if source.merges(name):
+            raise InvalidInputError(
+                f'Reading "{name}" as {source.schema[name]} may merge its groups, so a limit on '
+                "rows in each would not hold.\nCast the column before passing the table, and "
+                "declare the limit that is then true."
+            )
+    if unit.identifier is None:
+        return source
+    source = cast(_Table, source.identified_by(unit.identifier))
+    dtype = source.schema[unit.identifier]
+    if not dtype.is_scalar or source.merges(unit.identifier):
+        raise InvalidInputError(
+            f'"{unit.identifier}" cannot tell people apart when it is read as {dtype}.\n'
+            "Use a column of integers or text as the identifier, in the type that it is stored in."
+        )
+    return source
+
+
+# Which engine runs a budget's queries. SQL is loaded only where a table asks for it.
+
+if TYPE_CHECKING:
+    from reticent.engines.sql.backend import Backend
+
+
+def engine_for(
+    sources: Mapping[str, Private], draw: Draw, is_seeded: IsSeeded, host: Host | None = None
+) -> Engine:
+    """The engine that holds one of the tables. Those in memory are handed to it."""
+    host = next((s.host for s in sources.values() if isinstance(s, EngineTable)), host)
+    if host is None:
+        held = {n: s for n, s in sources.items() if isinstance(s, Source)}
+        return PolarsEngine(held, draw, is_seeded)
+    from reticent.engines.sql.engine import SqlEngine
+
+    return SqlEngine(sources, _backend(host), draw, is_seeded)
+
+
+def digest_of(source: Private) -> tuple[str, str | None]:
+    if isinstance(source, Source):
+        return digest(source)
+    from reticent.engines.sql import digest as in_engine
+    from reticent.engines.sql.tables import Lowering, Tables
+
+    backend = _backend(source.host)
+    frame = Lowering(Tables({"": source}, backend, lambda bounds: 0 * bounds)).table(Scan(""), None)
+    return in_engine.digest(frame, backend)
+
+
+def _backend(host: Host) -> "Backend":
+    from reticent.engines.sql.duckdb import DuckDBBackend
+    from reticent.engines.sql.spark import SparkBackend
+
+    return (SparkBackend if host.engine == "spark" else DuckDBBackend)(host.handle)

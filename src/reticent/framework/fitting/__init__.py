@@ -1,0 +1,98 @@
+"""From private rows to a model in their own units. This needs no scikit-learn.
+
+A row with a missing value, or with a label that was not declared, is left out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reticent.core.accounting.gaussian import allowance
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.calibration import is_usable
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Floats
+from reticent.core.stability.contributions import ContributionBounds
+from reticent.framework.fitting.bounds import Box
+from reticent.framework.fitting.cells import read_labels, read_numbers, read_table
+from reticent.framework.fitting.row_sums import RowBudget, gaussian_is_better
+from reticent.framework.fitting.solvers import logistic, scatter
+
+# A row adds to its gradient once in each step, and this many steps are typical.
+_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Method:
+    words: str
+    terms: int
+    """About how many noisy numbers one row adds to."""
+    run: Callable[[Any, Any, RowBudget], dict[str, Floats]]
+
+    def calibrate(
+        self, budget: PrivacyLoss, contribution: ContributionBounds
+    ) -> tuple[PrivacyLoss, RowBudget]:
+        """The cost, and the noise. A delta is spent only where it buys less noise."""
+        if not is_usable(budget):
+            raise InvalidInputError(
+                f"No model can be fitted at {budget}.\n"
+                f"Give it {budget.measure} above 0, between 1e-30 and 1e30."
+            )
+        if budget.measure == "epsilon" and budget.delta and not budget.unlimited:
+            rho = allowance(budget.amount, budget.delta, additive=True)
+            if is_usable(rho) and gaussian_is_better(budget.amount, rho.amount, self.terms):
+                return budget, RowBudget(rho, contribution)
+        pure = PrivacyLoss(budget.measure, budget.amount, unlimited=budget.unlimited)
+        return pure, RowBudget(pure, contribution)
+
+
+def covariance(box: Box) -> Method:
+    def run(table: Any, _: Any, meter: RowBudget) -> dict[str, Floats]:
+        features = _features(table, box)
+        found = scatter(features[_complete(features)], meter)
+        return {
+            "count": np.array(found.count),
+            "mean": box.middle + found.mean * box.half,
+            "covariance": found.covariance() * np.outer(box.half, box.half),
+        }
+
+    return Method(f"PCA of {_size(box)}", _gram_terms(len(box.lower) + 1), run)
+
+
+def least_squares(box: Box, outcome: Box) -> Method:
+    def run(table: Any, target: Any, meter: RowBudget) -> dict[str, Floats]:
+        both = np.column_stack([_features(table, box), outcome.rescale(read_numbers(target))])
+        rescaled = scatter(both[_complete(both)], meter).least_squares()
+        weights = box.restore(rescaled[:, None])[:, 0] * outcome.half
+        return {"intercept": weights[0] + outcome.middle[0], "slopes": weights[1:]}
+
+    return Method(f"linear regression on {_size(box)}", _gram_terms(len(box.lower) + 2), run)
+
+
+def log_odds(box: Box, classes: Sequence[Any]) -> Method:
+    def run(table: Any, target: Any, meter: RowBudget) -> dict[str, Floats]:
+        features, labels = _features(table, box), read_labels(target, classes)
+        kept = _complete(features) & (labels >= 0)
+        weights = box.restore(logistic(features[kept], labels[kept], len(classes), meter))
+        return {"intercept": weights[0], "slopes": weights[1:].T}
+
+    terms = _STEPS * (len(box.lower) + 1) * (len(classes) - 1)
+    return Method(f"logistic regression of {len(classes)} classes on {_size(box)}", terms, run)
+
+
+def _features(table: Any, box: Box) -> Floats:
+    return box.rescale(read_table(table, len(box.lower)))
+
+
+def _complete(rows: Floats) -> Any:
+    return ~np.isnan(rows).any(axis=1)
+
+
+def _gram_terms(width: int) -> int:
+    return width * (width + 1) // 2
+
+
+def _size(box: Box) -> str:
+    return f"{len(box.lower)} feature" + "s" * (len(box.lower) > 1)

@@ -1,0 +1,329 @@
+"""Building joins, ordinary aggregates of each person's rows, and steps that run Python."""
+
+import datetime
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+
+from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.exact import positive_int
+from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
+from reticent.core.plan.tables import (
+    Apply,
+    Field,
+    Join,
+    JoinKind,
+    KeyCap,
+    PerPerson,
+    Public,
+    Summary,
+)
+from reticent.core.plan.types import BOOL, FLOAT, INT, DataType, Kind, Schema, to_polars
+from reticent.core.plan.typing import common_type, resolve
+from reticent.engines.polars.public import evaluate
+from reticent.frontends.frame import Frame, Named
+
+
+@dataclass(frozen=True)
+class DropExcess:
+    """Before a private join, keep a random `max_rows` of the rows with each key."""
+
+    max_rows: int
+
+    def __post_init__(self) -> None:
+        positive_int(self.max_rows, "max_rows")
+
+
+@dataclass(frozen=True)
+class DropNonUnique:
+    """Before a private join, drop every row whose key another row has too."""
+
+
+def join(
+    left: Frame,
+    right: Frame,
+    on: Sequence[tuple[str, str]],
+    how: JoinKind = "inner",
+    *,
+    nulls_equal: bool,
+    suffixes: tuple[str, str] = ("_left", "_right"),
+    truncation: tuple[object, object] = (None, None),
+) -> Frame:
+    """Join on pairs of columns. Other columns that both sides have take the suffixes."""
+    if how not in get_args(JoinKind):
+        raise InvalidInputError(f'how must be "inner", "left", "semi" or "anti", not {how!r}.')
+    ours, theirs = left.existing(a for a, _ in on), right.existing(b for _, b in on)
+    if not on or len(set(ours)) < len(on) or len(set(theirs)) < len(on):
+        raise InvalidInputError("A join needs columns to join on.\nName each of them once.")
+    types = [_key_type(a, left.schema[a], right.schema[b]) for a, b in on]
+    left, right = _cast(left, ours, types), _cast(right, theirs, types)
+
+    if how in ("inner", "left"):
+        shared = [name for name in right.schema if name in left.schema and name not in theirs]
+        left = left.rename({name: name + suffixes[0] for name in shared if name not in ours})
+        right = right.rename({name: name + suffixes[1] for name in shared})
+        for name in right.schema.keys() & left.schema.keys() - set(theirs):
+            raise InvalidInputError(f'The join would have two columns "{name}".\nRename one first.')
+
+    table, caps = right.table, _caps(truncation)
+    if right.facts.stability is None:
+        if caps:
+            raise InvalidInputError("A join with a public table needs no truncation.\nRemove it.")
+        if left.facts.stability is not None:
+            table = Public(tuple(right.schema.items()), evaluate(table))
+    joined = Join(left.table, table, tuple(on), how, bool(nulls_equal), caps)
+    return Frame(left.table, left.catalog, left.steps + right.steps).then(joined)
+
+
+def _key_type(name: str, left: DataType, right: DataType) -> DataType:
+    same = to_polars(left) == to_polars(right)
+    met = left if same else common_type(left, right)
+    if met is None or not met.is_scalar or met.kind is Kind.NULL:
+        raise InvalidInputError(
+            f'Cannot join on "{name}", which is {left} on the left and {right} on the right.\n'
+            "Cast both to one type: a number, text, boolean, date or time."
+        )
+    return met
+
+
+def _cast(frame: Frame, names: Sequence[str], types: Sequence[DataType]) -> Frame:
+    casts = [
+        (name, Call("cast", (Column(name),), (dtype,)))
+        for name, dtype in zip(names, types, strict=True)
+        if to_polars(frame.schema[name]) != to_polars(dtype)
+    ]
+    return frame.with_columns(casts) if casts else frame
+
+
+def _caps(truncation: tuple[object, object]) -> tuple[KeyCap, KeyCap] | None:
+    if truncation == (None, None):
+        return None
+    first, second = map(_cap, truncation)
+    return first, second
+
+
+def _cap(strategy: object) -> KeyCap:
+    if isinstance(strategy, DropExcess):
+        return KeyCap(int(strategy.max_rows), sample=True)
+    if isinstance(strategy, DropNonUnique):
+        return KeyCap(1, sample=False)
+    raise InvalidInputError(
+        f"Each side of this join needs a truncation, and one has {strategy!r}.\n"
+        "Pass DropExcess(k) or DropNonUnique() for both."
+    )
+
+
+AGGREGATE = "aggregate"
+"""Marks an ordinary aggregate in a tree: Call(AGGREGATE, (values,), (function,))."""
+
+
+def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> Frame:
+    """Group by the identifier and more. Each column is an expression over aggregates."""
+    keys = frame.fields(by)
+    summaries: dict[tuple[str, Field], Summary] = {}
+    prefix = "#" * (1 + max((len(key.name) for key in keys), default=0))
+
+    def summary(function: str, values: Expr) -> Expr:
+        field = Field("", *resolve(values, frame.schema))
+        made = Summary(f"{prefix}{len(summaries)}", function, field, _type(function, field.dtype))
+        return Column(summaries.setdefault((function, field), made).name)
+
+    def lift(expr: Expr) -> Expr:
+        if not isinstance(expr, Call):
+            return expr
+        if expr.op != AGGREGATE:
+            return Call(expr.op, tuple(map(lift, expr.args)), expr.options)
+        function, values = str(expr.options[0]), expr.args[0]
+        _refuse_nesting(values)
+        rows = Literal(True, BOOL)
+        match function:
+            case "len":
+                return summary("count", rows)
+            case "null_count":
+                return Call("subtract", (summary("count", rows), summary("count", values)))
+            case "mean":
+                return Call("divide", (summary("mean", values), summary("count", values)))
+            case "any" | "all":
+                _require_boolean(function, values, frame.schema)
+                extreme = summary("max" if function == "any" else "min", values)
+                return Call("coalesce", (extreme, Literal(function == "all", BOOL)))
+        return summary(function, values)
+
+    lifted = [(name, lift(expr)) for name, expr in columns]
+    known = {*(key.name for key in keys), *(made.name for made in summaries.values())}
+    for name, expr in lifted:
+        if frame.existing(columns_of(expr) - known):
+            raise InvalidInputError(
+                f'"{name}" has a value for each row, not one for each group.\n'
+                "Group by it, or aggregate it, as in .sum() or .max()."
+            )
+    grouped = frame.then(PerPerson(frame.table, keys, tuple(summaries.values())))
+    return grouped.select([*((key.name, Column(key.name)) for key in keys), *lifted])
+
+
+def _type(function: str, values: DataType) -> DataType:
+    if function in ("sum", "mean", "median"):
+        if values.kind not in (Kind.BOOL, Kind.INT, Kind.FLOAT):
+            raise InvalidInputError(f".{function}() needs numbers, not {values}.\nCast them first.")
+        return INT if function == "sum" and values.kind is not Kind.FLOAT else FLOAT
+    if function != "count" and (not values.is_scalar or values.kind is Kind.NULL):
+        raise InvalidInputError(f".{function}() cannot read {values}.\nUse another column.")
+    return INT if function in ("count", "n_unique") else values
+
+
+def _require_boolean(function: str, values: Expr, schema: Schema) -> None:
+    if resolve(values, schema)[1].kind is not Kind.BOOL:
+        raise InvalidInputError(
+            f".{function}() needs booleans.\nCompare the values with something."
+        )
+
+
+def _refuse_nesting(values: Expr) -> None:
+    if isinstance(values, Call):
+        if values.op == AGGREGATE:
+            raise InvalidInputError(
+                "An aggregate cannot hold another.\nCompute the inner one in a step of its own."
+            )
+        for arg in values.args:
+            _refuse_nesting(arg)
+
+
+# Steps that run a user's Python function.
+# The function is trusted, but a row must not be able to make a query fail. So an exception
+# gives nulls or no rows, and a value of the wrong type gives null. To catch plain mistakes
+# before any charge, the function is first tried on a made-up row.
+
+Row: TypeAlias = dict[str, Any]
+_Rows: TypeAlias = Callable[[list[Row]], Any]
+
+_MADE_UP: dict[Kind, object] = {
+    Kind.BOOL: True,
+    Kind.INT: 1,
+    Kind.FLOAT: 1.0,
+    Kind.STRING: "1",
+    Kind.DATE: datetime.date(2000, 1, 1),
+    Kind.DATETIME: datetime.datetime(2000, 1, 1),
+    Kind.DURATION: datetime.timedelta(1),
+}
+
+
+def map_rows(frame: Frame, f: Callable[[Row], Row], columns: Schema, augment: bool) -> Frame:
+    """Make one row of each row."""
+    rows = _total(lambda block: [f(block[0])], f, frame, columns, [dict.fromkeys(columns)])
+    kept = _kept(frame, columns, augment)
+    return frame.then(Apply(frame.table, rows, tuple(columns.items()), kept, 1))
+
+
+def flat_map(
+    frame: Frame,
+    f: Callable[[Row], list[Row]],
+    columns: Schema,
+    augment: bool,
+    max_rows: int | None,
+    grouping: bool,
+) -> Frame:
+    """Make up to `max_rows` rows of each row; with `grouping`, no two of them alike."""
+    rows = _total(lambda block: f(block[0]), f, frame, columns, [])
+    most = None if max_rows is None else positive_int(max_rows, "max_rows")
+    kept = _kept(frame, columns, augment)
+    step = Apply(frame.table, rows, tuple(columns.items()), kept, most, distinct=bool(grouping))
+    return frame.then(step)
+
+
+def flat_map_by_id(frame: Frame, f: Callable[[list[Row]], list[Row]], columns: Schema) -> Frame:
+    """Make any number of rows of all the rows of each identifier."""
+    identifier = frame.require_identifier("flat_map_by_id")
+    if identifier in columns:
+        raise InvalidInputError(
+            f'"{identifier}" is kept as it is.\nLeave it out of the new columns.'
+        )
+    rows = _total(f, f, frame, columns, [])
+    step = Apply(frame.table, rows, tuple(columns.items()), (identifier,), None, identifier)
+    return frame.then(step)
+
+
+def _kept(frame: Frame, columns: Schema, augment: bool) -> tuple[str, ...]:
+    if not augment:
+        return ()
+    if clashes := [name for name in columns if name in frame.schema]:
+        raise InvalidInputError(f"The table already has {quoted(clashes)}.\nChoose a new name.")
+    return tuple(frame.schema)
+
+
+def _total(
+    call: _Rows, f: object, frame: Frame, columns: Schema, failed: list[Row]
+) -> Callable[[list[Row]], list[Row]]:
+    if not callable(f) or not columns:
+        raise InvalidInputError("A map needs a function, and the types of its new columns.")
+    _try_out(call, frame.schema, columns)
+
+    def rows(block: list[Row]) -> list[Row]:
+        with suppress(Exception):
+            return [
+                {name: _conform(row.get(name), dtype) for name, dtype in columns.items()}
+                for row in call(block)
+            ]
+        return failed
+
+    return rows
+
+
+def _try_out(call: _Rows, schema: Schema, columns: Schema) -> None:
+    class Watched(dict[str, Any]):
+        def __missing__(self, name: str) -> None:
+            raise unknown_column(str(name), schema)
+
+    made_up = Watched(
+        (name, dtype.levels[0] if dtype.levels else _MADE_UP.get(dtype.kind))
+        for name, dtype in schema.items()
+    )
+    try:
+        result = call([made_up])
+        outputs = [] if isinstance(result, Mapping) else list(result)
+    except InvalidInputError:
+        raise
+    except (NameError, ImportError) as error:
+        raise InvalidInputError(f"The function cannot run: {error}.\nCorrect it.") from error
+    except Exception:
+        return  # It may well refuse made-up values and accept the real ones.
+    if isinstance(result, Mapping) or not all(isinstance(row, Mapping) for row in outputs):
+        raise InvalidInputError(
+            "The function gives the wrong kind of value.\n"
+            "A map returns a dict, and a flat map returns a list of dicts."
+        )
+    for row in outputs:
+        for name, dtype in columns.items():
+            if name not in row or (row[name] is not None and _conform(row[name], dtype) is None):
+                gives = f"{row[name]!r} for" if name in row else "no"
+                raise InvalidInputError(
+                    f'On a made-up row the function gives {gives} "{name}".\n'
+                    f"Return a value of type {dtype}, or None, under that name."
+                )
+
+
+def _conform(value: Any, dtype: DataType) -> object:
+    """The value as a plain object that a column of this type can hold, or else None."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    with suppress(OverflowError, ValueError):
+        match dtype.kind:
+            case Kind.BOOL if isinstance(value, bool):
+                return value
+            case Kind.INT if isinstance(value, numbers.Real) and value == int(float(value)):
+                return int(float(value)) if abs(float(value)) < 2**63 else None
+            case Kind.INT if isinstance(value, int) and -(2**63) <= value < 2**63:
+                return value
+            case Kind.FLOAT if isinstance(value, numbers.Real):
+                return float(value)
+            case Kind.STRING if isinstance(value, str):
+                return str.encode(value).decode()
+            case Kind.DATETIME if isinstance(value, datetime.datetime):
+                moment = value.astimezone(datetime.UTC) if value.tzinfo else value
+                return datetime.datetime.combine(moment.date(), moment.time().replace(fold=0))
+            case Kind.DATE if isinstance(value, datetime.date):
+                return datetime.date(value.year, value.month, value.day)
+    return None

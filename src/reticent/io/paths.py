@@ -1,0 +1,140 @@
+"""Finding the files that a path means, and opening those that have types of their own."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from reticent.core.errors import DataError, InvalidInputError
+from reticent.io.formats import is_parquet
+from reticent.io.passwords import has_password, masked
+from reticent.io.source import check_dictionaries, reading
+
+
+def find_files(path: str) -> list[Path]:
+    """The files that a path means, fixed now and made absolute."""
+    place = Path(path).expanduser().absolute()
+    if place.is_file():
+        return [place]
+    if place.is_dir():
+        files = _parquet_files_in(place)
+        check_local({place, *_folders(files)})
+        if files:
+            return files
+        raise DataError(f"The folder {place} holds no Parquet file.\nGive the path of a file.")
+    matches = [
+        Path(match).absolute() for match in glob.glob(os.path.expanduser(path), recursive=True)
+    ]
+    files = sorted(match for match in matches if match.is_file() and match.name != "_SUCCESS")
+    check_local(_folders(files) or matches)
+    if files:
+        return files
+    if "://" in path or has_password(path):
+        raise InvalidInputError(
+            "Reticent reads local files only, and this is a URL or a connection string.\n"
+            "Download the file, or save the table as Parquet, and give its path."
+        )
+    raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
+
+
+def _folders(files: list[Path]) -> set[Path]:
+    return {each.parent for file in files for each in (file, file.resolve())}
+
+
+def fixed_depth(path: str) -> int:
+    """How many leading parts of the absolute path are spelled out, not matched or walked."""
+    place = Path(path).expanduser().absolute()
+    return len(next(fixed for fixed in (place, *place.parents) if fixed.exists()).parts)
+
+
+def _parquet_files_in(folder: Path) -> list[Path]:
+    """Writers keep their markers and unfinished files under names that start with _ or a dot."""
+    return sorted(
+        file
+        for file in folder.rglob("*")
+        if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
+        and file.is_file()
+        and claims_parquet(file)
+    )
+
+
+def claims_parquet(file: Path) -> bool:
+    return file.suffix.lower() in (".parquet", ".pq") or is_parquet(file)
+
+
+def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
+    """Check every file's footer now, since a query may be the first to reach a later file."""
+    schemas = []
+    for file in files:
+        if not claims_parquet(file):
+            raise DataError(
+                f"Several files match, and {file} is not Parquet.\n"
+                "Narrow the pattern to Parquet files, or to one CSV file."
+            )
+        with reading(file, "Check that it is a complete Parquet file."):
+            alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            schemas.append(dict(alone.collect_schema()))
+        check_dictionaries(alone)
+        if schemas[-1] != schemas[0]:
+            raise DataError(
+                f"{file} and {files[0]} differ in their columns or types.\n"
+                "Write every file with the same schema."
+            )
+    depth = fixed_depth(path)
+    layouts = {_partition_names(file.parts[depth:-1]) for file in files}
+    if len(layouts) > 1:
+        raise DataError(
+            "The Parquet files are not all partitioned by the same name=value folders.\n"
+            "Move the stray files, or leave them out with a glob."
+        )
+    partitions = layouts.pop()
+    table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
+    # Polars also makes columns of the folders above the one that was asked for.
+    return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
+
+
+def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(folder.partition("=")[0] for folder in folders if "=" in folder)
+
+
+# What each format keeps in its table's folder.
+_MARKERS = {
+    "a Delta Lake": "_delta_log/*",
+    "an Iceberg": "metadata/*.metadata.json*",
+    "a Hudi": ".hoodie/*",
+}
+
+
+def check_local(folders: Iterable[Path]) -> None:
+    """Look in these folders and above them, both as they are named and where their links lead."""
+    full = {Path(form(each)) for each in folders for form in (os.path.abspath, os.path.realpath)}
+    for folder in sorted({above for each in full for above in (each, *each.parents)}):
+        for name, marker in _MARKERS.items():
+            # An empty log counts too.
+            if any(glob.iglob(marker.removesuffix("/*"), root_dir=folder)):
+                raise _refusal(str(folder), name)
+
+
+def check_remote(files: Sequence[str], listed: Callable[[str], list[str]]) -> None:
+    """Look above these files. `listed` matches a pattern, and is slow, so it takes whole levels."""
+    paths = [file.split("/") for file in files]
+    for depth in range(1, max(map(len, paths), default=0)):
+        folders = {tuple(path[:depth]) for path in paths if len(path) > depth}
+        level = "/".join(p[0] if len(set(p)) == 1 else "*" for p in zip(*folders, strict=True))
+        if level.rstrip("/").endswith(":"):
+            continue
+        for name, marker in _MARKERS.items():
+            for found in listed(f"{level}/{marker}"):
+                if (folder := tuple(found.split("/")[:depth])) in folders:
+                    raise _refusal("/".join(folder), name)
+
+
+def _refusal(folder: str, name: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{masked(folder)} is {name} table. Its files also hold rows that were replaced or "
+        "deleted, so one person could count several times.\n"
+        "Read it with that format's own reader, and pass the frame or save it as plain Parquet "
+        "in another folder."
+    )

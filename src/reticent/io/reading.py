@@ -1,0 +1,225 @@
+"""Reading a file as a private table, with an account of how it was read."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
+from reticent.core.plan.types import DataType
+from reticent.io import formats
+from reticent.io import text_table as rows
+from reticent.io.csv_file import read_csv
+from reticent.io.dates import check_format
+from reticent.io.grid import Grid
+from reticent.io.headerless import doubt_about, looks_like_data, with_names
+from reticent.io.json_lines import read_json_lines
+from reticent.io.layout import ColumnSpec, Layout, Notes
+from reticent.io.paths import claims_parquet, find_files, scan_parquet
+from reticent.io.schema import match_columns, names_any, read_declaration
+from reticent.io.source import Source, reading
+from reticent.io.stored_table import StoredTable
+from reticent.io.text_table import resolve_column, resolve_marks
+from reticent.io.workbook import read_workbook
+
+__all__ = ["ColumnSpec", "Layout", "Reading", "read_file"]
+
+_DETECT = Layout()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Passing `layout` and `columns` back to `read_file` reads the same, with no detection.
+
+    All but `source` may quote the data, and is for the curator alone.
+    """
+
+    source: Source
+    layout: Layout
+    columns: dict[str, ColumnSpec]
+    format: str
+    notes: list[str]
+    doubts: list[str]
+    """The notes about what may have been misread."""
+    unreadable: Callable[[], list[tuple[str, int, str]]]
+    """For each column with cells that do not fit its type: how many, and the first."""
+
+
+def read_file(
+    path: str | os.PathLike[str],
+    layout: Layout = _DETECT,
+    columns: Mapping[str, ColumnSpec] | None = None,
+    *,
+    only_declared: bool = False,
+    types: Mapping[str, DataType] | None = None,
+    sure_of_header: bool = False,
+) -> Reading:
+    """Read a file, detecting from its rows whatever `layout` and `columns` leave open.
+
+    `types` gives declared columns a type that a spec cannot name, such as an enum. Text is
+    read now, in full, so that nothing in it can make a later query fail. With
+    `sure_of_header`, a detected header that looks like data is refused, and not only doubted.
+    """
+    declared = _Declared(columns or {}, types or {}, only_declared)
+    for form in {layout.date_format, *(spec.format for spec in declared.specs.values())}:
+        if form is not None:
+            check_format(form)
+    fix = "Check that it is a complete CSV, xlsx, Parquet or JSON Lines file that you may read."
+    with reading(path, fix):
+        files = find_files(os.fspath(path))
+        if len(files) == 1 and not claims_parquet(files[0]):
+            return _read_text(files[0], layout, declared, sure_of_header)
+        return _read_parquet(scan_parquet(files, os.fspath(path)), files, layout, declared)
+
+
+@dataclass(frozen=True)
+class _Declared:
+    specs: Mapping[str, ColumnSpec]
+    types: Mapping[str, DataType]
+    only: bool
+
+    def keep(self, names: Sequence[str]) -> dict[int, str]:
+        """The name of each column that is kept, by its position in the file."""
+        matched = match_columns(self.specs, names)
+        kept = matched if self.only else dict(enumerate(names)) | matched
+        if repeated := [name for name, count in Counter(kept.values()).items() if count > 1]:
+            raise DataError(
+                f"The header repeats {quoted(repeated)}.\n"
+                "Give each column its own name, or set header_row if it is on another line."
+            )
+        return kept
+
+    def spec(self, name: str) -> ColumnSpec:
+        return self.specs.get(name, ColumnSpec())
+
+
+def _read_parquet(
+    table: pl.LazyFrame, files: list[Path], layout: Layout, declared: _Declared
+) -> Reading:
+    kept = declared.keep(table.collect_schema().names())
+    table = table.select(pl.nth(position).alias(name) for position, name in kept.items())
+    layout = Layout(
+        decimal=layout.decimal or ("," if layout.thousands == "." else None),
+        thousands=layout.thousands,
+        date_format=layout.date_format,
+    )
+    specs = {name: declared.spec(name) for name in kept.values()}
+    stored = StoredTable(table, files, specs, declared.types, layout)
+    return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
+
+
+def _read_text(path: Path, given: Layout, declared: _Declared, sure_of_header: bool) -> Reading:
+    """A header is beyond doubt once its line is given, or a declared name is found in it."""
+    notes = Notes()
+    form, grid, layout = _read_grid(path, given, notes)
+    if layout.header_row == 0:
+        grid = with_names(path, grid, declared.specs, declared.only)
+    elif layout.header_row and not names_any(declared.specs, grid.names):
+        if declared.only and declared.specs:
+            raise InvalidInputError(
+                f'There is no column "{next(iter(declared.specs))}" on line {layout.header_row} of '
+                f"{path}, nor any other that is declared.\nIf the file has no header, set "
+                "header_row=0 under [read]. Otherwise check the names, separator and header_row."
+            )
+        if given.header_row is None and looks_like_data(grid):
+            # Any other note or error may name a column, and so quote the row.
+            cause, fix = doubt_about(layout.header_row)
+            if not sure_of_header:
+                with suppress(ReticentError):
+                    found = _read_cells(form, grid, layout, declared, notes)
+                    return replace(found, notes=[f"{cause} {fix}"], doubts=[f"{cause} {fix}"])
+            raise DataError(f"{path}: {cause}\n{fix}")
+    return _read_cells(form, grid, layout, declared, notes)
+
+
+def _read_cells(
+    form: str, grid: Grid, layout: Layout, declared: _Declared, notes: Notes
+) -> Reading:
+    # A first column with no name holds the labels of the rows, as pandas and R write them.
+    names = [name or (f"column {i + 1}" if i else "") for i, name in enumerate(grid.names)]
+    kept = {
+        position: name
+        for position, name in declared.keep(names).items()
+        if grid.names[position] or name in declared.specs or grid.cells[:, position].count()
+    }
+    specs = {name: declared.spec(name) for name in kept.values()}
+    infers = any(spec.type is None for spec in specs.values())
+    if form != "JSON Lines":
+        grid = rows.records(grid, {position: specs[name] for position, name in kept.items()}, notes)
+        rows.note_long_rows(grid, notes, doubt=infers)
+    texts = {name: grid.column(position, name) for position, name in kept.items()}
+    layout = resolve_marks(texts, specs, layout, notes)
+    typed = {
+        name: resolve_column(text, specs[name], declared.types.get(name), layout, notes)
+        for name, text in texts.items()
+    }
+    table = pl.DataFrame({name: column.values() for name, column in typed.items()})
+    if infers and form != "JSON Lines":
+        rows.note_last_row(grid, table, notes)
+    return Reading(
+        Source(table.lazy()),
+        layout,
+        {name: column.spec for name, column in typed.items()},
+        form,
+        notes.all,
+        notes.doubts,
+        lambda: [found for column in typed.values() if (found := column.unreadable())],
+    )
+
+
+def _read_grid(path: Path, layout: Layout, notes: Notes) -> tuple[str, Grid, Layout]:
+    content = formats.read_content(path)
+    if formats.is_workbook(content):
+        layout = replace(layout, separator=None, encoding=None)
+        return "xlsx", *read_workbook(path, content, layout, notes)
+    encoding = layout.encoding or formats.find_encoding(path, content, notes)
+    text = content.decode(encoding, "replace").removeprefix("\ufeff")
+    layout = replace(layout, encoding=encoding, sheet=None)
+    if formats.is_json_lines(text):
+        layout = replace(layout, separator=None, header_row=None)
+        return "JSON Lines", read_json_lines(path, text), layout
+    return "CSV", *read_csv(path, text, layout, notes)
+
+
+def scan(
+    path: str | os.PathLike[str],
+    *,
+    schema: Mapping[str, object] | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+) -> Source:
+    """Open a local CSV, TSV, JSON Lines or xlsx file, or a Parquet file, folder or glob.
+
+    `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
+    "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
+    type is null. `header_row` and a sheet's position count from 1. A file with no header needs
+    `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
+
+    Types and options that are not given are worked out from the rows. That is the curator's
+    act, outside the privacy guarantee, as are the errors and warnings raised here; give them
+    all to keep the reading of each row independent of the others.
+    """
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InvalidInputError(
+            "dp.scan needs the path of a file or a folder.\n"
+            "A frame needs no scan: pass it as data= directly."
+        )
+    layout = Layout(separator, decimal, thousands, encoding, header_row, sheet, date_format)
+    names = [str(name) for name in schema] if isinstance(schema, Mapping) else []
+    types = read_declaration(schema, names)
+    columns = {name: ColumnSpec(t.kind.value, keys=t.levels) for name, t in types.items()}
+    result = read_file(path, layout, columns, types=types)
+    for doubt in result.doubts:
+        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    result.source.origin = Path(path).expanduser().resolve()
+    return result.source

@@ -1,0 +1,80 @@
+"""Applying column specs to a table that has types of its own, and stays lazy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from reticent.core.plan.types import STRING, DataType, Kind, from_polars
+from reticent.io.conversion import PARSED_KINDS, convert
+from reticent.io.layout import ColumnSpec, Layout, shown
+from reticent.io.schema import read_type
+from reticent.io.source import Source
+from reticent.io.spelling import is_missing, read_text, recode
+
+
+class StoredTable:
+    def __init__(
+        self,
+        rows: pl.LazyFrame,
+        files: Sequence[Path],
+        specs: Mapping[str, ColumnSpec],
+        types: Mapping[str, DataType],
+        layout: Layout,
+    ) -> None:
+        self._rows, self._files, self._layout = rows, files, layout
+        self._found = {name: from_polars(dtype) for name, dtype in rows.collect_schema().items()}
+        self._types = dict(self._found)
+        self.specs: dict[str, ColumnSpec] = {}
+        for name, spec in specs.items():
+            found = self._found[name]
+            if name in types:
+                self._types[name] = types[name]
+            elif spec.type not in (None, found.kind):
+                self._types[name] = read_type(name, spec.type)
+            kind = self._types[name].kind
+            named = kind.value if kind in PARSED_KINDS and kind is not Kind.ENUM else None
+            is_written_date = found.is_text and kind in (Kind.DATE, Kind.DATETIME)
+            form = spec.format or layout.date_format if is_written_date else None
+            self.specs[name] = replace(spec, type=spec.type or named, format=form)
+
+    def source(self) -> Source:
+        return self._source(self.specs)
+
+    def unreadable(self) -> list[tuple[str, int, str]]:
+        """Codes are left in place here, so that a null is a cell that did not convert."""
+        stored = Source(self._rows)
+        read = self._source({name: replace(s, missing=()) for name, s in self.specs.items()})
+        found = []
+        for name, spec in self.specs.items():
+            if self._types[name] == self._found[name] or self._found[name].kind is Kind.NULL:
+                continue
+            cells = stored.frame({name: "cell"}).collect().to_series().cast(pl.String)
+            is_code = cells.to_frame().select(is_missing(pl.first().str.strip_chars(), spec))
+            lost = read.frame({name: "value"}).collect().to_series().is_null()
+            odd = (lost & ~is_code.to_series()).arg_true()
+            if len(odd):
+                found.append((name, len(odd), f"{shown(cells[odd[0]])} in row {odd[0] + 1}"))
+        return found
+
+    def _source(self, specs: Mapping[str, ColumnSpec]) -> Source:
+        readers: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+            name: partial(self._read, name, spec)
+            for name, spec in specs.items()
+            if self._is_parsed(name)
+            or (spec.missing and self._types[name].kind in PARSED_KINDS)
+            or (spec.keys and self._types[name] == STRING)
+        }
+        changed = {name: t for name, t in self._types.items() if t != self._found[name]}
+        return Source(self._rows, changed, self._files, readers)
+
+    def _is_parsed(self, name: str) -> bool:
+        return self._found[name].is_text and not self._types[name].is_text
+
+    def _read(self, name: str, spec: ColumnSpec, column: pl.Expr) -> pl.Expr:
+        dtype = self._types[name]
+        if self._is_parsed(name):
+            return read_text(column.cast(pl.String).str.strip_chars(), dtype, spec, self._layout)
+        return recode(convert(column, self._found[name], dtype), dtype, spec)

@@ -1,0 +1,149 @@
+"""AIM and MST: choosing marginals where the model so far is most wrong, and measuring them.
+
+An interrupted release is finished for free, with new noise. So nothing that is reported on the
+way may depend on a row, even through noise: not what was chosen, nor how many rounds there are.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import combinations
+from typing import TypeAlias
+
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.mechanisms.marginals import Candidate, Clique, Counter, Marginals, noise_level
+from reticent.core.stability.contributions import ContributionBounds
+from reticent.models.algorithms import AIM, MST
+from reticent.models.budgeting import as_part
+from reticent.models.design import Contingency
+from reticent.models.fitting import sketch
+from reticent.models.network import Network, cells, components, model_cells
+from reticent.models.survey import Survey
+
+Progress: TypeAlias = Callable[[str, float], object]
+"""Takes what is being done, and about how much of the release is done, from 0 to 1."""
+
+_REPORTS = 20
+
+
+def rounds(count: int, what: str, progress: Progress) -> Iterator[int]:
+    """Count up to `count`, making the same reports whatever it is."""
+    for report in range(_REPORTS):
+        progress(what, (report + 1) / (_REPORTS + 1))
+        yield from range(count * report // _REPORTS, count * (report + 1) // _REPORTS)
+
+
+_ERROR_IN_STDS = 0.5
+"""What noise adds to a cell's error. The mean size of a draw is 0.8, but the fit damps it."""
+_MOST_OF_ONE_SIZE = 1000
+"""Marginals of three or more columns are candidates only while they are this few."""
+_MOST_CANDIDATE_CELLS = 2**25
+_MOST_FORECASTS = 20_000
+"""Past this many candidates times rounds, one sketch steers several rounds."""
+_WHAT = "Choosing and measuring marginals"
+
+
+@dataclass(frozen=True)
+class Chooser:
+    plan: Contingency
+    algorithm: AIM | MST
+    contribution: ContributionBounds
+    budget: PrivacyLoss
+    total: float
+    """The noisy number of rows."""
+
+    @cached_property
+    def rounds(self) -> int:
+        """More rows for the budget can afford more marginals, each with a smaller share."""
+        width = len(self.plan.axes)
+        if not self.budget.amount and not self.budget.unlimited:
+            return 0
+        if isinstance(self.algorithm, MST):
+            return min(self.algorithm.num_selections or width, width - 1)
+        if self.algorithm.rounds:
+            return self.algorithm.rounds
+        std = noise_level(
+            self.contribution, replace(self.budget, amount=self.budget.amount / width)
+        )
+        each = min((self.total / std / 120) ** (1 / 4), 4) if std else 4
+        return min(max(round(each * width), width - 1), math.comb(width, 2) + math.comb(width, 3))
+
+    @cached_property
+    def std(self) -> float:
+        """Of the noise in each cell of a marginal that is chosen."""
+        part = as_part(self.algorithm.measure_split) / max(self.rounds, 1)
+        share = replace(self.budget, amount=self.budget.amount * part)
+        return noise_level(self.contribution, share) if self.rounds else 0.0
+
+    def run(self, count: Counter, survey: Survey, progress: Progress) -> Survey:
+        marginals, weights = Marginals(count, self.contribution, self.budget), self._weights(survey)
+        marginals.read(list(weights))
+        adapts, turns = isinstance(self.algorithm, AIM), min(self.rounds, len(weights))
+        if not adapts:
+            turns = min(turns, len({column for pair in weights for column in pair}) - 1)
+        stride = math.ceil(turns * len(weights) / _MOST_FORECASTS) if adapts else turns
+        measuring = as_part(self.algorithm.measure_split) if len(weights) > 1 else Fraction(1)
+        model: Network | None = None
+        waiting: list[Candidate] = []
+        for turn in rounds(max(turns, 0), _WHAT, progress):
+            if turn % stride == 0:
+                model = sketch(survey, 2, model)
+                waiting = self._candidates(weights, survey, model)
+            if not adapts:
+                waiting = list(_joining(waiting, survey))
+            if not waiting:
+                continue
+            best = marginals.choose(waiting, (1 - measuring) / turns) if len(waiting) > 1 else 0
+            chosen = waiting.pop(best).columns
+            if self._fits(survey, chosen):
+                measured = marginals.release(chosen, measuring / turns)
+                survey = replace(survey, marginals=(*survey.marginals, measured))
+        return survey
+
+    def _candidates(
+        self, weights: dict[Clique, float], survey: Survey, model: Network
+    ) -> list[Candidate]:
+        """A marginal is worth measuring if the model is further from it than the noise would be."""
+        noise = _ERROR_IN_STDS * self.std
+        return [
+            Candidate(c, model.marginal(c) * survey.total, noise * cells(survey.sizes, c), weight)
+            for c, weight in weights.items()
+            if self._fits(survey, c)
+        ]
+
+    def _fits(self, survey: Survey, clique: Clique) -> bool:
+        return model_cells(survey.sizes, [*survey.targets, clique]) <= self.plan.most_cells
+
+    def _weights(self, survey: Survey) -> dict[Clique, float]:
+        """The candidates. Each weighs as much as the marginals that matter overlap it."""
+        sizes, workload = survey.sizes, self.plan.workload
+        found = sorted(set(self._cliques(sizes)), key=lambda c: (len(c), cells(sizes, c), c))
+        weights, held = {}, 0
+        for clique in found:
+            size = cells(sizes, clique)
+            drowned = len(clique) > 2 and _ERROR_IN_STDS * self.std * size > self.total / 3
+            if not drowned and size <= min(self.plan.most_cells, _MOST_CANDIDATE_CELLS - held):
+                overlaps = (w * len({*clique} & {*other}) for other, w in workload.items())
+                weights[clique], held = sum(overlaps) or len(clique), held + size
+        return weights
+
+    def _cliques(self, sizes: tuple[int, ...]) -> Iterator[Clique]:
+        """A column of one group is related to nothing."""
+        varied = [column for column, size in enumerate(sizes) if size > 1]
+        for listed in self.plan.workload:
+            kept = [column for column in listed if column in varied]
+            for size in {2, 3, max(len(kept), 2)}:
+                yield from combinations(kept, size)
+        most = 2 if isinstance(self.algorithm, MST) else self.algorithm.queries
+        for size in range(2, min(most, len(varied)) + 1) if isinstance(most, int) else ():
+            if size > 2 and math.comb(len(varied), size) > _MOST_OF_ONE_SIZE:
+                break
+            yield from combinations(varied, size)
+
+
+def _joining(pairs: list[Candidate], survey: Survey) -> Iterator[Candidate]:
+    """Those that would close no loop."""
+    tree = components(len(survey.sizes), (each.columns for each in survey.marginals))
+    return (pair for pair in pairs if tree[pair.columns[0]] != tree[pair.columns[1]])

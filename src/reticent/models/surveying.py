@@ -1,0 +1,151 @@
+"""The stages of a contingency table: keys, single columns, then the marginals of several.
+
+Exact counts go from the engine straight into a mechanism. All else here is public or noisy.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reticent.core.calibration import Calibration
+from reticent.core.engine import Engine
+from reticent.core.exact import Ints
+from reticent.core.mechanisms.marginals import Clique, Counter, Marginals, Measured, std_of
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.tables import Aggregate, Field, Table
+from reticent.core.plan.types import Kind
+from reticent.core.plan.typing import resolve
+from reticent.core.stages import add_noise, rehearse
+from reticent.core.totals import Marginal
+from reticent.models.algorithms import Fixed
+from reticent.models.axes import Axis, constants
+from reticent.models.budgeting import Stages
+from reticent.models.choosing import Chooser, Progress
+from reticent.models.design import Contingency
+from reticent.models.survey import LEFT_OUT, Survey, Target, merge, non_negative, one_way, total_of
+from reticent.postprocess.estimates import TotalEstimate
+
+_NULL_STDS = 3.5
+"""Nulls are made only where their count is this many standard deviations above 0."""
+_MERGING_STDS, _WIDE = 12, 64
+"""How boldly a column of `_WIDE` categories is merged. One with fewer gains less from it."""
+_MOST_GROUPS, _MOST_PAIR_CELLS = 256, 2**24
+
+Groups = Sequence[Sequence[int] | NDArray[np.int64]]
+
+
+def check(engine: Engine, catalog: Catalog, plan: Contingency, stages: Stages) -> None:
+    """Refuse what the engine could not read. This reads no private row."""
+    coded = _coded(plan.table, plan.axes, [range(x.size) for x in plan.axes])
+    engine.try_out(coded, catalog)
+    for census in stages.censuses.values():
+        engine.check(census.shape.query, census.shape.keys.schema, census.shape.person)
+        rehearse(census)
+    engine.check(coded, {}, None)
+
+
+def take_survey(
+    engine: Engine, plan: Contingency, stages: Stages, progress: Progress
+) -> tuple[tuple[Axis, ...], Survey]:
+    axes, singles, found = list(plan.axes), [], {}
+    for i, census in stages.censuses.items():
+        progress(f'Choosing the categories of "{axes[i].name}"', 0.0)
+        found[i] = _census(engine, census)
+    most = plan.most_keys({i: len(keys) for i, (keys, _) in found.items()})
+    for i, (keys, sizes) in found.items():
+        kept = np.sort(np.argsort(-sizes.values, kind="stable")[:most])
+        axes[i] = replace(axes[i], keys=constants(keys.gather(kept)))
+        singles.append(Measured((i,), np.append(sizes.values[kept], np.nan), sizes.std))
+
+    progress("Counting each column", 0.0)
+    apart = [np.arange(axis.size) for axis in axes]
+    count = _counter(engine, plan.table, axes, apart)
+    weights = stages.single_weights([axis.size for axis in axes])
+    singles += _measure(Marginals(count, stages.contribution, stages.singles), weights)
+
+    if isinstance(plan.algorithm, Fixed):
+        progress("Measuring marginals", 0.5)
+        measured = _measure(Marginals(count, stages.contribution, stages.marginals), plan.workload)
+        return tuple(axes), _unmerged(apart, singles, measured)
+    total = total_of(singles)
+    chooser = Chooser(plan, plan.algorithm, stages.contribution, stages.marginals, total)
+    groups = [_groups(plan, axis, one_way(singles, i), chooser) for i, axis in enumerate(axes)]
+    count = _counter(engine, plan.table, axes, groups)
+    return tuple(axes), chooser.run(count, Survey(tuple(singles), tuple(groups)), progress)
+
+
+def _census(engine: Engine, census: Calibration) -> tuple[pl.Series, Measured]:
+    """The keys that are published, but for null, and their noisy sizes."""
+    shape = census.shape
+    answer = add_noise(census, engine.read(shape.query, shape.keys.schema, shape.person))
+    (sizes,), keys = answer.estimates.values(), answer.keys.to_series()
+    assert isinstance(sizes, TotalEstimate)
+    present = keys.is_not_null().to_numpy()
+    return keys.drop_nulls(), Measured((), sizes.total.values[present], std_of(sizes.draw))
+
+
+def _measure(marginals: Marginals, weights: dict[Clique, float]) -> list[Measured]:
+    marginals.read(list(weights))
+    whole = sum(map(Fraction, weights.values()))
+    return [marginals.release(c, _rounded(Fraction(w) / whole)) for c, w in weights.items()]
+
+
+def _rounded(part: Fraction) -> Fraction:
+    """Down to about six digits, which the samplers are quicker with."""
+    unit = 2 ** (20 + math.ceil(1 / part).bit_length())
+    return Fraction(math.floor(part * unit), unit)
+
+
+def _has_nulls(counts: Target) -> bool:
+    alone = len(counts.counts) == 1
+    return bool(alone or counts.counts[-1] * math.sqrt(counts.precision[-1]) > _NULL_STDS)
+
+
+def _groups(plan: Contingency, axis: Axis, counts: Target, chooser: Chooser) -> NDArray[np.int64]:
+    """Groups are few enough that a tree of pairs fits the model, and all pairs fit in memory."""
+    width, nulls = len(plan.axes), _has_nulls(counts)
+    if axis.size == 1:
+        return np.zeros(1, dtype=np.int64)
+    room = min(plan.most_cells // width, _MOST_PAIR_CELLS * 2 // width**2)
+    most = max(min(_MOST_GROUPS, math.isqrt(room) - 1), 1)
+    sizes = non_negative(counts.counts[: axis.size - (not nulls)], chooser.total)
+    least = _MERGING_STDS * chooser.std * math.sqrt(min(axis.size / _WIDE, 1))
+    groups = merge(sizes[: axis.size - 1], axis.dtype.kind is not Kind.STRING, least, most)
+    return np.append(groups, groups.max() + 1 if nulls else LEFT_OUT)
+
+
+def _unmerged(
+    apart: Sequence[NDArray[np.int64]], singles: Sequence[Measured], measured: Sequence[Measured]
+) -> Survey:
+    """Each category is its own group. The cells of a null that is left out are dropped."""
+    singles = [*singles, *(each for each in measured if len(each.columns) == 1)]
+    several = [each for each in measured if len(each.columns) > 1]
+    groups = [
+        own if _has_nulls(one_way([*singles, *several], i)) else np.append(own[:-1], LEFT_OUT)
+        for i, own in enumerate(apart)
+    ]
+    kept = [np.flatnonzero(each != LEFT_OUT) for each in groups]
+    cut = [replace(m, values=m.values[np.ix_(*(kept[i] for i in m.columns))]) for m in several]
+    return Survey(tuple(singles), tuple(groups), tuple(cut))
+
+
+def _coded(table: Table, axes: Sequence[Axis], groups: Groups) -> Aggregate:
+    schema = {axis.name: axis.dtype for axis in axes}
+    codes = (axis.code(list(map(int, own))) for axis, own in zip(axes, groups, strict=True))
+    return Aggregate(table, (), tuple(Field("", *resolve(code, schema)) for code in codes), ())
+
+
+def _counter(engine: Engine, table: Table, axes: Sequence[Axis], groups: Groups) -> Counter:
+    sizes = [int(max(own)) + 1 for own in groups]
+
+    def count(cliques: Sequence[Clique]) -> list[Ints]:
+        needs = [Marginal(clique, tuple(sizes[i] for i in clique)) for clique in cliques]
+        exact = engine.read(_coded(table, axes, groups), {}, None).cells(needs).exact
+        return [exact.marginals[need] for need in needs]
+
+    return count

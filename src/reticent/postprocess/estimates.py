@@ -1,0 +1,272 @@
+"""Estimates and their intervals, from noisy values alone.
+
+Each is plain data, so a release can give intervals at any level without new noise.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reticent.core.exact import Floats
+from reticent.postprocess.tails import Draw
+
+Values: TypeAlias = NDArray[Any]
+
+_LARGEST_INT64_FLOAT = math.nextafter(2.0**63, 0)
+
+
+@dataclass(frozen=True)
+class Noisy:
+    """Per group, a true value plus the sum of `weights` times one measurement's draws."""
+
+    values: Floats
+    weights: Floats
+
+    def __add__(self, other: "Noisy") -> "Noisy":
+        return Noisy(self.values + other.values, self.weights + other.weights)
+
+    def __mul__(self, factor: float) -> "Noisy":
+        return Noisy(self.values * factor, self.weights * factor)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What is known of an estimate's error before any row is read."""
+
+    aggregate: str
+    distribution: str
+    scale: float
+    accuracy: float
+
+
+def _predict(aggregate: str, draw: Draw, cases: list[Floats], alpha: float) -> Prediction:
+    """Predict for the worst of several weightings of the draws."""
+    draws = max(np.count_nonzero(weights) for weights in cases)
+    distribution = f"{draw.family} ({draws} draws)" if draws > 1 and draw.scale else draw.family
+    scale = draw.scale * max(float(np.abs(weights).max(initial=0)) for weights in cases)
+    accuracy = max(draw.radius(weights, alpha) for weights in cases)
+    return Prediction(aggregate, str(distribution), scale, accuracy)
+
+
+def as_integers(values: Floats) -> NDArray[np.int64]:
+    return np.rint(np.clip(values, -_LARGEST_INT64_FLOAT, _LARGEST_INT64_FLOAT)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class TotalEstimate:
+    """A count or a sum."""
+
+    aggregate: str
+    draw: Draw
+    total: Noisy
+    whole: bool
+    signed: bool
+    scaled: bool = False
+    """Whether people were scaled down, which leaves a true total that need not be whole."""
+
+    def values(self) -> Values:
+        return self._tidy(self.total.values)
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        radius = self.draw.radius(self.total.weights, alpha)
+        low, high = self.total.values - radius, self.total.values + radius
+        if self.whole and self.scaled:
+            low, high = np.floor(low), np.ceil(high)
+        elif self.whole:
+            nearest = np.rint(self.total.values)
+            low, high = np.minimum(np.ceil(low), nearest), np.maximum(np.floor(high), nearest)
+        return {"low": self._tidy(low), "high": self._tidy(high)}
+
+    def predict(self, alpha: float) -> Prediction:
+        exact = _predict(self.aggregate, self.draw, [self.total.weights], alpha)
+        accuracy = math.ceil(exact.accuracy - 0.5) if self.whole else exact.accuracy
+        return Prediction(exact.aggregate, exact.distribution, exact.scale, accuracy)
+
+    def _tidy(self, values: Floats) -> Values:
+        values = values if self.signed else np.maximum(values, 0)
+        return as_integers(values) if self.whole else values
+
+
+@dataclass(frozen=True)
+class MeanEstimate:
+    """A mean. `total` adds up values rescaled from low..high to 0..1."""
+
+    draw: Draw
+    count: Noisy
+    total: Noisy
+    low: float
+    high: float
+
+    def values(self) -> Values:
+        return self._rescale(self.unit_values())
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        low, high = self.unit_interval(alpha)
+        return {"low": self._rescale(low), "high": self._rescale(high)}
+
+    def predict(self, alpha: float) -> Prediction:
+        # The error times the count is the noise in total - mean·count: worst at either end.
+        ends = [self.total.weights, self.total.weights - self.count.weights]
+        width = self.high - self.low
+        return _predict("mean × count", self.draw, [end * width for end in ends], alpha)
+
+    def unit_values(self) -> Floats:
+        centred = self.total.values - self.count.values / 2
+        return np.clip(0.5 + centred / np.maximum(self.count.values, 1), 0, 1)
+
+    def unit_interval(self, alpha: float) -> tuple[Floats, Floats]:
+        weights = self.total.weights[None, :]
+        low, high = _ratios(self.total.values, weights, self.count, 1.0, self.draw, alpha)
+        return _settle(low, high, self.unit_values(), 1.0)
+
+    def _rescale(self, unit: Floats) -> Floats:
+        return np.clip(self.low + unit * (self.high - self.low), self.low, self.high)
+
+
+@dataclass(frozen=True)
+class VarianceEstimate:
+    """A variance or, with `root`, a standard deviation. `squares` is on the mean's 0..1 scale."""
+
+    mean: MeanEstimate
+    squares: Noisy
+    ddof: int
+    root: bool
+
+    def values(self) -> Values:
+        return self._rescale(self._unit_values())
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        """Around the true mean, the squared deviations over count - ddof are the variance.
+
+        So this joins the intervals of that ratio across an interval for the mean, which
+        takes a tenth of alpha.
+        """
+        count = self.mean.count
+        freedom = Noisy(count.values - self.ddof, count.weights)
+        first, last = self.mean.unit_interval(alpha / 10)
+        largest = 0.5 if self.ddof else 0.25
+        low, high = np.full_like(first, np.nan), np.full_like(first, np.nan)
+        for step in np.linspace(0, 1, 9):
+            centre = first + step * (last - first)
+            values, weights = self._deviations(centre), self._deviation_weights(centre[:, None])
+            ends = _ratios(values, weights, freedom, largest, self.mean.draw, alpha * 0.9)
+            low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
+        low, high = _settle(low, high, self._unit_values(), largest)
+        return {"low": self._rescale(low), "high": self._rescale(high)}
+
+    def predict(self, alpha: float) -> Prediction:
+        width = self.mean.high - self.mean.low
+        cases = [
+            (self._deviation_weights(centre) - variance * self.mean.count.weights) * width**2
+            for centre in np.linspace(0, 1, 5)
+            for variance in (0, centre * (1 - centre))
+        ]
+        return _predict("variance × count", self.mean.draw, cases, alpha)
+
+    def _deviations(self, centre: Floats) -> Floats:
+        total, count = self.mean.total.values, self.mean.count.values
+        return self.squares.values - 2 * centre * total + centre**2 * count
+
+    def _deviation_weights(self, centre: Floats) -> Floats:
+        total, count = self.mean.total.weights, self.mean.count.weights
+        return self.squares.weights - 2 * centre * total + centre**2 * count
+
+    def _unit_values(self) -> Floats:
+        count = self.mean.count
+        variance = self._deviations(self.mean.unit_values()) / np.maximum(
+            count.values - self.ddof, 1
+        )
+        # A sample variance passes 1/4 only in a tiny group, and noise hides whether it is one.
+        blur = self.mean.draw.scale * float(np.linalg.norm(count.weights))
+        size = np.maximum(count.values, max(2.0, blur))
+        return np.clip(variance, 0, size / (size - self.ddof) / 4)
+
+    def _rescale(self, unit: Floats) -> Floats:
+        variance = unit * (self.mean.high - self.mean.low) ** 2
+        return np.sqrt(variance) if self.root else variance
+
+
+@dataclass(frozen=True)
+class QuantileEstimate:
+    """A chosen candidate. Its error is in ranks: rows between it and the true quantile."""
+
+    distribution: str
+    scale: float
+    choices: int
+    """How many wrong choices the error bound must rule out, each counted by its prior odds."""
+    chosen: Values
+    slack: float = 0.0
+    """What cutting the rows at other quantiles adds to the bound."""
+
+    def values(self) -> Values:
+        return self.chosen
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        return {"rank_error": np.full(len(self.chosen), self.predict(alpha).accuracy)}
+
+    def predict(self, alpha: float) -> Prediction:
+        # Some candidate has distance 0, so one at distance d has chance at most exp(-d/scale).
+        accuracy = self.scale * math.log(self.choices / alpha) + self.slack
+        return Prediction("quantile, in ranks", self.distribution, self.scale, accuracy)
+
+
+@dataclass(frozen=True)
+class BoundEstimate:
+    """A clamping bound. It has no true value; the noise is in the counts that it came from."""
+
+    aggregate: str
+    draw: Draw
+    chosen: Values
+
+    def values(self) -> Values:
+        return self.chosen
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        return {}
+
+    def predict(self, alpha: float) -> Prediction:
+        return _predict(f"{self.aggregate}, in rows", self.draw, [np.ones(1)], alpha)
+
+
+Estimate: TypeAlias = (
+    TotalEstimate | MeanEstimate | VarianceEstimate | QuantileEstimate | BoundEstimate
+)
+
+
+def _ratios(
+    top: Floats, top_weights: Floats, bottom: Noisy, largest: float, draw: Draw, alpha: float
+) -> tuple[Floats, Floats]:
+    """The least and greatest r in 0..largest that top/bottom could be; NaN if none could.
+
+    For the true r, top - r·bottom is noise alone, however small the group (Fieller's method).
+    It is within its radius where a quadratic in r is not positive, so the extremes are among
+    that quadratic's roots and the ends of the range.
+    """
+    bound = draw.radius_per_norm(len(bottom.weights), alpha) ** 2
+    a = bottom.values**2 - bound * (bottom.weights @ bottom.weights)
+    b = top * bottom.values - bound * (top_weights @ bottom.weights)
+    c = top**2 - bound * np.sum(top_weights**2, axis=1)
+    # b² - a·c, with the products of the large values cancelled by hand.
+    crossed = top[:, None] * bottom.weights - bottom.values[:, None] * top_weights
+    gram = np.sum(top_weights**2, axis=1) * (bottom.weights @ bottom.weights)
+    gram -= (top_weights @ bottom.weights) ** 2
+    discriminant = bound * (np.sum(crossed**2, axis=1) - bound * gram)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        roots = [(b + sign * np.sqrt(discriminant)) / a for sign in (-1, 1)]
+    points = np.stack(
+        [
+            np.where(c <= 0, 0.0, np.nan),
+            np.where(a * largest**2 - 2 * b * largest + c <= 0, largest, np.nan),
+            *(np.where((root >= 0) & (root <= largest), root, np.nan) for root in roots),
+        ]
+    )
+    return np.fmin.reduce(points), np.fmax.reduce(points)
+
+
+def _settle(low: Floats, high: Floats, point: Floats, largest: float) -> tuple[Floats, Floats]:
+    """Make intervals hold their estimate. Where no value fits the noise, rule none out."""
+    low, high = np.nan_to_num(low, nan=0.0), np.nan_to_num(high, nan=largest)
+    return np.minimum(low, point), np.maximum(high, point)

@@ -1,0 +1,132 @@
+"""What a query would answer if nobody needed protecting."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.calibration import calibrate
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Floats
+from reticent.core.plan.declaration import Catalog, Declaration, PrivacyUnit
+from reticent.core.plan.expressions import Column, Literal
+from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.tables import Aggregate, Field, Project, Public, Scan
+from reticent.core.plan.types import BOOL, INT, to_polars
+from reticent.core.stability.queries import Shape, analyse
+from reticent.core.stages import add_noise
+from reticent.engines.polars.engine import PolarsEngine
+from reticent.engines.polars.public import collect
+from reticent.io.source import Source
+from reticent.postprocess.previews.plans import without_limits
+
+_UNLIMITED = PrivacyLoss("epsilon", Fraction(0), unlimited=True)
+
+
+class Truth:
+    """Exact answers from all the rows, for each of `keys`. NaN where there is none."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        catalog: Catalog,
+        tables: Mapping[str, pl.DataFrame],
+        found: Sequence[pl.DataFrame],
+    ) -> None:
+        """`found` are the keys that releases choose among. Truncation can lose or make some."""
+        self._query = query = shape.query
+        by = [replace(each, name=f"k{i}") for i, each in enumerate(query.by)]
+        inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
+        sources = {n: Public(tuple(catalog[n].schema.items()), rows) for n, rows in tables.items()}
+        filler = Field("row", Literal(True, BOOL), BOOL)
+        table = Project(without_limits(query.table, sources), (*by, *inputs, filler))
+        rows = pl.DataFrame(collect(table))
+        types = zip(by, shape.keys.schema.values(), strict=True)
+        keys = rows.select(pl.col(each.name).cast(to_polars(dtype)) for each, dtype in types)
+        self.keys = found[0]
+        if by and shape.keys.table is None:
+            self.keys = pl.concat([keys, *found]).unique().sort(pl.all(), nulls_last=True)
+        self.count = self.keys.height if by else 1
+        groups = pl.Series(self.places(keys) if by else np.zeros(rows.height, np.int64))
+        values = {each.name: rows[each.name] for each in inputs}
+        values = {n: x.fill_nan(None) if x.dtype.is_float() else x for n, x in values.items()}
+        self._rows = pl.DataFrame({"group": groups, **values}).filter(pl.col("group") >= 0)
+        self._clamped: dict[tuple[Statistic, ...], dict[str, Floats]] = {}
+        self.occupied = self._exact(Statistic("", Stat.LEN)) > 0
+        self.values = {each.name: self._exact(each) for each in query.statistics}
+
+    def places(self, keys: pl.DataFrame) -> NDArray[np.int64]:
+        """Where each row of keys is among ours, or -1."""
+        if not self.keys.width or keys.equals(self.keys):
+            return np.arange(self.count)
+        numbered = self.keys.with_row_index("place")
+        found = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
+        return found["place"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+    def clamped(self, statistics: Sequence[Statistic]) -> dict[str, Floats]:
+        """The answers once values are held to their bounds, and quantiles to their candidates."""
+        bounded = tuple(each for each in statistics if each.bounds or each.candidates)
+        if bounded not in self._clamped:
+            self._clamped[bounded] = self._without_noise(bounded) if bounded else {}
+        return self.values | self._clamped[bounded]
+
+    def _without_noise(self, statistics: tuple[Statistic, ...]) -> dict[str, Floats]:
+        """The mechanisms themselves answer, so that their rounding is counted here."""
+        source = Source(self._rows.lazy())
+        group, *inputs = (Field(name, Column(name), t) for name, t in source.schema.items())
+        keys = Public((("group", INT),), pl.DataFrame({"group": np.arange(self.count)}))
+        query = Aggregate(Scan(""), (group,), tuple(inputs), statistics, keys)
+        shape = analyse(query, {"": Declaration(source.schema, PrivacyUnit(1))})
+        engine = PolarsEngine({"": source}, np.zeros_like)
+        reading = engine.read(shape.query, shape.keys.schema, shape.person)
+        answer = add_noise(calibrate(shape, _UNLIMITED), reading)
+        return {name: each.values().astype(np.float64) for name, each in answer.estimates.items()}
+
+    def _exact(self, statistic: Statistic) -> Floats:
+        found = self._rows.group_by("group").agg(value=_ordinary(statistic).cast(pl.Float64))
+        values = np.full(self.count, 0.0 if is_total(statistic) else np.nan)
+        values[found["group"].to_numpy()] = found["value"].to_numpy()
+        return values
+
+
+def is_total(statistic: Statistic) -> bool:
+    """Whether a group with no rows has the answer 0, where other statistics have none."""
+    return statistic.kind is Stat.SUM or not statistic.kind.needs_numbers
+
+
+def _ordinary(statistic: Statistic) -> pl.Expr:
+    values = pl.col(f"v{statistic.input}")
+    numbers = values.cast(pl.Float64)
+    match statistic.kind:
+        case Stat.LEN:
+            return pl.len()
+        case Stat.COUNT:
+            return values.count()
+        case Stat.NULL_COUNT:
+            return values.null_count()
+        case Stat.N_UNIQUE:
+            return values.drop_nulls().n_unique()
+        case Stat.SUM:
+            return numbers.sum()
+        case Stat.MEAN:
+            return numbers.mean()
+        case Stat.VAR:
+            return numbers.var(statistic.ddof)
+        case Stat.STD:
+            return numbers.std(statistic.ddof)
+        case Stat.QUANTILE if statistic.rank is not None:
+            # The value nearest the rank or, where two are as near, their middle.
+            top, bottom = statistic.rank.numerator, statistic.rank.denominator
+            twice = 2 * top * (values.count().cast(pl.Int64) - 1) + bottom
+            ends = [(twice - tie) // (2 * bottom) for tie in (0, 1)]
+            places = pl.int_range(pl.len())
+            ordered = numbers.sort(nulls_last=True)
+            return ordered.filter(places.is_between(ends[1], ends[0])).mean()
+    raise InvalidInputError(
+        f'The {statistic.kind} "{statistic.name}" has no true value to be compared with.\n'
+        "Preview the statistic that the bounds are for."
+    )

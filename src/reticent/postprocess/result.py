@@ -1,0 +1,141 @@
+"""A released answer, as its user sees it."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from reticent.core.accounting.composition import add
+from reticent.core.accounting.explanation import as_text
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.plan.statistics import read_alpha
+from reticent.core.stages import Chosen
+from reticent.postprocess.shown import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def guarantee_of(cost: PrivacyLoss, protects: str, private: bool) -> str:
+    if not private:
+        return "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
+    return f"Differentially private at {cost}. {protects}"
+
+
+class Release:
+    """Noisy statistics that have been paid for. Reading them again is free."""
+
+    def __init__(
+        self,
+        _shown: Shown,
+        _cost: PrivacyLoss,
+        _protects: str,
+        _private: bool,
+        _entries: tuple[int, ...],
+    ) -> None:
+        self._shown = _shown
+        self._cost = _cost
+        self._protects = _protects
+        self._private = _private
+        self._entries = _entries
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        """The privacy loss of this release."""
+        return self._cost
+
+    @property
+    def entry(self) -> int:
+        """The number of its charge in the ledger's history. A stored answer keeps its own."""
+        return self._entries[-1]
+
+    @property
+    def is_private(self) -> bool:
+        """False under an unlimited budget or seeded noise, which are for tests."""
+        return self._private
+
+    @property
+    def guarantee(self) -> str:
+        """What this release promises, and to whom, in words."""
+        return guarantee_of(self._cost, self._protects, self._private)
+
+    @property
+    def chosen(self) -> Chosen:
+        """For each statistic, the "bounds" and the "norm" that were chosen privately."""
+        return {name: dict(values) for name, values in self._shown.answer.chosen.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what shaped it besides noise: limits, clamps, and counts raised to 0."""
+        return list(self._shown.notes)
+
+    def explain(self, prior: float = 0.5, population: int | None = None) -> str:
+        """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
+        if not self._private:
+            return self.guarantee
+        return f"{as_text([self._protects])}\n\n{self._cost.explain(prior, population)}"
+
+    def collect(self) -> pl.DataFrame:
+        """The keys and statistics, sorted by key. Every call gives the same values."""
+        return self._shown.values()
+
+    def lazy(self) -> pl.LazyFrame:
+        """The same values as a lazy frame, for further work in Polars."""
+        return self.collect().lazy()
+
+    def intervals(self, alpha: float = 0.05) -> pl.DataFrame:
+        """The statistics, each with an interval that misses with chance at most `alpha`.
+
+        Intervals cover the noise alone. Clamping bias and sampling error come on top.
+        """
+        return self._shown.with_margins(read_alpha(alpha))
+
+    def rate(self, column: str, denominator: object, *, name: str = "rate") -> "Release":
+        """Add a count over a public number, or over a public table of the keys and one number.
+
+        The rate and its interval stay within 0 and 1. A group with no denominator gets null.
+        """
+        return self._with(self._shown.with_rate(column, denominator, name))
+
+    def compare(
+        self, column: str, first: object, second: object, alpha: float = 0.05
+    ) -> pl.DataFrame:
+        """One group's statistic less another's, with its interval. A group is named by its keys."""
+        found = self._shown.difference(column, first, second, read_alpha(alpha))
+        return pl.DataFrame(
+            {
+                "first": found.first,
+                "second": found.second,
+                "difference": found.value,
+                "difference_low": found.low,
+                "difference_high": found.high,
+                "distinguishable": found.low > 0 or found.high < 0,
+            }
+        )
+
+    def plot(self, alpha: float = 0.05, title: str = "") -> "Figure":
+        """A Matplotlib figure whose main marks are the intervals."""
+        from reticent.charts.drawing import plot
+
+        marked = title if self._private else f"NOT PRIVATE {title}"
+        return plot(self._shown.figure(marked, read_alpha(alpha)))
+
+    def _repr_html_(self) -> str:
+        from reticent.charts.pages import fragment
+
+        return fragment(self._shown.figure("", 0.05), self.guarantee)
+
+    def _with(self, shown: Shown, parts: Sequence["Release"] = ()) -> "Release":
+        """Another view of this release, or one made from several."""
+        parts = parts or [self]
+        # Parts that were calibrated together share one charge.
+        charges = {part._entries: part._cost for part in parts}
+        rehearsed = self._entries == (0,)
+        cost = reduce(add, (part._cost for part in parts) if rehearsed else charges.values())
+        entries = tuple(entry for part in charges for entry in part)
+        return Release(shown, cost, self._protects, self._private, entries)
+
+    def __repr__(self) -> str:
+        chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
+        return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])

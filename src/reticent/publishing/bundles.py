@@ -1,0 +1,213 @@
+"""The folder that a plan is published as, and checking one."""
+
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import reduce
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from reticent.core.accounting.composition import add
+from reticent.core.accounting.explanation import explain
+from reticent.core.errors import InvalidInputError
+from reticent.core.ledger.state import loss_from_json
+from reticent.frontends.context.query import advising_on_fresh
+from reticent.frontends.ledger import Ledger
+from reticent.publishing.plans import Plan, Result
+from reticent.publishing.shares import ALPHA
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
+    """Release a plan and write its bundle, whole or not at all.
+
+    It is built aside and renamed into place. A failure after the charge loses nothing, since
+    the same plan then finishes for free, without `fresh`.
+    """
+    with advising_on_fresh(plan.context._curator, fresh):
+        return _publish(plan, out.absolute(), fresh)
+
+
+def _publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
+    try:
+        published = out.exists() and any(out.iterdir())
+        if published and (
+            fresh or problems(out) or _read_manifest(out).get("plan") != _identity(plan)
+        ):
+            raise InvalidInputError(
+                f"{out} already holds something else, and a bundle is never overwritten.\n"
+                "Choose another folder, or remove this one."
+            )
+        out.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}-"))
+        try:
+            results = plan.release(fresh)
+            files = _files(plan, results)
+            if published:
+                if _entries(json.loads(files[MANIFEST])) != _entries(_read_manifest(out)):
+                    raise InvalidInputError(
+                        f"{out} holds earlier answers to this plan.\nChoose another folder."
+                    )
+                return results
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
+                (draft / name).chmod(0o444)
+            draft.chmod(0o755)
+            os.replace(draft, out)
+            return results
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise unwritten(f"The bundle cannot be written to {out}", error, fresh) from None
+
+
+def unwritten(what: str, error: OSError, fresh: bool) -> InvalidInputError:
+    """Only a repeat that is not fresh is free. `advising_on_fresh` speaks for the others."""
+    free = " Whatever was charged is not charged twice." * (not fresh)
+    return InvalidInputError(f"{what}: {error.strerror}.\nMend that before you try again.{free}")
+
+
+def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
+    """How a bundle differs from its manifest and, given one, from its ledger."""
+    manifest = _read_manifest(folder)
+    if not isinstance(manifest.get("files"), dict) or not isinstance(manifest.get("version"), int):
+        return [f"{folder} has no readable {MANIFEST}."]
+    if manifest["version"] > FORMAT_VERSION:
+        raise InvalidInputError(f"{folder} is from a newer Reticent.\nUpgrade to check it.")
+    found = [] if manifest.get("checksum") == _seal(manifest) else [f"{MANIFEST} was changed."]
+    present = {path.name: path for path in folder.iterdir() if path.name != MANIFEST}
+    for name in sorted({*present, *manifest["files"]}):
+        if name not in manifest["files"]:
+            found.append(f"{name} is not in the manifest.")
+        elif name not in present or not present[name].is_file():
+            found.append(f"{name} is missing.")
+        elif sha256(present[name].read_bytes()).hexdigest() != manifest["files"][name]:
+            found.append(f"{name} was changed.")
+    if ledger is not None and not found:
+        status = dict(ledger.history().select("entry", "status").rows())
+        with ledger._account.book() as book:
+            for query in manifest["queries"]:
+                for entry, digest in query["answers"].items():
+                    stored = book.answer(int(entry))
+                    if stored is None or sha256(stored).hexdigest() != digest:
+                        found.append(f'The answer of "{query["name"]}" is not in this ledger.')
+                    elif status[int(entry)] == "retracted":
+                        found.append(f'The answer of "{query["name"]}" was retracted.')
+    return found
+
+
+def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
+    from reticent.charts.pages import report
+
+    files = {}
+    for result in results:
+        table, parquet = result.release.intervals(ALPHA), io.BytesIO()
+        table.write_parquet(parquet)
+        files[f"{result.entry.name}.csv"] = to_csv(table).encode()
+        files[f"{result.entry.name}.parquet"] = parquet.getvalue()
+
+    curator = plan.context._curator
+    with curator.account.book() as book:
+        # Each charge counts once, however many queries rest on it.
+        charges = [book.event(n) for n in sorted({n for r in results for n in r.release._entries})]
+        cost = reduce(add, (loss_from_json(charge["cost"]) for charge in charges if charge))
+        answers = [
+            {str(n): sha256(book.answer(n) or b"").hexdigest() for n in r.release._entries}
+            for r in results
+        ]
+    words = explain(cost.measure, cost.amount, cost.delta, 0.5, plan.dataset.declared.population)
+    facts = [
+        ("Dataset", plan.dataset.declared.name),
+        ("Snapshot", str(curator.snapshot)),
+        ("Privacy loss", str(cost)),
+    ]
+    guarantee = [f"This report is differentially private at {cost}. {curator.protects}", *words]
+    page = report(
+        plan.file.title, plan.file.introduction, [r.figure for r in results], guarantee, facts
+    )
+    files["report.html"] = page.encode()
+
+    manifest = {
+        "version": FORMAT_VERSION,
+        "title": plan.file.title,
+        "plan": _identity(plan),
+        "guarantee": {
+            cost.measure: str(cost.amount),
+            "delta": str(cost.delta),
+            "words": guarantee[0],
+        },
+        "unit": curator.protects,
+        "confidence": 1 - ALPHA,
+        "queries": [
+            {
+                "name": result.entry.name,
+                "sql": result.entry.sql,
+                "cost": str(result.release.cost),
+                "mechanisms": result.query.summarize(ALPHA).to_dicts(),
+                "chosen": result.release.chosen,
+                "notes": result.release.notes,
+                "answers": stored,
+            }
+            for result, stored in zip(results, answers, strict=True)
+        ],
+        "files": {name: sha256(content).hexdigest() for name, content in files.items()},
+    }
+    sealed = json.dumps({**manifest, "checksum": _seal(manifest)}, indent=1)
+    return {**files, MANIFEST: f"{sealed}\n".encode()}
+
+
+def _identity(plan: Plan) -> dict[str, object]:
+    text = plan.file.model_dump_json(exclude={"dataset"}, exclude_defaults=True)
+    snapshot = plan.context._curator.snapshot
+    return {
+        "dataset": plan.dataset.declared.name,
+        "snapshot": snapshot,
+        "sha256": sha256(text.encode()).hexdigest(),
+    }
+
+
+def _seal(manifest: dict[str, Any]) -> str:
+    body = {key: value for key, value in manifest.items() if key != "checksum"}
+    return sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _entries(manifest: dict[str, Any]) -> list[object]:
+    return [query["answers"] for query in manifest["queries"]]
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return manifest if isinstance(manifest, dict) else {}
+
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+
+
+def to_csv(frame: pl.DataFrame) -> str:
+    """Text that could start a formula gets a leading apostrophe. Control codes are replaced."""
+    columns = {}
+    for title, column in frame.to_dict().items():
+        column = column.alias("values")  # Polars reads some names as patterns.
+        if column.dtype == pl.List(pl.String):
+            column = column.list.join(", ")
+        elif column.dtype == pl.Duration:
+            column = column.dt.to_string()
+        if column.dtype in (pl.String, pl.Enum):
+            column = column.cast(pl.String).str.replace(_FORMULA, "'${1}")
+            column = column.str.replace_all(_CONTROL, "\ufffd")
+        name = re.sub(_CONTROL, "\ufffd", re.sub(_FORMULA, r"'\1", title))
+        columns[name + "'" * (name in columns)] = column
+    return pl.DataFrame(columns).write_csv()

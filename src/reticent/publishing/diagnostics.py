@@ -1,0 +1,108 @@
+"""What a curator should know of a file before releasing from it. None of this is private."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from reticent.core.errors import unknown_column
+from reticent.frontends.datasets import Dataset
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    columns: pl.DataFrame
+    notes: list[str]
+    failures: list[str]
+
+
+def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
+    """`identifier` names a column that tells people apart, where the unit is in rows."""
+    reading, hints = dataset.reading, dataset.hints
+    schema = reading.source.schema
+    names = {name: str(i) for i, name in enumerate(schema)}
+    rows = reading.source.frame(names).collect()
+    unreadable = {name: (count, example) for name, count, example in reading.unreadable()}
+
+    def outside(name: str) -> int | None:
+        values = rows[names[name]].drop_nulls()
+        values = values.drop_nans() if values.dtype.is_float() else values
+        if name in hints.bounds:
+            return int((~values.is_between(*hints.bounds[name])).sum())
+        if name in hints.keys:
+            return sum(
+                n for value, n in values.value_counts().rows() if value not in hints.keys[name]
+            )
+        return None
+
+    columns = pl.DataFrame(
+        [
+            (
+                name,
+                str(dtype),
+                rows[names[name]].null_count(),
+                unreadable.get(name, (0,))[0],
+                outside(name),
+            )
+            for name, dtype in schema.items()
+        ],
+        {
+            "column": pl.String,
+            "type": pl.String,
+            **dict.fromkeys(["missing", "unreadable", "outside_bounds_or_keys"], pl.Int64),
+        },
+        orient="row",
+    )
+    layout = ", ".join(
+        f"{key} {value!r}" for key, value in vars(reading.layout).items() if value is not None
+    )
+    notes = [
+        f"Read {rows.height:,} rows of {reading.format}" + f", with {layout}" * bool(layout) + ".",
+        *reading.notes,
+    ]
+    failures = [
+        f'{count:,} cells of "{name}" are not {schema[name]} values, and are read as '
+        "missing, such as "
+        f"{example}. Correct them or the type, or list them under missing."
+        for name, (count, example) in unreadable.items()
+    ]
+    person = identifier or dataset.unit.identifier
+    if person is None:
+        notes.append("To check that nobody has more rows than declared, pass --identifier COLUMN.")
+    elif person not in names:
+        raise unknown_column(person, names)
+    else:
+        _check_people(dataset, rows.drop_nulls(names[person]), names, person, notes, failures)
+    return Diagnosis(columns, notes, failures)
+
+
+def _check_people(
+    dataset: Dataset,
+    rows: pl.DataFrame,
+    names: dict[str, str],
+    person: str,
+    notes: list[str],
+    failures: list[str],
+) -> None:
+    sizes, unit = rows.group_by(names[person]).len()["len"], dataset.unit
+    most = sizes.to_numpy().max(initial=0)
+    notes.append(f'"{person}" has {len(sizes):,} people, with up to {most:,} rows each.')
+    if unit.identifier is None and (over := (sizes > unit.contributions).sum()):
+        failures.append(
+            f"{over:,} people have more than the declared {unit.contributions} rows, so "
+            "the guarantee "
+            f'does not hold for them. Raise contributions, or declare identifier = "{person}".'
+        )
+    if (limit := dataset.hints.max_rows) and (over := (sizes > limit).sum()):
+        notes.append(
+            f"{over:,} people have more than max_rows = {limit}. Queries may drop some of "
+            "their rows."
+        )
+    if (partitions := dataset.partitions) and partitions.column in names:
+        spread = rows.group_by(names[person]).agg(n=pl.col(names[partitions.column]).n_unique())[
+            "n"
+        ]
+        if over := (spread > partitions.most_per_person).sum():
+            failures.append(
+                f"{over:,} people are in more than {partitions.most_per_person} partitions, so the "
+                "guarantee does not hold for them. Raise most_per_person."
+            )

@@ -1,1 +1,0 @@
-"""Internal: the one path from a plan to a published answer."""

@@ -1,1 +1,0 @@
-"""Internal: publishing many queries at once, as a bundle."""

@@ -1,1 +1,0 @@
-"""Synthetic tables: noisy marginals, and the model that is fitted to them."""

@@ -1,0 +1,38 @@
+import itertools
+
+import pytest
+from core.ledger.workers import started
+
+POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def in_processes():
+    """Runs each of a list of jobs in a process of its own. See workers.py."""
+    with started() as run:
+        yield run
+
+
+def locator(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_location
+    numbers = itertools.count()
+    return lambda: tmp_path / f"ledger{next(numbers)}.db" if request.param == "sqlite" else None
+
+
+@pytest.fixture(params=["sqlite", POSTGRES])
+def new_location(request, tmp_path):
+    """Each call gives another place where a durable ledger can be made."""
+    return locator(request, tmp_path)
+
+
+@pytest.fixture
+def durable(new_location):
+    """Where a new durable ledger can be made."""
+    return new_location()
+
+
+@pytest.fixture(params=["memory", "sqlite", POSTGRES])
+def anywhere(request, tmp_path):
+    """The same, or None for a budget in memory."""
+    return locator(request, tmp_path)()

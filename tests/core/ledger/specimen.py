@@ -1,0 +1,149 @@
+"""A ledger of synthetic data that holds every kind of event, estimate and key.
+
+To record a new format version in formats/, run from tests/: python -m ledger.specimen
+The files of a released version never change, and neither do the data and queries here.
+"""
+
+import datetime
+import json
+import math
+import re
+import tempfile
+from pathlib import Path
+
+import polars as pl
+from core.ledger.shorthand import connected, is_postgres
+
+import reticent as dp
+from reticent.core.ledger.account import Request
+from reticent.core.ledger.format import MIGRATIONS
+
+FORMATS = Path(__file__).parent / "formats"
+MOMENT = datetime.datetime(2024, 2, 29, 12, 30)
+KEYS = {
+    "text": pl.Series(["é'", None]),
+    "level": pl.Series(["high", "low"], dtype=pl.Enum(["low", "high"])),
+    "flag": pl.Series([True, False]),
+    "wave": pl.Series([1, 2]),
+    "real": pl.Series([0.5, math.nan]),
+    "day": pl.Series([MOMENT.date(), None]),
+    "time": pl.Series([MOMENT, None]),
+    "zoned": pl.Series([MOMENT, None]).dt.replace_time_zone("Europe/Paris"),
+    "span": pl.Series([datetime.timedelta(hours=36), None]),
+    "nothing": pl.Series([None, None]),
+}
+SECOND = pl.concat([pl.DataFrame(KEYS)] * 300).with_columns(x=pl.int_range(600) % 16 / 4)
+FIRST = SECOND.head(500)
+X = pl.col.x
+WAVES = dp.Partitions("wave", [1, 2], 1)
+
+
+def opened(location, data=SECOND, epsilon=40, **options):
+    return dp.Context.compositor(
+        data,
+        dp.unit_of(contributions=1),
+        dp.loss_of(epsilon, 1e-4),
+        ledger=location,
+        dataset="specimen",
+        user="analyst",
+        partitions=WAVES,
+        **options,
+    )
+
+
+def queries(location):
+    context, split = (opened(location, create=False, split_evenly_over=n) for n in (None, 40))
+    pure, loose = context.query(epsilon=1), context.query(epsilon=2, delta=1e-6)
+    spread = X.dp.mean((0, 4)), X.dp.var((0, 4)).alias("var"), X.dp.std((0, 4)).alias("std")
+    return {
+        "moments": pure.select(dp.len(), X.dp.sum((0, 4)).alias("sum"), *spread),
+        "median": pure.select(X.dp.median([0, 1, 2, 3])),
+        "chosen bounds": loose.select(X.dp.sum("auto")),
+        "private keys": loose.group_by(*KEYS).agg(dp.len()),
+        "public keys": pure.group_by("text").agg(dp.len()).with_keys({"text": ["é'", "z"]}),
+        "one partition": pure.filter(pl.col.wave == 1).select(dp.len()),
+        "a share": split.query().filter(X > 1).select(dp.len()),
+    }
+
+
+def bounds(location):
+    """Only a Session asks for bounds, and it shows no intervals."""
+    budget, place = dp.ApproxDPBudget(40, 1e-4), {"ledger": location, "dataset": "specimen"}
+    session = dp.Session.from_dataframe(
+        budget, "specimen", SECOND, **place, user="analyst", partitions=WAVES
+    )
+    query = dp.QueryBuilder("specimen").get_bounds("x")
+    return session.evaluate(query, dp.PureDPBudget(2)).to_dicts()
+
+
+def described(release):
+    intervals = release.intervals()
+    return {
+        "entry": release.entry,
+        "guarantee": release.guarantee,
+        "chosen": repr(release.chosen),
+        "types": {name: str(dtype) for name, dtype in intervals.schema.items()},
+        "values": {
+            column.name: [
+                x if isinstance(x, float) and math.isfinite(x) else str(x) for x in column
+            ]
+            for column in intervals
+        },
+    }
+
+
+def _make(path):
+    context = opened(path, FIRST, 20, snapshot="first")
+    ledger = context.ledger
+    wrong = context.query(epsilon=1).select(dp.len()).release()
+    ledger.freeze("a wrong count")
+    ledger.retract(wrong.entry, "rows were missing")
+    ledger.unfreeze("corrected")
+    context._curator.account.charge(Request(dp.loss_of(0.5), "an interrupted release"))
+    ledger.register_snapshot(FIRST, "labelled", label="export 7")
+    ledger.register_snapshot(SECOND, "second")
+    ledger.add_partitions([3])
+    ledger.raise_total(dp.loss_of(40, 1e-4), "a second wave")
+    answers = {name: described(query.release()) for name, query in queries(path).items()}
+    return {
+        "bounds": bounds(path),
+        "head": ledger.verify(),
+        "budget": ledger.budget().rows(),
+        "retracted": described(ledger.answer(wrong.entry)),
+        "answers": answers,
+    }
+
+
+def _dump(path):
+    """The rows alone. A test makes the tables by that version's own steps."""
+    with connected(path) as connection:
+        for line in connection.iterdump():
+            if row := re.fullmatch(r'INSERT INTO "(\w+)" (.*)', line):
+                cursor = connection.execute(f"SELECT * FROM {row[1]}")
+                columns = ", ".join(column[0] for column in cursor.description)
+                cursor.close()
+                yield f"INSERT INTO {row[1]} ({columns}) {row[2]}\n"
+
+
+def load(location, version):
+    """Make the ledger as that version left it, and give what was recorded of it."""
+    dialect = "postgres" if is_postgres(location) else "sqlite"
+    rows = (FORMATS / f"{version}.sql").read_text(encoding="utf-8")
+    if dialect == "postgres":
+        rows = re.sub(r",X'([0-9A-F]*)'", r",decode('\1', 'hex')", rows)
+    with connected(location) as connection:
+        connection.execute("BEGIN")
+        for step in MIGRATIONS[:version]:
+            step(connection.execute, dialect)
+        for statement in ["DELETE FROM reticent_format", *rows.splitlines(), "COMMIT"]:
+            connection.execute(statement)
+    return json.loads((FORMATS / f"{version}.json").read_text())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        made = Path(folder, "ledger.db")
+        recorded = _make(made)
+        with open(FORMATS / f"{len(MIGRATIONS)}.sql", "x", encoding="utf-8") as file:
+            file.writelines(_dump(made))
+    (FORMATS / f"{len(MIGRATIONS)}.json").write_text(json.dumps(recorded, indent=1) + "\n")

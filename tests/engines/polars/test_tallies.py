@@ -1,0 +1,63 @@
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from reticent.core.errors import DataError
+from reticent.core.totals import Grid, Histogram, Rows
+from reticent.engines.polars import engine
+from reticent.engines.polars.totals import consecutive
+from reticent.io.frames import public_frame
+
+LEAST, MOST = -(2**63), 2**63 - 1
+KEYS = [LEAST, LEAST + 1, -1, 0, 1, 2, 4, MOST - 1, MOST, None]
+rng = np.random.default_rng(0)
+ROWS = pl.DataFrame(
+    {
+        "k0": [KEYS[i] for i in rng.integers(0, len(KEYS), 2000)],
+        "v0": pl.Series(rng.choice([-np.inf, 0, 0.5, 1, 2.4, np.inf, np.nan], 2000)).fill_nan(None),
+    }
+)
+
+
+def reading(rows, keys):
+    listed = None if keys is None else pl.DataFrame({"k0": keys}, schema={"k0": pl.Int64})
+    return engine.PolarsReading(rows, [] if keys is None else ["k0"], listed, "v0", None)
+
+
+@pytest.mark.parametrize("bins", [Grid(1.0, 0, 3), (0.5, 2.0)])
+@pytest.mark.parametrize(
+    "keys", [None, [], [-1, 0, 1], [0, 1, 4], [0, 1, None], [LEAST, LEAST + 1], [MOST - 1, MOST]]
+)
+def test_an_array_counts_as_a_hash_table_does(keys, bins, monkeypatch):
+    need, source = Histogram(0, bins), reading(ROWS.lazy(), keys)
+
+    def found():
+        counts = source.cells([need]).exact.histograms[need]
+        return sorted(zip(counts.group, counts.bin, counts.count, strict=True))
+
+    tallied = found()
+    monkeypatch.setattr(engine, "MOST_CELLS", 0)
+    assert tallied == found()
+    sizes = [ROWS.height] if keys is None else [Counter(ROWS["k0"])[key] for key in keys]
+    assert source.cells([Rows()]).exact.totals[Rows()].tolist() == sizes
+
+
+@pytest.mark.parametrize("keys", [[0, 2, 1, 3], [0, 0, 2], [MOST, LEAST], [0.0, 1.0], [1, 0]])
+def test_keys_that_only_resemble_a_range(keys):
+    assert consecutive(pl.DataFrame({"k0": keys})) is None
+
+
+def test_a_failed_read_quotes_no_row():
+    rows = pl.LazyFrame({"k0": ["secret"]}).cast(pl.Int64)
+    with pytest.raises(DataError) as caught:
+        reading(rows, [0, 1]).cells([Rows()])
+    assert "secret" not in str(caught.value)
+    assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize("keys", [range(3), range(9, -9, -4), range(0), range(MOST - 1, MOST + 1)])
+def test_a_range_of_keys_is_read_as_its_list(keys):
+    (frame, schema), (listed, same) = public_frame({"k": keys}), public_frame({"k": list(keys)})
+    assert (frame.rows(), dict(schema)) == (listed.rows(), dict(same))
