@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 import reticent as dp
-from reticent.core.calibration import calibrate
-from reticent.core.mechanisms.bounds import NormChoice
 from reticent.core.mechanisms.clipping import PersonClip
 from reticent.core.mechanisms.quantiles import Quantiles, signed_distances
+from reticent.core.meter import Meter, Price
 from reticent.core.stability.queries import analyse
+from reticent.postprocess.answers import calibrate
 
 ONE = Fraction(1)
 MOST_BINS = 500
@@ -31,6 +31,11 @@ def spendthrift(data, unit=None, *, margins=None, **loss):
     """A query that can be released any number of times at the given loss."""
     total = dp.loss_of(**{name: 0.5 if name == "delta" else 10**12 for name in loss})
     return context(data, unit, total, margins=margins).query(**loss)
+
+
+def funded(loss):
+    """A meter with this much on it."""
+    return Meter(Price(loss, loss))
 
 
 def rows(query):
@@ -64,15 +69,12 @@ def integers_before_noise(query, with_samples=True):
         if with_samples or not selection.sampled:
             found.append((claim, by_key(keys, exact.totals[selection.total][:, None]), False))
     for part, _ in calibration.parts:
-        measurement = part.measurement
+        measurement = part.mechanism
         for choice in part.choices:
             need = choice.needs(measurement)
             counts = read([need], choice.sampled)[1].histograms[need].pooled(300)
-            if isinstance(choice, NormChoice):
-                claim = choice.people, choice.people**2
-            else:
-                contribution = choice._ranges.contribution
-                claim = contribution.l1(ONE, 2 * ONE), contribution.l2_squared(ONE, 2 * ONE)
+            moved = choice.contribution
+            claim = moved.l1(ONE, 2 * ONE), moved.l2_squared(ONE, 2 * ONE)
             if with_samples or not choice.sampled:
                 found.append((claim, by_key(["all"], counts), False))
         keys, exact = read(measurement.needs)

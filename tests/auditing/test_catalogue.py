@@ -62,7 +62,7 @@ def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
         (kind, method)
         for module in found
         for _, kind in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
-        for method in ("release", "settle")
+        for method in ("measure", "select", "choose", "release")
         if kind.__module__ == module.name
         and hasattr(kind, method)
         and not getattr(kind, "_is_protocol", False)

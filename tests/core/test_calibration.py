@@ -10,9 +10,9 @@ from scipy.stats import norm
 from support import context, spendthrift
 
 import reticent as dp
-from reticent.core.calibration import calibrate
 from reticent.core.mechanisms.partition_selection import WHOLE, WeightedSelection
 from reticent.core.stability.queries import analyse
+from reticent.postprocess.answers import calibrate
 
 PERSON, LOSS = dp.unit_of(identifier="id"), dp.loss_of(epsilon=1, delta=1e-6)
 TABLE = pl.DataFrame({"id": [1], "g": [1], "x": [1.0]})

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import reticent as dp
+from reticent.core.meter import Family
 from reticent.framework.measurements import noising
-from reticent.postprocess.tails import Family, share_interval
+from reticent.postprocess.tails import share_interval
 
 FLOAT, INT = dp.atom_domain(T=float), dp.atom_domain(T=int)
 FLOATS, INTS = dp.vector_domain(FLOAT), dp.vector_domain(INT)

@@ -3,23 +3,24 @@ import math
 import numpy as np
 import pytest
 
-from reticent.postprocess.cutoffs import REAL, cutoff, norm_cutoff
-from reticent.postprocess.tails import Draw, Family
+from reticent.core.mechanisms.bounds import REAL_EDGES
+from reticent.core.meter import Draw, Family
+from reticent.postprocess.cutoffs import cutoff, norm_cutoff
 
 # A tenth of epsilon = 1 chooses, and the rest measures.
 DRAW, ERROR = Draw(Family.LAPLACE, 10.0), math.sqrt(2) / 0.9
 
 
 def histogram(norms):
-    return np.bincount(np.searchsorted(REAL.edges, norms), minlength=len(REAL.edges) + 1)
+    return np.bincount(np.searchsorted(REAL_EDGES, norms), minlength=len(REAL_EDGES) + 1)
 
 
 def noisy(norms, rng, times):
-    return histogram(norms) + rng.laplace(0, DRAW.scale, (times, len(REAL.edges) + 1)).round()
+    return histogram(norms) + rng.laplace(0, DRAW.scale, (times, len(REAL_EDGES) + 1)).round()
 
 
 def chosen(rows):
-    return np.array([norm_cutoff(row, DRAW, REAL, ERROR) for row in rows])
+    return np.array([norm_cutoff(row, DRAW, REAL_EDGES, ERROR) for row in rows])
 
 
 def error_of(cutoffs, norms):
@@ -42,7 +43,7 @@ def test_continuing_the_tail_lowers_the_error_of_a_total(people, most):
     for _ in range(8):
         norms = people(rng)
         rows = noisy(norms, rng, 8)
-        cautious = cutoff(rows, DRAW, REAL, ERROR)[0]
+        cautious = cutoff(rows, DRAW, REAL_EDGES, ERROR)[0]
         ratios.append(error_of(chosen(rows), norms) / error_of(cautious, norms))
     assert np.mean(ratios) < most
 
@@ -56,4 +57,4 @@ def test_noise_does_not_lead_to_a_huge_norm(people, most):
 @pytest.mark.parametrize("largest", [1e-9, 1023.0, 2.0**93])
 def test_with_next_to_no_noise_nobody_is_clipped(draw, largest):
     counts = histogram([largest / 100] * 50 + [largest]).astype(float)
-    assert largest <= norm_cutoff(counts, draw, REAL, draw.scale) <= 8 * largest
+    assert largest <= norm_cutoff(counts, draw, REAL_EDGES, draw.scale) <= 8 * largest

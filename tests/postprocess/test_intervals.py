@@ -13,7 +13,8 @@ from scipy import integrate, stats
 from support import spendthrift
 
 import reticent as dp
-from reticent.postprocess.tails import Draw, Family
+from reticent.core.meter import Draw, Family
+from reticent.postprocess import tails
 
 GROUPS = 4000
 SLACK = 3 * math.sqrt(0.05 * 0.95 / GROUPS)
@@ -100,17 +101,17 @@ def test_noise_has_the_scale_that_the_budget_calls_for(name, loss):
 @pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-4])
 def test_radii_are_exact(alpha):
     for scale in (0.3, 1, 7.5, 180):
-        radius = Draw(Family.LAPLACE, scale).radius([1], alpha)
+        radius = tails.radius(Draw(Family.LAPLACE, scale), [1], alpha)
         law = stats.dlaplace(1 / scale)
         assert 2 * law.sf(radius) <= alpha < 2 * law.sf(radius - 1)
 
         z = np.arange(-3000, 3001)
         mass = np.exp(-((z / scale) ** 2) / 2)
-        radius = Draw(Family.GAUSSIAN, scale).radius([1], alpha)
+        radius = tails.radius(Draw(Family.GAUSSIAN, scale), [1], alpha)
         assert mass[abs(z) > radius].sum() <= alpha * mass.sum() < mass[abs(z) >= radius].sum()
 
     for second in (1, 0.4):
-        radius = Draw(Family.LAPLACE, 1e9).radius([1, second], alpha) / 1e9
+        radius = tails.radius(Draw(Family.LAPLACE, 1e9), [1, second], alpha) / 1e9
 
         def miss(x, radius=radius, second=second):
             return 2 * stats.laplace.pdf(x) * stats.laplace.sf(radius - second * x)

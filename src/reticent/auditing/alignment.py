@@ -12,9 +12,8 @@ from reticent.auditing.tables import TableRun, shown
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.engine import Cells, Reading
 from reticent.core.mechanisms.partition_selection import WeightedSelection
-from reticent.core.meter import Noise
+from reticent.core.meter import Family, Noise
 from reticent.core.totals import Exact, Need, Total
-from reticent.postprocess.tails import Family
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,9 @@ from reticent.auditing.tape import Tape, Use, recording
 from reticent.core.accounting.gaussian import ExactShare, price
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.errors import InvalidInputError
-from reticent.core.meter import Noise
+from reticent.core.meter import Family, Noise
 from reticent.core.noise.entropy import seeded
 from reticent.postprocess.result import Release
-from reticent.postprocess.tails import Family
 
 _NO_ERROR = "none"
 

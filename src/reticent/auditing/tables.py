@@ -8,18 +8,18 @@ import polars as pl
 
 from reticent.auditing.events import Features, observe
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import Calibration, calibrate
 from reticent.core.engine import Cells, Reading
 from reticent.core.errors import InvalidInputError
+from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.partition_selection import WeightedSelection
 from reticent.core.stability.queries import analyse
-from reticent.core.stages import Answer, add_noise
 from reticent.core.totals import BinCounts, Exact, Need
 from reticent.engines.opening import as_declared
 from reticent.engines.polars.engine import PolarsEngine, PolarsReading
 from reticent.engines.polars.tables import Frame, Lowering
 from reticent.frontends.context.query import Query
 from reticent.io.frames import as_source
+from reticent.postprocess.answers import Answer, add_noise, calibrate
 
 _CELLS_AT_ONCE = 500_000
 
@@ -111,7 +111,7 @@ class TableRun:
 
     @property
     def cost(self) -> PrivacyLoss:
-        return self.calibration.cost
+        return self.calibration.price.cost
 
     def answer(self) -> Answer:
         return add_noise(self.calibration, self.reading)

@@ -77,8 +77,8 @@ def recording(tape: Tape) -> Iterator[None]:
                 stack.enter_context(
                     patch.object(module, name, _selecting(name, getattr(module, name)))
                 )
-        searching = _searching(vars(quantiles)["exponential_in_valleys"])
-        stack.enter_context(patch.object(quantiles, "exponential_in_valleys", searching))
+        searching = _searching(vars(quantiles)["unimodal_exponential"])
+        stack.enter_context(patch.object(quantiles, "unimodal_exponential", searching))
         stack.callback(_playing.reset, _playing.set(tape))
         yield
 

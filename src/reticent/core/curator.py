@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from reticent.core.accounting.composition import Allocation
 from reticent.core.accounting.loss import PrivacyLoss
@@ -11,6 +12,7 @@ from reticent.core.ledger.account import Account
 from reticent.core.ledger.state import checksum, loss_to_json, to_text
 from reticent.core.noise.entropy import is_seeded
 from reticent.core.plan.declaration import Catalog, Partitions
+from reticent.core.plan.tables import Table
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Curator:
     """The accounts that paid for this one, whose rules bind it too."""
     stamps: tuple[tuple[Callable[[], object], object], ...] = ()
     """How to look at each table, and how it stood when it was checked against the snapshot."""
+    confined_to: Table | None = None
+    """Where the budget is for one partition: the only way in which a plan may read private rows."""
+    values: Any = None
+    """Private data that is not a table, with its unit, as the framework holds it."""
 
     def budget_for(self, asked: PrivacyLoss | None) -> tuple[PrivacyLoss, int | None]:
         """The budget that a query names, or else the next share and its position."""

@@ -29,6 +29,10 @@ class MissingLedgerError(LedgerError):
     """A ledger, or a dataset in one, does not exist."""
 
 
+class ReadOnlyLedgerError(LedgerError):
+    """This user may not write to the ledger."""
+
+
 class BudgetExceededError(ReticentError, RuntimeError):
     """A release needs more than is left. Nothing was charged."""
 

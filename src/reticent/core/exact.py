@@ -127,3 +127,8 @@ def precisely() -> AbstractContextManager[None]:
 
     precision: AbstractContextManager[None] = ctx.workprec(256)
     return precision
+
+
+def as_floats(vectors: Iterable[Ints]) -> list[Floats]:
+    """Floats return only after the noise."""
+    return [vector.astype(np.float64) for vector in vectors]

@@ -1,11 +1,14 @@
-"""Integer noise, calibrated to a sensitivity and a share of the budget."""
+"""Integer noise for a sensitivity and a share, and the meter that every draw debits."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from fractions import Fraction
 
-from reticent.core.accounting.gaussian import ExactShare, smoothing
+from reticent.core.accounting.composition import covers, subtract
+from reticent.core.accounting.gaussian import ExactShare, pays_for, smoothing
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Ints, combine
 from reticent.core.noise.integers import (
     convenient_scale,
@@ -13,7 +16,25 @@ from reticent.core.noise.integers import (
     discrete_laplace,
     truncated_laplace,
 )
-from reticent.postprocess.tails import Draw, Family
+
+
+class Family(StrEnum):
+    NONE = "none"
+    LAPLACE = "Laplace"
+    GAUSSIAN = "Gaussian"
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The law of one integer draw."""
+
+    family: Family
+    scale: float
+
+    @property
+    def deviation(self) -> float:
+        """Of the continuous law, which is never below that of the discrete one."""
+        return self.scale * (math.sqrt(2) if self.family is Family.LAPLACE else 1)
 
 
 @dataclass(frozen=True)
@@ -65,3 +86,59 @@ def noise_for(l1: Fraction, l2_squared: Fraction, share: PrivacyLoss) -> Noise:
         variance = l2_squared / (2 * share.amount) + extra
         return Noise(Family.GAUSSIAN, variance, l2_squared, smoothing=extra)
     return Noise(Family.LAPLACE, convenient_scale(l1 / share.amount), l1)
+
+
+@dataclass(frozen=True)
+class Price:
+    """What is charged, and what the draws may spend in all. The first must pay for the second."""
+
+    cost: PrivacyLoss
+    spends: PrivacyLoss
+    shared_delta: tuple[Fraction, int] | None = None
+    """Where noise and a threshold share the delta: the threshold's rho, and a person's keys."""
+
+    def __post_init__(self) -> None:
+        if not pays_for(self.cost, self.spends, self.shared_delta):
+            raise InvalidInputError(
+                f"A charge of {self.cost} does not pay for noise at {self.spends}.\n"
+                "Give the parts less, or the whole more."
+            )
+
+
+class Meter:
+    """Funded by a charge. A draw that it cannot pay for raises before any noise exists."""
+
+    def __init__(self, price: Price) -> None:
+        self._funds = self.left = price.spends
+
+    def pay(self, noise: Noise, delta: Fraction = Fraction(0)) -> Noise:
+        """Pay for noise on values that move by its distance in all, and for a threshold's delta.
+
+        The cost is worked out from the noise itself, by the bounds in `noise_for`.
+        """
+        if self._funds.unlimited:
+            return noise
+        if noise.family is Family.GAUSSIAN:
+            rho = noise.distance / (2 * (noise.parameter - noise.smoothing))
+            exact = noise.smoothing and noise.smoothing >= smoothing(noise.distance, rho)
+            self.debit((ExactShare if exact else PrivacyLoss)("rho", rho, delta))
+        else:
+            epsilon = noise.distance / (noise.parameter or 1)
+            self.debit(PrivacyLoss("epsilon", epsilon, delta, unlimited=not noise.parameter))
+        return noise
+
+    def pay_to_select(self, share: PrivacyLoss) -> None:
+        """Pay for private selections, which the exact Gaussian curve does not cover."""
+        self.debit(PrivacyLoss(**vars(share)))
+
+    def debit(self, loss: PrivacyLoss) -> None:
+        funds = self._funds
+        same_noise = loss.measure == funds.measure and isinstance(loss, type(funds))
+        if not funds.unlimited and not (
+            (same_noise or not loss.amount) and covers(self.left, loss)
+        ):
+            raise InvalidInputError(
+                f"A step needs {loss}, which the {self.left} left of its release cannot pay for.\n"
+                "No noise was drawn for it. Give the steps shares of the release's own budget."
+            )
+        self.left = subtract(self.left, replace(loss, measure=funds.measure))

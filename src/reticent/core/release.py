@@ -1,168 +1,199 @@
-"""The one way from a plan to a published answer."""
+"""The one function that charges, runs and stores a batch of jobs.
 
+validate > analyse > calibrate > charge > aggregate > add noise > store
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar, cast
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import reduce
+from itertools import groupby
+from typing import Any
 
+from reticent.core.accounting.composition import add
+from reticent.core.accounting.gaussian import ExactShare
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import Calibration, calibrate
 from reticent.core.curator import Curator
-from reticent.core.ledger.account import Request, Ticket
+from reticent.core.errors import InvalidInputError
+from reticent.core.ledger.account import Request
 from reticent.core.ledger.state import loss_to_json, to_text
-from reticent.core.plan.codec import to_json
-from reticent.core.plan.declaration import names_of
-from reticent.core.plan.tables import Aggregate, Table
-from reticent.core.stability.partitions import partitions_read
-from reticent.core.stability.queries import Shape, analyse
-from reticent.core.stages import Answer, add_noise, rehearse
-from reticent.postprocess.answers import from_bytes, to_bytes
-from reticent.postprocess.notes import limits_of
-from reticent.postprocess.result import Release
-from reticent.postprocess.shown import Shown
-from reticent.postprocess.wording import in_words
+from reticent.core.measuring import LastRead
+from reticent.core.mechanisms.measurement import NoisyTable
+from reticent.core.meter import Meter, Price
+from reticent.core.stages import Stages
+from reticent.core.stored import pack, value_from_bytes, value_to_bytes
 
-_Answers = TypeVar("_Answers", Answer, list[Answer])
+_MOST_IN_A_SCAN = 16
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A job at one budget, as its public facts leave it."""
+
+    price: Price
+    run: Callable[[Stages], Any]
+    """Reads the private rows. Gives its noisy output, or the `LastRead` that ends in that."""
+    check: Callable[[], None] = lambda: None
+    """Refuses whatever it can that would fail after the charge."""
+    plan: str | None = None
+    """Text that is equal for the same question. With none, an answer is never reused."""
+    partitions: tuple[str, ...] | None = None
+    scan: str | None = None
+    """The table that it reads, if it holds none of the rows and so can share a scan."""
+
+
+class Job(ABC):
+    """A kind of release. Only trusted packages define one: the others fill in its fields."""
+
+    budget: PrivacyLoss | None
+    """The most that it may cost. With none, it takes the next share of a split budget."""
+    words: str
+    """For the history."""
+
+    is_stored = True
+
+    @abstractmethod
+    def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
+        """Validate and calibrate it. This reads no private row."""
+
+    def answer(self, output: Any) -> Any:
+        """Post-process its noisy output."""
+        return output
+
+    def to_bytes(self, answer: Any) -> bytes:
+        return value_to_bytes(answer)
+
+    def from_bytes(self, stored: bytes) -> Any:
+        return value_from_bytes(stored)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    answer: Any
+    cost: PrivacyLoss
+    entry: int
+    private: bool
+
+
+@dataclass
+class _Charge:
+    """One job, or several that are paid for and stored as one."""
+
+    request: Request
+    jobs: Sequence[Job]
+    parts: list[Prepared]
+    joint: bool
+    ticket: Any = None
+    outputs: list[Any] = field(default_factory=list)
+    answer: Any = None
 
 
 def release(
-    curator: Curator, query: Aggregate, budget: PrivacyLoss | None, fresh: bool = False
-) -> Release:
-    """Refusals come before the charge, private rows after it, and the answer is stored last."""
-    shape, private = analyse(query, curator.catalog), curator.admit()
-    ticket = None
-    while ticket is None:
-        request, calibration = _request(curator, query, shape, budget, fresh)
-        ticket = _earlier(curator, request, [calibration]) or curator.account.charge(request)
-    return _finish(curator, calibration, ticket, private)
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None, fresh: bool = False
+) -> list[Receipt]:
+    """Refusals come before the charge, private rows after it, and answers are stored last.
 
-
-def release_all(
-    curator: Curator, queries: Sequence[tuple[Aggregate, PrivacyLoss]], fresh: bool = False
-) -> list[Release]:
-    """The same for several queries, which are charged all at once or not at all."""
-    private = curator.admit()
-    prepared = [_request(curator, q, analyse(q, curator.catalog), b, fresh) for q, b in queries]
-    for request, calibration in prepared:
-        _earlier(curator, request, [calibration])
-    tickets = curator.account.charge_all([request for request, _ in prepared])
-    pairs = zip(prepared, tickets, strict=True)
-    return [_finish(curator, calibration, ticket, private) for (_, calibration), ticket in pairs]
-
-
-def release_as_one(
-    curator: Curator,
-    queries: Sequence[tuple[Aggregate, PrivacyLoss]],
-    cost: PrivacyLoss,
-    fresh: bool = False,
-) -> list[Release]:
-    """The same for queries whose shares cost `cost` together.
-
-    No part of that cost belongs to one of them, so they have one charge and one stored answer.
+    The jobs are charged all at once or not at all. Each has its own charge and stored answer,
+    unless they share one budget `together`, which must pay for all their noise.
     """
-    private = curator.admit()
-    calibrations = [calibrate(analyse(query, curator.catalog), share) for query, share in queries]
-    request = _joint_request(curator, queries, cost, fresh)
-    ticket = _earlier(curator, request, calibrations) or curator.account.charge_all([request])[0]
-    answers = _stored(curator, ticket, lambda: [_draw(curator, each) for each in calibrations])
-    pairs = zip(calibrations, answers, strict=True)
-    return [_shown(curator, each.shape, answer, ticket, private) for each, answer in pairs]
+    private, account, tickets = curator.admit(), curator.account, None
+    while tickets is None:
+        charges = _charges(curator, jobs, together, fresh)
+        for each in charges:
+            each.ticket = account.find(each.request) if each.request.plan else None
+        unanswered = [each for each in charges if not each.ticket or each.ticket.answer is None]
+        for part in (part for each in unanswered for part in each.parts):
+            part.check()
+        if unanswered:
+            curator.require_unchanged()
+        unpaid = [each for each in charges if each.ticket is None]
+        tickets = account.charge(*(each.request for each in unpaid)) if unpaid else []
+    for each, ticket in zip(unpaid, tickets, strict=True):
+        each.ticket = ticket
+
+    _run(curator, [each for each in charges if each.ticket.answer is None])
+    receipts = []
+    for each in charges:
+        stored = each.ticket.answer
+        found = each.answer if stored is None else each.jobs[0].from_bytes(stored)
+        for answer in found if each.joint else [found]:
+            receipts.append(Receipt(answer, each.ticket.cost, each.ticket.entry, private))
+    return receipts
 
 
-def is_paid(
-    curator: Curator, queries: Sequence[tuple[Aggregate, PrivacyLoss]], cost: PrivacyLoss | None
-) -> bool:
-    """Whether earlier charges cover `release_all` or, given their `cost`, `release_as_one`."""
-    if cost is not None:
-        return bool(curator.account.find(_joint_request(curator, queries, cost, False)))
-    prepared = (_request(curator, q, analyse(q, curator.catalog), b, False) for q, b in queries)
-    return all(curator.account.find(request) for request, _ in prepared)
+def is_paid(curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None) -> bool:
+    """Whether earlier charges cover the same call of `release`."""
+    return all(curator.account.find(x.request) for x in _charges(curator, jobs, together, False))
 
 
-def _joint_request(
-    curator: Curator,
-    queries: Sequence[tuple[Aggregate, PrivacyLoss]],
-    cost: PrivacyLoss,
-    fresh: bool,
-) -> Request:
-    plans = [_plan(curator, query) for query, _ in queries]
+def _charges(
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None, fresh: bool
+) -> list[_Charge]:
+    budgets = [curator.budget_for(job.budget) for job in jobs]
+    if (len(jobs) > 1 or together) and any(share is not None for _, share in budgets):
+        raise InvalidInputError("Each job of a batch needs its own budget.")
+    parts = [job.prepare(curator, budget) for job, (budget, _) in zip(jobs, budgets, strict=True)]
+
+    def request(words: str, part: Prepared, share: int | None) -> Request:
+        cost, plan = part.price.cost, part.plan if curator.account.database.durable else None
+        question = plan and curator.question(plan, cost if share is None else None)
+        snapshot = curator.snapshot
+        return Request(cost, words, snapshot, plan, question, part.partitions, share, bool(fresh))
+
+    if together is None:
+        return [
+            _Charge(request(job.words, part, share), [job], [part], joint=False)
+            for job, part, (_, share) in zip(jobs, parts, budgets, strict=True)
+        ]
+    # Their rhos add up, and the exact Gaussian curve holds only if it does for each of them.
+    costs = [part.price.cost for part in parts]
+    total = reduce(add, costs, PrivacyLoss("rho", Fraction(0)))
+    exact = all(isinstance(cost, ExactShare) for cost in costs if cost.amount)
+    price = Price(together, ExactShare(**vars(total)) if exact else total)
     # As parts of the whole, which do not depend on how an epsilon is converted to rho.
-    whole = sum(share.amount for _, share in queries)
-    shares = [loss_to_json(replace(share, amount=share.amount / whole)) for _, share in queries]
+    whole = sum(budget.amount for budget, _ in budgets) or 1
+    shares = [loss_to_json(replace(b, amount=b.amount / whole)) for b, _ in budgets]
+    plans = [part.plan for part in parts]
     plan = to_text(list(zip(plans, shares, strict=True))) if all(plans) else None
-    words = f"{len(queries)} queries together: " + "; ".join(in_words(q) for q, _ in queries[:5])
-    question = plan and curator.question(plan, cost)
-    return Request(cost, words, curator.snapshot, plan, question, fresh=bool(fresh))
+    words = f"{len(jobs)} queries together: " + "; ".join(job.words for job in jobs[:5])
+    joint = replace(parts[0], price=price, plan=plan, partitions=None)
+    return [_Charge(request(words, joint, None), jobs, parts, joint=True)]
 
 
-def _request(
-    curator: Curator, query: Aggregate, shape: Shape, asked: PrivacyLoss | None, fresh: bool
-) -> tuple[Request, Calibration]:
-    plan = _plan(curator, query)
-    budget, share = curator.budget_for(asked)
-    calibration = calibrate(shape, budget)
-    request = Request(
-        calibration.cost,
-        in_words(query),
-        curator.snapshot,
-        plan,
-        plan and curator.question(plan, calibration.cost if share is None else None),
-        partitions_of(curator, query.table),
-        share,
-        bool(fresh),
-    )
-    return request, calibration
+def _run(curator: Curator, charges: Sequence[_Charge]) -> None:
+    """Each answer is stored as soon as it is whole."""
+    for each in charges:
+        # An earlier charge may have been another share of a split budget, and it sets the noise.
+        if not each.joint and vars(each.ticket.cost) != vars(each.request.cost):
+            each.parts = [each.jobs[0].prepare(curator, each.ticket.cost)]
+            Price(each.ticket.cost, each.parts[0].price.cost)
+    runs = [(each, i, part) for each in charges for i, part in enumerate(each.parts)]
+    places = enumerate(runs)
+    for _, batch in groupby(places, lambda x: (x[1][2].scan or x[0], x[0] // _MOST_IN_A_SCAN)):
+        started = [
+            (each, part.run(_stages(curator, each, i, part))) for _, (each, i, part) in batch
+        ]
+        reads = [(x.reading, x.needs) for _, x in started if isinstance(x, LastRead)]
+        cells = iter(curator.engine.cells(reads))
+        for each, x in started:
+            each.outputs.append(x.finish(next(cells)) if isinstance(x, LastRead) else x)
+            if len(each.outputs) == len(each.parts):
+                _store(curator, each)
 
 
-def _plan(curator: Curator, query: Aggregate) -> str | None:
-    return to_json(query, len(curator.catalog) == 1) if curator.account.database.durable else None
+def _stages(curator: Curator, charge: _Charge, position: int, part: Prepared) -> Stages:
+    keeper = curator if charge.request.plan else None
+    return Stages(Meter(part.price), keeper, charge.ticket.entry, str(position))
 
 
-def _earlier(curator: Curator, request: Request, parts: Sequence[Calibration]) -> Ticket | None:
-    """Any charge that already covers a request. If rows must be read, it refuses what it can."""
-    ticket = curator.account.find(request) if request.plan else None
-    if ticket and ticket.answer is not None:
-        return ticket
-    for part in parts:
-        curator.engine.try_out(part.shape.query, curator.catalog)
-        curator.engine.check(part.shape.query, part.shape.keys.schema, part.shape.person)
-        rehearse(part)
+def _store(curator: Curator, charge: _Charge) -> None:
     curator.require_unchanged()
-    return ticket
-
-
-def _finish(curator: Curator, calibration: Calibration, ticket: Ticket, private: bool) -> Release:
-    """An earlier charge may have been another share of a split budget, and it sets the noise."""
-    if ticket.answer is None and ticket.cost != calibration.cost:
-        calibration = calibrate(calibration.shape, ticket.cost)
-    answer = _stored(curator, ticket, lambda: _draw(curator, calibration))
-    return _shown(curator, calibration.shape, answer, ticket, private)
-
-
-def _draw(curator: Curator, calibration: Calibration) -> Answer:
-    shape = calibration.shape
-    return add_noise(calibration, curator.engine.read(shape.query, shape.keys.schema, shape.person))
-
-
-def _stored(curator: Curator, ticket: Ticket, draw: Callable[[], _Answers]) -> _Answers:
-    """The first answer that was stored for a charge, which is drawn now if there is none."""
-    stored = ticket.answer
-    if stored is None:
-        drawn = draw()
-        curator.require_unchanged()
-        if not curator.account.database.durable:
-            return drawn
-        stored = curator.account.store(ticket.entry, to_bytes(drawn))
-    return cast(_Answers, from_bytes(stored))
-
-
-def _shown(
-    curator: Curator, shape: Shape, answer: Answer, ticket: Ticket, private: bool
-) -> Release:
-    shown = Shown(answer, limits=limits_of(shape.query, curator.catalog, answer))
-    return Release(shown, ticket.cost, curator.protects, private, (ticket.entry,))
-
-
-def partitions_of(curator: Curator, table: Table) -> tuple[str, ...] | None:
-    declared = curator.partitions
-    values = declared and partitions_read(table, declared.column, curator.catalog)
-    return names_of(declared, values) if declared and values else None
+    job, outputs = charge.jobs[0], charge.outputs
+    answers = [each.answer(output) for each, output in zip(charge.jobs, outputs, strict=True)]
+    charge.answer = answers if charge.joint else answers[0]
+    if curator.account.database.durable and job.is_stored:
+        measured = pack(outputs) if all(isinstance(x, NoisyTable) for x in outputs) else None
+        first = curator.account.store(charge.ticket.entry, job.to_bytes(charge.answer), measured)
+        if charge.request.plan:
+            charge.ticket = replace(charge.ticket, answer=first)

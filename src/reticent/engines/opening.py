@@ -15,6 +15,7 @@ from reticent.core.ledger.datasets import Contents, Terms, open_dataset
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import checksum, to_text
 from reticent.core.noise.entropy import is_seeded, uniform_below_each
+from reticent.core.plan.codec import plain_text
 from reticent.core.plan.declaration import (
     Declaration,
     Partitions,
@@ -24,9 +25,9 @@ from reticent.core.plan.declaration import (
 )
 from reticent.core.plan.tables import Scan
 from reticent.core.plan.types import DataType
-from reticent.core.values import plain_text
 from reticent.engines.lowering import IsSeeded
 from reticent.engines.polars.engine import PolarsEngine
+from reticent.framework.jobs import Values
 from reticent.io.digest import digest
 from reticent.io.engine_tables import EngineTable, Host, Private
 from reticent.io.source import Source
@@ -96,18 +97,15 @@ def _watcher(source: Private, label: str | None) -> Callable[[], object]:
 
 
 def open_values(
-    data: object,
-    neighbours: Mapping[str, str],
-    total: PrivacyLoss,
-    allocation: Allocation | None,
-    tracking: Tracking,
+    values: Values, total: PrivacyLoss, allocation: Allocation | None, tracking: Tracking
 ) -> Curator:
     """Open a budget for plain values, which have no table and need no engine."""
     if tracking.partitions is not None:
         raise InvalidInputError("Partitions are by a column, and plain values have none.")
-    terms = Terms({"units": {}, "partitions": None, **neighbours}, total)
-    contents = contents_of_values(data, tracking.label) if tracking.durable else None
-    return _open(terms, contents, allocation, tracking)
+    neighbours = {"metric": values.space[1].name, "distance": str(values.distance)}
+    terms = Terms({"units": {}, "partitions": None, "words": str(values.unit), **neighbours}, total)
+    contents = contents_of_values(values.data, tracking.label) if tracking.durable else None
+    return replace(_open(terms, contents, allocation, tracking), values=values)
 
 
 def _open(

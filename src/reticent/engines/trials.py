@@ -16,7 +16,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import RANGES, Call, Column, Expr, Literal, Value, columns_of
-from reticent.core.plan.types import DataType, Kind, Schema, to_polars
+from reticent.core.plan.types import DataType, Kind, Schema, to_series
 from reticent.core.stability.rules import describe
 from reticent.engines.polars.public import collect
 from reticent.engines.polars.running import require_threads
@@ -56,7 +56,7 @@ def try_out(engine: Engine, catalog: Catalog, query: plan.Aggregate | plan.Table
     for step in plan.steps_of(query):
         if isinstance(step, plan.Apply):
             _try_python(step, describe(step.table, catalog).schema)
-        calls = [expr for expr in plan.expressions_of(step) if isinstance(expr, Call)]
+        calls = [each.expr for each in plan.fields_of(step) if isinstance(each.expr, Call)]
         if calls:
             schema = describe(plan.inputs_of(step)[0], catalog).schema
             trials |= {trial: None for call in calls for trial in _trials_of(call, schema)}
@@ -139,10 +139,7 @@ def _column(dtype: DataType, position: int) -> pl.Series:
     if dtype.kind is Kind.DATETIME and dtype.zone:
         values = values[:-2]  # At the ends of the range, its clocks may show the year 0 or 10000.
     rest = islice(cycle([*values, None]), position + 1, position + _HEIGHT)
-    listed = [next(iter(values), None), *rest]
-    if dtype.kind in RANGES:
-        return pl.Series(listed, dtype=pl.Int64).cast(to_polars(dtype))
-    return pl.Series(listed, dtype=to_polars(dtype))
+    return to_series([next(iter(values), None), *rest], dtype)
 
 
 def _try_python(step: plan.Apply, schema: Schema) -> None:

@@ -4,10 +4,11 @@ import math
 from statistics import NormalDist
 
 from reticent.core.exact import Number
-from reticent.core.plan.statistics import read_alpha
+from reticent.core.meter import Draw, Family
 from reticent.framework.distances import read_amounts
 from reticent.framework.search import binary_search
-from reticent.postprocess.tails import Draw, Family
+from reticent.postprocess import tails
+from reticent.postprocess.tails import read_alpha
 
 
 def laplacian_scale_to_accuracy(scale: Number, alpha: Number) -> float:
@@ -47,7 +48,7 @@ def accuracy_to_discrete_gaussian_scale(accuracy: Number, alpha: Number) -> floa
 
 
 def _radius(family: Family, scale: float, alpha: float) -> float:
-    return float(Draw(family, scale).radius([1], alpha)) if scale > 1e-9 else 0.0
+    return float(tails.radius(Draw(family, scale), [1], alpha)) if scale > 1e-9 else 0.0
 
 
 def _largest_scale(family: Family, accuracy: float, alpha: float) -> float:

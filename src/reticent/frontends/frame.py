@@ -8,9 +8,10 @@ from typing import TypeAlias
 
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import positive_int
+from reticent.core.mechanisms.registry import REGISTRY, check_statistics
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Call, Column, Expr, Literal
-from reticent.core.plan.statistics import Bounds, Clip, Stat, Statistic
+from reticent.core.plan.statistics import Bounds, Clip, Statistic
 from reticent.core.plan.tables import (
     Aggregate,
     Field,
@@ -19,10 +20,10 @@ from reticent.core.plan.tables import (
     Pinned,
     Project,
     Public,
-    Scan,
     Table,
     TruncateGroups,
     TruncateRows,
+    people_of,
 )
 from reticent.core.plan.types import BOOL, INT, Kind, Schema
 from reticent.core.plan.typing import resolve
@@ -32,6 +33,8 @@ from reticent.io.engine_tables import engine_of, engine_table
 from reticent.io.frames import public_frame
 
 Named: TypeAlias = tuple[str, Expr]
+Wanted: TypeAlias = tuple[Statistic, tuple[Expr, ...]]
+"""A statistic, and its inputs."""
 
 # Plans are walked recursively, here and in engines.
 _MOST_STEPS = 200
@@ -135,25 +138,27 @@ class Frame:
     def aggregate(
         self,
         by: Iterable[Named],
-        statistics: Iterable[tuple[Statistic, Expr | None]],
+        statistics: Iterable[Wanted],
         keys: Table | None = None,
         clip: Clip | None = None,
     ) -> Aggregate:
         """End the plan. Statistics of equal expressions share one input."""
         inputs: dict[Field, int] = {}
         placed = []
-        for statistic, expr in statistics:
-            if expr is not None:
+        for statistic, exprs in statistics:
+            kind, places = REGISTRY[statistic.kind], []
+            for expr in exprs:
                 field = Field("", *resolve(expr, self.schema))
-                if field.dtype.kind is Kind.BOOL and statistic.kind.needs_numbers:
+                if field.dtype.kind is Kind.BOOL and kind.numeric:
                     field = Field("", *resolve(Call("cast", (expr,), (INT,)), self.schema))
                     if not (statistic.bounds or statistic.candidates):
                         statistic = replace(statistic, bounds=(0.0, 1.0), auto_bounds=False)
-                if statistic.kind is not Stat.LEN:
-                    statistic = replace(statistic, input=inputs.setdefault(field, len(inputs)))
-            placed.append(statistic)
+                if kind.inputs:
+                    places.append(inputs.setdefault(field, len(inputs)))
+            placed.append(replace(statistic, inputs=tuple(places)))
         query = Aggregate(self.table, self.fields(by), tuple(inputs), tuple(placed), keys, clip)
         analyse(query, self.catalog)
+        check_statistics(query)
         return query
 
 
@@ -165,12 +170,8 @@ def public_table(data: object) -> Frame:
 
 
 def private_table(name: str, catalog: Catalog) -> Frame:
-    """A declared table. Rows with a missing identifier belong to nobody, and are dropped."""
-    frame, identifier = Frame(Scan(name), catalog), catalog[name].unit.identifier
-    if identifier is None:
-        return frame
-    tests = ["is_null", "is_nan"] if frame.schema[identifier].kind is Kind.FLOAT else ["is_null"]
-    return frame.drop_rows([Call(test, (Column(identifier),)) for test in tests])
+    table = people_of(name, catalog[name])
+    return Frame(table, catalog, steps=isinstance(table, Filter))
 
 
 @dataclass(frozen=True)

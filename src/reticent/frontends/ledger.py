@@ -20,13 +20,13 @@ from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import Event, loss_from_json, loss_to_json
 from reticent.core.ledger.verification import verify
 from reticent.core.plan.declaration import Partitions, declared_names
-from reticent.core.stages import Answer
+from reticent.core.stored import holds_value, value_from_bytes
 from reticent.engines.opening import contents_of, contents_of_values
 from reticent.io.frames import as_private
 from reticent.io.passwords import masked
 from reticent.models.storing import from_plain, is_survey
 from reticent.models.table import ContingencyTable
-from reticent.postprocess.answers import from_bytes, holds_value, value_from_bytes
+from reticent.postprocess.answers import ESTIMATOR, Answer
 from reticent.postprocess.notes import stored_limits
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
@@ -159,7 +159,7 @@ class Ledger:
             limits = stored_limits(charge["plan"], book.state.declaration, answer, position)
             return Release(Shown(answer, limits=limits), cost, words, True, (entry,))
 
-        found = from_bytes(stored)
+        found = ESTIMATOR.from_bytes(stored)
         if isinstance(found, list):
             return [shown(each, position) for position, each in enumerate(found)]
         return shown(found)

@@ -13,18 +13,19 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column
-from reticent.core.plan.statistics import Stat, read_alpha
+from reticent.core.plan.statistics import Stat
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import to_polars
 from reticent.core.stability.queries import analyse
-from reticent.core.stages import Answer
 from reticent.engines.polars.public import count_keys, evaluate
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.steps import join
+from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import TotalEstimate
 from reticent.postprocess.result import Release
 from reticent.postprocess.rollups import RolledEstimate, level_weights, roll_up
 from reticent.postprocess.shown import DEPTH, Shown
+from reticent.postprocess.tails import read_alpha
 
 _ADDITIVE = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM)
 
@@ -156,6 +157,6 @@ def _at_depth(
     )
     return within.aggregate(
         [(name, Column(key)) for key, name in on[:depth]],
-        [(s, None if s.input is None else Column(f"v{s.input}")) for s in query.statistics],
+        [(s, tuple(Column(f"v{i}") for i in s.inputs)) for s in query.statistics],
         public_table(levels[depth]).table if depth else None,
     )

@@ -1,13 +1,9 @@
 """Building joins, ordinary aggregates of each person's rows, and steps that run Python."""
 
 import datetime
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
-
-import numpy as np
 
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import positive_int
@@ -21,11 +17,13 @@ from reticent.core.plan.tables import (
     PerPerson,
     Public,
     Summary,
+    summary_type,
 )
-from reticent.core.plan.types import BOOL, FLOAT, INT, DataType, Kind, Schema, to_polars
+from reticent.core.plan.types import BOOL, DataType, Kind, Schema, to_polars
 from reticent.core.plan.typing import common_type, resolve
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import Frame, Named
+from reticent.io.python_values import conform
 
 
 @dataclass(frozen=True)
@@ -70,11 +68,8 @@ def join(
             raise InvalidInputError(f'The join would have two columns "{name}".\nRename one first.')
 
     table, caps = right.table, _caps(truncation)
-    if right.facts.stability is None:
-        if caps:
-            raise InvalidInputError("A join with a public table needs no truncation.\nRemove it.")
-        if left.facts.stability is not None:
-            table = Public(tuple(right.schema.items()), evaluate(table))
+    if right.facts.stability is None and left.facts.stability is not None:
+        table = Public(tuple(right.schema.items()), evaluate(table))
     joined = Join(left.table, table, tuple(on), how, bool(nulls_equal), caps)
     return Frame(left.table, left.catalog, left.steps + right.steps).then(joined)
 
@@ -129,7 +124,9 @@ def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> F
 
     def summary(function: str, values: Expr) -> Expr:
         field = Field("", *resolve(values, frame.schema))
-        made = Summary(f"{prefix}{len(summaries)}", function, field, _type(function, field.dtype))
+        made = Summary(
+            f"{prefix}{len(summaries)}", function, field, summary_type(function, field.dtype)
+        )
         return Column(summaries.setdefault((function, field), made).name)
 
     def lift(expr: Expr) -> Expr:
@@ -163,16 +160,6 @@ def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> F
             )
     grouped = frame.then(PerPerson(frame.table, keys, tuple(summaries.values())))
     return grouped.select([*((key.name, Column(key.name)) for key in keys), *lifted])
-
-
-def _type(function: str, values: DataType) -> DataType:
-    if function in ("sum", "mean", "median"):
-        if values.kind not in (Kind.BOOL, Kind.INT, Kind.FLOAT):
-            raise InvalidInputError(f".{function}() needs numbers, not {values}.\nCast them first.")
-        return INT if function == "sum" and values.kind is not Kind.FLOAT else FLOAT
-    if function != "count" and (not values.is_scalar or values.kind is Kind.NULL):
-        raise InvalidInputError(f".{function}() cannot read {values}.\nUse another column.")
-    return INT if function in ("count", "n_unique") else values
 
 
 def _require_boolean(function: str, values: Expr, schema: Schema) -> None:
@@ -213,9 +200,9 @@ _MADE_UP: dict[Kind, object] = {
 
 def map_rows(frame: Frame, f: Callable[[Row], Row], columns: Schema, augment: bool) -> Frame:
     """Make one row of each row."""
-    rows = _total(lambda block: [f(block[0])], f, frame, columns, [dict.fromkeys(columns)])
+    rows = _tried(lambda block: [f(block[0])], f, frame, columns)
     kept = _kept(frame, columns, augment)
-    return frame.then(Apply(frame.table, rows, tuple(columns.items()), kept, 1))
+    return frame.then(Apply(frame.table, rows, tuple(columns.items()), kept, 1, or_nulls=True))
 
 
 def flat_map(
@@ -227,7 +214,7 @@ def flat_map(
     grouping: bool,
 ) -> Frame:
     """Make up to `max_rows` rows of each row; with `grouping`, no two of them alike."""
-    rows = _total(lambda block: f(block[0]), f, frame, columns, [])
+    rows = _tried(lambda block: f(block[0]), f, frame, columns)
     most = None if max_rows is None else positive_int(max_rows, "max_rows")
     kept = _kept(frame, columns, augment)
     step = Apply(frame.table, rows, tuple(columns.items()), kept, most, distinct=bool(grouping))
@@ -241,7 +228,7 @@ def flat_map_by_id(frame: Frame, f: Callable[[list[Row]], list[Row]], columns: S
         raise InvalidInputError(
             f'"{identifier}" is kept as it is.\nLeave it out of the new columns.'
         )
-    rows = _total(f, f, frame, columns, [])
+    rows = _tried(f, f, frame, columns)
     step = Apply(frame.table, rows, tuple(columns.items()), (identifier,), None, identifier)
     return frame.then(step)
 
@@ -254,22 +241,11 @@ def _kept(frame: Frame, columns: Schema, augment: bool) -> tuple[str, ...]:
     return tuple(frame.schema)
 
 
-def _total(
-    call: _Rows, f: object, frame: Frame, columns: Schema, failed: list[Row]
-) -> Callable[[list[Row]], list[Row]]:
+def _tried(call: _Rows, f: object, frame: Frame, columns: Schema) -> _Rows:
     if not callable(f) or not columns:
         raise InvalidInputError("A map needs a function, and the types of its new columns.")
     _try_out(call, frame.schema, columns)
-
-    def rows(block: list[Row]) -> list[Row]:
-        with suppress(Exception):
-            return [
-                {name: _conform(row.get(name), dtype) for name, dtype in columns.items()}
-                for row in call(block)
-            ]
-        return failed
-
-    return rows
+    return call
 
 
 def _try_out(call: _Rows, schema: Schema, columns: Schema) -> None:
@@ -297,33 +273,9 @@ def _try_out(call: _Rows, schema: Schema, columns: Schema) -> None:
         )
     for row in outputs:
         for name, dtype in columns.items():
-            if name not in row or (row[name] is not None and _conform(row[name], dtype) is None):
+            if name not in row or (row[name] is not None and conform(row[name], dtype) is None):
                 gives = f"{row[name]!r} for" if name in row else "no"
                 raise InvalidInputError(
                     f'On a made-up row the function gives {gives} "{name}".\n'
                     f"Return a value of type {dtype}, or None, under that name."
                 )
-
-
-def _conform(value: Any, dtype: DataType) -> object:
-    """The value as a plain object that a column of this type can hold, or else None."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    with suppress(OverflowError, ValueError):
-        match dtype.kind:
-            case Kind.BOOL if isinstance(value, bool):
-                return value
-            case Kind.INT if isinstance(value, numbers.Real) and value == int(float(value)):
-                return int(float(value)) if abs(float(value)) < 2**63 else None
-            case Kind.INT if isinstance(value, int) and -(2**63) <= value < 2**63:
-                return value
-            case Kind.FLOAT if isinstance(value, numbers.Real):
-                return float(value)
-            case Kind.STRING if isinstance(value, str):
-                return str.encode(value).decode()
-            case Kind.DATETIME if isinstance(value, datetime.datetime):
-                moment = value.astimezone(datetime.UTC) if value.tzinfo else value
-                return datetime.datetime.combine(moment.date(), moment.time().replace(fold=0))
-            case Kind.DATE if isinstance(value, datetime.date):
-                return datetime.date(value.year, value.month, value.day)
-    return None

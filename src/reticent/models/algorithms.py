@@ -1,4 +1,4 @@
-"""Ways to choose which marginals are measured. Their fields are part of a stored plan."""
+"""Ways to choose which marginals are measured."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from reticent.core.errors import InvalidInputError, ReticentError, unknown_column
 from reticent.core.exact import Floats, listed
 from reticent.core.plan.expressions import DAY, RANGES, Call, Column, Expr, Literal
+from reticent.core.plan.tables import Field
 from reticent.core.plan.types import INT, STRING, DataType, Kind, Schema, to_polars
 from reticent.io.frames import public_frame
 from reticent.models.survey import LEFT_OUT
@@ -34,6 +35,10 @@ class Axis:
     """A bin holds the values above one cut, up to and including the next."""
     span: tuple[Any, Any] | None = None
     """The least and greatest value to draw, in the first bin and the last."""
+
+    @property
+    def field(self) -> Field:
+        return Field(self.name, Column(self.name), self.dtype)
 
     @property
     def is_open(self) -> bool:

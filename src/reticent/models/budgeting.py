@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from reticent.core.accounting.composition import split
-from reticent.core.accounting.gaussian import allowance
+from reticent.core.accounting.composition import require_usable, split
+from reticent.core.accounting.gaussian import for_gaussian_noise
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import Calibration, is_usable, require_usable, share_out
 from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.jobs import census_of, contribution_of
 from reticent.core.mechanisms.marginals import Clique, noise_level
 from reticent.core.plan.declaration import Catalog
 from reticent.core.stability.contributions import ContributionBounds
+from reticent.core.stability.queries import analyse
 from reticent.models.algorithms import AIM, MST, Fixed
-from reticent.models.design import Contingency, census_of, contribution_of
+from reticent.models.design import Design
 
 _FOR_KEYS = 0.3
 """Where no column has known keys. For fewer, it falls as the square root of their number."""
@@ -23,16 +24,12 @@ _FOR_SINGLES = {AIM: 0.33, MST: 0.5}
 
 
 @dataclass(frozen=True)
-class Stages:
-    """The shares add up to one budget in epsilon or in rho, which `cost` covers.
+class Shares:
+    """Parts of one budget in epsilon or in rho, whose delta is for thresholds."""
 
-    Each stage is private at its share whatever the earlier ones gave, so the sums of their
-    epsilons or rhos, and of the keys' deltas, hold for the whole.
-    """
-
-    cost: PrivacyLoss
+    whole: PrivacyLoss
     contribution: ContributionBounds
-    censuses: Mapping[int, Calibration]
+    censuses: Mapping[int, PrivacyLoss]
     """For each column whose keys are to be found."""
     alone: Sequence[int]
     """The columns that are counted by themselves."""
@@ -45,10 +42,14 @@ class Stages:
         return {(i,): sizes[i] ** power for i in self.alone}
 
 
-def share_stages(plan: Contingency, catalog: Catalog, budget: PrivacyLoss) -> Stages:
+def share_out(plan: Design, catalog: Catalog, budget: PrivacyLoss) -> Shares:
     require_usable(budget)
     contribution = contribution_of(plan.table, catalog)
-    shapes = {i: census_of(plan.table, x, catalog) for i, x in enumerate(plan.axes) if x.is_open}
+    shapes = {
+        i: analyse(census_of(plan.table, axis.field), catalog)
+        for i, axis in enumerate(plan.axes)
+        if axis.is_open
+    }
     private = [i for i, shape in shapes.items() if shape.keys.table is None]
     if private and not budget.delta and not budget.unlimited:
         raise InvalidInputError(
@@ -57,27 +58,27 @@ def share_stages(plan: Contingency, catalog: Catalog, budget: PrivacyLoss) -> St
             "choose them privately."
         )
     alone = _alone(plan)
-    whole, cost = _in_one_noise(plan, budget, contribution, len(shapes) + len(alone), bool(private))
+    whole = _in_one_noise(plan, budget, contribution, len(shapes) + len(alone), bool(private))
     parts = _parts(plan, len(shapes), len(alone))
     for_keys, singles, marginals = split(replace(whole, delta=Fraction(0)), parts)
     censuses = {
-        i: share_out(shapes[i], replace(share, delta=whole.delta / len(private or [0])))
+        i: replace(share, delta=whole.delta / len(private or [0]))
         for i, share in zip(shapes, split(for_keys, [1] * len(shapes)), strict=True)
     }
-    return Stages(cost, contribution, censuses, alone, singles, marginals)
+    return Shares(whole, contribution, censuses, alone, singles, marginals)
 
 
 def as_part(value: float) -> Fraction:
     return Fraction(max(round(value * 10**6), 1), 10**6)
 
 
-def _alone(plan: Contingency) -> list[int]:
+def _alone(plan: Design) -> list[int]:
     everything = not isinstance(plan.algorithm, Fixed) or plan.algorithm.oneway == "all"
     covered = set() if everything else {i for clique in plan.workload for i in clique}
     return [i for i in range(len(plan.axes)) if i not in covered]
 
 
-def _parts(plan: Contingency, unknown: int, alone: int) -> list[Fraction]:
+def _parts(plan: Design, unknown: int, alone: int) -> list[Fraction]:
     """For keys, for single columns, and for the other marginals."""
     algorithm = plan.algorithm
     if isinstance(algorithm, Fixed):
@@ -94,31 +95,27 @@ def _parts(plan: Contingency, unknown: int, alone: int) -> list[Fraction]:
     return [as_part(part) if part else Fraction(0) for part in parts]
 
 
-def _has_no_pair(plan: Contingency, algorithm: AIM) -> bool:
+def _has_no_pair(plan: Design, algorithm: AIM) -> bool:
     return algorithm.queries == 1 or max(map(len, plan.workload), default=2) == 1
 
 
 def _in_one_noise(
-    plan: Contingency,
+    plan: Design,
     budget: PrivacyLoss,
     contribution: ContributionBounds,
     singles: int,
     thresholds: bool,
-) -> tuple[PrivacyLoss, PrivacyLoss]:
-    """What to share out, whose delta is for thresholds, and what that costs.
+) -> PrivacyLoss:
+    """An epsilon with a delta buys Gaussian noise where that is smaller.
 
-    An epsilon with a delta buys Gaussian noise where that is smaller. Thresholds then take half
-    of the delta. The exact Gaussian curve is for Fixed alone, as it covers no private choice.
+    The exact Gaussian curve is for Fixed alone, as it covers no private choice.
     """
     plain = budget if thresholds else replace(budget, delta=Fraction(0))
-    if budget.measure == "rho" or not budget.delta or budget.unlimited:
-        return plain, plain
-    fixed, for_keys = isinstance(plan.algorithm, Fixed), plain.delta / 2
-    gaussian = replace(allowance(budget.amount, budget.delta - for_keys, fixed), delta=for_keys)
+    fixed = isinstance(plan.algorithm, Fixed)
+    gaussian = for_gaussian_noise(budget, fixed, thresholds)
     steps = singles + (len(plan.workload) if fixed else len(plan.axes) - 1)
 
     def level(whole: PrivacyLoss) -> float:
         return noise_level(contribution, replace(whole, amount=whole.amount / steps))
 
-    better = is_usable(gaussian) and level(gaussian) < level(plain)
-    return (gaussian, budget) if better else (plain, plain)
+    return gaussian if gaussian and level(gaussian) < level(plain) else plain

@@ -13,11 +13,11 @@ from itertools import combinations
 from typing import TypeAlias
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.mechanisms.marginals import Candidate, Clique, Counter, Marginals, noise_level
+from reticent.core.mechanisms.marginals import Candidate, Clique, Marginals, noise_level
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.models.algorithms import AIM, MST
 from reticent.models.budgeting import as_part
-from reticent.models.design import Contingency
+from reticent.models.design import Design
 from reticent.models.fitting import sketch
 from reticent.models.network import Network, cells, components, model_cells
 from reticent.models.survey import Survey
@@ -47,7 +47,7 @@ _WHAT = "Choosing and measuring marginals"
 
 @dataclass(frozen=True)
 class Chooser:
-    plan: Contingency
+    plan: Design
     algorithm: AIM | MST
     contribution: ContributionBounds
     budget: PrivacyLoss
@@ -77,8 +77,8 @@ class Chooser:
         share = replace(self.budget, amount=self.budget.amount * part)
         return noise_level(self.contribution, share) if self.rounds else 0.0
 
-    def run(self, count: Counter, survey: Survey, progress: Progress) -> Survey:
-        marginals, weights = Marginals(count, self.contribution, self.budget), self._weights(survey)
+    def run(self, marginals: Marginals, survey: Survey, progress: Progress) -> Survey:
+        weights = self._weights(survey)
         marginals.read(list(weights))
         adapts, turns = isinstance(self.algorithm, AIM), min(self.rounds, len(weights))
         if not adapts:

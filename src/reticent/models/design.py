@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.jobs import contribution_of
 from reticent.core.mechanisms.marginals import Clique
+from reticent.core.plan.codec import Tags
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Column
-from reticent.core.plan.statistics import Stat, Statistic
-from reticent.core.plan.tables import Aggregate, Field, Table
-from reticent.core.stability.contributions import Change, ContributionBounds
-from reticent.core.stability.queries import Shape, analyse
+from reticent.core.plan.tables import Table
 from reticent.core.stability.rules import describe
-from reticent.models.algorithms import AIM, Algorithm, Count, Fixed
+from reticent.models.algorithms import AIM, MST, Algorithm, Count, Fixed
 from reticent.models.axes import Axis, axes_of
 from reticent.models.network import CELLS_IN_A_MEGABYTE, cells, model_cells, tables_of
 
@@ -23,12 +21,21 @@ MOST_CHOSEN_KEYS = 1000
 
 # Fixed merges no bins, so it starts with fewer.
 _BINS, _FIXED_BINS = 128, 20
-_LENGTH = Statistic("", Stat.LEN, signed=True)
+
+
+# These tags and names are part of a stored plan.
+TAGS: Tags = {
+    Axis: "Axis name dtype keys cuts span",
+    Count: "Count by weight",
+    AIM: "AIM oneway oneway_split max_size queries measure_split rounds",
+    MST: "MST oneway oneway_split max_size measure_split num_selections",
+    Fixed: "Fixed oneway oneway_split max_size queries",
+}
 
 
 @dataclass(frozen=True)
-class Contingency:
-    """The plan that a ledger keeps."""
+class Design:
+    """A table, the categories of its columns, and how to choose their marginals."""
 
     table: Table
     axes: tuple[Axis, ...]
@@ -70,7 +77,7 @@ class Contingency:
         return model_cells(sizes, self.required) <= self.most_cells
 
 
-def design(table: Table, catalog: Catalog, algorithm: object, **declared: object) -> Contingency:
+def design(table: Table, catalog: Catalog, algorithm: object, **declared: object) -> Design:
     """Every column is used but the identifier. `declared` holds the keys, cuts and bounds."""
     if not isinstance(algorithm, Algorithm):
         raise InvalidInputError(
@@ -87,34 +94,11 @@ def design(table: Table, catalog: Catalog, algorithm: object, **declared: object
     for count in _listed(algorithm):
         _check_count(count, schema)
     bins = _FIXED_BINS if isinstance(algorithm, Fixed) else _BINS
-    plan = Contingency(table, axes_of(schema, bins=bins, **declared), algorithm)
+    plan = Design(table, axes_of(schema, bins=bins, **declared), algorithm)
     contribution_of(table, catalog)
     if not plan.fits(plan.sizes({})):
         raise _too_large(plan)
     return plan
-
-
-def contribution_of(table: Table, catalog: Catalog) -> ContributionBounds:
-    """How far one person moves any marginal: all their rows may share a cell, or change cell.
-
-    A marginal is a count grouped by a row-wise function of the table, so this is the table's
-    bound on rows, with nothing assumed of the groups.
-    """
-    shape = analyse(Aggregate(table, (), (), (_LENGTH,)), catalog)
-    if shape.stability.contribution(shape.by, None) is None:
-        raise InvalidInputError(
-            "Nothing limits how many rows one person has.\n"
-            "Call .truncate_per_group(k) before the contingency table."
-        )
-    rows = shape.contribution(None).rows
-    change = Change.REPLACE if shape.stability.replaced else Change.ADD_OR_REMOVE
-    return ContributionBounds(rows, rows, rows, change)
-
-
-def census_of(table: Table, axis: Axis, catalog: Catalog) -> Shape:
-    """The ordinary query that finds a column's keys, and counts the rows of each."""
-    by = (Field("key", Column(axis.name), axis.dtype),)
-    return analyse(Aggregate(table, by, (), (_LENGTH,)), catalog)
 
 
 def _listed(algorithm: Algorithm) -> Sequence[Count]:
@@ -132,7 +116,7 @@ def _check_count(count: Count, schema: Mapping[str, object]) -> None:
         )
 
 
-def _too_large(plan: Contingency) -> InvalidInputError:
+def _too_large(plan: Design) -> InvalidInputError:
     sizes = plan.sizes({})
     table = max(tables_of(sizes, plan.required), key=lambda each: cells(sizes, each))
     widest = max(table, key=sizes.__getitem__)

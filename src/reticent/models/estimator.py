@@ -1,7 +1,6 @@
 """What the estimators share: scikit-learn, which is optional, and the budget that pays a fit."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import uuid4
@@ -12,11 +11,10 @@ from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.exact import Floats, Number, positive_int
 from reticent.core.plan.declaration import PrivacyUnit
-from reticent.core.stability.contributions import Change, ContributionBounds
-from reticent.core.values import release_value
+from reticent.core.release import release
 from reticent.engines.opening import Tracking, open_values
-from reticent.framework.distances import CHANGE_ONE, SYMMETRIC
-from reticent.framework.fitting import Method
+from reticent.framework.fitting import FitJob, Method
+from reticent.framework.jobs import to_values
 from reticent.frontends.context.context import Context
 from reticent.postprocess.result import guarantee_of
 
@@ -54,9 +52,7 @@ class LeftBehind:
     """New in each pickle, so a cache that is keyed by one never serves another context's fit."""
 
 
-def payer(
-    context: object, asked: PrivacyLoss | None, changes: object
-) -> tuple[Curator, ContributionBounds]:
+def _paying(context: object, asked: PrivacyLoss | None, changes: object) -> Curator:
     if context is None:
         return _alone(asked, changes)
     if isinstance(context, LeftBehind):
@@ -84,48 +80,16 @@ def payer(
             f"This estimator has no budget.\nPass {total.measure}=, "
             "or give the context split_evenly_over or split_by_weights."
         )
-    return curator, _contribution(_unit_of(context))
+    return curator
 
 
-def _alone(asked: PrivacyLoss | None, changes: object) -> tuple[Curator, ContributionBounds]:
+def _alone(asked: PrivacyLoss | None, changes: object) -> Curator:
     """A budget of its own, for one fit."""
     if asked is None:
         raise InvalidInputError("This estimator has no budget.\nPass epsilon= or rho=.")
     rows = 1 if changes is None else positive_int(changes, "n_changes")
     unit = PrivacyUnit(rows, replaced=changes is not None)
-    return open_values(None, {"words": str(unit)}, asked, None, Tracking()), _contribution(unit)
-
-
-def _unit_of(context: Context) -> PrivacyUnit:
-    if (values := context._values) is not None:
-        domain, metric = values.space
-        if metric not in (SYMMETRIC, CHANGE_ONE):
-            raise InvalidInputError(
-                "A model protects rows, and this context protects a distance.\n"
-                "Open it with dp.unit_of(contributions=...) or dp.unit_of(changes=...)."
-            )
-        # With a public size, a replaced row is counted as one removed and one added.
-        sized = metric == SYMMETRIC and getattr(domain, "size", None) is not None
-        return PrivacyUnit(int(values.distance) // (1 + sized), sized or metric == CHANGE_ONE)
-    first, *others = (table.unit for table in context._curator.catalog.values())
-    if others:
-        raise InvalidInputError(
-            "This context has several tables, and a fit cannot tell whose rows X holds.\n"
-            "Use a context over the one table that the model is fitted to."
-        )
-    if first.identifier is not None:
-        raise InvalidInputError(
-            f'A value of "{first.identifier}" may have any number of rows, and a fit cannot tell '
-            "whose each is.\nKeep at most k rows a person, and use a context with "
-            "dp.unit_of(contributions=k)."
-        )
-    return first
-
-
-def _contribution(unit: PrivacyUnit) -> ContributionBounds:
-    """A replaced row may vanish, by getting a missing value, even where lengths are public."""
-    change = Change.REPLACE_IN_GROUP if unit.replaced else Change.ADD_OR_REMOVE
-    return ContributionBounds(unit.contributions, unit.contributions, 1, change)
+    return open_values(to_values([0], unit, None), asked, None, Tracking())
 
 
 class PrivateEstimator(BaseEstimator):  # type: ignore[misc]
@@ -140,23 +104,17 @@ class PrivateEstimator(BaseEstimator):  # type: ignore[misc]
         """Refusals come before the charge, and private rows after it. No fit is ever reused."""
         spelled = (self.epsilon, self.delta, self.rho)
         asked = None if all(part is None for part in spelled) else loss_of(*spelled)
-        curator, contribution = payer(self.context, asked, changes)
-        private, costs = curator.admit(), []
+        curator = _paying(self.context, asked, changes)
         # A list is not shown to scikit-learn, which would look at its first row.
         columns = BaseEstimator()
         validate_data(columns, None if isinstance(X, list | tuple) else X, skip_check_array=True)
 
-        def prepare(budget: PrivacyLoss) -> tuple[PrivacyLoss, Callable[[], Any]]:
-            cost, meter = method.calibrate(budget, contribution)
-            costs.append(cost)
-            return cost, lambda: method.run(X, y, meter)
-
-        found: dict[str, Floats] = release_value(curator, asked, prepare, method.words, None, False)
+        (paid,) = release(curator, [FitJob(method, X, y, asked, method.words)])
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(columns), n_features_in_=width)
-        self.cost_, self.is_private_ = costs[-1], private
-        self.guarantee_ = guarantee_of(self.cost_, curator.protects, private)
-        return found
+        self.cost_, self.is_private_ = paid.cost, paid.private
+        self.guarantee_ = guarantee_of(self.cost_, curator.protects, paid.private)
+        return dict(paid.answer)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

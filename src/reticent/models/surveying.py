@@ -1,33 +1,33 @@
 """The stages of a contingency table: keys, single columns, then the marginals of several.
 
-Exact counts go from the engine straight into a mechanism. All else here is public or noisy.
+This steers the release, and sees only what the core has added noise to.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reticent.core.calibration import Calibration
-from reticent.core.engine import Engine
-from reticent.core.exact import Ints
-from reticent.core.mechanisms.marginals import Clique, Counter, Marginals, Measured, std_of
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.jobs import Tabulator, census_of, coded
+from reticent.core.mechanisms.marginals import Clique, Marginals, Measured
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.tables import Aggregate, Field, Table
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import Kind
-from reticent.core.plan.typing import resolve
-from reticent.core.stages import add_noise, rehearse
-from reticent.core.totals import Marginal
 from reticent.models.algorithms import Fixed
 from reticent.models.axes import Axis, constants
-from reticent.models.budgeting import Stages
+from reticent.models.budgeting import Shares, share_out
 from reticent.models.choosing import Chooser, Progress
-from reticent.models.design import Contingency
+from reticent.models.design import Design
+from reticent.models.storing import to_plain
 from reticent.models.survey import LEFT_OUT, Survey, Target, merge, non_negative, one_way, total_of
+from reticent.postprocess.answers import ESTIMATOR
 from reticent.postprocess.estimates import TotalEstimate
 
 _NULL_STDS = 3.5
@@ -39,23 +39,32 @@ _MOST_GROUPS, _MOST_PAIR_CELLS = 256, 2**24
 Groups = Sequence[Sequence[int] | NDArray[np.int64]]
 
 
-def check(engine: Engine, catalog: Catalog, plan: Contingency, stages: Stages) -> None:
-    """Refuse what the engine could not read. This reads no private row."""
-    coded = _coded(plan.table, plan.axes, [range(x.size) for x in plan.axes])
-    engine.try_out(coded, catalog)
-    for census in stages.censuses.values():
-        engine.check(census.shape.query, census.shape.keys.schema, census.shape.person)
-        rehearse(census)
-    engine.check(coded, {}, None)
+@dataclass(frozen=True)
+class Surveyor:
+    plan: Design
+    catalog: Catalog
+    progress: Progress
+
+    def spends(self, budget: PrivacyLoss) -> PrivacyLoss:
+        return share_out(self.plan, self.catalog, budget).whole
+
+    def queries(self) -> list[Aggregate]:
+        table, axes = self.plan.table, self.plan.axes
+        apart = coded(table, self.catalog, *_codes(axes, [range(axis.size) for axis in axes]))
+        return [apart, *(census_of(table, axis.field) for axis in axes if axis.is_open)]
+
+    def run(self, table: Tabulator, budget: PrivacyLoss) -> dict[str, Any]:
+        shares = share_out(self.plan, self.catalog, budget)
+        return to_plain(*take_survey(table, self.plan, shares, self.progress))
 
 
 def take_survey(
-    engine: Engine, plan: Contingency, stages: Stages, progress: Progress
+    table: Tabulator, plan: Design, shares: Shares, progress: Progress
 ) -> tuple[tuple[Axis, ...], Survey]:
     axes, singles, found = list(plan.axes), [], {}
-    for i, census in stages.censuses.items():
+    for i, share in shares.censuses.items():
         progress(f'Choosing the categories of "{axes[i].name}"', 0.0)
-        found[i] = _census(engine, census)
+        found[i] = _census(table, axes[i], share)
     most = plan.most_keys({i: len(keys) for i, (keys, _) in found.items()})
     for i, (keys, sizes) in found.items():
         kept = np.sort(np.argsort(-sizes.values, kind="stable")[:most])
@@ -64,29 +73,27 @@ def take_survey(
 
     progress("Counting each column", 0.0)
     apart = [np.arange(axis.size) for axis in axes]
-    count = _counter(engine, plan.table, axes, apart)
-    weights = stages.single_weights([axis.size for axis in axes])
-    singles += _measure(Marginals(count, stages.contribution, stages.singles), weights)
+    weights = shares.single_weights([axis.size for axis in axes])
+    singles += _measure(table.marginals(*_codes(axes, apart), shares.singles), weights)
 
     if isinstance(plan.algorithm, Fixed):
         progress("Measuring marginals", 0.5)
-        measured = _measure(Marginals(count, stages.contribution, stages.marginals), plan.workload)
+        measured = _measure(table.marginals(*_codes(axes, apart), shares.marginals), plan.workload)
         return tuple(axes), _unmerged(apart, singles, measured)
     total = total_of(singles)
-    chooser = Chooser(plan, plan.algorithm, stages.contribution, stages.marginals, total)
+    chooser = Chooser(plan, plan.algorithm, shares.contribution, shares.marginals, total)
     groups = [_groups(plan, axis, one_way(singles, i), chooser) for i, axis in enumerate(axes)]
-    count = _counter(engine, plan.table, axes, groups)
-    return tuple(axes), chooser.run(count, Survey(tuple(singles), tuple(groups)), progress)
+    marginals = table.marginals(*_codes(axes, groups), shares.marginals)
+    return tuple(axes), chooser.run(marginals, Survey(tuple(singles), tuple(groups)), progress)
 
 
-def _census(engine: Engine, census: Calibration) -> tuple[pl.Series, Measured]:
+def _census(table: Tabulator, axis: Axis, share: PrivacyLoss) -> tuple[pl.Series, Measured]:
     """The keys that are published, but for null, and their noisy sizes."""
-    shape = census.shape
-    answer = add_noise(census, engine.read(shape.query, shape.keys.schema, shape.person))
+    answer = ESTIMATOR.answer(table.census(axis.field, share, ESTIMATOR))
     (sizes,), keys = answer.estimates.values(), answer.keys.to_series()
     assert isinstance(sizes, TotalEstimate)
     present = keys.is_not_null().to_numpy()
-    return keys.drop_nulls(), Measured((), sizes.total.values[present], std_of(sizes.draw))
+    return keys.drop_nulls(), Measured((), sizes.total.values[present], sizes.draw.deviation)
 
 
 def _measure(marginals: Marginals, weights: dict[Clique, float]) -> list[Measured]:
@@ -106,7 +113,7 @@ def _has_nulls(counts: Target) -> bool:
     return bool(alone or counts.counts[-1] * math.sqrt(counts.precision[-1]) > _NULL_STDS)
 
 
-def _groups(plan: Contingency, axis: Axis, counts: Target, chooser: Chooser) -> NDArray[np.int64]:
+def _groups(plan: Design, axis: Axis, counts: Target, chooser: Chooser) -> NDArray[np.int64]:
     """Groups are few enough that a tree of pairs fits the model, and all pairs fit in memory."""
     width, nulls = len(plan.axes), _has_nulls(counts)
     if axis.size == 1:
@@ -134,18 +141,7 @@ def _unmerged(
     return Survey(tuple(singles), tuple(groups), tuple(cut))
 
 
-def _coded(table: Table, axes: Sequence[Axis], groups: Groups) -> Aggregate:
-    schema = {axis.name: axis.dtype for axis in axes}
-    codes = (axis.code(list(map(int, own))) for axis, own in zip(axes, groups, strict=True))
-    return Aggregate(table, (), tuple(Field("", *resolve(code, schema)) for code in codes), ())
-
-
-def _counter(engine: Engine, table: Table, axes: Sequence[Axis], groups: Groups) -> Counter:
-    sizes = [int(max(own)) + 1 for own in groups]
-
-    def count(cliques: Sequence[Clique]) -> list[Ints]:
-        needs = [Marginal(clique, tuple(sizes[i] for i in clique)) for clique in cliques]
-        exact = engine.read(_coded(table, axes, groups), {}, None).cells(needs).exact
-        return [exact.marginals[need] for need in needs]
-
-    return count
+def _codes(axes: Sequence[Axis], groups: Groups) -> tuple[list[Expr], list[int]]:
+    """Each column's group as an expression, and its number of groups."""
+    codes = [axis.code(list(map(int, own))) for axis, own in zip(axes, groups, strict=True)]
+    return codes, [int(max(own)) + 1 for own in groups]

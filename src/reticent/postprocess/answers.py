@@ -1,124 +1,131 @@
-"""An answer as the bytes that a ledger keeps.
+"""Answers: the estimates drawn from a query's measurements, and how they are stored.
 
-It holds noisy values and how they were drawn, so intervals need no mechanism to be rebuilt.
+A stored answer holds noisy values and how they were drawn, so it gives intervals with no plan.
 """
 
-import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import msgpack
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from reticent.core.errors import LedgerError
-from reticent.core.mechanisms.partition_selection import Sizes
-from reticent.core.plan.types import DataType, Kind, from_polars, to_polars
-from reticent.core.stages import Answer
-from reticent.postprocess import estimates
-from reticent.postprocess.tails import Draw, Family
+from reticent.core import calibration as core_calibration
+from reticent.core import measuring
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.engine import Reading
+from reticent.core.measuring import Calibration
+from reticent.core.mechanisms.measurement import Chosen, NoisyTable
+from reticent.core.plan.codec import Tags
+from reticent.core.stability.queries import Shape
+from reticent.core.stored import pack, unpack
+from reticent.engines.polars.public import count_rows
+from reticent.postprocess import cutoffs, estimates
+from reticent.postprocess.estimates import Estimate, TotalEstimate
+from reticent.postprocess.estimators import estimates_of, noisy_vectors
+from reticent.postprocess.rollups import RolledEstimate
 
-FORMAT_VERSION = 1
+# Here the radii of Laplace and Gaussian noise stand as their standard deviations do.
+_ALPHA = 0.1
 
-# These tags and the fields of their classes are the stored format.
-_CLASSES: dict[str, type] = {
-    "answer": Answer,
-    "sizes": Sizes,
-    "noisy": estimates.Noisy,
-    "total": estimates.TotalEstimate,
-    "mean": estimates.MeanEstimate,
-    "variance": estimates.VarianceEstimate,
-    "quantile": estimates.QuantileEstimate,
-    "bound": estimates.BoundEstimate,
+
+@dataclass(frozen=True)
+class Sizes:
+    """The noisy sizes of the published groups, and the threshold that they passed.
+
+    Of keys chosen in rounds, they are weights, and the draw and threshold are the last round's.
+    """
+
+    estimate: TotalEstimate
+    threshold: int
+
+    def biased_upward(self, alpha: float) -> NDArray[np.bool_]:
+        """Whether a group could be small enough that it needed luck to be published."""
+        radius = self.estimate.predict(alpha).accuracy
+        return self.estimate.total.values <= self.threshold + 2 * radius
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Everything that a release shows. It holds nothing exact that is not public."""
+
+    keys: pl.DataFrame
+    estimates: Mapping[str, Estimate | RolledEstimate]
+    sizes: Sizes | None
+    """Present where the keys were chosen privately."""
+    chosen: Chosen
+    """For each statistic with open bounds, what they were set to."""
+
+
+# These tags and names are the stored format, whatever the classes and fields come to be called.
+TAGS: Tags = {
+    Answer: "answer keys estimates sizes chosen",
+    Sizes: "sizes estimate threshold",
+    estimates.Noisy: "noisy values weights",
+    estimates.TotalEstimate: "total aggregate draw total whole signed scaled",
+    estimates.MeanEstimate: "mean draw count total low high",
+    estimates.VarianceEstimate: "variance mean squares ddof root",
+    estimates.QuantileEstimate: "quantile distribution scale choices chosen slack",
+    estimates.BoundEstimate: "bound aggregate draw chosen",
 }
-_TAGS = {kind: tag for tag, kind in _CLASSES.items()}
 
 
-def to_bytes(answer: Answer | list[Answer]) -> bytes:
-    """Queries that were calibrated together are stored as one list."""
-    packed: bytes = msgpack.packb([FORMAT_VERSION, _encode(answer)])
-    return packed
+class _Estimator:
+    """What the core asks of post-processing, during a table query and after it."""
+
+    bounds, norm = staticmethod(cutoffs.bounds), staticmethod(cutoffs.norm_cutoff)
+
+    def prefers(self, gaussian: NoisyTable, laplace: NoisyTable) -> bool:
+        return is_better(errors(self.answer(gaussian)), errors(self.answer(laplace)))
+
+    def answer(self, table: NoisyTable) -> Answer:
+        found: dict[str, Estimate] = {}
+        sizes = None
+        for measurement in filter(None, [table.sizes, *table.measurements]):
+            found |= estimates_of(measurement)
+        if keys := table.sizes:
+            whole = "step" not in keys.terms
+            published = TotalEstimate("keys", keys.draw, noisy_vectors(keys)[0], whole, signed=True)
+            sizes = Sizes(published, keys.terms["threshold"])
+        return Answer(table.keys, {name: found[name] for name in table.names}, sizes, table.chosen)
+
+    def to_bytes(self, answer: Any) -> bytes:
+        return pack(answer, TAGS)
+
+    def from_bytes(self, stored: bytes) -> Any:
+        """Queries that were calibrated together are stored as one list."""
+        return unpack(stored, TAGS)
 
 
-def from_bytes(stored: bytes) -> Answer | list[Answer]:
-    answer: Answer | list[Answer] = _decode(_body(msgpack.unpackb(stored, use_list=False)))
-    return answer
+ESTIMATOR = _Estimator()
 
 
-def value_to_bytes(value: Any) -> bytes:
-    """What is not plain data is kept, for the history, as its repr."""
-
-    def plain(item: Any) -> Any:
-        return item.tolist() if isinstance(item, np.ndarray | np.generic) else repr(item)
-
-    body = [isinstance(value, np.ndarray), value]
-    packed: bytes = msgpack.packb([FORMAT_VERSION, body], default=plain)
-    return packed
+def calibrate(shape: Shape, budget: PrivacyLoss) -> Calibration:
+    """As a release would."""
+    return core_calibration.calibrate(shape, budget, ESTIMATOR, count_rows)
 
 
-def value_from_bytes(stored: bytes) -> Any:
-    is_array, value = _body(msgpack.unpackb(stored, strict_map_key=False))
-    return np.array(value) if is_array else value
+def rehearse(calibration: Calibration) -> Answer:
+    """The answer for no groups at all, whose estimates already know their error."""
+    return ESTIMATOR.answer(measuring.rehearse(calibration))
 
 
-def holds_value(stored: bytes) -> bool:
-    """Whether it came from `value_to_bytes`. An answer starts with a tag instead."""
-    return isinstance(_body(msgpack.unpackb(stored, strict_map_key=False))[0], bool)
+def add_noise(calibration: Calibration, reading: Reading) -> Answer:
+    """The answer on public or made-up rows, for which nothing is charged."""
+    return ESTIMATOR.answer(measuring.measure(calibration, reading))
 
 
-def _body(unpacked: Any) -> Any:
-    version, body = unpacked
-    if version > FORMAT_VERSION:
-        raise LedgerError("This answer was stored by a newer Reticent.\nUpgrade to read it.")
-    return body
+def errors(rehearsal: Answer) -> list[float]:
+    """Each statistic's predicted error, and the threshold for keys."""
+    found = [float(each.predict(_ALPHA).accuracy) for each in rehearsal.estimates.values()]
+    return found + ([float(rehearsal.sizes.threshold)] if rehearsal.sizes else [])
 
 
-def _encode(value: Any) -> Any:
-    """Whatever is not a plain constant becomes a tag and its contents."""
-    if isinstance(value, Draw):
-        return "draw", (value.family.value, value.scale)
-    if type(value) in _TAGS:
-        fields = dataclasses.fields(value)
-        return _TAGS[type(value)], {f.name: _encode(getattr(value, f.name)) for f in fields}
-    if isinstance(value, np.ndarray):
-        dtype = "<f8" if value.dtype.kind == "f" else "<i8"
-        return "array", (dtype, value.astype(dtype).tobytes())
-    if isinstance(value, pl.DataFrame):
-        return "keys", [_encode_column(column) for column in value]
-    if isinstance(value, list):
-        return "list", [_encode(item) for item in value]
-    if isinstance(value, dict):
-        return "names", [(name, _encode(item)) for name, item in value.items()]
-    return ("pair", value) if isinstance(value, tuple) else value
-
-
-def _decode(value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    match value:
-        case "draw", (family, scale):
-            return Draw(Family(family), scale)
-        case "array", (dtype, data):
-            return np.frombuffer(data, dtype=dtype)
-        case "keys", columns:
-            return pl.DataFrame({name: _decode_column(*rest) for name, *rest in columns})
-        case "names", items:
-            return {name: _decode(item) for name, item in items}
-        case "list", items:
-            return [_decode(item) for item in items]
-        case "pair", pair:
-            return pair
-    tag, fields = value
-    return _CLASSES[tag](**{name: _decode(item) for name, item in fields.items()})
-
-
-def _encode_column(column: pl.Series) -> tuple[Any, ...]:
-    dtype = from_polars(column.dtype)
-    values = column if dtype.is_text else column.alias("key").to_physical()
-    return column.name, dtype.kind.value, dtype.levels, dtype.zone, values.to_list()
-
-
-def _decode_column(kind: str, levels: Any, zone: str | None, values: Any) -> pl.Series:
-    dtype = to_polars(DataType(Kind(kind), levels, zone))
-    if dtype.is_temporal():
-        return pl.Series(values, dtype=pl.Int64).cast(dtype)
-    return pl.Series(values, dtype=dtype)
+def is_better(ours: Sequence[float], theirs: Iterable[float]) -> bool:
+    """By the geometric mean, since errors are in many units. A tie is not worth a delta."""
+    pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if a != b]
+    return (
+        all(b for _, b in pairs) and sum(math.log(a / b) if a else -math.inf for a, b in pairs) < 0
+    )

@@ -1,22 +1,18 @@
-"""Choosing bounds privately, from a noisy histogram of sizes over powers of two.
+"""Choosing bounds from a noisy histogram of sizes over powers of two.
 
-The histogram is an ordinary noisy count, and all the rest is post-processing. It looks for
-the cut-off with the least expected error: a higher one clips less, and needs more noise.
+Bin i > 0 holds the sizes above edges[i - 1], up to twice that, and bin 0 the least. This looks
+for the cut-off with the least expected error: a higher one clips less, and needs more noise.
 """
 
-from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Floats
-from reticent.core.meter import noise_for
-from reticent.core.stability.contributions import ContributionBounds
+from reticent.core.meter import Draw, Family
+from reticent.postprocess import tails
 from reticent.postprocess.tail_extrapolation import extrapolations
-from reticent.postprocess.tails import Draw, Family
 
 # The chance that noise alone makes some empty bin look full. It is tiny, since a rare huge
 # cut-off would ruin the average error.
@@ -27,37 +23,19 @@ _DECAY = 0.4
 _FRACTIONS = 2 ** (np.arange(-3, 1) / 4)
 
 
-@dataclass(frozen=True)
-class Octaves:
-    """Bin i > 0 holds the sizes above edges[i - 1], up to twice that. Bin 0 holds the least."""
-
-    lowest: int
-    highest: int
-
-    @property
-    def edges(self) -> Floats:
-        return np.exp2(np.arange(self.lowest, self.highest, dtype=np.float64))
+def bounds(noisy: Floats, draw: Draw, edges: Floats, error: float) -> tuple[Floats, Floats]:
+    """For each row of counts on both sides of 0. A side with no sure value gets 0."""
+    low, below = cutoff(noisy[:, len(edges) :: -1], draw, edges, error)
+    high, above = cutoff(noisy[:, len(edges) :], draw, edges, error)
+    return 0 - np.where(below > 0, low, 0), np.where((above > 0) | (below == 0), high, 0)
 
 
-WHOLE = Octaves(-1, 63)
-REAL = Octaves(-31, 93)
-
-
-def noisy_histogram(
-    counts: NDArray[np.int64], contribution: ContributionBounds, share: PrivacyLoss
-) -> tuple[Floats, Draw]:
-    """A row is in one bin, so adding it moves one count by 1, and replacing it moves two."""
-    one, two = Fraction(1), Fraction(2)
-    noise = noise_for(contribution.l1(one, two), contribution.l2_squared(one, two), share)
-    return noise.add_to(counts.ravel()).astype(np.float64).reshape(counts.shape), noise.draw
-
-
-def cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> tuple[Floats, Floats]:
+def cutoff(counts: Floats, draw: Draw, edges: Floats, error: float) -> tuple[Floats, Floats]:
     """For each row of noisy counts: the best cut-off, and how many sizes are surely there.
 
     `error` is the noise that a cut-off of 1 would add, over all groups together.
     """
-    tops = 2 * octaves.edges
+    tops = 2 * edges
     counts = counts[:, 1:]
     sure, anchor = _anchors(counts, draw, tops)
     believed = np.where(np.arange(len(tops)) <= anchor[:, None], np.maximum(counts, 0), 0)
@@ -74,7 +52,7 @@ def cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> tuple[
     return sizes[best], np.where(sure, counts, 0).sum(axis=1)
 
 
-def norm_cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> float:
+def norm_cutoff(counts: Floats, draw: Draw, edges: Floats, error: float) -> float:
     """The best cut-off for one row of noisy counts of people.
 
     With few groups it lies among the largest few people, whom the noise hides. So the bins
@@ -83,13 +61,13 @@ def norm_cutoff(counts: Floats, draw: Draw, octaves: Octaves, error: float) -> f
     would heed only the heaviest tail.
     """
     if draw.family is Family.NONE:
-        return float(cutoff(counts[None], draw, octaves, error)[0][0])
-    tops, counts = 2 * octaves.edges, counts[1:]
+        return float(cutoff(counts[None], draw, edges, error)[0][0])
+    tops, counts = 2 * edges, counts[1:]
     last = _last_visible(counts, draw, tops)
-    tails, weights = extrapolations(counts, last, draw)
+    shapes, weights = extrapolations(counts, last, draw)
     shown = np.maximum(counts[: last + 1], 0)
     first = int(_bulk(shown[None], np.array([last]))[0])
-    believed = np.hstack([np.tile(shown[first:], (len(tails), 1)), tails])[:, : len(tops) - first]
+    believed = np.hstack([np.tile(shown[first:], (len(shapes), 1)), shapes])[:, : len(tops) - first]
     sizes = np.outer(tops[first:][: believed.shape[1]], _FRACTIONS).ravel()
     errors = _errors(_sloping(believed), sizes, error)
     return float(sizes[np.argmin(weights @ (errors / errors.min(axis=1, keepdims=True)))])
@@ -99,7 +77,7 @@ def _anchors(
     counts: Floats, draw: Draw, tops: Floats
 ) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
     """Which bins are surely full, and the highest of them in each row."""
-    sure = counts > draw.radius([1], _FALSE_ALARM / len(tops))
+    sure = counts > tails.radius(draw, [1], _FALSE_ALARM / len(tops))
     # With no bin surely full, take the fullest four in a row, against a public prior that
     # favours sizes near 1. It falls faster than the squared error of a huge choice rises.
     runs = np.cumsum(counts, axis=1)
@@ -127,7 +105,7 @@ def _last_visible(counts: Floats, draw: Draw, tops: Floats) -> int:
 @lru_cache
 def _hurdles(draw: Draw) -> tuple[float, ...]:
     """For each octave further up, a mistake has 4 times the squared error and 1/8 the chance."""
-    return tuple(draw.radius([1], 0.01 / 8**octave) for octave in range(12))
+    return tuple(tails.radius(draw, [1], 0.01 / 8**octave) for octave in range(12))
 
 
 def _sloping(counts: Floats) -> Floats:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reticent.core.exact import Floats
-from reticent.postprocess.tails import Draw
+from reticent.core.meter import Draw
+from reticent.postprocess import tails
 
 Values: TypeAlias = NDArray[Any]
 
@@ -47,7 +48,7 @@ def _predict(aggregate: str, draw: Draw, cases: list[Floats], alpha: float) -> P
     draws = max(np.count_nonzero(weights) for weights in cases)
     distribution = f"{draw.family} ({draws} draws)" if draws > 1 and draw.scale else draw.family
     scale = draw.scale * max(float(np.abs(weights).max(initial=0)) for weights in cases)
-    accuracy = max(draw.radius(weights, alpha) for weights in cases)
+    accuracy = max(tails.radius(draw, weights, alpha) for weights in cases)
     return Prediction(aggregate, str(distribution), scale, accuracy)
 
 
@@ -71,7 +72,7 @@ class TotalEstimate:
         return self._tidy(self.total.values)
 
     def margins(self, alpha: float) -> dict[str, Values]:
-        radius = self.draw.radius(self.total.weights, alpha)
+        radius = tails.radius(self.draw, self.total.weights, alpha)
         low, high = self.total.values - radius, self.total.values + radius
         if self.whole and self.scaled:
             low, high = np.floor(low), np.ceil(high)
@@ -245,7 +246,7 @@ def _ratios(
     It is within its radius where a quadratic in r is not positive, so the extremes are among
     that quadratic's roots and the ends of the range.
     """
-    bound = draw.radius_per_norm(len(bottom.weights), alpha) ** 2
+    bound = tails.radius_per_norm(draw, len(bottom.weights), alpha) ** 2
     a = bottom.values**2 - bound * (bottom.weights @ bottom.weights)
     b = top * bottom.values - bound * (top_weights @ bottom.weights)
     c = top**2 - bound * np.sum(top_weights**2, axis=1)

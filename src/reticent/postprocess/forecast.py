@@ -8,20 +8,21 @@ import numpy as np
 import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import Calibration, calibrate
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import Number, positive_int, rational
-from reticent.core.plan.statistics import Stat, Statistic, read_alpha
+from reticent.core.measuring import Calibration
+from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Table
 from reticent.core.plan.types import to_polars
 from reticent.core.stability.queries import analyse
-from reticent.core.stages import add_noise, rehearse
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import evaluate
 from reticent.io.source import Source
+from reticent.postprocess.answers import add_noise, calibrate, rehearse
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
+from reticent.postprocess.tails import read_alpha
 
 _SUMMARY = pl.Schema(
     {
@@ -101,7 +102,11 @@ def mock_release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None)
         shape.query, shape.keys.schema, shape.person
     )
     return Release(
-        Shown(add_noise(calibration, reading)), calibration.cost, curator.protects, False, (0,)
+        Shown(add_noise(calibration, reading)),
+        calibration.price.cost,
+        curator.protects,
+        False,
+        (0,),
     )
 
 
@@ -132,7 +137,7 @@ def cost_for(
                 "Give the bound yourself, or take it from an earlier release's .chosen."
             )
         predicted = rehearse(calibration).estimates[statistic.name].predict(level)
-        return predicted.accuracy <= target, calibration.cost
+        return predicted.accuracy <= target, calibration.price.cost
 
     low, high = -1, _PER_DECADE * len(_DECADES) - 1
     if not reaches(high)[0]:
@@ -150,7 +155,7 @@ def _open_units(calibration: Calibration, name: str) -> str:
     return "".join(
         f" ÷ chosen {choice.label}"
         for part, _ in calibration.parts
-        for statistic in part.measurement.statistics
+        for statistic in part.mechanism.statistics
         for choice in part.choices
         if statistic.name == name and choice.concerns(statistic)
         if statistic.kind is not Stat.QUANTILE

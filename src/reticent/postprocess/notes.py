@@ -3,28 +3,23 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from reticent.core.errors import quoted
+from reticent.core.meter import Family
 from reticent.core.plan import expressions, tables
+from reticent.core.plan.codec import from_json
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Field, Keep, Table
 from reticent.core.plan.types import BOOL
-from reticent.core.stages import Answer
+from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import TotalEstimate
-from reticent.postprocess.tails import Family
 from reticent.postprocess.wording import expression_in_words
 
 _UNCOVERED = "The stated error covers the noise, and not what these limits change."
-_NODES: dict[str, Any] = {
-    node.__name__: node
-    for node in (*vars(tables).values(), *vars(expressions).values())
-    if isinstance(node, type) and is_dataclass(node)
-}
 # The floor is remarked on where it lifts this many counts, and adds this part of their total.
 _LEAST_FLOORED, _LEAST_EXCESS = 5, 0.01
 
@@ -44,7 +39,7 @@ def stored_limits(
     text = plan if position is None else json.loads(plan)[position][0]
     units = declaration["units"].values()
     several = any(unit["identifier"] and unit["contributions"] > 1 for unit in units)
-    return _limits(json.loads(text, object_hook=_node)["plan"], answer, several)
+    return _limits(from_json(text, outline=True), answer, several)
 
 
 def floor_notes(answer: Answer, shown: np.ndarray) -> Iterator[str]:
@@ -127,7 +122,7 @@ def _clamp(statistic: Statistic, query: Aggregate, answer: Answer | None) -> str
 
 def _is_flag(statistic: Statistic, query: Aggregate) -> bool:
     """Whether its values are Booleans cast to 0 and 1, which no clamp changes."""
-    expr = query.inputs[statistic.input or 0].expr
+    expr = query.inputs[statistic.inputs[0]].expr
     return isinstance(expr, expressions.Call) and expr.op == "cast" and BOOL in expr.options[1:]
 
 
@@ -167,19 +162,3 @@ def _some(count: float, noun: str) -> str:
 
 def _number(value: float) -> str:
     return f"{value:,.12g}"
-
-
-def _node(tagged: dict[str, Any]) -> Any:
-    """Read the canonical form as far as wording needs. A public table's rows are not in it."""
-    match list(tagged.items()):
-        case [("float", str(digits))]:
-            return float.fromhex(digits)
-        case [("Pinned", [_, table])]:
-            return table
-        case [(name, dict(fields))] if name in _NODES:
-            return _NODES[name](**{key: _tuples(value) for key, value in fields.items()})
-    return tagged
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value

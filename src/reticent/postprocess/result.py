@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
 from reticent.core.accounting.composition import add
 from reticent.core.accounting.explanation import as_text
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.plan.statistics import read_alpha
-from reticent.core.stages import Chosen
+from reticent.core.curator import Curator
+from reticent.core.jobs import TableJob
+from reticent.core.mechanisms.measurement import Chosen
+from reticent.core.plan.tables import Aggregate
+from reticent.core.release import release
+from reticent.core.stability.queries import analyse
+from reticent.postprocess.answers import ESTIMATOR
+from reticent.postprocess.notes import limits_of
 from reticent.postprocess.shown import Shown
+from reticent.postprocess.tails import read_alpha
+from reticent.postprocess.wording import in_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -139,3 +147,23 @@ class Release:
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
         return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])
+
+
+Queries: TypeAlias = Sequence[tuple[Aggregate, PrivacyLoss | None]]
+
+
+def jobs_for(queries: Queries) -> list[TableJob]:
+    return [TableJob(query, budget, in_words(query), ESTIMATOR) for query, budget in queries]
+
+
+def release_tables(
+    curator: Curator, queries: Queries, fresh: bool, together: PrivacyLoss | None = None
+) -> list[Release]:
+    """Have the core release queries under one charge each, or one `together`, all or none."""
+    releases, catalog = [], curator.catalog
+    receipts = release(curator, jobs_for(queries), together, fresh)
+    for (query, _), paid in zip(queries, receipts, strict=True):
+        limits = limits_of(analyse(query, catalog).query, catalog, paid.answer)
+        shown = Shown(paid.answer, limits=limits)
+        releases.append(Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,)))
+    return releases

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reticent.core.exact import Floats
+from reticent.core.meter import Draw, Family
+from reticent.postprocess import tails
 from reticent.postprocess.estimates import Prediction, TotalEstimate, Values, as_integers
-from reticent.postprocess.tails import Draw, Family
 
 Parents: TypeAlias = Sequence[NDArray[np.int64]]
 
@@ -55,7 +56,7 @@ class RolledEstimate:
         fine = 1e12
         ratio = math.sqrt(2) if self.family is Family.LAPLACE else 1
         laws = Draw(self.family, fine), Draw(Family.GAUSSIAN, fine * ratio)
-        return max(law.radius_per_norm(3, alpha) for law in laws) / fine
+        return max(tails.radius_per_norm(law, 3, alpha) for law in laws) / fine
 
 
 def level_weights(parents: Parents, gaussian: bool) -> tuple[int, ...]:

@@ -10,9 +10,9 @@ import polars as pl
 from reticent.charts.figures import Difference, Figure, Measure
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import Floats, listed, rational
-from reticent.core.stages import Answer
 from reticent.io.frames import public_frame
 from reticent.postprocess import estimates
+from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import Estimate, Values
 from reticent.postprocess.notes import floor_notes
 from reticent.postprocess.rollups import RolledEstimate

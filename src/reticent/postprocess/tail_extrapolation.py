@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from reticent.core.exact import Floats
-from reticent.postprocess.tails import Draw, Family
+from reticent.core.meter import Draw, Family
 
 _OCTAVES = 13
 # In bits: how far a count falls in one octave, and how much further in each next one.

@@ -2,65 +2,56 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
 from functools import lru_cache
 from itertools import combinations_with_replacement
 from statistics import NormalDist
 
 import numpy as np
 
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import rational
+from reticent.core.meter import Draw, Family
+
 # Up to this scale a discrete Gaussian's tail is summed term by term.
 _LARGEST_SUMMED_SCALE = 10_000
 
 
-class Family(StrEnum):
-    NONE = "none"
-    LAPLACE = "Laplace"
-    GAUSSIAN = "Gaussian"
+def radius(draw: Draw, weights: Iterable[float], alpha: float) -> float:
+    """A bound that a weighted sum of independent draws passes with chance at most alpha.
+
+    For one draw it is the least such bound. Several are each coupled to a continuous
+    draw within one step; they are taken on a fine grid, where a step is negligible.
+    """
+    sizes = sorted(abs(weight) for weight in weights if weight)
+    if draw.family is Family.NONE or not sizes:
+        return 0.0
+    if len(sizes) == 1:
+        return sizes[0] * _least_integer_radius(draw, alpha)
+    if draw.family is Family.GAUSSIAN:
+        return draw.scale * math.hypot(*sizes) * _normal_radius(alpha) + sum(sizes)
+    return draw.scale * _laplace_sum_radius(sizes, alpha) + sum(sizes)
 
 
-@dataclass(frozen=True)
-class Draw:
-    """The law of one integer draw."""
+def radius_per_norm(draw: Draw, draws: int, alpha: float) -> float:
+    """The largest radius of a weighted sum of `draws` draws whose weights have L2 norm 1."""
+    if draw.family is Family.NONE:
+        return 0.0
+    gaussian = draw.family is Family.GAUSSIAN
+    unit = _normal_radius(alpha) if gaussian else _widest_laplace_radius(draws, alpha)
+    return draw.scale * unit + math.sqrt(draws)
 
-    family: Family
-    scale: float
 
-    def radius(self, weights: Iterable[float], alpha: float) -> float:
-        """A bound that a weighted sum of independent draws passes with chance at most alpha.
-
-        For one draw it is the least such bound. Several are each coupled to a continuous
-        draw within one step; they are taken on a fine grid, where a step is negligible.
-        """
-        sizes = sorted(abs(weight) for weight in weights if weight)
-        if self.family is Family.NONE or not sizes:
-            return 0.0
-        if len(sizes) == 1:
-            return sizes[0] * self._least_integer_radius(alpha)
-        if self.family is Family.GAUSSIAN:
-            return self.scale * math.hypot(*sizes) * _normal_radius(alpha) + sum(sizes)
-        return self.scale * _laplace_sum_radius(sizes, alpha) + sum(sizes)
-
-    def radius_per_norm(self, draws: int, alpha: float) -> float:
-        """The largest radius of a weighted sum of `draws` draws whose weights have L2 norm 1."""
-        if self.family is Family.NONE:
-            return 0.0
-        gaussian = self.family is Family.GAUSSIAN
-        unit = _normal_radius(alpha) if gaussian else _widest_laplace_radius(draws, alpha)
-        return self.scale * unit + math.sqrt(draws)
-
-    def _least_integer_radius(self, alpha: float) -> int:
-        if self.family is Family.LAPLACE:
-            # P(|Z| > a) = 2·exp(-(a + 1)/scale) / (1 + exp(-1/scale))
-            reach = math.log(2 / alpha) - math.log1p(math.exp(-1 / self.scale))
-            return max(0, math.ceil(self.scale * reach) - 1)
-        continuous = math.ceil(self.scale * _normal_radius(alpha))
-        if self.scale > _LARGEST_SUMMED_SCALE:
-            return continuous
-        support = np.arange(continuous + 10 * self.scale + 2)
-        at_least = np.cumsum(np.exp(-((support / self.scale) ** 2) / 2)[::-1])[::-1]
-        return int(np.argmax(2 * at_least[1:] <= alpha * (2 * at_least[0] - 1)))
+def _least_integer_radius(draw: Draw, alpha: float) -> int:
+    if draw.family is Family.LAPLACE:
+        # P(|Z| > a) = 2·exp(-(a + 1)/scale) / (1 + exp(-1/scale))
+        reach = math.log(2 / alpha) - math.log1p(math.exp(-1 / draw.scale))
+        return max(0, math.ceil(draw.scale * reach) - 1)
+    continuous = math.ceil(draw.scale * _normal_radius(alpha))
+    if draw.scale > _LARGEST_SUMMED_SCALE:
+        return continuous
+    support = np.arange(continuous + 10 * draw.scale + 2)
+    at_least = np.cumsum(np.exp(-((support / draw.scale) ** 2) / 2)[::-1])[::-1]
+    return int(np.argmax(2 * at_least[1:] <= alpha * (2 * at_least[0] - 1)))
 
 
 def _normal_radius(alpha: float) -> float:
@@ -115,3 +106,13 @@ def least_share(hits: int, trials: int, alpha: float) -> float:
         tail = np.exp(ways + counts * math.log(middle) + (trials - counts) * math.log1p(-middle))
         low, high = (low, middle) if tail.sum() > alpha else (middle, high)
     return low
+
+
+def read_alpha(alpha: object) -> float:
+    """Check the chance that an interval may miss."""
+    chance = float(rational(alpha, "alpha"))
+    if not 0 < chance < 1:
+        raise InvalidInputError(
+            f"alpha must be between 0 and 1, not {alpha}.\nFor 95% intervals, pass alpha=0.05."
+        )
+    return chance

@@ -26,7 +26,7 @@ def expression_in_words(expr: Expr) -> str:
 
 
 def _statistic(statistic: Statistic, inputs: tuple[plan.Field, ...]) -> str:
-    parts = [] if statistic.input is None else [_expr(inputs[statistic.input].expr)]
+    parts = [_expr(inputs[i].expr) for i in statistic.inputs]
     numbers = [*filter(None, [statistic.rank]), *(statistic.bounds or ())]
     return f"{statistic.kind}({', '.join([*parts, *(f'{float(x):g}' for x in numbers)])})"
 

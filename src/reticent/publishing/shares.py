@@ -7,13 +7,14 @@ from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 
 from reticent.core.accounting.composition import covers, split, subtract
-from reticent.core.accounting.gaussian import allowance, price
+from reticent.core.accounting.gaussian import for_gaussian_noise, price
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import errors, is_additive, is_better, is_usable
+from reticent.core.calibration import is_additive
 from reticent.core.errors import BudgetExceededError, InvalidInputError
-from reticent.core.release import is_paid, release_as_one
+from reticent.core.release import is_paid
 from reticent.frontends.context.query import Query, release_together
-from reticent.postprocess.result import Release
+from reticent.postprocess.answers import errors, is_better
+from reticent.postprocess.result import Release, jobs_for
 
 ALPHA = 0.05
 
@@ -39,16 +40,11 @@ class Sharing:
 
     def is_paid(self) -> bool:
         wanted = [part for query in self.queries for part in query._parts()[0]]
-        return is_paid(self.queries[0]._curator, wanted, self.whole)
+        return is_paid(self.queries[0]._curator, jobs_for(wanted), self.whole)
 
     def release(self, fresh: bool) -> list[Release]:
         """Charge for all the queries at once, or for none."""
-        if self.whole is None:
-            return release_together(self.queries, fresh)
-        planned = [query._parts() for query in self.queries]
-        wanted = [part for parts, _ in planned for part in parts]
-        releases = iter(release_as_one(self.queries[0]._curator, wanted, self.whole, fresh))
-        return [combine([next(releases) for _ in parts]) for parts, combine in planned]
+        return release_together(self.queries, fresh, self.whole)
 
 
 Naming = Callable[[str], AbstractContextManager[None]]
@@ -82,19 +78,17 @@ def _together(
     claims: Sequence[Claim], keyed: Sequence[bool], budget: PrivacyLoss, naming: Naming
 ) -> Sharing | None:
     """Half of delta goes to thresholds, if there are any, and the rest buys the noise."""
-    if budget.measure == "rho" or not budget.delta or not is_usable(budget):
-        return None
-    for_keys = budget.delta / 2 * any(keyed)
     additive = all(is_additive(claim.query._statistics) for claim in claims)
-    allowed = allowance(budget.amount, budget.delta - for_keys, additive)
+    if (allowed := for_gaussian_noise(budget, additive, any(keyed))) is None:
+        return None
     try:
-        queries = _divided(claims, keyed, replace(allowed, delta=for_keys), naming)
+        queries = _divided(claims, keyed, allowed, naming)
         spent = sum((query._rehearse().cost.amount for query in queries), Fraction(0))
     except (BudgetExceededError, InvalidInputError):
         return None
     if not spent:
         return None
-    exact = price(replace(allowed, amount=spent), budget.delta - for_keys)
+    exact = price(replace(allowed, amount=spent), budget.delta - allowed.delta)
     least = Fraction(Context(6, ROUND_CEILING).divide(exact.numerator, exact.denominator))
     weighted = any(claim.accuracy is None for claim in claims) and spent == allowed.amount
     return Sharing(

@@ -12,13 +12,13 @@ import polars as pl
 
 import reticent as dp
 from reticent.core.mechanisms.marginals import noise_level, std_of
-from reticent.core.stages import rehearse
 from reticent.frontends.declared import Budget
 from reticent.models.algorithms import Fixed
 from reticent.models.axes import Axis
 from reticent.models.budgeting import Stages
 from reticent.models.choosing import Chooser
 from reticent.models.releasing import ContingencyQuery
+from reticent.postprocess.answers import rehearse
 from reticent.postprocess.estimates import TotalEstimate
 from reticent.publishing.shares import ALPHA
 from reticent_wizard.forms import Form

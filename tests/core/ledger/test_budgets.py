@@ -45,7 +45,7 @@ def test_threads_spend_the_budget_exactly(opened):
 def test_the_first_stored_answer_wins(opened):
     account = opened()._curator.account
     request = Request(dp.loss_of(0.5), "a count", question="q")
-    first, second = account.charge(request), account.charge(request)
+    [first], [second] = account.charge(request), account.charge(request)
     assert first == second
     assert [account.store(first.entry, answer) for answer in (b"one", b"two")] == [b"one"] * 2
     assert account.find(request).answer == b"one"

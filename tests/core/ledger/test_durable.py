@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from support import context
 
 import reticent as dp
-from reticent.postprocess.answers import from_bytes, to_bytes
+from reticent.postprocess.answers import ESTIMATOR
 from reticent.postprocess.shown import Shown
 
 DATA = pl.DataFrame({"id": range(600), "g": ["a", "b"] * 300, "x": [1.0, 2.0, math.nan] * 200})
@@ -87,7 +87,7 @@ def test_storing_an_answer_loses_nothing(key):
     bounded = X.dp.sum("auto"), X.dp.mean((0, 3)), X.dp.std((0, 3)), X.dp.median([1, 2])
     release = query.agg(dp.len(), *bounded).release()
     expected = release.intervals(), release.chosen
-    release = release._with(Shown(from_bytes(to_bytes(release._shown.answer))))
+    release = release._with(Shown(ESTIMATOR.from_bytes(ESTIMATOR.to_bytes(release._shown.answer))))
     assert_frame_equal(release.intervals(), expected[0], check_exact=True)
     assert release.chosen == expected[1]
 

@@ -10,7 +10,7 @@ from core.ledger.shorthand import connected
 import reticent as dp
 from reticent.core.ledger.format import MIGRATIONS
 from reticent.core.plan.types import DataType, Kind, from_polars
-from reticent.postprocess.answers import _CLASSES
+from reticent.postprocess.answers import TAGS
 
 VERSIONS = range(1, len(MIGRATIONS) + 1)
 
@@ -44,7 +44,8 @@ def test_the_newest_fixture_holds_everything(tmp_path):
     }
     answers = column(path, "SELECT answer FROM reticent_answers")
     stored = repr([msgpack.unpackb(answer) for answer in answers])
-    assert [tag for tag in _CLASSES if f"['{tag}', {{" not in stored] == []
+    tags = [words.split()[0] for words in TAGS.values()]
+    assert [tag for tag in tags if f"['{tag}', {{" not in stored] == []
     keys = (
         dp.Ledger(path, "specimen").answer(recorded["answers"]["private keys"]["entry"]).collect()
     )

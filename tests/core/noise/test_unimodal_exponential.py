@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from reticent.core.noise import unimodal_exponential as valleys
+from reticent.core.noise import unimodal_exponential as sampler
 from reticent.core.noise.entropy import seeded
 from reticent.core.noise.unimodal_exponential import unimodal_exponential
 
@@ -70,8 +70,8 @@ def test_tickets_with_one_penalty_are_equally_likely():
 def test_big_integers_settle_a_coin_as_floats_do(monkeypatch):
     penalties, doublings = np.arange(2000) % 200 + 3, (np.arange(2000) % 200) // 3
     with seeded(3):
-        quick = valleys._coins(penalties, Fraction(4), doublings)
-    monkeypatch.setattr(valleys, "_MARGIN", 2.0)
+        quick = sampler._coins(penalties, Fraction(4), doublings)
+    monkeypatch.setattr(sampler, "_MARGIN", 2.0)
     with seeded(3):
-        assert (valleys._coins(penalties, Fraction(4), doublings) == quick).all()
+        assert (sampler._coins(penalties, Fraction(4), doublings) == quick).all()
     assert 50 < quick.sum() < 1000

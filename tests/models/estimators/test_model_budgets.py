@@ -181,7 +181,7 @@ def test_scikit_learn_is_needed_only_for_the_estimators():
     program = """
 import sys
 import reticent as dp
-from reticent.auditing.catalogue.estimators import estimator_cases
+from reticent.auditing.catalogue.models import estimator_cases
 case = estimator_cases()[0]
 case.mechanism(case.neighbours[0].first)
 assert "sklearn" not in sys.modules

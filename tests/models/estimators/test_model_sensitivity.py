@@ -6,11 +6,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from support import funded
 
 import reticent as dp
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.catalogue.models import estimator_cases
 from reticent.auditing.tape import Tape, recording
+from reticent.core.meter import Meter
 from reticent.core.stability.contributions import Change, ContributionBounds
 from reticent.framework.fitting import row_sums
 from reticent.framework.fitting.row_sums import ONE, RowBudget, row_by_row, sum_of_products
@@ -19,6 +21,11 @@ from reticent.framework.fitting.solvers import logistic, noisy_gram, residuals, 
 LOSSES = pytest.mark.parametrize("loss", [dp.loss_of(1), dp.loss_of(rho=0.5)], ids=str)
 ADDED, REPLACED = ContributionBounds(1, 1, 1), ContributionBounds(1, 1, 1, Change.REPLACE_IN_GROUP)
 CASES = estimator_cases()
+
+
+def budget(loss, contribution):
+    """Its meter is ample, since a test runs many fits with it."""
+    return RowBudget(loss, contribution, funded(replace(loss, amount=Fraction(10**6))))
 
 
 def norm(vector, loss):
@@ -45,7 +52,7 @@ def used(pair, loss):
 
 @LOSSES
 def test_no_shrunk_row_is_longer_than_one(loss):
-    rng, meter = np.random.default_rng(0), RowBudget(loss, ADDED)
+    rng, meter = np.random.default_rng(0), budget(loss, ADDED)
     rows = (rng.uniform(-1, 1, (500, 4)) * 2.0 ** rng.integers(0, 29, (500, 1))).astype(np.int64)
     rows = np.vstack([rows, [[2**30, 1, 0, 0], [-(2**30), 0, 0, 0], [3, 4, 0, 0], [0, 0, 0, 0]]])
     for radius in (0, 5, ONE, 2**30):
@@ -56,7 +63,7 @@ def test_no_shrunk_row_is_longer_than_one(loss):
 @LOSSES
 @pytest.mark.parametrize("contribution", [ADDED, REPLACED], ids=["added", "replaced"])
 def test_a_gram_matrix_moves_as_far_as_declared_and_no_further(loss, contribution):
-    meter = RowBudget(loss, contribution)
+    meter = budget(loss, contribution)
     ways = [way for way in itertools.product([-1, 0, 1], repeat=3) if way >= (0, 0, 0)]
     rows = meter.shrink(np.array(ways) * 2**28, 1)
     others = rows if contribution is REPLACED else rows[:1]
@@ -84,7 +91,7 @@ def test_residuals_are_within_their_norms(scores):
     "people", [REPLACED, ContributionBounds(3, 3, 1)], ids=["replaced", "three added"]
 )
 def test_every_sum_of_a_fit_is_within_its_distance_and_the_budget_adds_up(loss, classes, people):
-    rng, meter = np.random.default_rng(1), RowBudget(loss, people)
+    rng, meter = np.random.default_rng(1), budget(loss, people)
     others = np.column_stack([rng.uniform(-1, -0.5, (300, 3)), np.zeros(300)])
 
     def run(rows):
@@ -130,6 +137,9 @@ def test_a_scale_that_is_a_fifth_too_small_is_caught(case, monkeypatch):
         return replace(noise, parameter=noise.parameter * Fraction(4, 5) ** power)
 
     monkeypatch.setattr(row_sums, "noise_for", thinner)
+    with pytest.raises(dp.ReticentError, match="cannot pay"):
+        case.mechanism(case.neighbours[0].first)
+    monkeypatch.setattr(Meter, "debit", lambda *_: None)
     found = dp.replay(case.mechanism, case.neighbours[:1], case.claim, seed=0)
     assert "hides these inputs only to" in found.findings[0]
 

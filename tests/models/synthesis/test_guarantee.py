@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from models.synthesis.people import KEYS, chain
-from support import spendthrift
+from support import funded, spendthrift
 
 import reticent as dp
 from reticent.auditing.catalogue.cases import examine
@@ -15,7 +15,9 @@ from reticent.core import meter as additive
 from reticent.core.mechanisms import marginals
 from reticent.core.mechanisms.marginals import Candidate, Marginals
 from reticent.core.stability.contributions import ContributionBounds
+from reticent.core.stages import Stages
 from reticent.mbi import AIM, MST, Fixed
+from reticent.models.budgeting import share_out
 
 CASES = {case.name: case for case in contingency_cases()}
 
@@ -84,20 +86,23 @@ def test_progress_is_the_same_for_any_rows():
     assert [done for _, done in many] == sorted(done for _, done in many)
 
 
+def holding(counts):
+    loss = dp.loss_of(rho=1)
+    return Marginals(lambda _: [counts], ContributionBounds(1, 1, 1), loss, Stages(funded(loss)))
+
+
 def test_the_steps_cannot_spend_more_than_the_budget():
-    held = Marginals(lambda _: [np.array([1])], ContributionBounds(1, 1, 1), dp.loss_of(rho=1))
+    held = holding(np.array([1]))
     held.read([(0,)])
     held.release((0,), Fraction(2, 3))
-    with pytest.raises(AssertionError, match="add up"):
+    with pytest.raises(dp.ReticentError, match="cannot pay"):
         held.choose([Candidate((0,), np.zeros(1))], Fraction(1, 2))
 
 
 @pytest.mark.parametrize("expected", [np.nan, np.inf, -5.0, 1e300, 0.03])
 def test_no_expected_count_makes_a_score_move_further(expected):
     def score(rows):
-        held = Marginals(
-            lambda _: [np.full(1000, rows)], ContributionBounds(1, 1, 1), dp.loss_of(rho=1)
-        )
+        held = holding(np.full(1000, rows))
         held.read([(0,)])
         return held._distance(Candidate((0,), np.full(1000, expected)))
 
@@ -118,8 +123,8 @@ def test_no_expected_count_makes_a_score_move_further(expected):
 def test_the_stages_add_up_to_the_cost_and_an_unused_delta_is_not_charged(loss, keys, cost):
     context = dp.Context.compositor(chain(9), dp.unit_of(contributions=1), loss)
     query = context.query(loss).contingency_table(keys=keys)
-    stages = query._stages(loss)
-    shares = [stages.singles, stages.marginals, *(x.cost for x in stages.censuses.values())]
+    stages = share_out(query._plan, query._curator.catalog, loss)
+    shares = [stages.singles, stages.marginals, *stages.censuses.values()]
     amount, delta = (sum(getattr(x, part) for x in shares) for part in ("amount", "delta"))
     spent = dp.PrivacyLoss(stages.singles.measure, amount, delta)
     spent = spent if spent.measure == cost.measure else spent.to_epsilon(cost.delta)

@@ -12,9 +12,9 @@ from support import context
 
 import reticent as dp
 from reticent.core.plan.codec import to_json
+from reticent.core.stored import value_from_bytes
 from reticent.mbi import AIM, MST, Count, Fixed
 from reticent.models import storing
-from reticent.postprocess.answers import value_from_bytes
 
 ROWS = chain(500)
 FORMATS = Path(__file__).parent / "formats"

@@ -12,13 +12,17 @@ from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.exact import Floats
 from reticent.core.mechanisms.marginals import Candidate, Marginals
+from reticent.core.meter import Meter, Price
+from reticent.core.release import release
 from reticent.core.stability.contributions import Change, ContributionBounds
+from reticent.core.stages import Stages
 from reticent.framework.fitting import covariance, least_squares, log_odds
 from reticent.framework.fitting.bounds import read_box
+from reticent.framework.fitting.row_sums import RowBudget
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
 from reticent.models.algorithms import AIM, MST, Algorithm, Count, Fixed
-from reticent.models.surveying import take_survey
+from reticent.models.storing import from_plain
 
 # A whole release is too slow to sample, so it rests on the replay. Its two steps are sampled.
 _RUNS, _RUNS_OF_A_STEP = 2, 3000
@@ -41,14 +45,14 @@ def contingency_cases() -> list[Case]:
 def surveyed(
     algorithm: Algorithm, loss: PrivacyLoss, keys: dict[str, list[int]], **unit: Any
 ) -> Callable[[pl.DataFrame], object]:
-    """A release without its ledger and its fit, so that it needs no extra."""
+    """A release without its fit, so that it needs no extra."""
 
     def run(data: pl.DataFrame) -> object:
         rows = Context.compositor(data, unit_of(**unit), loss).query(loss)
         rows = rows.truncate_per_group(2) if "identifier" in unit else rows
         query = rows.drop("id").contingency_table(keys=keys, algorithm=algorithm)
-        stages = query._stages(loss)
-        axes, survey = take_survey(query._curator.engine, query._plan, stages, lambda *_: None)
+        job = query._job()
+        axes, survey = from_plain(release(query._curator, [job])[0].answer)
         tables = {f"{i} {m.columns}": m.values.tolist() for i, m in enumerate(survey.marginals)}
         singles = [each.values.tolist() for each in survey.singles]
         return [axis.keys for axis in axes], singles, list(map(list, survey.groups)), tables
@@ -74,9 +78,8 @@ def _steps(loss: PrivacyLoss) -> Iterator[Case]:
     candidates = [Candidate((i,), each) for i, each in enumerate(expected)]
 
     def marginals(rows: int) -> Marginals:
-        held = Marginals(
-            lambda cliques: [np.array([rows])] * len(cliques), ContributionBounds(1, 1, 1), loss
-        )
+        one, stages = ContributionBounds(1, 1, 1), Stages(Meter(Price(loss, loss)))
+        held = Marginals(lambda cliques: [np.array([rows])] * len(cliques), one, loss, stages)
         held.read([each.columns for each in candidates])
         return held
 
@@ -135,14 +138,16 @@ def _case(
     pairs: list[Neighbours],
 ) -> Case:
     method = _METHODS[name]
-    cost, meter = method.calibrate(loss, contribution)
+    price = method.price(loss)
 
     def fit(rows: Floats) -> dict[str, Any]:
-        found = method.run(rows[:, :2], rows[:, 2], meter)
+        found = method.run(
+            rows[:, :2], rows[:, 2], RowBudget(price.spends, contribution, Meter(price))
+        )
         return {key: value.tolist() for key, value in found.items()}
 
     measure = loss.measure + " and delta" * bool(loss.delta)
-    return Case(f"{name}; {unit}, {measure}", fit, pairs, cost, _FIT_RUNS, replayable=True)
+    return Case(f"{name}; {unit}, {measure}", fit, pairs, price.cost, _FIT_RUNS, replayable=True)
 
 
 def _added() -> list[Neighbours]:

@@ -12,6 +12,21 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, listed, positive_int, rational
 
+# Beyond these, scales and error bounds leave the range of a float.
+_LEAST_BUDGET, _LARGEST_BUDGET = Fraction(1, 10**30), 10**30
+
+
+def is_usable(budget: PrivacyLoss) -> bool:
+    return budget.unlimited or _LEAST_BUDGET <= budget.amount <= _LARGEST_BUDGET
+
+
+def require_usable(budget: PrivacyLoss) -> None:
+    if not is_usable(budget):
+        raise InvalidInputError(
+            f"No statistic can be released at {budget}.\n"
+            f"Give the query {budget.measure} above 0, between 1e-30 and 1e30."
+        )
+
 
 def nothing(like: PrivacyLoss) -> PrivacyLoss:
     return PrivacyLoss(like.measure, Fraction(0))

@@ -17,10 +17,11 @@ neighbours, chances are off by a factor of at most exp(SLACK·rho), which `_delt
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
+from reticent.core.accounting.composition import covers, is_usable
 from reticent.core.accounting.conversions import epsilon_for, rho_for
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Ball, ball, precisely, upper
@@ -43,6 +44,36 @@ def smoothing(l2_squared: Fraction, rho: Fraction) -> Fraction:
     ratio = max(Fraction(11) * l2_squared / (SLACK * rho), Fraction(1000))
     log = math.log(ratio.numerator) - math.log(ratio.denominator) + 1
     return Fraction(math.ceil(16 * log / 19.7), 16)
+
+
+def for_gaussian_noise(budget: PrivacyLoss, additive: bool, thresholds: bool) -> PrivacyLoss | None:
+    """The rho that an (epsilon, delta) buys, or None where it buys none. All planning asks here.
+
+    `thresholds` take half of the delta, which comes back as the delta of the result.
+    """
+    if budget.measure == "rho" or not budget.delta or budget.unlimited or not is_usable(budget):
+        return None
+    for_keys = budget.delta / 2 * thresholds
+    bought = allowance(budget.amount, budget.delta - for_keys, additive)
+    return replace(bought, delta=for_keys) if is_usable(bought) else None
+
+
+def pays_for(cost: PrivacyLoss, spends: PrivacyLoss, keys: tuple[Fraction, int] | None) -> bool:
+    """Whether a charge covers steps whose losses, fixed beforehand, add up to `spends`.
+
+    With `keys`, a threshold shares the delta: they are the rho and groups of `delta_for_keys`.
+    """
+    if cost.measure == "rho" or cost.unlimited or spends.measure == "epsilon" or not spends.amount:
+        return covers(cost, spends)
+    exact, left = isinstance(spends, ExactShare), cost.delta - (0 if keys else spends.delta)
+    if left <= 0 or spends.unlimited or not is_usable(cost):
+        return False
+    if keys:
+        whole = ExactShare("rho", spends.amount)
+        if not exact or spends.delta > delta_for_keys(whole, *keys, cost.amount, cost.delta):
+            return False
+    allowed = allowance(cost.amount, left, exact).amount
+    return spends.amount <= allowed or price(spends, left) <= cost.amount
 
 
 @lru_cache

@@ -2,7 +2,7 @@
 
 import getpass
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -26,10 +26,13 @@ from reticent.core.ledger.state import (
 
 _EVENTS_AT_ONCE = 5000
 
+MEASUREMENTS = "measurements"
+"""The last stage of a charge, which its answer was drawn from."""
+
 
 class Book:
     def __init__(self, execute: Execute, dataset: str, user: str) -> None:
-        version_of(execute)
+        self._has_stages = version_of(execute) > 1
         self.execute = execute
         self.dataset = dataset
         self._user = user
@@ -112,6 +115,27 @@ class Book:
         if row is not None and not (isinstance(row[0], bytes) and matches(row[1], row[0])):
             raise damaged(f"the answer of entry {entry} does not match its checksum")
         return None if row is None else row[0]
+
+    def stages(self, entry: int, key: str | None = None) -> list[bytes]:
+        """The stored outputs of a charge's stages, or of one of them."""
+        if not self._has_stages:
+            return []
+        rows = self.execute(
+            "SELECT stage, output, checksum FROM reticent_stages"
+            " WHERE dataset = ? AND entry = ? AND stage = COALESCE(?, stage)",
+            *(self.dataset, entry, key),
+        ).fetchall()
+        for stage, output, expected in rows:
+            if not (isinstance(output, bytes) and matches(expected, str(entry), stage, output)):
+                raise damaged(f"a stage of entry {entry} does not match its checksum")
+        return [output for _, output, _ in rows]
+
+    def add_stage(self, entry: int, key: str, output: bytes) -> None:
+        if self._has_stages:
+            self.execute(
+                "INSERT INTO reticent_stages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                *(self.dataset, entry, key, output, checksum(str(entry), key, output)),
+            )
 
     def require_unfrozen(self) -> None:
         if self.state.frozen is not None:
@@ -197,21 +221,18 @@ class Account:
         with self.book() as book:
             return _find(book, request)
 
-    def charge(self, request: Request) -> Ticket | None:
-        """Pay for a request in one atomic, durable step, unless an earlier charge does.
+    def charge(self, *requests: Request) -> list[Ticket] | None:
+        """Pay for all the requests or none, in one durable step, but for those already paid for.
 
-        Gives None, and charges nothing, if another release has taken the request's share.
+        Gives None, and charges nothing, if another release has taken a lone request's share.
         """
-        with self.book(write=True) as book:
-            return charge_in(book, request)
-
-    def charge_all(self, requests: Sequence[Request]) -> list[Ticket]:
-        """Pay for requests that name their own budgets: all of them, or none."""
         with self.book(write=True) as book:
             before, first = book.state.balance, book.state.entries
             try:
                 tickets = [charge_in(book, request) for request in requests]
             except BudgetExceededError:
+                if len(requests) == 1:
+                    raise
                 unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
                 needed = reduce(add, unpaid, nothing(before.total))
                 raise BudgetExceededError(
@@ -220,11 +241,24 @@ class Account:
                     needed,
                     before.remaining,
                 ) from None
-        return [ticket for ticket in tickets if ticket is not None]
+        return list(filter(None, tickets)) or None
 
-    def store(self, entry: int, answer: bytes) -> bytes:
+    def stage(self, entry: int, key: str) -> bytes | None:
+        with self.book() as book:
+            return next(iter(book.stages(entry, key)), None)
+
+    def store_stage(self, entry: int, key: str, output: bytes) -> bytes:
+        """Make a stage's output durable, and give the first that was stored for it."""
+        with self.book(write=True) as book:
+            book.require_unfrozen()
+            book.add_stage(entry, key, output)
+            return next(iter(book.stages(entry, key)), output)
+
+    def store(self, entry: int, answer: bytes, measurements: bytes | None = None) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge."""
         with self.book(write=True) as book:
+            if measurements is not None and book.answer(entry) is None:
+                book.add_stage(entry, MEASUREMENTS, measurements)
             return store_in(book, entry, answer)
 
 

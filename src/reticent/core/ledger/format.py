@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from reticent.core.errors import LedgerError, MissingLedgerError
 from reticent.core.ledger.database import Execute
 
-_APPEND_ONLY = ("reticent_events", "reticent_answers", "reticent_digests")
+_BINARY = {"postgres": "BYTEA", "sqlite": "BLOB"}
 _REFUSAL = "'a ledger is append-only'"
 
 
 def _create(execute: Execute, dialect: str) -> None:
-    binary = "BYTEA" if dialect == "postgres" else "BLOB"
     for table in (
         "reticent_format (version INTEGER NOT NULL)",
         "reticent_datasets (name TEXT PRIMARY KEY, state TEXT NOT NULL, checksum TEXT NOT NULL)",
@@ -19,7 +18,7 @@ def _create(execute: Execute, dialect: str) -> None:
         " PRIMARY KEY (dataset, entry))",
         "reticent_questions (dataset TEXT, question TEXT, entry BIGINT NOT NULL,"
         " PRIMARY KEY (dataset, question))",
-        f"reticent_answers (dataset TEXT, entry BIGINT, answer {binary} NOT NULL,"
+        f"reticent_answers (dataset TEXT, entry BIGINT, answer {_BINARY[dialect]} NOT NULL,"
         " checksum TEXT NOT NULL, PRIMARY KEY (dataset, entry))",
         "reticent_digests (digest TEXT PRIMARY KEY, dataset TEXT NOT NULL)",
     ):
@@ -30,21 +29,43 @@ def _create(execute: Execute, dialect: str) -> None:
             "CREATE OR REPLACE FUNCTION reticent_refuse() RETURNS trigger LANGUAGE plpgsql AS"
             f" $$ BEGIN RAISE EXCEPTION {_REFUSAL}; END $$"
         )
-    for table in _APPEND_ONLY:
-        if dialect == "postgres":
+    for table in ("reticent_events", "reticent_answers", "reticent_digests"):
+        _make_append_only(execute, dialect, table)
+
+
+def _add_stages(execute: Execute, dialect: str) -> None:
+    execute(
+        "CREATE TABLE reticent_stages (dataset TEXT, entry BIGINT, stage TEXT,"
+        f" output {_BINARY[dialect]} NOT NULL, checksum TEXT NOT NULL,"
+        " PRIMARY KEY (dataset, entry, stage))"
+    )
+    _make_append_only(execute, dialect, "reticent_stages")
+    if dialect == "postgres":
+        # Whoever may use the answers may use this table too, whichever of them creates it.
+        grants = execute(
+            "SELECT privilege_type, COALESCE(NULLIF(grantee, 0)::regrole::text, 'PUBLIC')"
+            " FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner)))"
+            " WHERE oid = 'reticent_answers'::regclass"
+        )
+        for privilege, role in grants.fetchall():
+            execute(f"GRANT {privilege} ON reticent_stages TO {role.replace('%', '%%')}")
+
+
+def _make_append_only(execute: Execute, dialect: str, table: str) -> None:
+    if dialect == "postgres":
+        execute(
+            f"CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}"
+            " EXECUTE FUNCTION reticent_refuse()"
+        )
+    else:
+        for action in ("UPDATE", "DELETE"):
             execute(
-                f"CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}"
-                " EXECUTE FUNCTION reticent_refuse()"
+                f"CREATE TRIGGER {table}_no_{action.lower()} BEFORE {action} ON {table}"
+                f" BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END"
             )
-        else:
-            for action in ("UPDATE", "DELETE"):
-                execute(
-                    f"CREATE TRIGGER {table}_no_{action.lower()} BEFORE {action} ON {table}"
-                    f" BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END"
-                )
 
 
-MIGRATIONS: list[Callable[[Execute, str], None]] = [_create]
+MIGRATIONS: list[Callable[[Execute, str], None]] = [_create, _add_stages]
 """Step i takes a ledger from version i to i + 1. A released step never changes."""
 
 

@@ -2,9 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from reticent.core.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError, ReadOnlyLedgerError
 from reticent.core.ledger.database import Database
 from reticent.core.ledger.format import MIGRATIONS, migrate, version_of
 from reticent.core.ledger.sqlite import Memory, SQLiteFile
@@ -19,7 +20,8 @@ def open_database(location: object, create: bool) -> Database:
     with database.transaction(write=False) as execute:
         outdated = version_of(execute) < len(MIGRATIONS)
     if outdated:
-        with database.transaction(write=True) as execute:
+        # Someone who may not change its tables uses it in the format that it has.
+        with suppress(ReadOnlyLedgerError), database.transaction(write=True) as execute:
             migrate(execute, database.dialect, version_of(execute))
     return database
 

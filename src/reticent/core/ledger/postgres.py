@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reticent.core.errors import LedgerError
+from reticent.core.errors import LedgerError, ReadOnlyLedgerError
 from reticent.core.ledger.database import LOCK_WAIT_SECONDS, Database, Execute
 from reticent.core.ledger.format import damaged, migrate, missing
 
@@ -25,10 +25,11 @@ _DEFAULTS = {
     "tcp_user_timeout": 60_000,
 }
 
+_READ_ONLY = "25006", "42501"
 # By the start of the SQLSTATE.
 _CAUSES = {
     ("55P03", "57014"): "is locked by another program.\nEnd that transaction, or try again later.",
-    ("25006", "42501"): "is read-only for this user.\nConnect to the primary, with write access.",
+    _READ_ONLY: "is read-only for this user.\nConnect to the primary, with write access.",
     ("25P03",): "ended a transaction that had stalled.\nTry again.",
     ("22P05",): "cannot store that name.\nUse a database whose encoding is UTF8.",
     ("3F000",): "has no schema to be created in.\nCreate one that this user's search_path names.",
@@ -116,4 +117,5 @@ class Postgres(Database):
             )
         if not causes:
             return damaged(f"PostgreSQL reports {type(error).__name__}")
-        return LedgerError(f"The PostgreSQL ledger {causes[0]}")
+        kind = ReadOnlyLedgerError if state in _READ_ONLY else LedgerError
+        return kind(f"The PostgreSQL ledger {causes[0]}")

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from reticent.core.errors import LedgerError
+from reticent.core.errors import LedgerError, ReadOnlyLedgerError
 from reticent.core.ledger.database import LOCK_WAIT_SECONDS, Database, Execute
 from reticent.core.ledger.format import damaged, migrate, missing
 
@@ -27,6 +27,7 @@ class _SQLite(Database):
             cause = "was moved or deleted while it was open.\nPut it back, and try again."
         elif code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
             cause = "cannot be opened, or is read-only.\nAllow writing to it and to its folder."
+            return ReadOnlyLedgerError(f"The ledger {self.where} {cause}")
         elif code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             cause = "could not be written: the disk is full or failing.\nFree space, and try again."
         elif isinstance(error, OSError):

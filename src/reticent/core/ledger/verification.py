@@ -55,6 +55,8 @@ def verify(book: Book, since: str | None) -> str:
             raise damaged(f"its {table} do not match its history")
     for entry in answers:
         book.answer(entry)
+    for entry in {*answers, *unanswered}:
+        book.stages(entry)
     if not found:
         raise LedgerError(
             "The history no longer holds that earlier hash, so it was rewound or replaced.\n"

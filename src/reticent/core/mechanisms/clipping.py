@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
-import numpy as np
-
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.exact import Ints
+from reticent.core.exact import Ints, as_floats
+from reticent.core.mechanisms.measurement import Measurement
 from reticent.core.mechanisms.moments import Count, Moments
-from reticent.core.meter import noise_for
-from reticent.core.plan.statistics import Bounds, Stat, Statistic
+from reticent.core.meter import Draw, Meter, noise_for
+from reticent.core.plan.statistics import Bounds, Statistic
 from reticent.core.totals import Clipped, Exact, PersonVector, ValueSum
-from reticent.postprocess.estimates import Estimate, Noisy, TotalEstimate
-from reticent.postprocess.tails import Draw
 
 _LIMIT_BITS = 40
 
@@ -32,9 +29,8 @@ class Sum:
     def coordinates(self) -> tuple[ValueSum]:
         return (ValueSum(self.input, self.bounds),)
 
-    def estimates(self, measured: list[Noisy], draw: Draw) -> dict[str, Estimate]:
-        total = TotalEstimate(Stat.SUM, draw, measured[0], self.whole, signed=True)
-        return {statistic.name: total for statistic in self.statistics}
+    def measured(self, vectors: list[Ints], draw: Draw) -> Measurement:
+        return Measurement("sum", self.statistics, draw, as_floats(vectors), {"whole": self.whole})
 
 
 @dataclass(frozen=True)
@@ -80,16 +76,9 @@ class PersonClip:
         distance = Fraction(self.people * self.needs[0].limit)
         return distance, distance**2
 
-    def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
-        noise = noise_for(*self.sensitivity(), share)
+    def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
+        """The vectors count in steps, whose size in the inner measurement's units is a term."""
+        noise = meter.pay(noise_for(*self.sensitivity(), share))
+        inner = self.inner.measured([noise.add_to(x) for x in self.integers(exact)], noise.draw)
         step = 1 / (self.needs[0].scale * self.vector.unit)
-        measured = [
-            Noisy(noise.add_to(values).astype(np.float64), unit) * step
-            for values, unit in zip(self.integers(exact), np.eye(len(self.needs)), strict=True)
-        ]
-        return {
-            name: replace(estimate, scaled=True)
-            if isinstance(estimate, TotalEstimate)
-            else estimate
-            for name, estimate in self.inner.estimates(measured, noise.draw).items()
-        }
+        return replace(inner, terms=inner.terms | {"step": step})

@@ -1,9 +1,8 @@
 """Choosing and measuring marginals: the counts of rows in each cell of a few columns.
 
 This is the only holder of their exact counts. Whatever calls it sees noisy counts and private
-choices alone, so it may decide each step from the earlier ones. Each step takes a part of one
-budget, and the parts cannot pass the whole. Sums of epsilon and of rho hold under such
-adaptive choices, so the whole is what any caller spends.
+choices alone, so it may decide each step from the earlier ones. Each step debits the meter, and
+sums of epsilon and of rho hold under such adaptive choices.
 """
 
 import math
@@ -15,18 +14,18 @@ from typing import TypeAlias
 import numpy as np
 
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, Ints, sqrt_up
-from reticent.core.meter import Noise, noise_for
+from reticent.core.meter import noise_for
 from reticent.core.noise.selection import exponential_mechanism, permute_and_flip
 from reticent.core.stability.contributions import ContributionBounds
-from reticent.postprocess.tails import Draw, Family
+from reticent.core.stages import Stages
 
 Clique: TypeAlias = tuple[int, ...]
 """The positions of some columns, in rising order."""
 Counter: TypeAlias = Callable[[Sequence[Clique]], Sequence[Ints]]
 """Reads the rows once, and gives the exact table of each clique."""
 
-_ONE = Fraction(1)
 _STEPS = 16
 """An expected count is rounded to this fraction of a row."""
 _WEIGHTS = 1024
@@ -55,10 +54,10 @@ class Candidate:
 
 class Marginals:
     def __init__(
-        self, count: Counter, contribution: ContributionBounds, budget: PrivacyLoss
+        self, count: Counter, contribution: ContributionBounds, budget: PrivacyLoss, stages: Stages
     ) -> None:
         self._count, self._contribution, self._budget = count, contribution, budget
-        self._left = _ONE
+        self._stages = stages
         self._exact: dict[Clique, Ints] = {}
 
     def read(self, cliques: Sequence[Clique]) -> None:
@@ -70,9 +69,14 @@ class Marginals:
 
     def release(self, columns: Clique, part: Fraction) -> Measured:
         """A row is in one cell or in none, so the table moves as a grouped count does."""
-        noise, exact = _noise(self._contribution, self._spend(part)), self._exact[columns]
-        noisy = noise.add_to(exact.ravel()).astype(np.float64).reshape(exact.shape)
-        return Measured(columns, noisy, std_of(noise.draw))
+        share, exact = self._share(part), self._exact[columns]
+        noise = noise_for(*self._contribution.of_counts(), share)
+
+        def draw() -> Floats:
+            return self._stages.meter.pay(noise).add_to(exact.ravel()).astype(np.float64)
+
+        noisy = self._stages.keep(f"marginal {columns} of {exact.shape}", share, draw, reads=False)
+        return Measured(columns, noisy.reshape(exact.shape), noise.draw.deviation)
 
     def choose(self, candidates: Sequence[Candidate], part: Fraction) -> int:
         """The position of one that is far from what was expected of it.
@@ -82,7 +86,16 @@ class Marginals:
         largest weight. At scale t, permute-and-flip is 2D/t-private. The exponential mechanism
         has its log-ratios in a range of 2D/t, so is (2D/t)²/8-zCDP (Cesar and Rogers 2021).
         """
-        share, heaviest = self._spend(part), max(each.weight for each in candidates)
+        share, offered = self._share(part), [each.columns for each in candidates]
+        return self._stages.keep(
+            f"one of {offered}", share, lambda: self._best(candidates, share), reads=False
+        )
+
+    def _best(self, candidates: Sequence[Candidate], share: PrivacyLoss) -> int:
+        self._stages.meter.pay_to_select(share)
+        if not all(0 < each.weight < math.inf for each in candidates):
+            raise InvalidInputError("A marginal's weight must be above 0.")
+        heaviest = max(each.weight for each in candidates)
         scores = [
             math.ceil(each.weight / heaviest * _WEIGHTS) * self._distance(each)
             for each in candidates
@@ -90,7 +103,7 @@ class Marginals:
         if share.unlimited:
             return scores.index(max(scores))
         penalties = -np.array([scores], dtype=object)
-        moved = _WEIGHTS * _STEPS * self._contribution.l1(_ONE, _ONE)
+        moved = _WEIGHTS * _STEPS * self._contribution.of_counts()[0]
         if share.measure == "rho":
             return int(exponential_mechanism(penalties, sqrt_up(moved**2 / share.amount / 2))[0])
         return int(permute_and_flip(penalties, 2 * moved / share.amount)[0])
@@ -102,22 +115,10 @@ class Marginals:
         gaps = self._exact[candidate.columns] * _STEPS - np.rint(expected).astype(np.int64)
         return int(np.abs(gaps).sum()) - round(candidate.handicap * _STEPS)
 
-    def _spend(self, part: Fraction) -> PrivacyLoss:
-        if not 0 < part <= self._left:
-            raise AssertionError("The parts of a budget must be positive, and add up to it.")
-        self._left -= part
-        return replace(self._budget, amount=self._budget.amount * part)
-
-
-def _noise(contribution: ContributionBounds, share: PrivacyLoss) -> Noise:
-    return noise_for(contribution.l1(_ONE, _ONE), contribution.l2_squared(_ONE, _ONE), share)
+    def _share(self, part: Fraction) -> PrivacyLoss:
+        return replace(self._budget, amount=self._budget.amount * part, delta=Fraction(0))
 
 
 def noise_level(contribution: ContributionBounds, share: PrivacyLoss) -> float:
     """The standard deviation in each cell of a marginal that is measured with this share."""
-    return std_of(_noise(contribution, share).draw)
-
-
-def std_of(draw: Draw) -> float:
-    """Of the continuous law, which is never below that of the discrete one."""
-    return draw.scale * (math.sqrt(2) if draw.family is Family.LAPLACE else 1)
+    return noise_for(*contribution.of_counts(), share).draw.deviation

@@ -16,15 +16,15 @@ from functools import cached_property, lru_cache
 from itertools import combinations, pairwise
 from typing import TypeAlias
 
-import numpy as np
-
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.exact import Ints, combine
-from reticent.core.meter import NO_NOISE, noise_for
+from reticent.core.exact import Ints, as_floats, combine
+from reticent.core.mechanisms.measurement import Definition, Measurement, Setting, bounds_of
+from reticent.core.meter import NO_NOISE, Draw, Meter, noise_for
 from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.stability.contributions import Change, ContributionBounds
 from reticent.core.totals import (
     Combination,
+    Distinct,
     Exact,
     Grid,
     GridSquares,
@@ -33,14 +33,6 @@ from reticent.core.totals import (
     Rows,
     RowTotal,
 )
-from reticent.postprocess.estimates import (
-    Estimate,
-    MeanEstimate,
-    Noisy,
-    TotalEstimate,
-    VarianceEstimate,
-)
-from reticent.postprocess.tails import Draw
 
 Form: TypeAlias = tuple[int, int, int, int]
 """Weights on n, m, s and q."""
@@ -148,9 +140,6 @@ def sensitivity(
     )
 
 
-_ONE = Fraction(1)
-
-
 @dataclass(frozen=True)
 class Count:
     """A count of rows or of distinct values: adding, removing or changing a row moves it by 1.
@@ -180,25 +169,14 @@ class Count:
     def sensitivity(self) -> tuple[Fraction, Fraction]:
         if self.contribution is None:
             return Fraction(0), Fraction(0)
-        return self.contribution.l1(_ONE, _ONE), self.contribution.l2_squared(_ONE, _ONE)
+        return self.contribution.of_counts()
 
-    def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
-        noise = noise_for(*self.sensitivity(), share) if self.weight else NO_NOISE
-        noisy = noise.add_to(exact.totals[self.total])
-        return self.estimates([Noisy(noisy.astype(np.float64), np.ones(1))], noise.draw)
+    def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
+        noise = meter.pay(noise_for(*self.sensitivity(), share)) if self.weight else NO_NOISE
+        return self.measured([noise.add_to(exact.totals[self.total])], noise.draw)
 
-    def estimates(self, measured: list[Noisy], draw: Draw) -> dict[str, Estimate]:
-        return {
-            s.name: TotalEstimate(s.kind, draw, measured[0], whole=True, signed=s.signed)
-            for s in self.statistics
-        }
-
-
-_COUNT_FORMS: dict[Stat, Form] = {
-    Stat.LEN: (1, 0, 0, 0),
-    Stat.COUNT: (0, 1, 0, 0),
-    Stat.NULL_COUNT: (1, -1, 0, 0),
-}
+    def measured(self, vectors: list[Ints], draw: Draw) -> Measurement:
+        return Measurement("count", self.statistics, draw, as_floats(vectors), {})
 
 
 @dataclass(frozen=True)
@@ -238,35 +216,21 @@ class Moments:
         totals = self._totals.items()
         return tuple(tuple((form[i], t) for i, t in totals if form[i]) for form in self.design)
 
-    def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
-        noise, units = noise_for(*self.sensitivity(), share), np.eye(len(self.design))
-        measured = [
-            Noisy(noise.add_to(values).astype(np.float64), unit)
-            for values, unit in zip(self.integers(exact), units, strict=True)
-        ]
-        if self._public_length:
-            measured.append(Noisy(exact.totals[Rows()].astype(np.float64), 0 * units[0]))
-        return self.estimates(measured, noise.draw)
+    def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
+        """The design's noisy values are followed by the length, where that is public."""
+        noise = meter.pay(noise_for(*self.sensitivity(), share))
+        noisy = [noise.add_to(values) for values in self.integers(exact)]
+        public = [exact.totals[Rows()]] if self._public_length else []
+        return self.measured(noisy + public, noise.draw)
 
-    def estimates(self, measured: list[Noisy], draw: Draw) -> dict[str, Estimate]:
-        """From the design's noisy values, followed by the length where that is public."""
-        known = dict(zip((*self.design, _COUNT_FORMS[Stat.LEN]), measured, strict=False))
-        return {s.name: self._estimate(s, known, draw) for s in self.statistics}
-
-    def _estimate(self, statistic: Statistic, known: dict[Form, Noisy], draw: Draw) -> Estimate:
-        kind, grid = statistic.kind, self.grid
-        if grid is None or self.bounds is None or kind in _COUNT_FORMS:
-            count = _solve(_COUNT_FORMS[kind], known)
-            return TotalEstimate(kind, draw, count, whole=True, signed=statistic.signed)
-        if kind is Stat.SUM:
-            total = _solve((0, grid.origin, 1, 0), known) * (1 / grid.scale)
-            return TotalEstimate(kind, draw, total, self.whole, signed=True)
-        count = _solve((0, 1, 0, 0), known)
-        mean = MeanEstimate(draw, count, _solve((0, 0, 1, 0), known, grid.steps), *self.bounds)
-        if kind is Stat.MEAN:
-            return mean
-        squares = _solve((0, 0, 0, 1), known, grid.steps)
-        return VarianceEstimate(mean, squares, statistic.ddof, root=kind is Stat.STD)
+    def measured(self, vectors: list[Ints], draw: Draw) -> Measurement:
+        terms = {
+            "design": self.design,
+            "grid": self.grid,
+            "bounds": self.bounds,
+            "whole": self.whole,
+        }
+        return Measurement("moments", self.statistics, draw, as_floats(vectors), terms)
 
     @property
     def _kinds(self) -> frozenset[Stat]:
@@ -287,18 +251,28 @@ class Moments:
         return {i: total for i, total in enumerate(totals) if used[i]}
 
 
-def _solve(target: Form, known: dict[Form, Noisy], divisor: int = 1) -> Noisy:
-    """Combine measured forms into the target, by exact elimination.
+def lengths(statistics: tuple[Statistic, ...], setting: Setting) -> Count:
+    is_public = setting.contribution.change is Change.REPLACE_IN_PLACE
+    return Count(statistics, Rows(), None if is_public else setting.contribution)
 
-    The forms are independent and span every target that their design serves.
-    """
-    # One equation for each of n, m, s and q, and one unknown for each form.
-    rows = [[Fraction(form[i]) for form in (*known, target)] for i in range(4)]
-    for j in range(len(known)):
-        pivot = next(i for i in range(j, 4) if rows[i][j])
-        rows[j], rows[pivot] = rows[pivot], rows[j]
-        rows[j] = [x / rows[j][j] for x in rows[j]]
-        for i in set(range(4)) - {j}:
-            rows[i] = [x - rows[i][j] * y for x, y in zip(rows[i], rows[j], strict=True)]
-    terms = [noisy * float(rows[j][-1] / divisor) for j, noisy in enumerate(known.values())]
-    return sum(terms[1:], terms[0])
+
+def distinct(statistics: tuple[Statistic, ...], setting: Setting) -> Count:
+    return Count(statistics, Distinct(statistics[0].inputs[0]), setting.contribution)
+
+
+def moments(statistics: tuple[Statistic, ...], setting: Setting) -> Moments:
+    """The first statistic has the bounds, if any has."""
+    first = statistics[0]
+    column = first.inputs[0], bounds_of(first), setting.is_whole(first)
+    return Moments(statistics, setting.contribution, *column, setting.gaussian)
+
+
+DEFINITIONS = {
+    Stat.LEN: Definition(lengths, inputs=0, clippable=True),
+    Stat.N_UNIQUE: Definition(distinct),
+    **dict.fromkeys((Stat.COUNT, Stat.NULL_COUNT), Definition(moments, clippable=True)),
+    **dict.fromkeys(
+        (Stat.SUM, Stat.MEAN, Stat.VAR, Stat.STD),
+        Definition(moments, numeric=True, bounded=True, clippable=True),
+    ),
+}

@@ -6,39 +6,24 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.accounting.composition import split
-from reticent.core.accounting.gaussian import allowance
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.exact import Ball, ball, upper
-from reticent.core.mechanisms.moments import Count
-from reticent.core.meter import Noise, noise_for
+from reticent.core.engine import Reading
+from reticent.core.exact import Ball, as_floats, ball, upper
+from reticent.core.mechanisms.measurement import Measurement
+from reticent.core.meter import Family, Meter, Noise, noise_for
 from reticent.core.plan.statistics import Statistic
 from reticent.core.stability.contributions import ContributionBounds
-from reticent.core.totals import Clipped, Distinct, Exact, PersonVector, RowTotal
-from reticent.postprocess.estimates import Estimate, Noisy, TotalEstimate
-from reticent.postprocess.tails import Family
+from reticent.core.totals import Clipped, Distinct, PersonVector, RowTotal
 
-_ONE = Fraction(1)
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The noisy sizes of the published groups, and the threshold that they passed.
-
-    Of keys chosen in rounds, they are weights, and the draw and threshold are the last round's.
-    """
-
-    estimate: TotalEstimate
-    threshold: int
-
-    def biased_upward(self, alpha: float) -> NDArray[np.bool_]:
-        """Whether a group could be small enough that it needed luck to be published."""
-        radius = self.estimate.predict(alpha).accuracy
-        return self.estimate.total.values <= self.threshold + 2 * radius
+Selected: TypeAlias = tuple[pl.DataFrame, Measurement]
+"""The published keys, and their noisy sizes with the threshold that they passed."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +42,7 @@ class KeySelection:
     weight = 1
 
     def calibrate(self, share: PrivacyLoss) -> tuple[Noise, int]:
-        noise = noise_for(
-            self.contribution.l1(_ONE, _ONE), self.contribution.l2_squared(_ONE, _ONE), share
-        )
+        noise = noise_for(*self.contribution.of_counts(), share)
         if noise.family is Family.NONE:
             return noise, 0
         if noise.family is Family.GAUSSIAN:
@@ -69,19 +52,17 @@ class KeySelection:
         limit = laplace_limit(noise.parameter, self.contribution.of_sizes(), share.delta)
         return replace(noise, limit=limit), limit
 
-    def release(
-        self, exact: Exact, share: PrivacyLoss
-    ) -> tuple[NDArray[np.bool_], Sizes, dict[str, Estimate]]:
+    def select(self, reading: Reading, share: PrivacyLoss, meter: Meter) -> Selected:
+        found = (reading.one_row_each() if self.sampled else reading).cells([self.total])
         noise, threshold = self.calibrate(share)
-        sizes = exact.totals[self.total]
-        noisy = noise.add_to(sizes)
+        sizes = found.exact.totals[self.total]
+        noisy = meter.pay(noise, share.delta).add_to(sizes)
         kept = np.asarray((noisy > threshold) & (sizes > 0), dtype=np.bool_)
-        shown = Noisy(noisy[kept].astype(np.float64), np.ones(1))
-        estimates = Count(self.statistics, self.total, self.contribution).estimates(
-            [shown], noise.draw
+        terms = {"threshold": threshold}
+        measured = Measurement(
+            "count", self.statistics, noise.draw, as_floats([noisy[kept]]), terms
         )
-        published = TotalEstimate("keys", noise.draw, shown, whole=True, signed=True)
-        return kept, Sizes(published, threshold), estimates
+        return _copy_rows(found.keys, kept), measured
 
 
 def laplace_limit(scale: Fraction, contribution: ContributionBounds, delta: Fraction) -> int:
@@ -181,12 +162,7 @@ class WeightedSelection:
         return Clipped(vector, 2.0**40, WHOLE, 0)
 
     def rounds(self, share: PrivacyLoss) -> list[PrivacyLoss]:
-        """Under epsilon, half of delta buys the noise and half goes to the thresholds."""
-        if share.unlimited:
-            return [share]
-        if share.measure == "epsilon":
-            share = replace(allowance(share.amount, share.delta / 2, True), delta=share.delta / 2)
-        return split(share, [1, 9])
+        return [share] if share.unlimited else split(share, [1, 9])
 
     def calibrate(self, share: PrivacyLoss) -> tuple[Noise, int]:
         most = self.identifiers * WHOLE
@@ -197,15 +173,23 @@ class WeightedSelection:
             noise.parameter, most, self.groups, share.delta / self.identifiers
         )
 
-    def release(self, exact: Exact, share: PrivacyLoss) -> tuple[NDArray[np.bool_], Sizes]:
-        """One round: which keys pass, and their noisy weights, in people."""
-        noise, threshold = self.calibrate(share)
-        weights = exact.totals[self.total]
-        noisy = noise.add_to(weights)
-        kept = np.asarray((noisy > threshold) & (weights > 0), dtype=np.bool_)
-        shown = Noisy(noisy[kept].astype(np.float64), np.ones(1)) * (1 / WHOLE)
-        published = TotalEstimate("keys", noise.draw, shown, whole=False, signed=True)
-        return kept, Sizes(published, -(-max(threshold, 0) // WHOLE))
+    def select(self, reading: Reading, share: PrivacyLoss, meter: Meter) -> Selected:
+        """Each round weighs the keys that are not yet published. Sizes are as the last one's."""
+        first = cells = reading.cells([self.total])
+        kept, shown = np.zeros(first.exact.groups, np.bool_), np.zeros(first.exact.groups)
+        for turn, spend in enumerate(self.rounds(share)):
+            waiting = np.flatnonzero(~kept)
+            if turn:
+                cells = reading.within(first.keys.filter(pl.Series(~kept))).cells([self.total])
+            noise, threshold = self.calibrate(spend)
+            weights = cells.exact.totals[self.total]
+            noisy = meter.pay(noise, spend.delta).add_to(weights)
+            passed = np.asarray((noisy > threshold) & (weights > 0), dtype=np.bool_)
+            kept[waiting[passed]], shown[waiting[passed]] = True, noisy[passed]
+        terms = {"threshold": -(-max(threshold, 0) // WHOLE), "step": 1 / WHOLE}
+        return _copy_rows(first.keys, kept), Measurement(
+            "count", (), noise.draw, [shown[kept]], terms
+        )
 
 
 @lru_cache
@@ -234,3 +218,15 @@ def weighted_threshold(variance: Fraction, whole: int, groups: int, delta: Fract
     while not all(enough(*run) for run in runs):
         threshold += threshold // 256
     return threshold
+
+
+def _copy_rows(keys: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
+    """Filter into new memory: a filtered frame shares buffers that hold the withheld keys."""
+    return pl.DataFrame(
+        [
+            pl.Series(column.name, column.to_list(), pl.String)
+            if column.dtype == pl.String
+            else column.gather(np.arange(len(column)))
+            for column in keys.filter(pl.Series(kept)).iter_columns()
+        ]
+    )

@@ -6,15 +6,17 @@ side of the cut, so a row pays only for the searches on its path down the tree.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import sqrt_up
+from reticent.core.mechanisms.measurement import Definition, Measurement, Setting, bounds_of
 from reticent.core.mechanisms.ranks import (
     SLICES,
     Candidates,
@@ -24,12 +26,12 @@ from reticent.core.mechanisms.ranks import (
     Search,
     round_numbers,
 )
+from reticent.core.meter import NO_NOISE, Meter
 from reticent.core.noise.selection import exponential_mechanism, permute_and_flip
 from reticent.core.noise.unimodal_exponential import unimodal_exponential
-from reticent.core.plan.statistics import Bounds, Statistic
+from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.totals import BinCounts, Exact, Histogram
-from reticent.postprocess.estimates import Estimate, QuantileEstimate, as_integers
 
 _SHARE_STEPS = 256
 
@@ -162,24 +164,28 @@ class Quantiles:
         budget. Its distances move by at most m steps (see `Search`), so at this scale it costs
         m·w·epsilon/D, or m²·w·rho/D <= M·m·w·rho/D, where D is the most that M, or M², adds up
         to over the groups. Wherever the cuts fall, each slice of a row is in the searches of one
-        path, whose parts add up to 1. So m·w adds up to M, and the costs to at most the share.
-        Costs that depend on earlier outputs may be added when their sum is always so bounded
-        (for rho, Feldman and Zrnic 2021).
+        path, whose parts add up to at most 1. So m·w adds up to at most M, and the costs to at
+        most the share. Costs that depend on earlier outputs may be added when their sum is always
+        so bounded (for rho, Feldman and Zrnic 2021). docs/proofs.md has the proof in full.
         """
         step = max(split.relative, 1 - split.relative)
         return self._scale(step, 2 * step, share, split.share)
 
-    def release(self, exact: Exact, share: PrivacyLoss) -> dict[str, Estimate]:
+    def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
+        """One vector of chosen candidates for each rank, lowest first."""
+        meter.pay_to_select(share)
         counts = exact.histograms[self.needs[0]]
         if not share.unlimited and (splits := self._splits(share.measure == "rho")):
-            found = self._by_splitting(splits, counts, exact.groups, share)
+            chosen, terms = self._by_splitting(splits, counts, exact.groups, share)
         else:
-            found = self._one_by_one(counts, exact.groups, share)
-        return {s.name: found[s.rank] for s in self.statistics if s.rank is not None}
+            chosen, terms = self._one_by_one(counts, exact.groups, share)
+        terms |= {"choices": self._candidates.prior.odds * len(chosen), "whole": self.whole}
+        vectors = [self._candidates.values(row) for row in chosen]
+        return Measurement("quantiles", self.statistics, NO_NOISE.draw, vectors, terms)
 
     def _one_by_one(
         self, counts: BinCounts, groups: int, share: PrivacyLoss
-    ) -> dict[Fraction, QuantileEstimate]:
+    ) -> tuple[list[Places], dict[str, Any]]:
         scales = {rank: self.scale(rank, share) for rank in self._ranks}
         chosen = np.zeros((len(scales), groups), dtype=np.int64)
         size, plain = len(self._candidates), self._candidates.plain
@@ -199,14 +205,13 @@ class Quantiles:
         flips = plain and share.measure != "rho"
         method = "permute-and-flip" if flips else "exponential mechanism"
         # Sorting never raises the largest error in ranks, so they share the widest bound.
-        return {
-            rank: self._estimate("none" if share.unlimited else method, max(scales.values()), row)
-            for rank, row in zip(scales, np.sort(chosen, axis=0), strict=True)
-        }
+        errors = [(float(max(scales.values())), 0.0)] * len(scales)
+        terms = {"method": "none" if share.unlimited else method, "errors": errors}
+        return list(np.sort(chosen, axis=0)), terms
 
     def _by_splitting(
         self, splits: tuple[Split, ...], counts: BinCounts, groups: int, share: PrivacyLoss
-    ) -> dict[Fraction, QuantileEstimate]:
+    ) -> tuple[list[Places], dict[str, Any]]:
         """A search errs by its own distance, and by what it inherits from the cuts beside it.
 
         A cut has `SLICES` times as many wrong choices as a candidate. It is also at one end of
@@ -229,18 +234,9 @@ class Quantiles:
             totals[split.rank] = split.inherited(totals) + float(scale)
             own = float(scale) * math.log(SLICES) + 1 if split.cuts else 0
             slacks[split.rank] = split.inherited(slacks) + own + 1 / 2
-        method = "recursive exponential mechanism"
-        return {
-            rank: replace(self._estimate(method, totals[rank], row), slack=slacks[rank])
-            for rank, row in chosen.items()
-        }
-
-    def _estimate(self, method: str, scale: Fraction | float, chosen: Places) -> QuantileEstimate:
-        values = self._candidates.values(chosen)
-        choices = self._candidates.prior.odds * len(self._ranks)
-        return QuantileEstimate(
-            method, float(scale), choices, as_integers(values) if self.whole else values
-        )
+        errors = [(totals[rank], slacks[rank]) for rank in self._ranks]
+        terms = {"method": "recursive exponential mechanism", "errors": errors}
+        return [chosen[rank] for rank in self._ranks], terms
 
     def _scale(
         self, step: Fraction, diameter: Fraction, share: PrivacyLoss, part: Fraction
@@ -319,3 +315,12 @@ def _find(search: Search, scale: Fraction) -> Places:
 def _blocks(groups: int, most: int) -> Iterator[tuple[int, int]]:
     size = max(1, most)
     return ((start, min(start + size, groups)) for start in range(0, groups, size))
+
+
+def _quantiles(statistics: tuple[Statistic, ...], setting: Setting) -> Quantiles:
+    first = statistics[0]
+    column = first.inputs[0], bounds_of(first), setting.is_whole(first)
+    return Quantiles(statistics, setting.contribution, *column, setting.groups)
+
+
+DEFINITIONS = {Stat.QUANTILE: Definition(_quantiles, numeric=True, bounded=True, additive=False)}

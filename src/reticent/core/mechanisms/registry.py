@@ -1,125 +1,146 @@
-"""Which measurements answer a query's statistics. The choice rests on public facts alone."""
+"""The registry of statistics, and which mechanisms answer a query. No private row is read."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any
 
 from reticent.core.errors import InvalidInputError, unknown_column
-from reticent.core.mechanisms.bounds import (
-    OPEN_BOUNDS,
-    OPEN_NORM,
-    BoundsChoice,
-    Choice,
-    NormChoice,
-    Ranges,
-)
+from reticent.core.mechanisms import bounds, moments, quantiles
+from reticent.core.mechanisms.bounds import OPEN_NORM, BoundsChoice, Choice, NormChoice
 from reticent.core.mechanisms.clipping import PersonClip, Sum
-from reticent.core.mechanisms.measurement import Mechanism
+from reticent.core.mechanisms.measurement import Definition, Mechanism, Setting
 from reticent.core.mechanisms.moments import Count, Moments
-from reticent.core.mechanisms.quantiles import Quantiles
-from reticent.core.plan.statistics import AUTO_SHARE, Bounds, Clip, Stat, Statistic
-from reticent.core.plan.types import DataType, Kind
+from reticent.core.plan.statistics import (
+    Clip,
+    Stat,
+    Statistic,
+    read_bounds,
+    read_candidates,
+    read_clip,
+    read_rank,
+)
+from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import Kind
 from reticent.core.stability.contributions import Change, ContributionBounds
-from reticent.core.totals import Distinct, Rows
 
-_Groups: TypeAlias = dict[tuple[int, object], list[Statistic]]
+REGISTRY: Mapping[Stat, Definition] = {
+    kind: definition
+    for family in (moments, quantiles, bounds)
+    for kind, definition in family.DEFINITIONS.items()
+}
 
 # A length that rides on a column's measurement takes several draws' noise, but no budget.
 # Beside more measurements than this, a share of its own costs the others little.
 _MOST_BESIDE_A_SHARED_LENGTH = 2
 
 
+def check_statistics(query: Aggregate) -> None:
+    """Each has the inputs and the settings that its kind takes, as a user could have given them."""
+    if clip := query.clip:
+        norms = dict(clip.norms) if isinstance(clip.norms, tuple) else clip.norms
+        read_clip(norms, clip.share)
+    for s in query.statistics:
+        kind, what = REGISTRY[s.kind], f'The {s.kind} "{s.name}"'
+        if len(s.inputs) != kind.inputs or not all(0 <= i < len(query.inputs) for i in s.inputs):
+            raise InvalidInputError(f"{what} takes {kind.inputs} of the query's inputs.")
+        for dtype in (query.inputs[i].dtype for i in s.inputs):
+            if kind.numeric and not dtype.is_numeric:
+                raise InvalidInputError(
+                    f"{what} needs numbers, but its values are of type {dtype}.\n"
+                    "Cast them to a number first; values that do not convert are skipped."
+                )
+            if dtype.kind is Kind.OTHER or (s.kind is Stat.N_UNIQUE and not dtype.is_scalar):
+                raise InvalidInputError(
+                    f"{what} cannot read values of type {dtype}.\n"
+                    "Use a number, text, boolean, date or time."
+                )
+        limits = (s.bounds is not None) + (s.candidates is not None) + s.auto_bounds
+        if kind.bounded and not (limits or (query.clip and s.kind is Stat.SUM)):
+            raise InvalidInputError(
+                f"{what} needs bounds, which limit what one row can add.\n"
+                "Pass the least and greatest plausible values, such as bounds=(0, 100), from what "
+                'you know of the subject and never from the rows. Or pass bounds="auto".'
+            )
+        for pair in filter(None, (s.bounds, *s.other_bounds)):
+            read_bounds(pair)
+        ranked = s.kind is Stat.QUANTILE
+        if (
+            limits > kind.numeric
+            or len(s.other_bounds) != max(kind.inputs - 1, 0)
+            or (s.auto_bounds and not (kind.bounded and kind.inputs == 1))
+            or s.ddof not in (0, 1)
+            or s.rank != (read_rank(s.rank) if ranked else None)
+            or (
+                s.candidates is not None
+                and s.candidates != (ranked and read_candidates(s.candidates))
+            )
+        ):
+            raise InvalidInputError(f"{what} has settings that its kind does not take.")
+
+
 @dataclass(frozen=True)
 class Part:
-    """A measurement, and the choices to be made before it, in order."""
+    """A mechanism, and the choices to be made before it, in order."""
 
-    measurement: Mechanism
+    mechanism: Mechanism
     choices: tuple[Choice, ...] = ()
 
 
-def parts_for(
-    statistics: Sequence[Statistic],
-    types: Sequence[DataType],
-    contribution: ContributionBounds,
-    gaussian: bool,
-    groups: int | None = None,
-) -> list[Part]:
-    """Group the statistics so that those of one column share one measurement.
-
-    `groups` is the number of groups in the output, where that is public.
-    """
-    lengths: list[Statistic] = []
-    moments: _Groups = defaultdict(list)
-    others: _Groups = defaultdict(list)
+def parts_for(statistics: Sequence[Statistic], setting: Setting) -> list[Part]:
+    """Group the statistics so that those of one column share one mechanism."""
+    groups: dict[tuple[Any, ...], list[Statistic]] = {}
     # Those with bounds go first, so that a column's counts can join them.
-    for s in sorted(statistics, key=lambda s: not s.kind.needs_bounds):
-        if s.input is None:
-            lengths.append(s)
-        elif s.kind in (Stat.COUNT, Stat.NULL_COUNT):
-            joined = (key for key in moments if key[0] == s.input)
-            moments[next(joined, (s.input, None))].append(s)
-        elif s.kind is Stat.QUANTILE:
-            others[s.input, (s.bounds, s.candidates)].append(s)
-        elif s.kind.needs_bounds:
-            moments[s.input, s.bounds].append(s)
-        else:
-            others[s.input, s.kind is Stat.N_UNIQUE].append(s)
-
-    measurements = [
-        _alone(tuple(group), i, types[i], contribution, groups) for (i, _), group in others.items()
+    for s in sorted(statistics, key=lambda s: not REGISTRY[s.kind].bounded):
+        kind = REGISTRY[s.kind]
+        key = kind.mechanism, s.inputs, s.bounds, s.other_bounds, s.candidates
+        if not kind.bounded:
+            key = next((other for other in groups if other[:2] == key[:2]), key)
+        groups.setdefault(key, []).append(s)
+    lengths = next((key for key in groups if key[0] is moments.lengths), None)
+    host = next((key for key in groups if key[0] is moments.moments), None)
+    private = setting.contribution.change is not Change.REPLACE_IN_PLACE
+    if lengths and host and private and len(groups) - 1 <= _MOST_BESIDE_A_SHARED_LENGTH:
+        groups[host] += groups.pop(lengths)
+    return [
+        Part(make(tuple(group), setting), _bounds_choice(group[0], setting))
+        for (make, *_), group in groups.items()
     ]
-    if lengths:
-        if contribution.change is Change.REPLACE_IN_PLACE:
-            measurements.append(Count(tuple(lengths), Rows(), None))
-        elif moments and len(moments) + len(others) <= _MOST_BESIDE_A_SHARED_LENGTH:
-            next(iter(moments.values())).extend(lengths)
-        else:
-            measurements.append(Count(tuple(lengths), Rows(), contribution))
-    measurements += [
-        Moments(
-            tuple(group),
-            contribution,
-            i,
-            _bounds(group[0]),
-            _is_whole(types[i], group[0]),
-            gaussian,
-        )
-        for (i, _), group in moments.items()
-    ]
-    return [Part(m, _bounds_choice(m.statistics[0], types, contribution)) for m in measurements]
 
 
-def clipped_parts_for(
-    statistics: Sequence[Statistic],
-    types: Sequence[DataType],
-    clip: Clip,
-    people: int,
-    gaussian: bool,
-) -> list[Part]:
-    """Clip each sum in its own units, and the other statistics in rows."""
+def clipped_parts_for(statistics: Sequence[Statistic], clip: Clip, setting: Setting) -> list[Part]:
+    """Clip each sum in its own units, and the other statistics in rows.
+
+    The setting's contribution is that of one row for each of a person's identifiers.
+    """
     by_norm: dict[float | None, list[Statistic]] = defaultdict(list)
     for statistic, norm in zip(statistics, _norms(statistics, clip), strict=True):
         by_norm[norm].append(statistic)
-    parts = []
+    votes, parts = setting.contribution, []
     for norm, group in by_norm.items():
         inners: list[tuple[Sum | Count | Moments, tuple[Choice, ...]]] = [
-            (Sum((s,), s.input, s.bounds, _is_whole(types[s.input], s)), ())
+            (Sum((s,), s.inputs[0], s.bounds, setting.is_whole(s)), ())
             for s in group
-            if s.kind is Stat.SUM and s.input is not None
+            if s.kind is Stat.SUM
         ]
         in_rows = [s for s in group if s.kind is not Stat.SUM]
-        for part in parts_for(in_rows, types, ContributionBounds(1, 1, 1), gaussian):
-            assert isinstance(part.measurement, Count | Moments)
-            votes = ContributionBounds(people, people, people)
-            choices = _bounds_choice(part.measurement.statistics[0], types, votes)
-            inners.append((part.measurement, tuple(replace(c, sampled=True) for c in choices)))
-        last = () if norm else (NormChoice(people, clip.share),)
+        for part in parts_for(in_rows, replace(setting, contribution=ContributionBounds(1, 1, 1))):
+            assert isinstance(part.mechanism, Count | Moments)
+            choices = _bounds_choice(part.mechanism.statistics[0], setting, sampled=True)
+            inners.append((part.mechanism, choices))
+        last = () if norm else (NormChoice(votes, clip.share, setting.advisor),)
         parts += [
-            Part(PersonClip(inner, norm or OPEN_NORM, people, gaussian), (*choices, *last))
+            Part(
+                PersonClip(inner, norm or OPEN_NORM, votes.rows, setting.gaussian),
+                (*choices, *last),
+            )
             for inner, choices in inners
         ]
     return parts
+
+
+def _bounds_choice(first: Statistic, setting: Setting, sampled: bool = False) -> tuple[Choice, ...]:
+    return (BoundsChoice(bounds.ranges((first,), setting), sampled),) if first.auto_bounds else ()
 
 
 def _norms(statistics: Sequence[Statistic], clip: Clip) -> list[float | None]:
@@ -135,36 +156,3 @@ def _norms(statistics: Sequence[Statistic], clip: Clip) -> list[float | None]:
             f"cannot serve both.\nPass one for each: clip_per_person({{{example}}})."
         )
     return [clip.norms] * len(statistics)
-
-
-def _alone(
-    group: tuple[Statistic, ...],
-    i: int,
-    dtype: DataType,
-    contribution: ContributionBounds,
-    groups: int | None,
-) -> Mechanism:
-    first = group[0]
-    if first.kind is Stat.N_UNIQUE:
-        return Count(group, Distinct(i), contribution)
-    if first.kind is Stat.QUANTILE:
-        return Quantiles(group, contribution, i, _bounds(first), _is_whole(dtype, first), groups)
-    return Ranges(group, contribution, i, _is_whole(dtype, first))
-
-
-def _bounds(statistic: Statistic) -> Bounds | None:
-    return OPEN_BOUNDS if statistic.auto_bounds else statistic.bounds
-
-
-def _bounds_choice(
-    statistic: Statistic, types: Sequence[DataType], contribution: ContributionBounds
-) -> tuple[BoundsChoice, ...]:
-    if not statistic.auto_bounds or statistic.input is None:
-        return ()
-    whole = _is_whole(types[statistic.input], statistic)
-    return (BoundsChoice(statistic.input, whole, contribution, AUTO_SHARE, sampled=False),)
-
-
-def _is_whole(dtype: DataType, statistic: Statistic) -> bool:
-    constants = statistic.bounds or statistic.candidates or ()
-    return dtype.kind is Kind.INT and all(x.is_integer() for x in constants)

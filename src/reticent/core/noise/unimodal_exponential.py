@@ -24,7 +24,7 @@ _MARGIN = 2.0**-20
 _HALVINGS = 2 * np.abs(np.arange(-_RINGS, _RINGS + 1))
 
 
-class Valleys(Protocol):
+class UnimodalChoices(Protocol):
     """Rows of tickets, numbered below 2^60. Each row has a ticket whose penalty is 0."""
 
     @property
@@ -38,7 +38,7 @@ class Valleys(Protocol):
         """The penalty of each ticket in its row."""
 
 
-def unimodal_exponential(valleys: Valleys, scale: Fraction) -> NDArray[np.int64]:
+def unimodal_exponential(choices: UnimodalChoices, scale: Fraction) -> NDArray[np.int64]:
     """For each row, a ticket drawn with probability proportional to exp(-penalty / scale).
 
     Ring j is a run of tickets on either side of the floor whose weights are at most 4^-j. A run
@@ -47,8 +47,8 @@ def unimodal_exponential(valleys: Valleys, scale: Fraction) -> NDArray[np.int64]
     4^j times its weight, and the first to be kept has the stated law.
     """
     top, bottom = (scale * _ABOVE_LOG_4).as_integer_ratio()
-    starts, stops = valleys.below([-(-j * top // bottom) for j in range(1, _RINGS + 1)])
-    span = valleys.span
+    starts, stops = choices.below([-(-j * top // bottom) for j in range(1, _RINGS + 1)])
+    span = choices.span
     edges = np.hstack([span[:, :1], starts[:, ::-1], stops, span[:, 1:]])
     lots = -(-np.diff(edges) >> _HALVINGS)
     through = lots.cumsum(axis=1)
@@ -59,7 +59,7 @@ def unimodal_exponential(valleys: Valleys, scale: Fraction) -> NDArray[np.int64]
         tickets = edges[rows, runs] + uniform_below_each(lots[rows, runs] << _HALVINGS[runs])
         real = tickets < edges[rows, runs + 1]
         rows, runs, tickets = rows[real], runs[real], tickets[real]
-        kept = _coins(valleys.penalties(rows, tickets), scale, _HALVINGS[runs])
+        kept = _coins(choices.penalties(rows, tickets), scale, _HALVINGS[runs])
         settled, first = np.unique(rows[kept], return_index=True)
         chosen[settled] = tickets[kept][first]
     return chosen

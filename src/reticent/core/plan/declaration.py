@@ -2,14 +2,17 @@
 
 import datetime
 import numbers
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeAlias
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import listed, positive_int
 from reticent.core.plan.types import DataType, Kind, Schema
+
+Groupings: TypeAlias = tuple[tuple[str, ...], ...]
+_EPOCH = datetime.date(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,36 @@ class PrivacyUnit:
     id_space: str = ""
     """Tables in one space use the same identifiers for the same people."""
     limits: tuple[GroupLimit, ...] = ()
-    public_lengths: tuple[tuple[str, ...], ...] = ()
+    public_lengths: Groupings = ()
     """Groupings whose sizes are public. A replaced row stays in its group of each."""
-    public_keys: tuple[tuple[str, ...], ...] = ()
+    public_keys: Groupings = ()
     """Groupings whose keys, as they occur in the table, are public."""
+
+    @staticmethod
+    def within(limits: Sequence[GroupLimit]) -> "PrivacyUnit":
+        """A person's rows are at most those in a group, times the groups of as fine a grouping."""
+        totals = [limit.rows for limit in limits if limit.rows and not limit.by] + [
+            each.rows * spread.groups
+            for each in limits
+            for spread in limits
+            if each.rows and spread.groups and set(each.by) <= set(spread.by)
+        ]
+        if not totals:
+            raise InvalidInputError(
+                "These bounds do not limit one person's rows in all.\nAdd Bound(per_group=...) "
+                "with no by, or give both per_group and num_groups for the same columns."
+            )
+        return PrivacyUnit(min(totals), limits=tuple(limit for limit in limits if limit.by))
+
+    def with_public(self, lengths: Groupings, keys: Groupings) -> "PrivacyUnit":
+        """Where lengths are public no row can be added or removed, so a person's are replaced."""
+        if lengths and self.identifier is not None:
+            raise InvalidInputError(
+                "Public lengths would show how many rows an identifier has.\n"
+                'Use invariant="keys", or protect rows with contributions= alone.'
+            )
+        unit = replace(self, public_lengths=lengths, public_keys=keys)
+        return replace(unit, replaced=True, limits=()) if lengths else unit
 
     @property
     def fixed_columns(self) -> tuple[str, ...]:
@@ -90,9 +119,6 @@ class DistanceUnit:
         if self.metric == "local":
             words = "The value is one person's, and may be replaced by any other."
         return f"{words} The length of a vector is treated as public."
-
-
-_EPOCH = datetime.date(1970, 1, 1)
 
 
 @dataclass(frozen=True)

@@ -31,14 +31,6 @@ class Stat(StrEnum):
     LOWER_BOUND = "lower bound"
     UPPER_BOUND = "upper bound"
 
-    @property
-    def needs_numbers(self) -> bool:
-        return self.needs_bounds or self in (Stat.LOWER_BOUND, Stat.UPPER_BOUND)
-
-    @property
-    def needs_bounds(self) -> bool:
-        return self in (Stat.SUM, Stat.MEAN, Stat.VAR, Stat.STD, Stat.QUANTILE)
-
 
 @dataclass(frozen=True)
 class Statistic:
@@ -46,15 +38,18 @@ class Statistic:
 
     name: str
     kind: Stat
-    input: int | None = None
-    """The position of its values among the query's inputs. A length has none."""
+    inputs: tuple[int, ...] = ()
+    """The positions of its values among the query's inputs. A length has none."""
     bounds: Bounds | None = None
+    """Of its first input."""
     candidates: tuple[float, ...] | None = None
     rank: Fraction | None = None
     ddof: int = 1
     signed: bool = False
     auto_bounds: bool = False
     """Whether its bounds are to be chosen privately."""
+    other_bounds: tuple[Bounds, ...] = ()
+    """Of each further input."""
 
 
 @dataclass(frozen=True)
@@ -126,16 +121,6 @@ def read_clip(bound: object, share: object) -> Clip:
 
 def is_auto(bounds: object) -> bool:
     return isinstance(bounds, str) and bounds == "auto"
-
-
-def read_alpha(alpha: object) -> float:
-    """Check the chance that an interval may miss."""
-    chance = float(rational(alpha, "alpha"))
-    if not 0 < chance < 1:
-        raise InvalidInputError(
-            f"alpha must be between 0 and 1, not {alpha}.\nFor 95% intervals, pass alpha=0.05."
-        )
-    return chance
 
 
 def _read_number(value: object, name: str) -> float:

@@ -6,9 +6,14 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from reticent.core.plan.expressions import Expr
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.declaration import Declaration
+from reticent.core.plan.expressions import Call, Column, Expr
 from reticent.core.plan.statistics import Clip, Statistic
-from reticent.core.plan.types import DataType
+from reticent.core.plan.types import BOOL, FLOAT, INT, DataType, Kind
+from reticent.core.plan.typing import resolve
+
+_SUMMARIES = ("count", "n_unique", "sum", "mean", "median", "min", "max", "first", "last")
 
 
 @dataclass(frozen=True)
@@ -166,8 +171,8 @@ class PerPerson:
 class Apply:
     """Rows made by trusted Python code, from each row or from all those of an `identifier`.
 
-    The function takes a list of rows and gives a list of rows; it never raises. Its
-    `columns` join those named in `kept`, which are copied from the input.
+    The function takes a list of rows and gives a list of rows. A value of the wrong type is
+    null. Its `columns` join those named in `kept`, which are copied from the input.
     """
 
     table: "Table"
@@ -178,6 +183,8 @@ class Apply:
     identifier: str | None = None
     distinct: bool = False
     """Whether only the first of one call's rows with equal `columns` is kept."""
+    or_nulls: bool = False
+    """Whether a call that raises gives a row of nulls, and not no row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +224,15 @@ class Aggregate:
     clip: Clip | None = None
 
 
+@dataclass(frozen=True)
+class Contingency:
+    """Marginals of a table. The rest is a steering program's, and only tells questions apart."""
+
+    table: Table
+    axes: Any
+    algorithm: Any
+
+
 Step: TypeAlias = Table | Aggregate
 
 
@@ -241,17 +257,39 @@ def steps_of(step: Step) -> Iterator[Step]:
     yield step
 
 
-def expressions_of(step: Step) -> list[Expr]:
-    fields: tuple[Field, ...] = ()
+def fields_of(step: Step) -> tuple[Field, ...]:
+    """All that a step computes of each row."""
     match step:
         case Filter(_, predicate):
-            return [predicate]
+            return (Field("the filter", predicate, BOOL),)
         case Project() | DeclaredKeys():
-            fields = step.fields
+            return step.fields
         case TruncateRows(by=by, keep=keep) | TruncateGroups(by=by, keep=keep):
-            fields = (*by, *(order.field for order in (() if isinstance(keep, str) else keep)))
+            return (*by, *(order.field for order in (() if isinstance(keep, str) else keep)))
         case PerPerson(_, by, summaries):
-            fields = (*by, *(summary.input for summary in summaries))
+            return (*by, *(summary.input for summary in summaries))
         case Aggregate(_, by, inputs):
-            fields = by + inputs
-    return [field.expr for field in fields]
+            return by + inputs
+    return ()
+
+
+def people_of(source: str, declared: Declaration) -> Table:
+    """A private table. Rows with a missing identifier belong to nobody, and are dropped."""
+    if (name := declared.unit.identifier) is None:
+        return Scan(source)
+    dtype = declared.schema[name]
+    ops = ["is_null", "is_nan"] if dtype.kind is Kind.FLOAT else ["is_null"]
+    missing = Call("or", tuple(Call(op, (Column(name),)) for op in ops))
+    return Filter(Scan(source), resolve(Call("not", (missing,)), declared.schema)[0])
+
+
+def summary_type(function: str, values: DataType) -> DataType:
+    if function not in _SUMMARIES:
+        raise InvalidInputError(f'There is no ordinary aggregate "{function}".')
+    if function in ("sum", "mean", "median"):
+        if values.kind not in (Kind.BOOL, Kind.INT, Kind.FLOAT):
+            raise InvalidInputError(f".{function}() needs numbers, not {values}.\nCast them first.")
+        return INT if function == "sum" and values.kind is not Kind.FLOAT else FLOAT
+    if function != "count" and (not values.is_scalar or values.kind is Kind.NULL):
+        raise InvalidInputError(f".{function}() cannot read {values}.\nUse another column.")
+    return INT if function in ("count", "n_unique") else values

@@ -1,9 +1,9 @@
 """Column types: few, and the same on every engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -105,3 +105,16 @@ def from_polars(dtype: pl.DataType) -> DataType:
         item = from_polars(dtype.inner() if isinstance(dtype.inner, type) else dtype.inner)
         return DataType(Kind.LIST, item=item) if item.is_scalar else OTHER
     return next((DataType(kind) for kind, plain in _PLAIN.items() if plain == dtype), OTHER)
+
+
+def to_series(values: Sequence[Any], dtype: DataType) -> pl.Series:
+    """Constants as a column. A time is given as its integer."""
+    target = to_polars(dtype)
+    if to_polars(dtype.item or dtype).is_temporal():
+        return pl.Series(values, dtype=pl.List(pl.Int64) if dtype.item else pl.Int64).cast(target)
+    return pl.Series(values, dtype=target)
+
+
+def to_constants(column: pl.Series) -> list[Any]:
+    dtype = from_polars(column.dtype)
+    return (column if (dtype.item or dtype).is_text else column.alias("c").to_physical()).to_list()

@@ -112,6 +112,11 @@ class ContributionBounds:
         step = norm_squared if self.change is Change.ADD_OR_REMOVE else diameter_squared
         return (full * self.per_group**2 + rest**2) * step
 
+    def of_counts(self) -> tuple[Fraction, Fraction]:
+        """Both distances, for a count to which each row adds 0 or 1."""
+        one = Fraction(1)
+        return self.l1(one, one), self.l2_squared(one, one)
+
     def of_sizes(self) -> "ContributionBounds":
         """How far the groups' sizes move, as additions and removals.
 

@@ -29,7 +29,7 @@ def partitions_read(table: plan.Table, column: str, catalog: Catalog) -> Values:
             return None
         case plan.Join(left, right):
             return _either([partitions_read(side, column, catalog) for side in (left, right)])
-        case plan.Filter(inner, predicate) if source := _source_of(inner):
+        case plan.Filter(inner, predicate) if source := row_wise_source(inner):
             if column not in catalog[source].schema:
                 return None
             original = source_column(source, column, catalog)
@@ -39,7 +39,7 @@ def partitions_read(table: plan.Table, column: str, catalog: Catalog) -> Values:
             return partitions_read(table.table, column, catalog)
 
 
-def _source_of(table: plan.Table) -> str | None:
+def row_wise_source(table: plan.Table) -> str | None:
     while isinstance(table, plan.Filter | plan.Project):
         table = table.table
     return table.source if isinstance(table, plan.Scan) else None

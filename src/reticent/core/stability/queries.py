@@ -22,7 +22,7 @@ from reticent.core.plan.tables import (
 )
 from reticent.core.plan.types import STRING, DataType, Kind, Schema, to_polars
 from reticent.core.stability.contributions import ContributionBounds, Grouping, Lineage, Stability
-from reticent.core.stability.rules import describe, public_schema, source_column
+from reticent.core.stability.rules import describe, source_column
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def keys_of(query: Aggregate, by: Mapping[str, Lineage], catalog: Catalog) -> Ke
     parts: list[Table] = []
     unlisted = list(query.by)
     if query.keys is not None:
-        listed = public_schema(query.keys, catalog)
+        listed = describe(query.keys, catalog).public_schema
         schema |= {name: _key_type(name, dtype, schema) for name, dtype in listed.items()}
         parts.append(query.keys)
         unlisted = [field for field in unlisted if field.name not in listed]
@@ -124,6 +124,16 @@ class Shape:
     def person(self) -> int | None:
         return self.people[0] if self.people else None
 
+    @property
+    def votes(self) -> ContributionBounds:
+        """The contribution where each identifier counts once."""
+        return ContributionBounds(
+            self.stability.blocks, self.stability.blocks, self.stability.blocks
+        )
+
+    def counts_people(self, statistic: Statistic) -> bool:
+        return statistic.kind is Stat.N_UNIQUE and statistic.inputs[0] in self.people
+
     def contribution(self, key_count: int | None) -> ContributionBounds:
         return self._bounded(self.stability.contribution(self.by, key_count), key_count)
 
@@ -166,9 +176,6 @@ def analyse(query: Aggregate, catalog: Catalog) -> Shape:
     if query.clip:
         facts.by_person("clip_per_person")
     _check_names(query)
-    for statistic in query.statistics:
-        if statistic.input is not None:
-            _check_input(statistic, query.inputs[statistic.input], query.clip is not None)
     by = facts.keys(query.by)
     keys = keys_of(query, by, catalog)
     keys_alone = not query.statistics and keys.table is None and facts.identifiers
@@ -190,27 +197,4 @@ def _check_names(query: Aggregate) -> None:
         raise InvalidInputError(
             f"The result would have more than one column named {quoted(repeated)}.\n"
             "Give each its own name."
-        )
-
-
-def _check_input(statistic: Statistic, field: Field, clipped: bool) -> None:
-    what = f'The {statistic.kind} "{statistic.name}"'
-    if statistic.kind.needs_numbers and not field.dtype.is_numeric:
-        raise InvalidInputError(
-            f"{what} needs numbers, but its values are of type {field.dtype}.\n"
-            "Cast them to a number first; values that do not convert are skipped."
-        )
-    if field.dtype.kind is Kind.OTHER or (
-        statistic.kind is Stat.N_UNIQUE and not field.dtype.is_scalar
-    ):
-        raise InvalidInputError(
-            f"{what} cannot read values of type {field.dtype}.\n"
-            "Use a number, text, boolean, date or time."
-        )
-    limited = statistic.bounds or statistic.candidates or statistic.auto_bounds
-    if statistic.kind.needs_bounds and not (limited or (clipped and statistic.kind is Stat.SUM)):
-        raise InvalidInputError(
-            f"{what} needs bounds, which limit what one row can add.\n"
-            "Pass the least and greatest plausible values, such as bounds=(0, 100), from what "
-            'you know of the subject and never from the rows. Or pass bounds="auto".'
         )

@@ -1,7 +1,11 @@
-"""The stability calculus: one rule for each table operation."""
+"""The stability calculus: one rule for each table operation.
+
+A step that draws at random is stable when its draws on two neighbours can be paired so that
+the bound holds for every pair. A release is then a mixture of releases on close tables.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -41,6 +45,15 @@ class Facts:
     @property
     def schema(self) -> Schema:
         return {name: column.dtype for name, column in self.columns.items()}
+
+    @property
+    def public_schema(self) -> Schema:
+        if self.stability is not None:
+            raise InvalidInputError(
+                "A private table cannot be used as keys.\n"
+                "List public keys, or choose them privately."
+            )
+        return self.schema
 
     @property
     def identifiers(self) -> list[str]:
@@ -156,6 +169,8 @@ def after_join(join: Join, left: Facts, right: Facts) -> Facts:
     dropped = {name for _, name in join.on}
     added = [] if join.how in ("semi", "anti") else [n for n in right.columns if n not in dropped]
     if right.stability is None:
+        if join.caps:
+            raise InvalidInputError("A join with a public table needs no truncation.\nRemove it.")
         return _with_public(join, left, right, added)
     if left.stability is None:
         raise InvalidInputError("A private table must be on the left of a join with a public one.")
@@ -262,49 +277,36 @@ def _by_key(
     return Stability(rows=((EVERYTHING, rows),), ordered=False)
 
 
-# The stability calculus: one rule for each table operation.
-# A step that draws at random is stable when its draws on two neighbours can be paired so that
-# the bound holds for every pair. A release is then a mixture of releases on close tables.
-
-
 def describe(table: plan.Table, catalog: Catalog) -> Facts:
     """A table's columns, and how far one person can move it."""
-    match table:
+    return after(table, [describe(each, catalog) for each in plan.inputs_of(table)], catalog)
+
+
+def after(step: plan.Table, inputs: Sequence[Facts], catalog: Catalog) -> Facts:
+    match step:
         case plan.Scan(source):
             return _at_source(source, catalog)
         case plan.Public(columns):
             return _public(dict(columns))
         case plan.DeclaredKeys(_, fields):
             return _public({field.name: field.dtype for field in fields})
-        case plan.Product(left, right) | plan.Union(left, right):
-            return _public({**public_schema(left, catalog), **public_schema(right, catalog)})
-        case plan.Unique(inner):
-            return _public(public_schema(inner, catalog))
-        case plan.Pinned(inner):
-            return describe(inner, catalog)
-        case plan.Filter(inner):
-            return describe(inner, catalog).filtered()
-        case plan.Project(inner, fields):
+        case plan.Product() | plan.Union() | plan.Unique():
+            return _public({n: t for each in inputs for n, t in each.public_schema.items()})
+        case plan.Pinned():
+            return inputs[0]
+        case plan.Filter():
+            return inputs[0].filtered()
+        case plan.Project(_, fields):
             # Each row maps to one row, whatever the others hold, so every bound carries over.
-            facts = describe(inner, catalog)
-            return replace(facts, columns=facts.derive(fields))
-        case plan.TruncateRows(inner) | plan.TruncateGroups(inner):
-            return after_truncation(table, describe(inner, catalog))
-        case plan.PerPerson(inner):
-            return after_per_person(table, describe(inner, catalog))
-        case plan.Apply(inner):
-            return after_apply(table, describe(inner, catalog))
-        case plan.Join(left, right):
-            return after_join(table, describe(left, catalog), describe(right, catalog))
-
-
-def public_schema(table: plan.Table, catalog: Catalog) -> Schema:
-    facts = describe(table, catalog)
-    if facts.stability is not None:
-        raise InvalidInputError(
-            "A private table cannot be used as keys.\nList public keys, or choose them privately."
-        )
-    return facts.schema
+            return replace(inputs[0], columns=inputs[0].derive(fields))
+        case plan.TruncateRows() | plan.TruncateGroups():
+            return after_truncation(step, inputs[0])
+        case plan.PerPerson():
+            return after_per_person(step, inputs[0])
+        case plan.Apply():
+            return after_apply(step, inputs[0])
+        case plan.Join():
+            return after_join(step, *inputs)
 
 
 def source_column(source: str, name: str, catalog: Catalog) -> Lineage:

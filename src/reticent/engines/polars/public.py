@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from reticent.core.errors import InvalidInputError
+from reticent.core.calibration import within_key_limit
 from reticent.core.plan.tables import Product, Public, Table
 from reticent.core.plan.types import Schema
-from reticent.core.stability.rules import public_schema
+from reticent.core.stability.rules import describe
 from reticent.engines.polars.running import run
 from reticent.engines.polars.tables import Lowering, Tables
 
@@ -34,21 +34,12 @@ def count_rows(table: Table) -> int:
     return int(run(_lowering().table(table, ()).lazy.select(pl.len())).item())
 
 
-MOST_KEYS = 200_000_000
+def evaluate(table: Table) -> pl.DataFrame:
+    """A public table's rows, in no fixed order."""
+    names, columns = describe(table, {}).schema, collect(table)
+    return pl.DataFrame({name: columns[name] for name in names})
 
 
 def count_keys(keys: Table) -> int:
     """At least the number of distinct keys. A set too large to publish is refused."""
-    count = count_rows(keys)
-    if count > MOST_KEYS:
-        raise InvalidInputError(
-            f"The query has {count:,} public keys, and the limit is {MOST_KEYS:,}.\n"
-            "Group by fewer columns, or list only the combinations that can occur."
-        )
-    return count
-
-
-def evaluate(table: Table) -> pl.DataFrame:
-    """A public table's rows, in no fixed order."""
-    names, columns = public_schema(table, {}), collect(table)
-    return pl.DataFrame({name: columns[name] for name in names})
+    return within_key_limit(count_rows(keys))

@@ -1,21 +1,25 @@
 """Running a user's Python function over rows."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from reticent.core.plan.tables import Apply
 from reticent.core.plan.types import to_polars
+from reticent.io.python_values import conform
 
 
 def apply(step: Apply, rows: pl.DataFrame, names: Mapping[str, str]) -> list[pl.Series]:
     """The kept columns and then the new ones."""
     origins: list[int] = []
     made: list[tuple[Any, ...]] = []
-    for origin, block in _blocks(step, rows, names):
-        outputs = [tuple(row[name] for name, _ in step.columns) for row in step.function(block)]
+    with warnings.catch_warnings(action="ignore"):
+        calls = [(origin, _outputs(step, block)) for origin, block in _blocks(step, rows, names)]
+    for origin, outputs in calls:
         if step.distinct:
             outputs = list({_spelling(output): output for output in outputs}.values())
         outputs = outputs[: step.most_rows]
@@ -29,6 +33,16 @@ def apply(step: Apply, rows: pl.DataFrame, names: Mapping[str, str]) -> list[pl.
             for i, (_, dtype) in enumerate(step.columns)
         ),
     ]
+
+
+def _outputs(step: Apply, block: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    """The function is trusted, but no row may make the query fail through it."""
+    with suppress(Exception):
+        return [
+            tuple(conform(row.get(name), dtype) for name, dtype in step.columns)
+            for row in step.function(block)
+        ]
+    return [(None,) * len(step.columns)] * step.or_nulls
 
 
 def _blocks(

@@ -13,7 +13,7 @@ import numpy as np
 
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Floats, Ints, combine
-from reticent.core.meter import Noise, noise_for
+from reticent.core.meter import Meter, Noise, noise_for
 from reticent.core.stability.contributions import ContributionBounds
 
 ONE = 2**19
@@ -31,6 +31,7 @@ class RowBudget:
 
     budget: PrivacyLoss
     contribution: ContributionBounds
+    meter: Meter
 
     @property
     def gaussian(self) -> bool:
@@ -45,7 +46,7 @@ class RowBudget:
         Two such vectors, or one and zero, are at most twice the norm apart. If they are `acute`,
         no two have a negative inner product, and the squared L2 distance is at most doubled.
         """
-        noisy = self._noise(l1, l2_squared, acute).add_to(total.ravel())
+        noisy = self.meter.pay(self._noise(l1, l2_squared, acute)).add_to(total.ravel())
         return noisy.astype(np.float64).reshape(total.shape)
 
     def deviation(self, l1: int = 1, l2_squared: int = 1, acute: bool = False) -> float:
@@ -153,46 +154,46 @@ class Standardised:
         return int(self.radii[enough.argmax()])
 
 
-def standardise(features: Floats, meter: RowBudget) -> Standardised:
+def standardise(features: Floats, budget: RowBudget) -> Standardised:
     """Features are within ±1. No row comes out longer than 2^30 and its rounding."""
-    count, centre = _centre(features, meter.part(_CENTRE))
+    count, centre = _centre(features, budget.part(_CENTRE))
     centred = features - centre
-    spread = _spread(centred, count, meter.part(_SPREAD))
+    spread = _spread(centred, count, budget.part(_SPREAD))
     # A variance is at most twice the mean distance, so no feature dominates, however rare it is.
     scale = np.sqrt(spread)
     constant = 1.3 * scale.mean()
-    stretch = _CORNER / meter.length(np.append(constant, (1 + np.abs(centre)) / scale))
+    stretch = _CORNER / budget.length(np.append(constant, (1 + np.abs(centre)) / scale))
     gain, whole = stretch / scale, max(1, round(constant * stretch))
     rows = np.column_stack([np.full(len(features), whole, np.int64), snap(centred * gain)])
-    shortest = min(0.7 * meter.length(np.append(whole, spread * gain)), _CORNER / 2)
+    shortest = min(0.7 * budget.length(np.append(whole, spread * gain)), _CORNER / 2)
     radii = snap(np.geomspace(shortest, _CORNER, _BINS + 1))
-    longer = _longer(rows, radii, meter.part(_LENGTHS))
+    longer = _longer(rows, radii, budget.part(_LENGTHS))
     return Standardised(rows, count, whole, centre, gain, radii, longer)
 
 
-def _centre(features: Floats, meter: RowBudget) -> tuple[float, Floats]:
+def _centre(features: Floats, budget: RowBudget) -> tuple[float, Floats]:
     """A row adds ONE, and at most ONE for each feature. A mean lost in noise tends to 0."""
     rows = snap(np.column_stack([np.ones(len(features)), features]) * ONE)
     norms = rows.shape[1] * ONE, rows.shape[1] * ONE**2
-    sums, noise = meter.measure(sum_of_rows(rows), *norms) / ONE, meter.deviation(*norms) / ONE
+    sums, noise = budget.measure(sum_of_rows(rows), *norms) / ONE, budget.deviation(*norms) / ONE
     count = max(float(sums[0]), 2 * noise, 1.0)
     return count, np.clip(sums[1:] / count / (1 + (2 * noise / count) ** 2), -1, 1)
 
 
-def _spread(centred: Floats, count: float, meter: RowBudget) -> Floats:
+def _spread(centred: Floats, count: float, budget: RowBudget) -> Floats:
     """Each feature's mean distance from its centre. A row adds a vector of norm at most ONE."""
-    radius = 0.75 * meter.length(np.ones(centred.shape[1]))
-    rows = meter.shrink(snap(np.abs(centred) * (ONE / radius)), ONE)
-    sums = meter.measure(sum_of_rows(rows), ONE, ONE**2, acute=True)
-    noise = meter.deviation(ONE, ONE**2, acute=True)
+    radius = 0.75 * budget.length(np.ones(centred.shape[1]))
+    rows = budget.shrink(snap(np.abs(centred) * (ONE / radius)), ONE)
+    sums = budget.measure(sum_of_rows(rows), ONE, ONE**2, acute=True)
+    noise = budget.deviation(ONE, ONE**2, acute=True)
     spread: Floats = np.hypot(np.maximum(sums, 0), 2 * noise) * radius / ONE / count
     return np.clip(spread, 2.0**-16, 1)
 
 
-def _longer(rows: Ints, radii: Ints, meter: RowBudget) -> Floats:
+def _longer(rows: Ints, radii: Ints, budget: RowBudget) -> Floats:
     """From a histogram of lengths, where a row adds 1 to one bin."""
-    bins = np.searchsorted(radii[:-1], meter.lengths(rows))
-    counts = meter.measure(np.bincount(bins, minlength=len(radii)), 1, 1, acute=True)
-    margins = meter.deviation(acute=True) / 2 * np.sqrt(np.arange(1, _BINS + 1))
+    bins = np.searchsorted(radii[:-1], budget.lengths(rows))
+    counts = budget.measure(np.bincount(bins, minlength=len(radii)), 1, 1, acute=True)
+    margins = budget.deviation(acute=True) / 2 * np.sqrt(np.arange(1, _BINS + 1))
     longer: Floats = (np.cumsum(counts[:0:-1]) - margins)[::-1]
     return longer

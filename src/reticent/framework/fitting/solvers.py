@@ -18,22 +18,22 @@ from reticent.framework.fitting.row_sums import (
 )
 
 
-def noisy_gram(rows: Ints, meter: RowBudget) -> tuple[Floats, float]:
+def noisy_gram(rows: Ints, budget: RowBudget) -> tuple[Floats, float]:
     """The sum of z·zᵀ over rows z of norm at most ONE, and the noise off its diagonal.
 
     The diagonal is released with weight a, and the entries above it with weight b. With (1, 2) a
     row's L1 norm is ‖z‖₁². With (5, 7) the inner product of rows y and z is
     24.5·(y·z)² + 0.5·Σy²z², which is never negative, and at most 25·‖z‖₂⁴ where y = z.
     """
-    on, off = (5, 7) if meter.gaussian else (1, 2)
+    on, off = (5, 7) if budget.gaussian else (1, 2)
     row, column = np.triu_indices(rows.shape[1])
     entries, diagonal = sum_of_products(rows, rows)[row, column], row == column
     weighted = combine([on, off], [entries * diagonal, entries * ~diagonal])
     norms = ONE**2, 25 * ONE**4
     gram = np.empty((rows.shape[1],) * 2)
-    noisy = meter.measure(weighted, *norms, acute=True) / np.where(diagonal, on, off)
+    noisy = budget.measure(weighted, *norms, acute=True) / np.where(diagonal, on, off)
     gram[row, column] = gram[column, row] = noisy
-    return gram, meter.deviation(*norms, acute=True) / off
+    return gram, budget.deviation(*norms, acute=True) / off
 
 
 @dataclass(frozen=True)
@@ -71,16 +71,16 @@ class Scatter:
         return np.append(self.mean[-1] - self.mean[:-1] @ slopes, slopes)
 
 
-def scatter(features: Floats, meter: RowBudget) -> Scatter:
+def scatter(features: Floats, budget: RowBudget) -> Scatter:
     """Spend the whole budget on the moments of features that are within ±1.
 
     Shrinking a long row shrinks its constant too, so it keeps its place and loses weight.
     """
-    table, meter = standardise(features, meter), meter.part(REST)
+    table, budget = standardise(features, budget), budget.part(REST)
     width = table.rows.shape[1]
-    cut = 25 * meter.deviation(acute=True) * width ** (1 if meter.gaussian else 1.5)
+    cut = 25 * budget.deviation(acute=True) * width ** (1 if budget.gaussian else 1.5)
     radius = table.radius(cut)
-    gram, noise = noisy_gram(meter.shrink(table.rows, radius), meter)
+    gram, noise = noisy_gram(budget.shrink(table.rows, radius), budget)
     constant = max(table.constant * ONE // radius, 1)
     weight = max(gram[0, 0], table.count * constant**2 / 2, 4 * noise)
     offset, scale = gram[0, 1:] / weight, constant * radius / ONE / table.gain
@@ -101,22 +101,22 @@ _TICKS, _WIDEST_GAP = 256, 16
 _ODDS = snap(2**24 * np.exp(-np.arange(_TICKS * _WIDEST_GAP + 1) / _TICKS))
 
 
-def logistic(features: Floats, labels: Ints, classes: int, meter: RowBudget) -> Floats:
+def logistic(features: Floats, labels: Ints, classes: int, budget: RowBudget) -> Floats:
     """Spend the whole budget. Gives a column of an intercept and slopes for each score.
 
     Features are within ±1, and labels count from 0. Two classes have one score between them.
     A long row loses weight whatever its label is, so a model that is true stays the best fit.
     """
-    table = standardise(features, meter)
+    table = standardise(features, budget)
     width, scores = table.rows.shape[1], 1 if classes == 2 else classes
-    descent = meter.part(REST - _GRAM)
+    descent = budget.part(REST - _GRAM)
     steps = _steps(table.count, width, scores, descent)
     each = descent.part(Fraction(1, steps))
     radius = table.radius(40 * width * each.deviation())
-    shrunk = meter.shrink(table.rows, radius)
+    shrunk = budget.shrink(table.rows, radius)
     rows = np.asfortranarray(table.rows * (ONE / radius))
 
-    gram, gram_noise = noisy_gram(shrunk, meter.part(_GRAM))
+    gram, gram_noise = noisy_gram(shrunk, budget.part(_GRAM))
     values, vectors = np.linalg.eigh(gram)
     values = np.maximum(values, 0)
     # No Hessian is above a quarter of the Gram matrix, or a half with several scores.
@@ -172,9 +172,9 @@ def _norms(scores: int, most: int) -> tuple[int, int]:
     return sides * most * ONE, sides * (most * ONE) ** 2
 
 
-def _steps(count: float, width: int, scores: int, meter: RowBudget) -> int:
+def _steps(count: float, width: int, scores: int, budget: RowBudget) -> int:
     """More steps get closer, but each is noisier: by less under rho than under epsilon."""
     sides = min(scores, 2)
-    noise = meter.deviation(sides * width, sides * width) * (width * scores) ** 0.5
-    wanted = (1.5 if meter.gaussian else 0.6) * (count / noise) ** 0.5 if noise else _MOST_STEPS
+    noise = budget.deviation(sides * width, sides * width) * (width * scores) ** 0.5
+    wanted = (1.5 if budget.gaussian else 0.6) * (count / noise) ** 0.5 if noise else _MOST_STEPS
     return int(np.clip(round(wanted), 2, _MOST_STEPS))

@@ -5,6 +5,7 @@ from typing import Any
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, rational, sqrt_up
+from reticent.core.meter import Family
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import (
     ABSOLUTE,
@@ -20,7 +21,6 @@ from reticent.framework.distances import (
 )
 from reticent.framework.domains import AtomDomain, Domain, MapDomain, VectorDomain, like
 from reticent.framework.measurements.noising import Noiser, read_scale
-from reticent.postprocess.tails import Family
 
 # Rounding is allowed for at this length, where a vector's own is not public.
 _LONGEST = 2**32

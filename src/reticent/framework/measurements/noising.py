@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, ball, rational, sqrt_up, upper
-from reticent.core.meter import Noise
+from reticent.core.meter import Family, Noise
 from reticent.core.noise.entropy import uniform_below
 from reticent.core.noise.integers import convenient_scale
 from reticent.framework.distances import Amount
 from reticent.framework.domains import INT_RANGE
-from reticent.postprocess.tails import Family
 
 # The grid for floats is this many halvings below the scale. Draws then stay below 2^53,
 # but for a chance under 2^-10000.

@@ -13,11 +13,10 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, listed, log_up, rational
 from reticent.core.noise.bernoulli import bernoulli
 from reticent.core.noise.entropy import uniform_below
-from reticent.core.plan.statistics import read_alpha
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import DISCRETE, PURE, Amount, Metric
 from reticent.framework.domains import BitVectorDomain, Domain, atom_domain, like, to_bits
-from reticent.postprocess.tails import share_interval
+from reticent.postprocess.tails import read_alpha, share_interval
 
 
 def make_randomized_response(categories: Iterable[Any], prob: Number) -> Measurement:

@@ -2,23 +2,20 @@
 
 import copy
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from reticent.core.accounting.composition import covers
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, quoted
-from reticent.core.values import plain_text, release_value
+from reticent.core.plan.codec import plain_text
+from reticent.core.release import release
 from reticent.framework import measurements, transformations
-from reticent.framework.combinators import make_fix_delta
-from reticent.framework.core import Measurement, Space, Transformation, takes_space
-from reticent.framework.distances import PURE, ZCDP, read_measure
-from reticent.framework.search import binary_search
+from reticent.framework.core import Measurement, Transformation, takes_space
+from reticent.framework.distances import PURE, ZCDP
+from reticent.framework.jobs import ChainJob
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
     name.removeprefix("make_"): getattr(module, name)
@@ -27,16 +24,6 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     if name.startswith("make_")
 }
 _REGISTERED: dict[str, Callable[..., Any]] = {}
-
-
-@dataclass(frozen=True, repr=False)
-class Values:
-    """Private data that is not a table, and how far one person moves it."""
-
-    data: Any
-    space: Space
-    distance: Fraction
-    protects: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +43,6 @@ class ChainQuery:
 
     _curator: Curator
     _budget: PrivacyLoss | None
-    _values: Values
     _calls: tuple[_Call, ...] = ()
 
     def __getattr__(self, name: str) -> Callable[..., "ChainQuery"]:
@@ -94,81 +80,33 @@ class ChainQuery:
         """The value of the parameter that was left out. This is free."""
         if not self._missing:
             raise InvalidInputError("No parameter was left out.\nLeave one out, as in .laplace().")
-        return self._parameter(self._curator.budget_for(self._budget)[0])
+        return self._job.parameter(self._curator.values, self._curator.budget_for(self._budget)[0])
 
     def resolve(self) -> Measurement:
         """The whole chain. Calling it yourself charges nothing, and keeps no budget."""
-        return self._settled(self._curator.budget_for(self._budget)[0])[0]
+        return self._job.settled(self._curator.values, self._curator.budget_for(self._budget)[0])[0]
 
     def release(self, *, fresh: bool = False) -> Any:
         """Charge the budget, and give the chain's output."""
+        return release(self._curator, [self._job], fresh=fresh)[0].answer
 
-        def prepare(budget: PrivacyLoss) -> tuple[PrivacyLoss, Callable[[], Any]]:
-            measurement, cost = self._settled(budget)
-            return cost, lambda: measurement._function(copy.deepcopy(self._values.data))
-
+    @property
+    def _job(self) -> ChainJob:
         words = ", ".join(call.name for call in self._calls)
         steps = [(call.name, call.arguments) for call in self._calls]
         reusable = all(call.name in _BUILT_IN for call in self._calls)
-        plan = plain_text([repr(self._values.space), steps]) if reusable else None
-        return release_value(self._curator, self._budget, prepare, words, plan, fresh)
+        plan = plain_text([repr(self._curator.values.space), steps]) if reusable else None
+        return ChainJob(self._chain, next(iter(self._missing), None), plan, self._budget, words)
 
     def __repr__(self) -> str:
-        return f"Query({' >> '.join([str(self._values.space), *(c.name for c in self._calls)])})"
+        return f"Query({' >> '.join([str(self._curator.values.space), *(c.name for c in self._calls)])})"
 
     @cached_property
     def _missing(self) -> list[str]:
         return [name for call in self._calls for name in call.missing]
 
-    def _settled(self, budget: PrivacyLoss) -> tuple[Measurement, PrivacyLoss]:
-        parameter = self._parameter(budget) if self._missing else None
-        measurement = self._measurement(parameter, budget)
-        cost = self._loss(measurement)
-        if not covers(budget, cost):
-            raise InvalidInputError(
-                f"The chain costs {cost}, which is above its budget of {budget}.\n"
-                "Leave its scale out, so that the budget settles it."
-            )
-        if not self._missing:
-            return measurement, cost
-        # The search ends a hair inside the budget. Charging that would leave crumbs.
-        whole = budget if cost.delta else replace(budget, delta=Fraction(0))
-        return (
-            measurement,
-            whole
-            if cost.measure == budget.measure and cost.amount > budget.amount * Fraction(999, 1000)
-            else cost,
-        )
-
-    def _parameter(self, budget: PrivacyLoss) -> Any:
-        if budget.unlimited:
-            return {"prob": 1.0}.get(self._missing[0], 0.0)
-        return binary_search(
-            lambda value: covers(budget, self._loss(self._measurement(value, budget)))
-        )
-
-    def _measurement(self, parameter: Any, budget: PrivacyLoss) -> Measurement:
-        chain = self._chain(parameter, budget)
-        if not isinstance(chain, Measurement):
-            raise InvalidInputError(
-                "This query adds no noise, so it cannot be released.\n"
-                "End it with a measurement, such as .laplace()."
-            )
-        if (
-            read_measure(chain.output_measure).name == ZCDP.name
-            and budget.measure == "epsilon"
-            and not budget.unlimited
-        ):
-            if not budget.delta:
-                raise InvalidInputError(
-                    "This chain's loss is in rho, which a pure epsilon cannot pay for.\n"
-                    "Give the query a delta, or use .laplace()."
-                )
-            return make_fix_delta(chain, budget.delta)
-        return chain
-
     def _chain(self, parameter: Any, budget: PrivacyLoss) -> Any:
-        domain, metric = self._values.space
+        domain, metric = self._curator.values.space
         chain: Any = Transformation(
             domain, metric, lambda value: value, lambda d: d, domain, metric
         )
@@ -186,15 +124,6 @@ class ChainQuery:
                     f"{call.name} cannot follow noise.\nPut it before the measurement."
                 )
         return chain
-
-    def _loss(self, measurement: Measurement) -> PrivacyLoss:
-        bound, measure = measurement._map(self._values.distance), measurement.output_measure
-        amount, delta = bound if measure.approximate else (bound, Fraction(0))
-        unlimited = math.inf in (amount, delta)
-        exact = (Fraction(0), Fraction(0)) if unlimited else (Fraction(amount), Fraction(delta))
-        return PrivacyLoss(
-            "rho" if measure.name == ZCDP.name and exact[0] else "epsilon", *exact, unlimited
-        )
 
 
 def register(constructor: Callable[..., Any], name: str | None = None) -> None:

@@ -13,10 +13,10 @@ from reticent.core.exact import Number
 from reticent.core.plan.declaration import DistanceUnit, Partitions, PrivacyUnit
 from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
-from reticent.frontends.context.chains import ChainQuery, Values
+from reticent.framework.jobs import to_values
+from reticent.frontends.context.chains import ChainQuery
 from reticent.frontends.context.declarations import Margin, with_margins
 from reticent.frontends.context.query import Query
-from reticent.frontends.context.spaces import to_values
 from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger
 from reticent.io.frames import as_private
@@ -27,12 +27,9 @@ _TABLE = "data"
 class Context:
     """Answers queries about one table until its budget is spent. Make one with `compositor`."""
 
-    def __init__(
-        self, _curator: Curator, _values: Values | None = None, _hints: Hints | None = None
-    ) -> None:
+    def __init__(self, _curator: Curator, _hints: Hints | None = None) -> None:
         self._hints = _hints or Hints()
         self._curator = _curator
-        self._values = _values
 
     @staticmethod
     def compositor(
@@ -73,14 +70,7 @@ class Context:
             if margins:
                 raise InvalidInputError("Margins are for tables.\nGive the domain a size instead.")
             values = to_values(data, privacy_unit, domain)
-            neighbours = {
-                "words": values.protects,
-                "metric": values.space[1].name,
-                "distance": str(values.distance),
-            }
-            return Context(
-                open_values(data, neighbours, privacy_loss, allocation, tracking), values
-            )
+            return Context(open_values(values, privacy_loss, allocation, tracking))
         if isinstance(data, Mapping) and (domain or margins or set(map(type, data)) != {str}):
             raise InvalidInputError(
                 "A dict of tables needs at least one, by name, and takes no domain or margins.\n"
@@ -120,8 +110,8 @@ class Context:
         On plain values its methods are the steps of `dp.t` and `dp.m`.
         """
         budget = self._read_budget(loss, epsilon, delta, rho)
-        if self._values is not None:
-            return ChainQuery(self._curator, budget, self._values)
+        if self._curator.values is not None:
+            return ChainQuery(self._curator, budget)
         catalog = self._curator.catalog
         name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
         if not isinstance(name, str) or name not in catalog:
@@ -144,7 +134,7 @@ class Context:
         from reticent.frontends.sql import compile_sql
 
         budget = self._read_budget(loss, epsilon, delta, rho)
-        if self._values is not None or not isinstance(tables, Mapping | None):
+        if self._curator.values is not None or not isinstance(tables, Mapping | None):
             raise InvalidInputError("SQL needs a private table, and its public ones as a dict.")
         public = {name: public_table(table) for name, table in (tables or {}).items()}
         hints = replace(self._hints, public={**self._hints.public, **public})

@@ -1,7 +1,7 @@
 """Declaring who is protected, and what is already public."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
@@ -92,19 +92,12 @@ def unit_of(
 
 
 def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> PrivacyUnit:
-    """Where lengths are public no row can be added or removed, so a person's are replaced."""
     listed = list(margins) if isinstance(margins, Iterable) else [margins] if margins else []
     if not all(isinstance(margin, Margin) for margin in listed):
         raise InvalidInputError("margins must be a list of dp.polars.Margin(...).")
     lengths = sorted({column_names(m.by) for m in listed if m.invariant == "lengths"})
     keys = sorted({column_names(m.by) for m in listed if m.invariant})
-    if lengths and unit.identifier is not None:
-        raise InvalidInputError(
-            "Public lengths would show how many rows an identifier has.\n"
-            'Use invariant="keys", or protect rows with contributions= alone.'
-        )
-    unit = replace(unit, public_lengths=tuple(lengths), public_keys=tuple(keys))
-    return replace(unit, replaced=True, limits=()) if lengths else unit
+    return unit.with_public(tuple(lengths), tuple(keys))
 
 
 def column_names(columns: str | pl.Expr | Iterable[str | pl.Expr] | None) -> tuple[str, ...]:
@@ -135,15 +128,4 @@ def _from_bounds(bounds: Sequence[Bound]) -> PrivacyUnit:
         )
         for bound in bounds
     ]
-    totals = [limit.rows for limit in limits if limit.rows and not limit.by] + [
-        each.rows * spread.groups
-        for each in limits
-        for spread in limits
-        if each.rows and spread.groups and set(each.by) <= set(spread.by)
-    ]
-    if not totals:
-        raise InvalidInputError(
-            "These bounds do not limit one person's rows in all.\nAdd Bound(per_group=...) "
-            "with no by, or give both per_group and num_groups for the same columns."
-        )
-    return PrivacyUnit(min(totals), limits=tuple(limit for limit in limits if limit.by))
+    return PrivacyUnit.within(limits)

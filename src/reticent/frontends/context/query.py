@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from reticent.core import release as pipeline
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, LedgerError, ReticentError
@@ -28,7 +27,7 @@ from reticent.models.design import design
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
-from reticent.postprocess.result import Release
+from reticent.postprocess.result import Release, release_tables
 from reticent.postprocess.shown import Presentation
 
 
@@ -270,7 +269,7 @@ class Query:
         with advising_on_fresh(self._curator, fresh):
             if self._rolled:
                 return release_together([self], fresh)[0]
-            released = pipeline.release(self._curator, self._statistics, self._budget, fresh)
+            released = release_tables(self._curator, [(self._statistics, self._budget)], fresh)[0]
         return self._present(released)
 
     def __repr__(self) -> str:
@@ -371,9 +370,11 @@ def advising_on_fresh(curator: Curator, fresh: bool) -> Iterator[None]:
         raise
 
 
-def release_together(queries: Sequence[Query], fresh: bool = False) -> list[Release]:
+def release_together(
+    queries: Sequence[Query], fresh: bool = False, together: PrivacyLoss | None = None
+) -> list[Release]:
     """Release queries of one context, charging for all of them or for none."""
     planned = [query._parts() for query in queries]
     wanted = [part for parts, _ in planned for part in parts]
-    releases = iter(pipeline.release_all(queries[0]._curator, wanted, fresh))
+    releases = iter(release_tables(queries[0]._curator, wanted, fresh, together))
     return [combine([next(releases) for _ in parts]) for parts, combine in planned]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import polars as pl
@@ -19,6 +20,7 @@ from reticent.core.plan.statistics import (
     read_rank,
 )
 from reticent.core.plan.types import Schema
+from reticent.frontends.frame import Wanted
 from reticent.frontends.polars_adapter import translate
 
 Pair = tuple[Number, Number] | Literal["auto"]
@@ -29,7 +31,7 @@ class PrivateExpr:
     """A statistic to be released with noise. It goes in `select` or `agg`."""
 
     _statistic: Statistic
-    _values: pl.Expr | None
+    _values: tuple[pl.Expr, ...]
     _alias: str | None = None
 
     def alias(self, name: str) -> "PrivateExpr":
@@ -40,12 +42,12 @@ class PrivateExpr:
 
     def __repr__(self) -> str:
         kind = self._statistic.kind
-        return f"dp.{kind}()" if self._values is None else f"{self._values}.dp.{kind}(...)"
+        return f"{self._values[0]}.dp.{kind}(...)" if self._values else f"dp.{kind}()"
 
 
 def length(*, signed: bool | None = False) -> PrivateExpr:
     """The number of rows. It is floored at 0 unless `signed`."""
-    return PrivateExpr(Statistic("", Stat.LEN, signed=bool(signed)), None)
+    return PrivateExpr(Statistic("", Stat.LEN, signed=bool(signed)), ())
 
 
 @pl.api.register_expr_namespace("dp")
@@ -53,7 +55,7 @@ class PrivateNamespace:
     """Private statistics of an expression. Null and NaN are missing, and are skipped."""
 
     def __init__(self, values: pl.Expr) -> None:
-        self._values = values
+        self._values = (values,)
 
     def len(self, *, signed: bool | None = False) -> PrivateExpr:
         """The number of rows, missing values included."""
@@ -125,13 +127,15 @@ class PrivateNamespace:
 
 def to_statistics(
     wanted: Sequence[PrivateExpr], schema: Schema, keys: Iterable[str]
-) -> list[tuple[Statistic, Expr | None]]:
+) -> list[Wanted]:
     """Name each statistic for its column. Where unaliased names clash, add what each is."""
-    expanded: list[tuple[PrivateExpr, str, Expr | None]] = []
+    expanded: list[tuple[PrivateExpr, str, tuple[Expr, ...]]] = []
     for item in wanted:
-        columns = [("len", None)] if item._values is None else translate(item._values, schema)
-        for name, expr in columns:
-            expanded.append((item, name if item._alias is None else item._alias, expr))
+        for columns in product(*(translate(values, schema) for values in item._values)):
+            name = (
+                next((name for name, _ in columns), "len") if item._alias is None else item._alias
+            )
+            expanded.append((item, name, tuple(expr for _, expr in columns)))
     uses = Counter([*keys, *(name for _, name, _ in expanded)])
     named = []
     for item, name, values in expanded:

@@ -90,7 +90,9 @@ class Query:
         if not by and not self._statistics:
             by = [name for name in frame.schema if name != frame.identifier]
         values = self._values(frame)
-        statistics = [(statistic, values) for statistic in self._statistics]
+        statistics = [
+            (statistic, () if values is None else (values,)) for statistic in self._statistics
+        ]
         return frame.aggregate([(name, Column(name)) for name in by], statistics, keys)
 
     def _finish(self, released: pl.DataFrame) -> pl.DataFrame:

@@ -59,8 +59,7 @@ class AddMaxRowsInMaxGroups(ProtectedChange):
     def _unit(self) -> PrivacyUnit:
         rows = positive_int(self.max_rows_per_group, "max_rows_per_group")
         groups = positive_int(self.max_groups, "max_groups")
-        limit = GroupLimit((read_name(self.grouping_column),), rows, groups)
-        return PrivacyUnit(rows * groups, limits=(limit,))
+        return PrivacyUnit.within([GroupLimit((read_name(self.grouping_column),), rows, groups)])
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 """Private tables under one budget, and the queries that spend it."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
-from reticent.core import release as pipeline
 from reticent.core.accounting.composition import in_terms_of
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, ReticentError, quoted
-from reticent.core.partitions import partition
+from reticent.core.jobs import PartitionJob
+from reticent.core.plan.expressions import Literal
 from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import STRING, DataType, Kind
+from reticent.core.release import release
 from reticent.core.stability.queries import analyse
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import Frame, public_table
@@ -38,9 +40,11 @@ from reticent.frontends.session.declaration import Declaration, ProtectedChange
 from reticent.frontends.session.keyset import KeySet
 from reticent.frontends.session.query_builder import QueryBuilder
 from reticent.frontends.session.tables import Tables, grouping_column, id_space, unused_name
+from reticent.io.frames import public_frame
 from reticent.postprocess import forecast
 from reticent.postprocess.notes import limits_of
 from reticent.postprocess.previews.preview import Preview
+from reticent.postprocess.result import release_tables
 
 
 class StoppedError(ReticentError, RuntimeError):
@@ -133,7 +137,7 @@ class Session:
         """
         with self._running():
             query, loss = self._prepare(query_expr, privacy_budget)
-            released = pipeline.release(self._curator, query, loss, fresh)
+            released = release_tables(self._curator, [(query, loss)], fresh)[0]
         if not released.is_private:
             warnings.warn(released.guarantee, stacklevel=2)
         return self._curator.engine.export(query_expr._finish(released.collect()))
@@ -204,11 +208,14 @@ class Session:
         one person can be in.
         """
         with self._running():
-            table = self._tables.find_private(source_id).table
+            frame, name = self._tables.find_private(source_id), read_name(column)
             values = read_mapping(splits, "splits", '{"north_loans": "north"}')
-            names = [unused_name(name, self._tables.public) for name in values]
+            names = [unused_name(each, self._tables.public) for each in values]
             loss = to_loss(privacy_budget)
-            parts = partition(self._curator, table, read_name(column), [*values.values()], loss)
+            literals = _literals(name, frame.schema[frame.existing([name])[0]], [*values.values()])
+            words = f'{len(names)} sessions of {loss}, partitioned by "{name}"'
+            job = PartitionJob(frame.table, name, literals, loss, words)
+            parts = release(self._curator, [job])[0].answer
         children = {}
         for name, (curator, part) in zip(names, parts, strict=True):
             tables = Tables({name: Frame(part, curator.catalog)}, dict(self._tables.public))
@@ -299,3 +306,18 @@ def describe_keys(keys: Keys) -> list[str]:
     columns = key_columns(keys)
     size = f", with {keys.size():,} keys" if isinstance(keys, KeySet) else ""
     return [f"Grouped by {quoted(columns)}{size}."] if columns else []
+
+
+def _literals(column: str, dtype: DataType, values: Sequence[object]) -> list[Literal]:
+    """The values in the column's own type."""
+    frame, schema = public_frame({"values": list(values)})
+    given, series = schema["values"], frame.to_series()
+    dtype = STRING if dtype.is_text else dtype
+    if (given.kind, dtype.kind) == (Kind.INT, Kind.FLOAT):
+        given, series = dtype, series.cast(pl.Float64)
+    if not dtype.is_scalar or given.kind not in (dtype.kind, Kind.NULL) or given.zone != dtype.zone:
+        raise InvalidInputError(
+            f'The partitions are of type {given}, but "{column}" is of type {dtype}.\n'
+            f"List them as {dtype} values."
+        )
+    return [Literal(value, dtype) for value in series.to_physical()]

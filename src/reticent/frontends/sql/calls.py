@@ -9,6 +9,7 @@ from reticent.core.plan.expressions import Call, Expr, Literal, Value
 from reticent.core.plan.statistics import Stat, Statistic, is_auto, read_bounds, read_rank
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.frame import Wanted
 from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
 from reticent.frontends.sql.relations import Relation, known_of
 from reticent.frontends.sql_adapter.conversions import apply, constant
@@ -91,7 +92,7 @@ def ordinary(call: AggregateCall) -> Expr:
     return of("n_unique" if call.distinct else _ORDINARY[call.function])
 
 
-def private(call: AggregateCall, rows: Relation) -> tuple[Statistic, Expr | None]:
+def private(call: AggregateCall, rows: Relation) -> Wanted:
     """A statistic that is still to be named, and its values."""
     kind = AGGREGATES[call.function]
     if kind is None:
@@ -102,8 +103,8 @@ def private(call: AggregateCall, rows: Relation) -> tuple[Statistic, Expr | None
     if kind is Stat.COUNT:
         values, signed = call.values, call.function == "COUNT_SIGNED"
         if isinstance(values, Literal) and values.value is not None and not call.distinct:
-            return Statistic("", Stat.LEN, signed=signed), None
-        return Statistic("", Stat.N_UNIQUE if call.distinct else kind, signed=signed), values
+            return Statistic("", Stat.LEN, signed=signed), ()
+        return Statistic("", Stat.N_UNIQUE if call.distinct else kind, signed=signed), (values,)
     if not call.argument.dtype.is_numeric and call.argument.kind is not Kind.BOOL:
         raise InvalidInputError(
             f"{call.function} needs numbers, not {call.argument}.\n"
@@ -120,7 +121,7 @@ def private(call: AggregateCall, rows: Relation) -> tuple[Statistic, Expr | None
             )
         statistic = replace(statistic, rank=read_rank(settings[0]))
         settings, opening = settings[1:], f"{opening}, {settings[0]}"
-    return _bounded(statistic, settings, call, rows, opening), call.values
+    return _bounded(statistic, settings, call, rows, opening), (call.values,)
 
 
 def _bounded(

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from reticent.core.errors import InvalidInputError
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Expr
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import FLOAT, INT, DataType, Kind
 from reticent.core.stability.queries import analyse
-from reticent.frontends.frame import Frame, Hints
+from reticent.frontends.frame import Frame, Hints, Wanted
 from reticent.frontends.sql.calls import private, read_call
 from reticent.frontends.sql.keys import known_keys, listed_keys
 from reticent.frontends.sql.limits import Request, limited
@@ -21,8 +21,6 @@ from reticent.frontends.sql.selects import Groups, Key, Select
 from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
 from reticent.frontends.sql_adapter.refusals import PlacedError, pointing_at, refusal, too_complex
 from reticent.postprocess.shown import Presentation
-
-_Wanted = tuple[Statistic, Expr | None]
 
 
 def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[Frame, Aggregate, Presentation]:
@@ -75,16 +73,16 @@ def _refuse_rows(select: Select, keys: list[Key]) -> None:
             )
 
 
-def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[_Wanted], Mapping[int, str]]:
+def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[Wanted], Mapping[int, str]]:
     """The distinct statistics, and the name of the one that each node's `id` stands for."""
-    wanted: dict[int, _Wanted] = {}
-    labels: dict[_Wanted, str] = {}
+    wanted: dict[int, Wanted] = {}
+    labels: dict[Wanted, str] = {}
     for node in select.aggregates():
         with pointing_at(node):
             call = read_call(node, select.rows)
             wanted[id(node)] = private(call, select.rows)
             labels.setdefault(wanted[id(node)], call.label)
-    names: dict[_Wanted, str] = {}
+    names: dict[Wanted, str] = {}
     taken = {key.name for key in keys}
     for item in select.items:
         if item.alias and id(item.node) in wanted:
@@ -99,11 +97,11 @@ def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[_Wanted], Map
 
 
 def _released_type(statistic: Statistic, query: Aggregate) -> DataType:
-    if statistic.kind is Stat.SUM and statistic.input is not None:
+    if statistic.kind is Stat.SUM:
         has_whole_bounds = not any(end % 1 for end in statistic.bounds or ())
-        is_whole = has_whole_bounds and query.inputs[statistic.input].dtype.kind is Kind.INT
+        is_whole = has_whole_bounds and query.inputs[statistic.inputs[0]].dtype.kind is Kind.INT
         return INT if is_whole else FLOAT
-    return FLOAT if statistic.kind.needs_numbers else INT
+    return FLOAT if REGISTRY[statistic.kind].numeric else INT
 
 
 # The layers below advise in Python's words. These replace their fixes, by a phrase of the cause.

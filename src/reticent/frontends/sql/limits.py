@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from functools import reduce
 
 from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.expressions import Column, Expr
-from reticent.core.plan.statistics import Clip, Stat, Statistic
+from reticent.core.plan.statistics import Clip, Statistic
 from reticent.core.plan.tables import Aggregate, Product, Table
 from reticent.core.stability.queries import Shape, analyse
-from reticent.frontends.frame import Frame, Hints, Named
+from reticent.frontends.frame import Frame, Hints, Named, Wanted
 from reticent.frontends.sql.joining import join_on_values
 
 
 @dataclass(frozen=True)
 class Request:
     by: Sequence[Named]
-    statistics: Sequence[tuple[Statistic, Expr | None]]
+    statistics: Sequence[Wanted]
     keys: Sequence[Frame]
     """Public tables, whose product is the listed keys."""
 
@@ -57,18 +58,14 @@ def limited(frame: Frame, request: Request, hints: Hints) -> tuple[Frame, Aggreg
     return frame, request.on(frame)
 
 
-def _counts_people(statistic: Statistic, shape: Shape) -> bool:
-    return statistic.kind is Stat.N_UNIQUE and statistic.input in shape.people
-
-
 def _can_clip(statistic: Statistic, shape: Shape) -> bool:
-    return statistic.kind not in (Stat.QUANTILE, Stat.N_UNIQUE) or _counts_people(statistic, shape)
+    return REGISTRY[statistic.kind].clippable or shape.counts_people(statistic)
 
 
 def _is_bounded(shape: Shape) -> bool:
     # Whether a bound exists does not depend on how many public keys there are.
     keys = None if shape.by and shape.keys.table is None else 1
-    if all(_counts_people(each, shape) for each in shape.query.statistics):
+    if all(shape.counts_people(each) for each in shape.query.statistics):
         return shape.stability.contribution_of_people(shape.by, keys) is not None
     return shape.stability.contribution(shape.by, keys) is not None
 
@@ -78,7 +75,7 @@ def _refuse_mixture(shape: Shape, unclippable: list[str]) -> None:
     harmed = [
         each.name
         for each in shape.query.statistics
-        if each.name not in unclippable and (shape.by or not _counts_people(each, shape))
+        if each.name not in unclippable and (shape.by or not shape.counts_people(each))
     ]
     if harmed:
         raise InvalidInputError(

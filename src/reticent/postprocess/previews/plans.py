@@ -7,25 +7,19 @@ from typing import Any
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import positive_int, rational
+from reticent.core.mechanisms.measurement import Chosen
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import columns_of
 from reticent.core.plan.statistics import (
     AUTO_SHARE,
     Bounds,
-    Stat,
     Statistic,
     read_bounds,
     read_clip,
 )
 from reticent.core.plan.tables import Aggregate, Table, TruncateGroups, TruncateRows
-from reticent.core.stages import Chosen
 from reticent.engines.lowering import Wanted, also, read_by
-
-
-def steps(table: plan.Table) -> Iterator[plan.Table]:
-    yield table
-    for inner in _inputs(table).values():
-        yield from steps(inner)
 
 
 def rewritten(table: plan.Table, change: Callable[[plan.Table], plan.Table]) -> plan.Table:
@@ -57,7 +51,7 @@ def samples(table: plan.Table) -> bool:
     return any(
         isinstance(step, plan.TruncateRows | plan.TruncateGroups)
         or (isinstance(step, plan.Join) and step.caps is not None)
-        for step in steps(table)
+        for step in plan.steps_of(table)
     )
 
 
@@ -143,7 +137,7 @@ def as_chosen(query: Aggregate, chosen: Chosen) -> Aggregate:
 
 def _limited(table: Table, setting: str, limit: int) -> Table:
     kind, method = _LIMITS[setting]
-    if not any(isinstance(step, kind) for step in steps(table)):
+    if not any(isinstance(step, kind) for step in plan.steps_of(table)):
         raise InvalidInputError(
             f"The query has no limit for {setting}= to change.\n"
             f"Preview one that has, as from .{method}(...)."
@@ -159,12 +153,12 @@ def _limited(table: Table, setting: str, limit: int) -> Table:
 
 def _bounded(query: Aggregate, bounds: Bounds, column: str | None) -> Aggregate:
     """Statistics of the same values change together, so that they go on sharing noise."""
-    bounded = [s for s in query.statistics if s.kind.needs_bounds and not s.candidates]
-    inputs = {s.input for s in bounded if column in (None, s.name)}
+    bounded = [s for s in query.statistics if REGISTRY[s.kind].bounded and not s.candidates]
+    inputs = {s.inputs for s in bounded if column in (None, s.name)}
     if len(inputs) != 1:
         raise _which("bounds", bounded, column)
     changed = {
-        s: replace(s, bounds=bounds, auto_bounds=False) for s in bounded if s.input in inputs
+        s: replace(s, bounds=bounds, auto_bounds=False) for s in bounded if s.inputs in inputs
     }
     return replace(query, statistics=tuple(changed.get(s, s) for s in query.statistics))
 
@@ -177,7 +171,7 @@ def _clipped(query: Aggregate, norm: float, column: str | None) -> Aggregate:
         )
     if not isinstance(query.clip.norms, tuple):
         return replace(query, clip=replace(query.clip, norms=norm))
-    clipped = [s for s in query.statistics if s.kind is not Stat.QUANTILE]
+    clipped = [s for s in query.statistics if REGISTRY[s.kind].additive]
     names = [s.name for s in clipped if column in (None, s.name)]
     if len(names) != 1:
         raise _which("norm", clipped, column)

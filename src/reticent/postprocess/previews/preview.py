@@ -7,12 +7,12 @@ import polars as pl
 
 from reticent.charts.preview_text import as_table
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import calibrate
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, unknown_column
 from reticent.core.exact import listed, positive_int
 from reticent.core.plan.tables import Aggregate
 from reticent.core.stability.queries import analyse
+from reticent.postprocess.answers import calibrate
 from reticent.postprocess.previews.plans import Variant, vary
 from reticent.postprocess.previews.rows import stand_ins
 from reticent.postprocess.previews.runs import Simulation

@@ -10,17 +10,17 @@ import numpy as np
 import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import Calibration, calibrate
 from reticent.core.engine import Cells, Reading
 from reticent.core.exact import Floats
+from reticent.core.measuring import Calibration
 from reticent.core.noise.entropy import uniform_below_each
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.tables import Aggregate, Public
 from reticent.core.stability.queries import analyse
-from reticent.core.stages import Answer, add_noise
 from reticent.core.totals import Need
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.io.source import Source
+from reticent.postprocess.answers import Answer, add_noise, calibrate
 from reticent.postprocess.previews.plans import as_chosen, samples
 from reticent.postprocess.previews.tally import Tally
 from reticent.postprocess.previews.truth import Truth

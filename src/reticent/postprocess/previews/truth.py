@@ -9,19 +9,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.calibration import calibrate
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.declaration import Catalog, Declaration, PrivacyUnit
 from reticent.core.plan.expressions import Column, Literal
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Field, Project, Public, Scan
 from reticent.core.plan.types import BOOL, INT, to_polars
 from reticent.core.stability.queries import Shape, analyse
-from reticent.core.stages import add_noise
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import collect
 from reticent.io.source import Source
+from reticent.postprocess.answers import add_noise, calibrate
 from reticent.postprocess.previews.plans import without_limits
 
 _UNLIMITED = PrivacyLoss("epsilon", Fraction(0), unlimited=True)
@@ -95,11 +95,11 @@ class Truth:
 
 def is_total(statistic: Statistic) -> bool:
     """Whether a group with no rows has the answer 0, where other statistics have none."""
-    return statistic.kind is Stat.SUM or not statistic.kind.needs_numbers
+    return statistic.kind is Stat.SUM or not REGISTRY[statistic.kind].numeric
 
 
 def _ordinary(statistic: Statistic) -> pl.Expr:
-    values = pl.col(f"v{statistic.input}")
+    values = pl.col(f"v{next(iter(statistic.inputs), None)}")
     numbers = values.cast(pl.Float64)
     match statistic.kind:
         case Stat.LEN:

@@ -1,0 +1,124 @@
+"""The stages of a table query: partition selection, open bounds and norms, then measurement.
+
+Each adds noise once, and sees only the noisy output of those before it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+import polars as pl
+
+from reticent.core.accounting.composition import split
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.engine import Cells, Reading
+from reticent.core.mechanisms.bounds import Choice
+from reticent.core.mechanisms.measurement import Chosen, Mechanism, NoisyTable
+from reticent.core.mechanisms.partition_selection import KeySelection, WeightedSelection
+from reticent.core.mechanisms.registry import Part
+from reticent.core.meter import Meter, Price
+from reticent.core.plan.statistics import Bounds
+from reticent.core.stability.queries import Shape
+from reticent.core.stages import Stages
+from reticent.core.totals import BinCounts, Exact, Histogram, Need, Norms, Total
+
+Selection: TypeAlias = KeySelection | WeightedSelection
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A query's mechanisms, each with its share of the budget."""
+
+    shape: Shape
+    selection: tuple[Selection, PrivacyLoss] | None
+    parts: tuple[tuple[Part, PrivacyLoss], ...]
+    price: Price
+
+
+@dataclass(frozen=True, repr=False)
+class LastRead:
+    """A job that has one read left, which an engine may serve together with other jobs'."""
+
+    reading: Reading
+    needs: Sequence[Need]
+    finish: Callable[[Cells], Any]
+
+
+def begin(calibration: Calibration, reading: Reading, stages: Stages) -> LastRead:
+    query, meter, sizes = calibration.shape.query, stages.meter, None
+    if calibration.selection:
+        selection, share = calibration.selection
+        keys, sizes = stages.keep("keys", share, partial(selection.select, reading, share, meter))
+        reading = reading.within(keys)
+    chosen: Chosen = {}
+    settled = [_settle(part, share, reading, stages, chosen) for part, share in calibration.parts]
+
+    def finish(cells: Cells) -> NoisyTable:
+        found = [mechanism.measure(cells.exact, share, meter) for mechanism, share in settled]
+        keys = {field.name: cells.keys.to_series(i) for i, field in enumerate(query.by)}
+        names = [statistic.name for statistic in query.statistics]
+        return NoisyTable(pl.DataFrame(keys), names, found, sizes, chosen)
+
+    return LastRead(reading, [need for each, _ in settled for need in each.needs], finish)
+
+
+def measure(calibration: Calibration, reading: Reading, meter: Meter | None = None) -> NoisyTable:
+    """All the stages at once. Without a release's meter, this is for rows that are not private."""
+    last = begin(calibration, reading, Stages(meter or Meter(calibration.price)))
+    return cast(NoisyTable, last.finish(last.reading.cells(last.needs)))
+
+
+def rehearse(calibration: Calibration) -> NoisyTable:
+    """The output for no groups at all, which already holds the law of its noise."""
+    parts = tuple((Part(p.mechanism), _shares(p, share)[-1]) for p, share in calibration.parts)
+    return measure(replace(calibration, parts=parts), _Nothing(len(calibration.shape.query.by)))
+
+
+def _settle(
+    part: Part, share: PrivacyLoss, reading: Reading, stages: Stages, chosen: Chosen
+) -> tuple[Mechanism, PrivacyLoss]:
+    mechanism = part.mechanism
+    *spends, rest = _shares(part, share)
+
+    def choose(choice: Choice, spend: PrivacyLoss) -> Bounds | float:
+        rows = reading.one_row_each() if choice.sampled else reading
+        exact = rows.cells([choice.needs(mechanism)]).exact
+        return choice.choose(mechanism, exact, spend, rest, stages.meter)
+
+    for choice, spend in zip(part.choices, spends, strict=True):
+        value = stages.keep(choice.label, spend, partial(choose, choice, spend))
+        mechanism = choice.settle(mechanism, value)
+        for statistic in filter(choice.concerns, mechanism.statistics):
+            chosen.setdefault(statistic.name, {})[choice.label] = value
+    return mechanism, rest
+
+
+def _shares(part: Part, share: PrivacyLoss) -> list[PrivacyLoss]:
+    """Each choice takes its fraction of what is left, and the measurement the rest."""
+    shares = []
+    for choice in part.choices:
+        spend, share = split(share, [choice.fraction, 1 - choice.fraction])
+        shares.append(spend)
+    return [*shares, share]
+
+
+@dataclass(frozen=True)
+class _Nothing:
+    width: int
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        empty = np.zeros(0, dtype=np.int64)
+        exact = Exact(
+            0,
+            {need: empty for need in needs if isinstance(need, Total)},
+            {n: BinCounts(empty, empty, empty) for n in needs if isinstance(n, Histogram | Norms)},
+        )
+        return Cells(pl.DataFrame(schema={f"k{i}": pl.Null for i in range(self.width)}), exact)
+
+    def within(self, keys: pl.DataFrame) -> "_Nothing":
+        return self
+
+    def one_row_each(self) -> "_Nothing":
+        return self
