@@ -10,7 +10,21 @@ from reticent.core.plan.types import DataType, Kind, from_polars, to_polars
 _FIRST_DAY = (date.min - date(1970, 1, 1)).days
 _LAST_DAY = (date.max - date(1970, 1, 1)).days
 _TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6}
-_MOST_MILLISECONDS = (2**63 - 1) // 1000
+MOST_MILLISECONDS = (2**63 - 1) // 1000
+
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_CLOCK = "[0-9]{2}:[0-9]{2}"
+_SECONDS = r":[0-5][0-9](?:\.[0-9]{1,9})?"
+_OFFSET = "Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
+_DATETIME = f"^{_DAY}(?:[T ]{_CLOCK}(?:{_SECONDS})? ?(?:{_OFFSET})?)?$"
+
+_TRUE = ["true", "t", "yes", "y", "1"]
+_FALSE = ["false", "f", "no", "n", "0"]
+
+PARSED_KINDS = (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.ENUM, Kind.DATE, Kind.DATETIME)
+
+_NUMBERS = {Kind.BOOL, Kind.INT, Kind.FLOAT}
+_MOMENTS = {Kind.DATE, Kind.DATETIME}
 
 
 def clean(column: pl.Expr, stored: pl.DataType) -> pl.Expr:
@@ -28,7 +42,7 @@ def clean(column: pl.Expr, stored: pl.DataType) -> pl.Expr:
         day = _TICKS_PER_DAY[stored.time_unit]
         column = _within(column, (_FIRST_DAY + margin) * day, (_LAST_DAY + 1 - margin) * day - 1)
     elif stored == pl.Duration("ms"):
-        column = _within(column, -_MOST_MILLISECONDS, _MOST_MILLISECONDS)
+        column = _within(column, -MOST_MILLISECONDS, MOST_MILLISECONDS)
     standard = to_polars(dtype)
     return column if stored == standard else column.cast(standard, strict=False)
 
@@ -37,22 +51,40 @@ def _within(column: pl.Expr, low: int, high: int) -> pl.Expr:
     return pl.when(column.to_physical().is_between(low, high)).then(column)
 
 
-# Reading text as a given type. Each cell is read alone, and is null if it does not parse.
+def check_conversion(name: str, found: DataType, wanted: DataType) -> None:
+    """Refuse, from the two types alone, what `convert` cannot do."""
+    kinds = {found.kind, wanted.kind}
+    via_text = (found.is_text or wanted.is_text) and kinds.issubset(PARSED_KINDS)
+    if found == wanted or found.kind is Kind.NULL or via_text:
+        return
+    if not (kinds <= _NUMBERS or kinds <= _MOMENTS):
+        raise InvalidInputError(
+            f'The column "{name}" holds {found}, which cannot be read as {wanted}.\n'
+            "Declare another type, or leave the column out of schema=."
+        )
 
-_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_CLOCK = "[0-9]{2}:[0-9]{2}"
-_SECONDS = r":[0-5][0-9](?:\.[0-9]{1,9})?"
-_OFFSET = "Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
-_DATETIME = f"^{_DAY}(?:[T ]{_CLOCK}(?:{_SECONDS})? ?(?:{_OFFSET})?)?$"
 
-_TRUE = ["true", "t", "yes", "y", "1"]
-_FALSE = ["false", "f", "no", "n", "0"]
-
-PARSED_KINDS = (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.ENUM, Kind.DATE, Kind.DATETIME)
+def convert(column: pl.Expr, found: DataType, wanted: DataType) -> pl.Expr:
+    """Convert a cleaned column row by row. A value with no counterpart becomes null."""
+    if found == wanted:
+        return column
+    if found.kind is Kind.NULL:
+        return column.cast(to_polars(wanted))
+    if found.is_text or wanted.is_text:
+        return parse(column.cast(pl.String), wanted)
+    if wanted.kind is Kind.BOOL:
+        return pl.when(column == 1).then(True).when(column == 0).then(False)
+    if (found.kind, wanted.kind) == (Kind.FLOAT, Kind.INT):
+        return whole(column)
+    if wanted.kind is Kind.DATE:
+        return column.dt.date()
+    if wanted.kind is Kind.DATETIME and found.zone is None:
+        return clean(in_zone(column.cast(pl.Datetime("us")), wanted.zone), to_polars(wanted))
+    return clean(column.cast(to_polars(wanted), strict=False), to_polars(wanted))
 
 
 def parse(text: pl.Expr, dtype: DataType) -> pl.Expr:
-    """Read a String column as a type of one of the `PARSED_KINDS`."""
+    """Read text as one of the `PARSED_KINDS`. Each cell is read alone, and is null if it fails."""
     if dtype.is_text:
         return text.cast(to_polars(dtype), strict=False)
     text = text.str.strip_chars()
@@ -103,39 +135,3 @@ def _datetime(text: pl.Expr, zone: str | None) -> pl.Expr:
     ahead = hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100)
     moment = (clock.to_physical() - ahead * 60_000_000).cast(pl.Datetime("us", zone))
     return pl.coalesce(moment, in_zone(clock, zone))
-
-
-_NUMBERS = {Kind.BOOL, Kind.INT, Kind.FLOAT}
-_MOMENTS = {Kind.DATE, Kind.DATETIME}
-
-
-def check_conversion(name: str, found: DataType, wanted: DataType) -> None:
-    """Refuse, from the two types alone, what `convert` cannot do."""
-    kinds = {found.kind, wanted.kind}
-    via_text = (found.is_text or wanted.is_text) and kinds.issubset(PARSED_KINDS)
-    if found == wanted or found.kind is Kind.NULL or via_text:
-        return
-    if not (kinds <= _NUMBERS or kinds <= _MOMENTS):
-        raise InvalidInputError(
-            f'The column "{name}" holds {found}, which cannot be read as {wanted}.\n'
-            "Declare another type, or leave the column out of schema=."
-        )
-
-
-def convert(column: pl.Expr, found: DataType, wanted: DataType) -> pl.Expr:
-    """Convert a cleaned column row by row. A value with no counterpart becomes null."""
-    if found == wanted:
-        return column
-    if found.kind is Kind.NULL:
-        return column.cast(to_polars(wanted))
-    if found.is_text or wanted.is_text:
-        return parse(column.cast(pl.String), wanted)
-    if wanted.kind is Kind.BOOL:
-        return pl.when(column == 1).then(True).when(column == 0).then(False)
-    if (found.kind, wanted.kind) == (Kind.FLOAT, Kind.INT):
-        return whole(column)
-    if wanted.kind is Kind.DATE:
-        return column.dt.date()
-    if wanted.kind is Kind.DATETIME and found.zone is None:
-        return clean(in_zone(column.cast(pl.Datetime("us")), wanted.zone), to_polars(wanted))
-    return clean(column.cast(to_polars(wanted), strict=False), to_polars(wanted))

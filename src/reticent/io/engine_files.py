@@ -13,12 +13,52 @@ from urllib.parse import unquote
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import STRING, DataType
 from reticent.io.engine_tables import EngineName, EngineTable, Host, engine_table
-from reticent.io.layout import ColumnSpec
 from reticent.io.passwords import has_password, masked
 from reticent.io.paths import check_remote, find_files, fixed_depth
-from reticent.io.schema import match_columns
+from reticent.io.schema import ColumnSpec, match_columns
 from reticent.io.source import reading
 from reticent.io.spelling import replacements
+
+_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+# With any of these, the cluster is chosen outside the declaration.
+_CLUSTER_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_CONF_DIR", "SPARK_HOME", "SPARK_REMOTE")
+
+
+def start(engine: EngineName, settings: Mapping[str, Any]) -> Host:
+    if find_spec("pyspark" if engine == "spark" else engine) is None:
+        raise InvalidInputError(
+            f"The engine {engine} is not installed.\n"
+            f"In a clone of Reticent, run: pip install '.[{engine}]'"
+        )
+    try:
+        return Host(engine, _spark(settings) if engine == "spark" else _duckdb(settings))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        for key, value in settings.items():
+            if value and has_password(f"{key}={value}"):
+                cause = cause.replace(str(value), "***")
+        java = ", and that Java 17 or later is installed" if engine == "spark" else ""
+        raise InvalidInputError(
+            f"The engine {engine} did not start: {masked(cause)}\nCheck its settings{java}."
+        ) from None
+
+
+def _duckdb(settings: Mapping[str, Any]) -> Any:
+    import duckdb
+
+    return duckdb.connect(config=dict(settings))
+
+
+def _spark(settings: Mapping[str, Any]) -> Any:
+    """The running session, or a new one. One on this machine alone listens on loopback."""
+    from pyspark.sql import SparkSession
+
+    defaults: dict[str, str] = {}
+    if "spark.remote" not in settings and not SparkSession.getActiveSession():
+        elsewhere = any(name in os.environ for name in _CLUSTER_VARIABLES)
+        if str(settings.get("spark.master", "" if elsewhere else "local")).startswith("local"):
+            defaults = {**_LOOPBACK, "spark.ui.enabled": "false", "spark.log.level": "ERROR"}
+    return SparkSession.builder.config(map={**defaults, **settings}).getOrCreate()
 
 
 def read_local_parquet(host: Host, path: str, specs: Mapping[str, ColumnSpec]) -> EngineTable:
@@ -78,46 +118,3 @@ def _codes(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:
     if dtype != STRING:
         return codes
     return {normalize(form, old): new for old, new in codes.items() for form in ("NFC", "NFD")}
-
-
-_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
-# With any of these, the cluster is chosen outside the declaration.
-_CLUSTER_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_CONF_DIR", "SPARK_HOME", "SPARK_REMOTE")
-
-
-def start(engine: EngineName, settings: Mapping[str, Any]) -> Host:
-    if find_spec("pyspark" if engine == "spark" else engine) is None:
-        raise InvalidInputError(
-            f"The engine {engine} is not installed.\n"
-            f"In a clone of Reticent, run: pip install '.[{engine}]'"
-        )
-    try:
-        return Host(engine, _spark(settings) if engine == "spark" else _duckdb(settings))
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        for key, value in settings.items():
-            if value and has_password(f"{key}={value}"):
-                cause = cause.replace(str(value), "***")
-        cause = masked(cause)
-        fix = "Check its settings" + ", and that Java 17 or later is installed" * (
-            engine == "spark"
-        )
-        raise InvalidInputError(f"The engine {engine} did not start: {cause}\n{fix}.") from None
-
-
-def _duckdb(settings: Mapping[str, Any]) -> Any:
-    import duckdb
-
-    return duckdb.connect(config=dict(settings))
-
-
-def _spark(settings: Mapping[str, Any]) -> Any:
-    """The running session, or a new one. One on this machine alone listens on loopback."""
-    from pyspark.sql import SparkSession
-
-    defaults: dict[str, str] = {}
-    if "spark.remote" not in settings and not SparkSession.getActiveSession():
-        elsewhere = any(name in os.environ for name in _CLUSTER_VARIABLES)
-        if str(settings.get("spark.master", "" if elsewhere else "local")).startswith("local"):
-            defaults = {**_LOOPBACK, "spark.ui.enabled": "false", "spark.log.level": "ERROR"}
-    return SparkSession.builder.config(map={**defaults, **settings}).getOrCreate()

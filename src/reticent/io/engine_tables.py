@@ -1,12 +1,11 @@
 """Private tables that stay where they are, in Spark or DuckDB."""
 
 import sys
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from reticent.core.errors import DataError, InvalidInputError, quoted
+from reticent.core.errors import DataError, InvalidInputError
 from reticent.core.plan.types import (
     BOOL,
     DATE,
@@ -21,8 +20,12 @@ from reticent.core.plan.types import (
     Kind,
     Schema,
 )
-from reticent.io.schema import read_declaration
+from reticent.io.schema import distinct_names, read_declaration
 from reticent.io.source import Columns, Source, reading
+
+EngineName: TypeAlias = Literal["spark", "duckdb"]
+
+_CONVERSIONS = {(Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.ENUM)}
 
 
 @dataclass(frozen=True)
@@ -64,31 +67,6 @@ _DUCKDB = {
     "interval": Stored(DURATION),
     "null": Stored(NULL),
 }
-
-
-def from_spark(native: Any) -> Stored:
-    name = native.typeName()
-    if name == "array":
-        return _list_of(from_spark(native.elementType))
-    return _SPARK.get(name, Stored(OTHER))
-
-
-def from_duckdb(native: Any) -> Stored:
-    """An enum is text: its levels may have come from the rows, as from a pandas Categorical."""
-    if native.id in ("list", "array"):
-        return _list_of(from_duckdb(dict(native.children)["child"]))
-    return _DUCKDB.get(native.id, Stored(OTHER))
-
-
-def _list_of(item: Stored) -> Stored:
-    if not item.dtype.is_scalar:
-        return Stored(OTHER)
-    return Stored(DataType(Kind.LIST, item=item.dtype), item=item)
-
-
-EngineName: TypeAlias = Literal["spark", "duckdb"]
-
-_CONVERSIONS = {(Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.ENUM)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,30 +152,41 @@ def engine_of(data: object) -> EngineName | None:
 def engine_table(data: Any) -> EngineTable:
     """Wrap a Spark frame or a DuckDB relation. No row is read."""
     with reading("The table", "Check that its session or connection is still open."):
-        names = list(data.columns)
-        if not names:
+        slots = {name: f"s{i}" for i, name in enumerate(distinct_names(data.columns))}
+        if not slots:
             raise DataError("The table has no columns.\nPass a table with at least one.")
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise DataError(
-                f"The table repeats the column {quoted(repeated)}.\nRename one of them."
-            )
         if engine_of(data) == "spark":
             if data.isStreaming:
                 raise InvalidInputError("A stream is not a table.\nPass a snapshot of it.")
-            host, native = Host("spark", data.sparkSession), data.toDF(*_slots(names))
-            types = [from_spark(each.dataType) for each in data.schema]
+            host, native = Host("spark", data.sparkSession), data.toDF(*slots.values())
+            types = [_from_spark(each.dataType) for each in data.schema]
         else:
-            renames = (f"#{i} AS {slot}" for i, slot in enumerate(_slots(names), start=1))
+            renames = (f"#{i} AS {slot}" for i, slot in enumerate(slots.values(), start=1))
             native = data.project(", ".join(renames))
-            host, types = Host("duckdb", native), [from_duckdb(each) for each in data.types]
-    stored = dict(zip(names, types, strict=True))
-    slots = dict(zip(names, _slots(names), strict=True))
+            host, types = Host("duckdb", native), [_from_duckdb(each) for each in data.types]
+    stored = dict(zip(slots, types, strict=True))
     return EngineTable(host, native, slots, stored, _types(stored))
+
+
+def _from_spark(native: Any) -> Stored:
+    name = native.typeName()
+    if name == "array":
+        return _list_of(_from_spark(native.elementType))
+    return _SPARK.get(name, Stored(OTHER))
+
+
+def _from_duckdb(native: Any) -> Stored:
+    """An enum is text: its levels may have come from the rows, as from a pandas Categorical."""
+    if native.id in ("list", "array"):
+        return _list_of(_from_duckdb(dict(native.children)["child"]))
+    return _DUCKDB.get(native.id, Stored(OTHER))
+
+
+def _list_of(item: Stored) -> Stored:
+    if not item.dtype.is_scalar:
+        return Stored(OTHER)
+    return Stored(DataType(Kind.LIST, item=item.dtype), item=item)
 
 
 def _types(stored: Mapping[str, Stored]) -> Schema:
     return Columns({name: each.dtype for name, each in stored.items()})
-
-
-def _slots(names: list[str]) -> list[str]:
-    return [f"s{position}" for position in range(len(names))]

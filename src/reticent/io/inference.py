@@ -7,17 +7,25 @@ from dataclasses import replace
 import polars as pl
 
 from reticent.core.errors import DataError
-from reticent.core.plan.types import DATE, DATETIME, FLOAT
+from reticent.core.plan.types import DATE, DATETIME, FLOAT, DataType
 from reticent.io.conversion import parse, utc_offset
-from reticent.io.dates import ISO, ISO_UTC, LOOKS_LIKE_A_DATE, SERIAL, find_format, is_date
-from reticent.io.grid import CELL, TextColumn
-from reticent.io.layout import THOUSANDS, Layout, Notes, counted
-from reticent.io.spelling import folded, plain_number
+from reticent.io.grid import CELL, LOOKS_LIKE_A_DATE, Notes, TextColumn, counted
+from reticent.io.schema import THOUSANDS, Layout
+from reticent.io.spelling import ISO, ISO_UTC, SERIAL, folded, in_format, plain_number, read_moment
 
 _AMOUNT = CELL.str.contains(
     r"^[-+−(]?(?:\p{Sc} ?)?-?\d+(?:[.,' ]\d+)*(?: ?[%\p{Sc}]| \p{L}{1,5}|[-)])?$"
 )
 _NAMES_A_DATE = re.compile(r"(?i)(?:^|[^a-z])(?:date|day|dob|born|datum)(?:$|[^a-z])")
+
+_FORMATS = [
+    *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d/%m/%y", "%m/%d/%y"),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
+]
+
+_NUMERALS = CELL.str.contains(r"^[-+−]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?$")
+_MARKED = CELL.str.contains(r"[.,'’\s]")
 
 
 def infer_type(
@@ -103,8 +111,29 @@ def _note_cases(column: TextColumn, notes: Notes) -> None:
         )
 
 
-_NUMERALS = CELL.str.contains(r"^[-+−]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?$")
-_MARKED = CELL.str.contains(r"[.,'’\s]")
+def find_format(column: TextColumn) -> str:
+    """The format that reads the most cells. Two that read them differently are refused."""
+    if not column.mostly(LOOKS_LIKE_A_DATE) or column.mostly(is_date(ISO)):
+        return ISO
+    marks = {mark for mark in "/.- " if column.count(CELL.str.contains(mark, literal=True))}
+    counts = {ISO: column.count(is_date(ISO))} | {
+        form: column.count(in_format(CELL, form).is_not_null())
+        for form in _FORMATS
+        if form[2] in marks
+    }
+    best, *rivals = (form for form, count in counts.items() if count == max(counts.values()))
+    for rival in rivals if best != ISO else ():
+        differs = in_format(CELL, best) != in_format(CELL, rival)
+        if column.count(differs):
+            raise DataError(
+                f'In "{column.name}", {column.first(differs)} could have its day or its month '
+                f'first.\nSet date_format to "{best}" or "{rival}".'
+            )
+    return best
+
+
+def is_date(form: str, dtype: DataType = DATE) -> pl.Expr:
+    return read_moment(CELL, form, dtype).is_not_null()
 
 
 def find_marks(columns: Sequence[TextColumn], layout: Layout, notes: Notes) -> Layout:

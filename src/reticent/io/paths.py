@@ -1,16 +1,19 @@
-"""Finding the files that a path means, and opening those that have types of their own."""
+"""Finding the files that a path means, and refusing those of a table format such as Delta Lake."""
 
 import glob
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from reticent.core.errors import DataError, InvalidInputError
-from reticent.io.formats import is_parquet
 from reticent.io.passwords import has_password, masked
-from reticent.io.source import check_dictionaries, reading
+
+# What each format keeps in its table's folder.
+_MARKERS = {
+    "a Delta Lake": "_delta_log/*",
+    "an Iceberg": "metadata/*.metadata.json*",
+    "a Hudi": ".hoodie/*",
+}
 
 
 def find_files(path: str) -> list[Path]:
@@ -20,7 +23,7 @@ def find_files(path: str) -> list[Path]:
         return [place]
     if place.is_dir():
         files = _parquet_files_in(place)
-        check_local({place, *_folders(files)})
+        _check_local({place, *_folders(files)})
         if files:
             return files
         raise DataError(f"The folder {place} holds no Parquet file.\nGive the path of a file.")
@@ -28,7 +31,7 @@ def find_files(path: str) -> list[Path]:
         Path(match).absolute() for match in glob.glob(os.path.expanduser(path), recursive=True)
     ]
     files = sorted(match for match in matches if match.is_file() and match.name != "_SUCCESS")
-    check_local(_folders(files) or matches)
+    _check_local(_folders(files) or matches)
     if files:
         return files
     if "://" in path or has_password(path):
@@ -61,53 +64,14 @@ def _parquet_files_in(folder: Path) -> list[Path]:
 
 
 def claims_parquet(file: Path) -> bool:
-    return file.suffix.lower() in (".parquet", ".pq") or is_parquet(file)
+    suffix = file.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return True
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PAR1" and suffix != ".csv"
 
 
-def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
-    """Check every file's footer now, since a query may be the first to reach a later file."""
-    schemas = []
-    for file in files:
-        if not claims_parquet(file):
-            raise DataError(
-                f"Several files match, and {file} is not Parquet.\n"
-                "Narrow the pattern to Parquet files, or to one CSV file."
-            )
-        with reading(file, "Check that it is a complete Parquet file."):
-            alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-            schemas.append(dict(alone.collect_schema()))
-        check_dictionaries(alone)
-        if schemas[-1] != schemas[0]:
-            raise DataError(
-                f"{file} and {files[0]} differ in their columns or types.\n"
-                "Write every file with the same schema."
-            )
-    depth = fixed_depth(path)
-    layouts = {_partition_names(file.parts[depth:-1]) for file in files}
-    if len(layouts) > 1:
-        raise DataError(
-            "The Parquet files are not all partitioned by the same name=value folders.\n"
-            "Move the stray files, or leave them out with a glob."
-        )
-    partitions = layouts.pop()
-    table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
-    # Polars also makes columns of the folders above the one that was asked for.
-    return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
-
-
-def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(folder.partition("=")[0] for folder in folders if "=" in folder)
-
-
-# What each format keeps in its table's folder.
-_MARKERS = {
-    "a Delta Lake": "_delta_log/*",
-    "an Iceberg": "metadata/*.metadata.json*",
-    "a Hudi": ".hoodie/*",
-}
-
-
-def check_local(folders: Iterable[Path]) -> None:
+def _check_local(folders: Iterable[Path]) -> None:
     """Look in these folders and above them, both as they are named and where their links lead."""
     full = {Path(form(each)) for each in folders for form in (os.path.abspath, os.path.realpath)}
     for folder in sorted({above for each in full for above in (each, *each.parents)}):

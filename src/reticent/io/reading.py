@@ -12,20 +12,20 @@ import polars as pl
 
 from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
 from reticent.core.plan.types import DataType
-from reticent.io import formats
-from reticent.io import text_table as rows
-from reticent.io.csv_file import read_csv
-from reticent.io.dates import check_format
-from reticent.io.grid import Grid
-from reticent.io.headerless import doubt_about, looks_like_data, with_names
-from reticent.io.json_lines import read_json_lines
-from reticent.io.layout import ColumnSpec, Layout, Notes
-from reticent.io.paths import claims_parquet, find_files, scan_parquet
-from reticent.io.schema import match_columns, names_any, read_declaration
+from reticent.io.formats import read_grid
+from reticent.io.grid import Grid, Notes, header_doubt, looks_like_data, with_names
+from reticent.io.parquet import ParquetTable, scan_parquet
+from reticent.io.paths import claims_parquet, find_files
+from reticent.io.schema import ColumnSpec, Layout, match_columns, names_any, read_declaration
 from reticent.io.source import Source, reading
-from reticent.io.stored_table import StoredTable
-from reticent.io.text_table import resolve_column, resolve_marks
-from reticent.io.workbook import read_workbook
+from reticent.io.spelling import check_format
+from reticent.io.text_table import (
+    drop_non_records,
+    note_last_row,
+    note_long_rows,
+    resolve_column,
+    resolve_marks,
+)
 
 __all__ = ["ColumnSpec", "Layout", "Reading", "read_file"]
 
@@ -48,6 +48,45 @@ class Reading:
     """The notes about what may have been misread."""
     unreadable: Callable[[], list[tuple[str, int, str]]]
     """For each column with cells that do not fit its type: how many, and the first."""
+
+
+def scan(
+    path: str | os.PathLike[str],
+    *,
+    schema: Mapping[str, object] | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+) -> Source:
+    """Open a local CSV, TSV, JSON Lines or xlsx file, or a Parquet file, folder or glob.
+
+    `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
+    "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
+    type is null. `header_row` and a sheet's position count from 1. A file with no header needs
+    `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
+
+    Types and options that are not given are worked out from the rows. That is the curator's
+    act, outside the privacy guarantee, as are the errors and warnings raised here; give them
+    all to keep the reading of each row independent of the others.
+    """
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InvalidInputError(
+            "dp.scan needs the path of a file or a folder.\n"
+            "A frame needs no scan: pass it as data= directly."
+        )
+    layout = Layout(separator, decimal, thousands, encoding, header_row, sheet, date_format)
+    names = [str(name) for name in schema] if isinstance(schema, Mapping) else []
+    types = read_declaration(schema, names)
+    columns = {name: ColumnSpec(t.kind.value, keys=t.levels) for name, t in types.items()}
+    result = read_file(path, layout, columns, types=types)
+    for doubt in result.doubts:
+        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    result.source.origin = Path(path).expanduser().resolve()
+    return result.source
 
 
 def read_file(
@@ -109,14 +148,14 @@ def _read_parquet(
         date_format=layout.date_format,
     )
     specs = {name: declared.spec(name) for name in kept.values()}
-    stored = StoredTable(table, files, specs, declared.types, layout)
+    stored = ParquetTable(table, files, specs, declared.types, layout)
     return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
 
 
 def _read_text(path: Path, given: Layout, declared: _Declared, sure_of_header: bool) -> Reading:
     """A header is beyond doubt once its line is given, or a declared name is found in it."""
     notes = Notes()
-    form, grid, layout = _read_grid(path, given, notes)
+    form, grid, layout = read_grid(path, given, notes)
     if layout.header_row == 0:
         grid = with_names(path, grid, declared.specs, declared.only)
     elif layout.header_row and not names_any(declared.specs, grid.names):
@@ -128,7 +167,7 @@ def _read_text(path: Path, given: Layout, declared: _Declared, sure_of_header: b
             )
         if given.header_row is None and looks_like_data(grid):
             # Any other note or error may name a column, and so quote the row.
-            cause, fix = doubt_about(layout.header_row)
+            cause, fix = header_doubt(layout.header_row)
             if not sure_of_header:
                 with suppress(ReticentError):
                     found = _read_cells(form, grid, layout, declared, notes)
@@ -150,8 +189,8 @@ def _read_cells(
     specs = {name: declared.spec(name) for name in kept.values()}
     infers = any(spec.type is None for spec in specs.values())
     if form != "JSON Lines":
-        grid = rows.records(grid, {position: specs[name] for position, name in kept.items()}, notes)
-        rows.note_long_rows(grid, notes, doubt=infers)
+        grid = drop_non_records(grid, {at: specs[name] for at, name in kept.items()}, notes)
+        note_long_rows(grid, notes, doubt=infers)
     texts = {name: grid.column(position, name) for position, name in kept.items()}
     layout = resolve_marks(texts, specs, layout, notes)
     typed = {
@@ -160,7 +199,7 @@ def _read_cells(
     }
     table = pl.DataFrame({name: column.values() for name, column in typed.items()})
     if infers and form != "JSON Lines":
-        rows.note_last_row(grid, table, notes)
+        note_last_row(grid, table, notes)
     return Reading(
         Source(table.lazy()),
         layout,
@@ -170,56 +209,3 @@ def _read_cells(
         notes.doubts,
         lambda: [found for column in typed.values() if (found := column.unreadable())],
     )
-
-
-def _read_grid(path: Path, layout: Layout, notes: Notes) -> tuple[str, Grid, Layout]:
-    content = formats.read_content(path)
-    if formats.is_workbook(content):
-        layout = replace(layout, separator=None, encoding=None)
-        return "xlsx", *read_workbook(path, content, layout, notes)
-    encoding = layout.encoding or formats.find_encoding(path, content, notes)
-    text = content.decode(encoding, "replace").removeprefix("\ufeff")
-    layout = replace(layout, encoding=encoding, sheet=None)
-    if formats.is_json_lines(text):
-        layout = replace(layout, separator=None, header_row=None)
-        return "JSON Lines", read_json_lines(path, text), layout
-    return "CSV", *read_csv(path, text, layout, notes)
-
-
-def scan(
-    path: str | os.PathLike[str],
-    *,
-    schema: Mapping[str, object] | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    thousands: str | None = None,
-    encoding: str | None = None,
-    header_row: int | None = None,
-    sheet: str | int | None = None,
-    date_format: str | None = None,
-) -> Source:
-    """Open a local CSV, TSV, JSON Lines or xlsx file, or a Parquet file, folder or glob.
-
-    `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
-    "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
-    type is null. `header_row` and a sheet's position count from 1. A file with no header needs
-    `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
-
-    Types and options that are not given are worked out from the rows. That is the curator's
-    act, outside the privacy guarantee, as are the errors and warnings raised here; give them
-    all to keep the reading of each row independent of the others.
-    """
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InvalidInputError(
-            "dp.scan needs the path of a file or a folder.\n"
-            "A frame needs no scan: pass it as data= directly."
-        )
-    layout = Layout(separator, decimal, thousands, encoding, header_row, sheet, date_format)
-    names = [str(name) for name in schema] if isinstance(schema, Mapping) else []
-    types = read_declaration(schema, names)
-    columns = {name: ColumnSpec(t.kind.value, keys=t.levels) for name, t in types.items()}
-    result = read_file(path, layout, columns, types=types)
-    for doubt in result.doubts:
-        warnings.warn(f"{path}: {doubt}", stacklevel=2)
-    result.source.origin = Path(path).expanduser().resolve()
-    return result.source

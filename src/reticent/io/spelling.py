@@ -3,16 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from reticent.core.plan.types import STRING, DataType, Kind
-from reticent.io.conversion import parse
-from reticent.io.dates import read_moment
-from reticent.io.layout import ColumnSpec, Layout
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan.types import DATETIME, STRING, DataType, Kind
+from reticent.io.conversion import convert, parse
+from reticent.io.schema import ColumnSpec, Layout
 
 _MISSING = r"(?i)^(?:|[.?–—-]|na|n\.a\.|#?n/a|<na>|nan|nat|null|none|\\N)$"
+
+ISO = "iso"
+ISO_UTC = "iso-utc"
+SERIAL = "serial"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+_SERIAL_OF_1970 = 25_569
 
 
 def read_text(text: pl.Expr, dtype: DataType, spec: ColumnSpec, layout: Layout) -> pl.Expr:
@@ -88,6 +95,49 @@ def plain_number(text: pl.Expr, decimal: str, thousands: str) -> pl.Expr:
     if decimal == ",":
         text = text.str.replace_many([",", "."], [".", ","])
     return text
+
+
+def read_moment(text: pl.Expr, form: str | None, dtype: DataType) -> pl.Expr:
+    """Read a date or a datetime that follows a format, or else is written in ISO form."""
+    if form is None or form in (ISO, ISO_UTC):
+        return parse(text, dtype)
+    found = replace(DATETIME, zone="UTC") if _has_offset(form) else DATETIME
+    return pl.coalesce(convert(in_format(text, form), found, dtype), parse(text, dtype))
+
+
+def in_format(text: pl.Expr, form: str) -> pl.Expr:
+    """The cells that follow a format, with or without a time, as datetimes."""
+    if form == SERIAL:
+        days = text.cast(pl.Float64, strict=False)
+        # Spreadsheets count a 29 February 1900, so earlier numbers are a day out.
+        days = pl.when(days.is_between(61, 2_958_465)).then(days - _SERIAL_OF_1970)
+        return ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+    clocks = ("",) if re.search("%-?[HITR]", form) else _CLOCKS
+    moment = pl.coalesce(
+        text.str.to_datetime(form + clock, time_unit="us", strict=False) for clock in clocks
+    )
+    # %Y would take "24" for the year 24.
+    return pl.when(moment.dt.year().is_between(1000, 9999)).then(moment)
+
+
+def _has_offset(form: str) -> bool:
+    return re.search("%[:#]?z", form) is not None
+
+
+def check_format(form: str) -> None:
+    """Refuse a format that no date can follow, before any cell is read."""
+    if form in (ISO, ISO_UTC, SERIAL):
+        return
+    try:
+        pl.DataFrame({"cell": ["x"]}).select(in_format(pl.col("cell"), form))
+        sound = re.search("%[YyFD]", form) is not None
+    except pl.exceptions.PolarsError:
+        sound = False
+    if not sound:
+        raise InvalidInputError(
+            f'"{form}" is not a date format.\n'
+            'Write date_format, or the format of a column, like "%d/%m/%Y".'
+        )
 
 
 def _texts(values: Iterable[object]) -> pl.Series:

@@ -7,12 +7,12 @@ import polars as pl
 
 from reticent.core.plan.types import STRING, DataType, Kind, to_polars
 from reticent.io.conversion import check_conversion
-from reticent.io.dates import ISO_UTC, find_format
-from reticent.io.grid import CELL, Grid, TextColumn
-from reticent.io.inference import find_marks, infer_type
-from reticent.io.layout import ColumnSpec, Layout, Notes, counted, shown
-from reticent.io.schema import read_type
-from reticent.io.spelling import folded, is_missing, is_one_of, read_text, recode
+from reticent.io.grid import CELL, Grid, Notes, TextColumn, counted, shown
+from reticent.io.inference import find_format, find_marks, infer_type
+from reticent.io.schema import ColumnSpec, Layout, read_type
+from reticent.io.spelling import ISO_UTC, folded, is_missing, is_one_of, read_text, recode
+
+_TOTAL = r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?$"
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,8 @@ def _note_other_keys(column: TextColumn, spec: ColumnSpec, notes: Notes) -> None
         )
 
 
-# Setting aside the rows that are not records. Each row is judged by its own cells alone.
-
-_TOTAL = r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?$"
-
-
-def records(grid: Grid, specs: Mapping[int, ColumnSpec], notes: Notes) -> Grid:
-    """Drop blank rows and rows of totals. `specs` has the declared columns by position."""
+def drop_non_records(grid: Grid, specs: Mapping[int, ColumnSpec], notes: Notes) -> Grid:
+    """Drop blank rows and totals, each judged by its own cells. `specs` goes by position."""
     leading = grid.cells.select(pl.coalesce(pl.all())).to_series()
     # Where there is one column, a blank line is how a missing value is written.
     blank = leading.is_null() & (len(grid.names) > 1)

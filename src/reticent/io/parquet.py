@@ -1,4 +1,4 @@
-"""Applying column specs to a table that has types of its own, and stays lazy."""
+"""Parquet files as a lazy table, with the declared specs applied to the types they store."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,15 +7,52 @@ from pathlib import Path
 
 import polars as pl
 
+from reticent.core.errors import DataError
 from reticent.core.plan.types import STRING, DataType, Kind, from_polars
 from reticent.io.conversion import PARSED_KINDS, convert
-from reticent.io.layout import ColumnSpec, Layout, shown
-from reticent.io.schema import read_type
-from reticent.io.source import Source
+from reticent.io.grid import shown
+from reticent.io.paths import claims_parquet, fixed_depth
+from reticent.io.schema import ColumnSpec, Layout, read_type
+from reticent.io.source import Source, check_dictionaries, reading
 from reticent.io.spelling import is_missing, read_text, recode
 
 
-class StoredTable:
+def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
+    """Check every file's footer now, since a query may be the first to reach a later file."""
+    schemas = []
+    for file in files:
+        if not claims_parquet(file):
+            raise DataError(
+                f"Several files match, and {file} is not Parquet.\n"
+                "Narrow the pattern to Parquet files, or to one CSV file."
+            )
+        with reading(file, "Check that it is a complete Parquet file."):
+            alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            schemas.append(dict(alone.collect_schema()))
+        check_dictionaries(alone)
+        if schemas[-1] != schemas[0]:
+            raise DataError(
+                f"{file} and {files[0]} differ in their columns or types.\n"
+                "Write every file with the same schema."
+            )
+    depth = fixed_depth(path)
+    layouts = {_partition_names(file.parts[depth:-1]) for file in files}
+    if len(layouts) > 1:
+        raise DataError(
+            "The Parquet files are not all partitioned by the same name=value folders.\n"
+            "Move the stray files, or leave them out with a glob."
+        )
+    partitions = layouts.pop()
+    table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
+    # Polars also makes columns of the folders above the one that was asked for.
+    return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
+
+
+def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(folder.partition("=")[0] for folder in folders if "=" in folder)
+
+
+class ParquetTable:
     def __init__(
         self,
         rows: pl.LazyFrame,
