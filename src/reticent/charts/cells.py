@@ -12,6 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from reticent.charts.figures import Figure, Measure
 from reticent.charts.text import decimal, label, outward, significant, written, written_range
 
+_ABBREVIATIONS = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -37,7 +39,7 @@ def cell(measure: Measure, row: Mapping[str, Any]) -> Cell:
     return _point(measure, value, row.get(f"{measure.name}_rank_error"))
 
 
-def too_noisy(measure: Measure, value: float, low: float, high: float) -> bool:
+def _too_noisy(measure: Measure, value: float, low: float, high: float) -> bool:
     """Whether a range covers over half of the limits or, without those, outsizes the estimate."""
     if not all(map(math.isfinite, (value, low, high))):
         return True
@@ -73,7 +75,7 @@ def unit(measure: Measure) -> str:
 
 
 def _ranged(measure: Measure, value: float, low: float | None, high: float | None) -> Cell:
-    if low is None or high is None or too_noisy(measure, value, low, high):
+    if low is None or high is None or _too_noisy(measure, value, low, high):
         return Cell("noisy", "Too noisy to use")
     least, greatest = (shown(measure, limit) for limit in possible(measure))
     ends = outward(shown(measure, low), shown(measure, high), whole=measure.kind == "count")
@@ -95,9 +97,6 @@ def _point(measure: Measure, value: float, rank_error: float | None) -> Cell:
         ranks = outward(Decimal(0), decimal(rank_error), whole=True)[1]
         text += f", within {written(ranks)} {'rank' if ranks == 1 else 'ranks'}"
     return Cell("point", text, estimate=float(number))
-
-
-_ABBREVIATIONS = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
 
 
 @dataclass(frozen=True)
@@ -168,18 +167,13 @@ class Row:
 def rows(figure: Figure, most: int) -> list[Row]:
     records = figure.frame.head(most).to_dicts()
     paths = [tuple(label(record[key]) for key in figure.keys) for record in records]
+    keyed = zip(paths, records, strict=True)
     if figure.depth is not None:
-        return [
-            _rolled_up(path, record, record[figure.depth])
-            for path, record in zip(paths, records, strict=True)
-        ]
+        return [_rolled_up(path, record, record[figure.depth]) for path, record in keyed]
     if not _falls_into_sections(paths):
-        return [
-            Row(" / ".join(path) or "All", record)
-            for path, record in zip(paths, records, strict=True)
-        ]
+        return [Row(" / ".join(path) or "All", record) for path, record in keyed]
     result: list[Row] = []
-    for path, record in zip(paths, records, strict=True):
+    for path, record in keyed:
         family = path[:-1]
         section = None if result and result[-1].family == family else " / ".join(family)
         result.append(Row(path[-1], record, family, indent=1, section=section))

@@ -1,4 +1,4 @@
-"""A figure as a matplotlib plot, one panel a measure."""
+"""A figure as a matplotlib plot, one panel a measure, and the marks that pages draw too."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -8,18 +8,27 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.lines import Line2D
 from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
+from reticent.charts.cells import Axis, Cell
 from reticent.charts.figures import Figure
 from reticent.charts.layout import Layout, Panel, layout
-from reticent.charts.marks import GRID, marks
 from reticent.charts.text import code_point, shortened
 
 _MOST_ROWS = 100
-_INK, _MUTED = "#1b2430", "#55606e"
+INK, MUTED = "#1b2430", "#55606e"
 # Lengths are in inches.
-_WIDTH, _MARGIN, _ROW, _INDENT = 9.0, 0.35, 0.27, 0.16
+_WIDTH, MARGIN, _ROW, _INDENT = 9.0, 0.35, 0.27, 0.16
 _EM = 1 / 72
+
+_BUNDLED = "DejaVu Sans"
+
+GRID = "#dde2e8"
+_BAR, _BIASED_BAR, _TICK, _POINT = "#2563a0", "#b36200", "#ffffff", "#55606e"
+_THICKNESS = 11
+# As shares of the axis: a bar is never too thin to see, nor mostly hidden by its tick.
+_THINNEST, _TICKED = 0.012, 0.08
 
 
 class _Plot(Canvas):
@@ -30,13 +39,13 @@ class _Plot(Canvas):
         return image.getvalue()
 
 
-class _Sheet:
+class Sheet:
     """A canvas that is filled from the top down, and then cut to length."""
 
     def __init__(self) -> None:
         self.canvas = _Plot(figsize=(_WIDTH, 1), facecolor="white")
         self.canvas.set_layout_engine("none")
-        self.y = _MARGIN
+        self.y = MARGIN
         self._boxes: list[tuple[Axes, float, float, float]] = []
         # Inches from the top left corner, whatever the height turns out to be.
         self._inches = self.canvas.dpi_scale_trans + ScaledTranslation(
@@ -47,8 +56,8 @@ class _Sheet:
         self, x: float, y: float, text: str, size: float = 10, bold: bool = False, **style: Any
     ) -> None:
         weight = 700 if bold else 400
-        text, families = drawable(text, weight)
-        style = {"color": _INK, "family": families, "weight": weight, "size": size, **style}
+        text, families = _drawable(text, weight)
+        style = {"color": INK, "family": families, "weight": weight, "size": size, **style}
         self.canvas.text(
             x,
             -y,
@@ -60,11 +69,9 @@ class _Sheet:
             **style,
         )
 
-    def paragraph(
-        self, text: str, size: float = 10, bold: bool = False, colour: str = _INK
-    ) -> None:
+    def paragraph(self, text: str, size: float = 10, bold: bool = False, colour: str = INK) -> None:
         for line in _wrapped(text, size, bold):
-            self.write(_MARGIN, self.y + 0.75 * size * _EM, line, size, bold, color=colour)
+            self.write(MARGIN, self.y + 0.75 * size * _EM, line, size, bold, color=colour)
             self.y += 1.5 * size * _EM
         self.y += 0.05 if text else 0
 
@@ -74,10 +81,10 @@ class _Sheet:
         return plane
 
     def finished(self) -> Canvas:
-        total = self.y + _MARGIN
+        total = self.y + MARGIN
         self.canvas.set_size_inches(_WIDTH, total)
         for plane, left, top, height in self._boxes:
-            width = _WIDTH - 1.5 * _MARGIN - left
+            width = _WIDTH - 1.5 * MARGIN - left
             bottom = total - top - height
             plane.set_position((left / _WIDTH, bottom / total, width / _WIDTH, height / total))
         return self.canvas
@@ -86,9 +93,9 @@ class _Sheet:
 def plot(figure: Figure) -> Canvas:
     """Draw a figure with its ranges and sentences. No global state is used or changed."""
     shown = layout(figure, _MOST_ROWS)
-    sheet = _Sheet()
+    sheet = Sheet()
     sheet.paragraph(shown.title, 14, bold=True)
-    sheet.paragraph(shown.note, colour=_MUTED)
+    sheet.paragraph(shown.note, colour=MUTED)
     sheet.paragraph(shown.remarks)
     for sentence in shown.differences:
         sheet.paragraph(sentence, bold=True)
@@ -98,25 +105,25 @@ def plot(figure: Figure) -> Canvas:
         for sentence in panel.comparisons:
             sheet.paragraph(sentence)
         for sentence in panel.caveats:
-            sheet.paragraph(sentence, 9, colour=_MUTED)
+            sheet.paragraph(sentence, 9, colour=MUTED)
     for sentence in shown.footnotes:
-        sheet.paragraph(sentence, 9, colour=_MUTED)
+        sheet.paragraph(sentence, 9, colour=MUTED)
     return sheet.finished()
 
 
-def _table(sheet: _Sheet, shown: Layout, panel: Panel) -> None:
+def _table(sheet: Sheet, shown: Layout, panel: Panel) -> None:
     labels = [_fitted(row.label, 2.3) + (" †" if row.biased else "") for row in shown.rows]
     keys = _fitted(shown.keys, 2.6)
     indents = [_INDENT * row.indent for row in shown.rows]
     widths = [
         indent + _width(label, bold=True) for indent, label in zip(indents, labels, strict=True)
     ]
-    values = _MARGIN + max(*widths, _width(keys, bold=True)) + 0.25
+    values = MARGIN + max(*widths, _width(keys, bold=True)) + 0.25
     texts = [_fitted(cell.text, 2.8) for cell in panel.cells]
     left = values + max(map(_width, texts)) + 0.45
-    sheet.write(_MARGIN, sheet.y + _ROW / 2, keys, bold=True, color=_MUTED)
-    title = _fitted(panel.title, _WIDTH - values - 2 * _MARGIN)
-    sheet.write(values, sheet.y + _ROW / 2, title, bold=True, color=_MUTED)
+    sheet.write(MARGIN, sheet.y + _ROW / 2, keys, bold=True, color=MUTED)
+    title = _fitted(panel.title, _WIDTH - values - 2 * MARGIN)
+    sheet.write(values, sheet.y + _ROW / 2, title, bold=True, color=MUTED)
     lines = len(shown.rows) + sum(row.section is not None for row in shown.rows)
     tall = lines > 15
     sheet.y += _ROW * (1.8 if tall else 1.1)
@@ -125,12 +132,12 @@ def _table(sheet: _Sheet, shown: Layout, panel: Panel) -> None:
     line = 0.5
     for row, cell, label, text in zip(shown.rows, panel.cells, labels, texts, strict=True):
         if row.section is not None:
-            section = _fitted(row.section, _WIDTH - 3 * _MARGIN)
-            sheet.write(_MARGIN, sheet.y + line * _ROW, section, bold=True)
+            section = _fitted(row.section, _WIDTH - 3 * MARGIN)
+            sheet.write(MARGIN, sheet.y + line * _ROW, section, bold=True)
             line += 1
         y = sheet.y + line * _ROW
-        sheet.write(_MARGIN + _INDENT * row.indent, y, label, bold=row.subtotal)
-        sheet.write(values, y, text, color=_INK if cell.estimate is not None else _MUTED)
+        sheet.write(MARGIN + _INDENT * row.indent, y, label, bold=row.subtotal)
+        sheet.write(values, y, text, color=INK if cell.estimate is not None else MUTED)
         if panel.axis:
             plane.axhline(line, color=GRID, linewidth=0.5, linestyle=":", zorder=0)
             for mark in marks(cell, panel.axis, line, row.biased):
@@ -147,13 +154,37 @@ def _scale(plane: Axes, panel: Panel, lines: int, tall: bool) -> None:
     plane.set_xticks(list(ticks), list(ticks.values()))
     plane.set(xlim=(panel.axis.low, panel.axis.high), ylim=(lines, 0), yticks=[], axisbelow=True)
     plane.grid(axis="x", color=GRID, linewidth=0.8)
-    plane.tick_params(length=0, labelsize=9, labelcolor=_MUTED, labeltop=tall)
+    plane.tick_params(length=0, labelsize=9, labelcolor=MUTED, labeltop=tall)
     plane.spines[:].set_visible(False)
+
+
+def marks(cell: Cell, axis: Axis, y: float, biased: bool) -> list[Line2D]:
+    """Lines in the data's coordinates. A cell that is too noisy has none."""
+    if cell.estimate is None:
+        return []
+    length = axis.high - axis.low
+    if cell.span is None:
+        return [_stroke(cell.estimate, length / 120, y, _POINT)]
+    low, high = cell.span
+    width = max(high - low, _THINNEST * length)
+    lines = [_stroke((low + high) / 2, width, y, _BIASED_BAR if biased else _BAR)]
+    if width >= _TICKED * length:
+        lines.append(_stroke(cell.estimate, length / 250, y, _TICK, alpha=0.4))
+    return lines
+
+
+def _stroke(middle: float, width: float, y: float, colour: str, alpha: float = 1) -> Line2D:
+    """Every mark is a level stroke, whose thickness stays the same however tall its row is."""
+    line = Line2D([middle - width / 2, middle + width / 2], [y, y], color=colour, alpha=alpha)
+    line.set(linewidth=_THICKNESS, linestyle="-", marker="none")
+    line.set(solid_capstyle="butt", clip_on=False, path_effects=[], snap=False)
+    line.set_sketch_params(None)
+    return line
 
 
 def _width(text: str, size: float = 10, bold: bool = False) -> float:
     """In inches, with a little to spare for hinting."""
-    return 1.04 * size * _EM * sum(advance(each, 700 if bold else 400) for each in text)
+    return 1.04 * size * _EM * sum(_advance(each, 700 if bold else 400) for each in text)
 
 
 def _fitted(text: str, width: float) -> str:
@@ -167,7 +198,7 @@ def _wrapped(text: str, size: float, bold: bool) -> Iterator[str]:
     line, used = "", 0.0
     for character in text:
         line, used = line + character, used + _width(character, size, bold)
-        if used > _WIDTH - 2 * _MARGIN:
+        if used > _WIDTH - 2 * MARGIN:
             full, _, line = line.rpartition(" ") if " " in line else (line, "", "")
             used = _width(line, size, bold)
             yield full
@@ -175,10 +206,7 @@ def _wrapped(text: str, size: float, bold: bool) -> Iterator[str]:
         yield line
 
 
-_BUNDLED = "DejaVu Sans"
-
-
-def drawable(text: str, weight: int) -> tuple[str, list[str]]:
+def _drawable(text: str, weight: int) -> tuple[str, list[str]]:
     """The text, with characters that no installed font has spelled out, and the fonts it needs."""
     found = {character: _family(character, weight) for character in text}
     spelled = "".join(each if found[each] else code_point(each) for each in text)
@@ -186,11 +214,11 @@ def drawable(text: str, weight: int) -> tuple[str, list[str]]:
 
 
 @cache
-def advance(character: str, weight: int) -> float:
+def _advance(character: str, weight: int) -> float:
     """How wide a character is when drawn, in ems."""
     family = _family(character, weight)
     if family is None:
-        return sum(advance(each, weight) for each in code_point(character))
+        return sum(_advance(each, weight) for each in code_point(character))
     font = get_font(findfont(FontProperties(family=[family], weight=weight)))
     font.set_size(100, 72)
     return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100

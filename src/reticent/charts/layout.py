@@ -1,11 +1,34 @@
-"""All that is shown of a figure. Plots and pages both draw this, so they say the same."""
+"""All that is shown of a figure, and what a reader should take from it, in words.
 
+Plots and pages both draw this, so they say the same.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from reticent.charts import sentences
-from reticent.charts.cells import Axis, Cell, Row, axis, cell, rows
-from reticent.charts.figures import Figure, Measure
-from reticent.charts.text import heading, visible
+from reticent.charts.cells import Axis, Cell, Row, axis, cell, judging_limits, rows, shown
+from reticent.charts.figures import Difference, Figure, Measure
+from reticent.charts.text import (
+    decimal,
+    heading,
+    label,
+    outward,
+    shortened,
+    visible,
+    written,
+    written_range,
+)
+
+Span = tuple[float, float]
+
+_BIASED = (
+    "† This group's count may be too high. A group this small is published only when its noisy "
+    "count passes a threshold, which favours upward noise. Its range does not allow for that."
+)
+_MOST_NAMES = 6
+_MOST_FAMILIES = 8
+_ADVICE = "Treat two groups as different only where their ranges do not overlap."
 
 
 @dataclass(frozen=True)
@@ -37,14 +60,10 @@ def layout(figure: Figure, most_rows: int) -> Layout:
     panels = [_panel(figure, measure, included) for measure in figure.measures if included]
     measures = {measure.name: measure for measure in figure.measures}
     differences = [
-        sentences.difference(found, measures.get(found.measure, Measure(found.measure, "other")))
+        _difference(found, measures.get(found.measure, Measure(found.measure, "other")))
         for found in figure.differences
     ]
-    footnotes = sentences.extent(len(included), figure.frame.height)
-    if any(row.biased for row in included):
-        footnotes.append(sentences.BIASED)
-    if differences or any(panel.ranged for panel in panels):
-        footnotes.append(sentences.legend(figure.confidence))
+    has_ranges = bool(differences) or any(panel.ranged for panel in panels)
     return Layout(
         title=visible(figure.title),
         note=visible(figure.note),
@@ -53,13 +72,26 @@ def layout(figure: Figure, most_rows: int) -> Layout:
         rows=included,
         panels=panels,
         differences=differences,
-        footnotes=footnotes,
+        footnotes=list(_footnotes(figure, included, has_ranges)),
     )
+
+
+def _footnotes(figure: Figure, included: Sequence[Row], has_ranges: bool) -> Iterator[str]:
+    groups = figure.frame.height
+    if groups == 0:
+        yield "There are no groups to show."
+    elif len(included) < groups:
+        yield f"Only the first {len(included):,} of {groups:,} groups are shown and compared."
+    if any(row.biased for row in included):
+        yield _BIASED
+    if has_ranges:
+        percent = written(decimal(figure.confidence).scaleb(2).normalize())
+        yield f"Each range allows for the added noise with {percent}% confidence."
 
 
 def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
     cells = [cell(measure, row.values) for row in included]
-    caveats = sentences.caveats(measure, included, cells)
+    caveats = _caveats(measure, included, cells)
     directed = any(
         found.measure == measure.name and not found.low <= 0 <= found.high
         for found in figure.differences
@@ -71,6 +103,120 @@ def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
         cells=cells,
         axis=axis(measure, cells),
         ranged=f"{measure.name}_low" in figure.frame.columns,
-        comparisons=sentences.comparisons(included, cells),
+        comparisons=_comparisons(included, cells),
         caveats=caveats,
     )
+
+
+def _difference(found: Difference, measure: Measure) -> str:
+    """A difference as a sentence with its range. It names a direction only when it has one."""
+    first, second, name = label(found.first), label(found.second), heading(found.measure)
+    if not (math.isfinite(found.low) and math.isfinite(found.high)):
+        return f"{name}: the difference between {first} and {second} is too noisy to use."
+    low, high = outward(
+        shown(measure, found.low), shown(measure, found.high), whole=measure.kind == "count"
+    )
+    points = " percentage points" if measure.kind == "rate" else ""
+    if found.low <= 0 <= found.high:
+        return (
+            f"{name}: the difference between {first} and {second} cannot be told from zero. "
+            f"{first} minus {second} is {written_range(low, high)}{points}."
+        )
+    direction = "higher" if found.low > 0 else "lower"
+    least, most = sorted((abs(low), abs(high)))
+    size = written_range(least, most)
+    return f"{name}: {first} is {direction} than {second} by {size}{points}."
+
+
+def _caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
+    """Why some of a measure's cells show no range."""
+    columns = rows[0].values
+    if f"{measure.name}_rank_error" in columns:
+        return [
+            "The error of a quantile is in ranks: with all the values in order, the one shown "
+            "is likely to be within that many places of the one asked for. This gives no range, "
+            "so it does not show whether groups differ."
+        ]
+    if f"{measure.name}_low" not in columns:
+        return [
+            "This is computed from noisy values and has no range of its own. It is not exact, "
+            "and does not show whether groups differ."
+        ]
+    if not any(cell.state == "noisy" for cell in cells):
+        return []
+    if judging_limits(measure):
+        return ["“Too noisy to use” means that the range covers over half of the possible values."]
+    return ["“Too noisy to use” means that the range is wider than the estimate is large."]
+
+
+def _comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
+    """Which groups cannot be told apart. Only usable rows of one family are compared."""
+    families: dict[tuple[str, ...], list[tuple[str, Span]]] = {}
+    incomplete = set()
+    for row, each in zip(rows, cells, strict=True):
+        if row.family is not None and each.span:
+            families.setdefault(row.family, []).append((row.label, each.span))
+        else:
+            incomplete.add(row.family)
+    families = {family: groups for family, groups in families.items() if len(groups) > 1}
+    sets = {family: _overlapping([span for _, span in families[family]]) for family in families}
+    if not families:
+        return []
+    if not any(sets.values()):
+        among = "" if set(families) == {()} else " under the same heading"
+        return [f"No two ranges{among} overlap, so noise alone is unlikely to explain the gaps."]
+    if sum(map(bool, sets.values())) > _MOST_FAMILIES:
+        alike = sum(len(set().union(*found)) for found in sets.values())
+        return [
+            f"{alike} groups cannot be told apart from at least one other under the same "
+            f"heading. {_ADVICE}"
+        ]
+    top = "Top level: " if any(row.family for row in rows) else ""
+    said = []
+    for family, groups in families.items():
+        if sets[family]:
+            place = f"{shortened(' / '.join(family), 60)}: " if family else top
+            names = [shortened(name, 40) for name, _ in groups]
+            sentence = _alike(names, sets[family], family not in incomplete)
+            said.append(place + sentence)
+    unnamed = any(map(_too_many, sets.values()))
+    return [*said, _ADVICE] if unnamed else said
+
+
+def _overlapping(spans: Sequence[Span]) -> list[list[int]]:
+    """The largest sets of ranges that all overlap each other, in the order given.
+
+    Overlap is not transitive, so a range may be in several. Ranges that all overlap share the
+    lowest of their upper ends, so it is enough to look at the upper ends.
+    """
+    sharing = {
+        frozenset(index for index, (low, high) in enumerate(spans) if low <= end <= high)
+        for _, end in spans
+    }
+    return sorted(
+        sorted(found)
+        for found in sharing
+        if len(found) > 1 and not any(found < other for other in sharing)
+    )
+
+
+def _alike(names: Sequence[str], sets: Sequence[Sequence[int]], complete: bool) -> str:
+    groups = f"{len(names)} groups" if complete else f"{len(names)} groups with a range"
+    if len(sets[0]) == len(names) > 2:
+        return f"None of the {groups} can be told apart: their ranges all overlap."
+    if _too_many(sets):
+        alike = len(set().union(*sets))
+        if alike == len(names):
+            return f"None of the {groups} stands apart: each range overlaps at least one other."
+        return f"{alike} of the {groups} cannot be told apart from at least one other."
+    first, *others = (_listed([names[index] for index in found]) for found in sets)
+    rest = "".join(f"; nor can {other}" for other in others)
+    return f"{first} cannot be told apart{rest}."
+
+
+def _too_many(sets: Sequence[Sequence[int]]) -> bool:
+    return sum(map(len, sets)) > _MOST_NAMES
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}"

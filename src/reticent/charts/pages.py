@@ -3,17 +3,26 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
+from io import StringIO
+from typing import Any
+from xml.etree import ElementTree
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure as Canvas
 
+from reticent.charts.drawing import marks
 from reticent.charts.figures import Figure, ModelCard
-from reticent.charts.layout import layout
-from reticent.charts.marks import strips
+from reticent.charts.layout import Layout, Panel, layout
 from reticent.charts.text import visible
 
 _MOST_IN_FRAGMENT = 60
 _MOST_IN_REPORT = 300
+
+_SVG = "{http://www.w3.org/2000/svg}"
+_INCH = 72
 
 
 def fragment(figure: Figure, footer: str) -> str:
@@ -34,15 +43,11 @@ def report(
     facts: Sequence[tuple[str, str]],
 ) -> str:
     """One page that runs no script and fetches nothing. The same input gives the same bytes."""
-    style = _render("figure.css") + _render("report.css")
     return _render(
         "report.html",
-        title=visible(title),
         introduction=_paragraphs(introduction, "\n\n"),
         figures=[layout(figure, _MOST_IN_REPORT) for figure in figures],
-        guarantee=[visible(paragraph) for paragraph in guarantee],
-        facts=[(visible(name), visible(value)) for name, value in facts],
-        **_styled(style),
+        **_page(title, guarantee, facts, "figure.css", "report.css"),
     )
 
 
@@ -50,19 +55,22 @@ def synthetic_page(
     title: str, model: ModelCard, guarantee: Sequence[str], facts: Sequence[tuple[str, str]]
 ) -> str:
     """What synthetic rows can be trusted for, as a page of the same kind."""
-    return _render(
-        "synthetic.html",
-        title=visible(title),
-        model=model,
-        guarantee=[visible(paragraph) for paragraph in guarantee],
-        facts=[(visible(name), visible(value)) for name, value in facts],
-        **_styled(_render("report.css") + _render("synthetic.css")),
-    )
+    page = _page(title, guarantee, facts, "report.css", "synthetic.css")
+    return _render("synthetic.html", model=model, **page)
 
 
-def _styled(style: str) -> dict[str, str]:
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return {"style": style, "style_hash": digest}
+def _page(
+    title: str, guarantee: Sequence[str], facts: Sequence[tuple[str, str]], *stylesheets: str
+) -> dict[str, object]:
+    """The values that the template of every page takes."""
+    style = "".join(map(_render, stylesheets))
+    return {
+        "title": visible(title),
+        "guarantee": [visible(paragraph) for paragraph in guarantee],
+        "facts": [(visible(name), visible(value)) for name, value in facts],
+        "style": style,
+        "style_hash": base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    }
 
 
 def _paragraphs(text: str, separator: str) -> list[str]:
@@ -85,3 +93,44 @@ def _environment() -> Environment:
     )
     environment.globals["strips"] = strips
     return environment
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One row of a drawing, as the attributes of an SVG element and of its paths."""
+
+    view_box: str
+    paths: list[dict[str, str]]
+
+
+def strips(shown: Layout, panel: Panel) -> list[Strip]:
+    """Draw a panel once, an inch a row, and cut it into strips that stretch to fit a table.
+
+    Only the paths are kept. They hold no text, ids or dates, so the result never varies.
+    """
+    if panel.axis is None:
+        return []
+    count = len(panel.cells)
+    canvas = Canvas(figsize=(1, count))
+    plane = canvas.add_axes((0, 0, 1, 1), xlim=(panel.axis.low, panel.axis.high), ylim=(count, 0))
+    plane.set_axis_off()
+    for index, (row, cell) in enumerate(zip(shown.rows, panel.cells, strict=True)):
+        for order, line in enumerate(marks(cell, panel.axis, index + 0.5, row.biased)):
+            line.set_gid(f"row-{index}-{order}")
+            plane.add_line(line)
+    canvas.set_layout_engine("none")
+    drawn = StringIO()
+    svg: Any = FigureCanvasSVG(canvas)
+    svg.print_svg(drawn)
+    result = [Strip(f"0 {index * _INCH} {_INCH} {_INCH}", []) for index in range(count)]
+    for group in ElementTree.fromstring(drawn.getvalue()).iter(f"{_SVG}g"):
+        if (name := group.get("id", "")).startswith("row-"):
+            result[int(name.split("-")[1])].paths.extend(map(_attributes, group))
+    return result
+
+
+def _attributes(path: ElementTree.Element) -> dict[str, str]:
+    """A path's style as attributes, which a strict Content-Security-Policy allows."""
+    style = (part.partition(":") for part in path.attrib["style"].split(";"))
+    attributes = {name.strip(): value.strip() for name, _, value in style}
+    return {"d": " ".join(path.attrib["d"].split()), **attributes}

@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
-from reticent.charts.drawing import _INK, _MARGIN, _MUTED, _Sheet
-from reticent.charts.marks import GRID
+from reticent.charts.drawing import GRID, INK, MARGIN, MUTED, Sheet
 from reticent.charts.preview_text import MEANING, NO_RELEASE, PARTS, number
 from reticent.charts.text import heading, visible
 
@@ -42,9 +41,9 @@ def plot(swept: pl.DataFrame, title: str, source: str, private_keys: bool) -> Ca
     panels = swept.partition_by("column")
     if setting != "bounds":
         panels = [panel.sort(setting) for panel in panels]
-    sheet = _Sheet()
+    sheet = Sheet()
     sheet.paragraph(visible(title) or f"Error against {words}", 14, bold=True)
-    sheet.paragraph(f"{source} {NO_RELEASE}", colour=_MUTED)
+    sheet.paragraph(f"{source} {NO_RELEASE}", colour=MUTED)
     for panel in panels[:_MOST_PANELS]:
         name = panel["column"][0]
         sheet.y += 0.12
@@ -53,7 +52,7 @@ def plot(swept: pl.DataFrame, title: str, source: str, private_keys: bool) -> Ca
             sheet.y += 0.22
             _errors(*_plane(sheet, panel.to_series(), words, _HEIGHT), panel)
         else:
-            sheet.paragraph("These rows give no error that can be drawn.", colour=_MUTED)
+            sheet.paragraph("These rows give no error that can be drawn.", colour=MUTED)
     if private_keys:
         sheet.y += 0.12
         sheet.paragraph("Share of keys dropped", bold=True)
@@ -64,18 +63,18 @@ def plot(swept: pl.DataFrame, title: str, source: str, private_keys: bool) -> Ca
         plane.yaxis.set_major_formatter(PercentFormatter(1))
     if len(panels) > _MOST_PANELS:
         left_out = f"The first {_MOST_PANELS} of {len(panels)} statistics are shown."
-        sheet.paragraph(left_out, 9, colour=_MUTED)
+        sheet.paragraph(left_out, 9, colour=MUTED)
     for note in MEANING, _SCALE:
-        sheet.paragraph(note, 9, colour=_MUTED)
+        sheet.paragraph(note, 9, colour=MUTED)
     return sheet.finished()
 
 
-def _plane(sheet: _Sheet, values: pl.Series, words: str, height: float) -> tuple[Axes, list[float]]:
+def _plane(sheet: Sheet, values: pl.Series, words: str, height: float) -> tuple[Axes, list[float]]:
     """Empty axes, and where the values lie along them. Bounds are in the order given."""
     plane = sheet.plane(_LEFT, height)
     sheet.y += height + (0.55 if values.dtype.is_nested() else 0.4)
-    sheet.write(_LEFT + 3.6, sheet.y, words.removeprefix("the "), 9, color=_MUTED, ha="center")
-    sheet.y += _MARGIN / 2
+    sheet.write(_LEFT + 3.6, sheet.y, words.removeprefix("the "), 9, color=MUTED, ha="center")
+    sheet.y += MARGIN / 2
     if values.dtype.is_nested():
         x = [float(place) for place in range(len(values))]
         labels = [f"{number(low, 6)} to\n{number(high, 6)}" for low, high in values.to_list()]
@@ -89,7 +88,7 @@ def _plane(sheet: _Sheet, values: pl.Series, words: str, height: float) -> tuple
     plane.xaxis.set_minor_locator(NullLocator())
     plane.set_axisbelow(True)
     plane.grid(color=GRID, linewidth=0.8)
-    plane.tick_params(length=0, labelsize=9, labelcolor=_MUTED, pad=6)
+    plane.tick_params(length=0, labelsize=9, labelcolor=MUTED, pad=6)
     plane.spines[:].set_visible(False)
     return plane, x
 
@@ -113,7 +112,7 @@ def _errors(plane: Axes, x: list[float], panel: pl.DataFrame) -> None:
         frameon=False,
         borderaxespad=0.2,
         fontsize=9,
-        labelcolor=_INK,
+        labelcolor=INK,
     )
 
 

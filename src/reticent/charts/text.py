@@ -7,6 +7,9 @@ _SPACING = re.compile(r"[\t\n\r\u2028\u2029]+")
 # Controls, marks that reorder the text around them, lone surrogates and non-characters.
 _HIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+# A range narrower than this share of its size comes from floating point, not from noise.
+_NEGLIGIBLE = Decimal("1e-8")
+
 
 def visible(text: str) -> str:
     """The text on one line, with control characters spelled out."""
@@ -36,10 +39,6 @@ def heading(column: str) -> str:
     """A column's name as words: `response_rate` reads "Response rate"."""
     words = label(column.replace("_", " "))
     return words[0].upper() + words[1:] if words[:2].islower() else words
-
-
-# A range narrower than this share of its size comes from floating point, not from noise.
-_NEGLIGIBLE = Decimal("1e-8")
 
 
 def decimal(value: float) -> Decimal:
