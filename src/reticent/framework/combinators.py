@@ -32,6 +32,10 @@ from reticent.framework.distances import (
 )
 from reticent.framework.domains import Domain, VectorDomain, read_domain
 
+# Beyond these a sample gains nothing worth computing, and the loss without it is used.
+_MOST_ROWS = 200
+_LARGEST_EPSILON = 10_000
+
 
 def make_composition(measurements: Iterable[Measurement]) -> Measurement:
     """Run them all, and give a list of their releases."""
@@ -191,27 +195,27 @@ def _require_fit(space: Space, measure: Measure, part: object) -> None:
 
 def make_approximate(measurement: Measurement) -> Measurement:
     """Add a delta of 0."""
-    measure = measure_of(measurement, PURE, ZCDP)
+    measure = _measure_of(measurement, PURE, ZCDP)
     return _restated(measurement, approximate(measure), lambda loss: (loss, Fraction(0)))
 
 
 def make_pureDP_to_zCDP(measurement: Measurement) -> Measurement:
     """Epsilon implies a rho of epsilon²/2, and any delta stays."""
-    if measure_of(measurement, PURE, approximate(PURE)) == PURE:
+    if _measure_of(measurement, PURE, approximate(PURE)) == PURE:
         return _restated(measurement, ZCDP, lambda epsilon: epsilon**2 / 2)
     return _restated(measurement, approximate(ZCDP), lambda loss: (loss[0] ** 2 / 2, loss[1]))
 
 
 def make_zCDP_to_approxDP(measurement: Measurement) -> Measurement:
     """Its map gives a profile, with `epsilon(delta)` and `delta(epsilon)`."""
-    if measure_of(measurement, ZCDP, approximate(ZCDP)) == ZCDP:
+    if _measure_of(measurement, ZCDP, approximate(ZCDP)) == ZCDP:
         measurement = make_approximate(measurement)
     return _restated(measurement, PROFILE, lambda loss: PrivacyProfile(*loss))
 
 
 def make_fix_delta(measurement: Measurement, delta: Number) -> Measurement:
     """State a profile, or a zero-concentrated loss, as (epsilon, delta) at this total delta."""
-    if measure_of(measurement, PROFILE, ZCDP, approximate(ZCDP)) != PROFILE:
+    if _measure_of(measurement, PROFILE, ZCDP, approximate(ZCDP)) != PROFILE:
         measurement = make_zCDP_to_approxDP(measurement)
     total = rational(delta, "delta")
     if not 0 < total < 1:
@@ -221,7 +225,7 @@ def make_fix_delta(measurement: Measurement, delta: Number) -> Measurement:
     )
 
 
-def measure_of(measurement: object, *allowed: Measure) -> Measure:
+def _measure_of(measurement: object, *allowed: Measure) -> Measure:
     if not isinstance(measurement, Measurement):
         raise InvalidInputError(
             f"Expected a measurement, not a {type(measurement).__name__}.\n"
@@ -236,17 +240,12 @@ def _restated(
     return replace(measurement, output_measure=measure, _map=lambda d: convert(measurement._map(d)))
 
 
-# Beyond these a sample gains nothing worth computing, and the loss without it is used.
-_MOST_ROWS = 200
-_LARGEST_EPSILON = 10_000
-
-
 def make_poisson_amplification(measurement: Measurement, rate: Number) -> Measurement:
     """Run a measurement on a secret sample, which keeps each row with chance `rate`.
 
     The sample is drawn here, since one that anyone has seen amplifies nothing.
     """
-    paired = measure_of(measurement, PURE, approximate(PURE)).approximate
+    paired = _measure_of(measurement, PURE, approximate(PURE)).approximate
     domain, metric = measurement.input_space
     if not isinstance(domain, VectorDomain) or domain.size is not None or metric != SYMMETRIC:
         needs = f"a vector of unknown size under {SYMMETRIC}"
@@ -309,7 +308,7 @@ def make_select_private_candidate(
     After each miss it gives up, with None, with chance `stop_probability`. However many tries
     that takes, it costs twice the epsilon (Liu and Talwar 2019).
     """
-    measure_of(measurement, PURE)
+    _measure_of(measurement, PURE)
     stop, least = rational(stop_probability, "stop_probability"), rational(threshold, "threshold")
     if not 0 <= stop <= 1:
         raise InvalidInputError(f"stop_probability must be from 0 to 1, not {stop_probability}.")

@@ -244,6 +244,16 @@ def is_vector(value: object) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
+def number_type(domain: Domain | None) -> type | None:
+    """`int` or `float` for a domain of single numbers, and else None."""
+    return domain.T if isinstance(domain, AtomDomain) and domain.T in (int, float) else None
+
+
+def python_values(values: object) -> list[Any]:
+    """The items of a user's list, with NumPy's scalars as Python's."""
+    return [value.item() if isinstance(value, np.generic) else value for value in listed(values)]
+
+
 def like(given: object, result: Sequence[Any] | NDArray[Any]) -> Any:
     """An array where an array was given, and else a list."""
     if isinstance(given, np.ndarray):

@@ -1,7 +1,7 @@
 """Internal: the constructors behind `dp.m`."""
 
 from reticent.framework.core import then
-from reticent.framework.measurements.additive import (
+from reticent.framework.measurements.noising import (
     make_gaussian,
     make_gaussian_threshold,
     make_laplace,

@@ -16,7 +16,14 @@ from reticent.core.noise.entropy import uniform_below
 from reticent.core.plan.statistics import read_alpha
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import DISCRETE, PURE, Amount, Metric
-from reticent.framework.domains import BitVectorDomain, Domain, atom_domain, like, to_bits
+from reticent.framework.domains import (
+    BitVectorDomain,
+    Domain,
+    atom_domain,
+    like,
+    python_values,
+    to_bits,
+)
 from reticent.postprocess.tails import share_interval
 
 
@@ -53,10 +60,8 @@ def make_randomized_response_bitvec(
     """
     weight = input_domain.max_weight if isinstance(input_domain, BitVectorDomain) else None
     if weight is None or input_metric != DISCRETE:
-        needs, fix = (
-            f"bit vectors of bounded weight under {DISCRETE}",
-            "Use dp.bitvector_domain(max_weight).",
-        )
+        needs = f"bit vectors of bounded weight under {DISCRETE}"
+        fix = "Use dp.bitvector_domain(max_weight)."
         raise misfit("randomized_response_bitvec", input_domain, input_metric, needs, fix)
     flip = _read_flip(f)
 
@@ -119,16 +124,12 @@ def _shares(
         )
     seen = [(count / people, *share_interval(count, people, read_alpha(alpha))) for count in counts]
     shares = ((np.array(seen).reshape(-1, 3) - float(lie)) / float(truth - lie)).clip(0, 1)
-    return pl.DataFrame(
-        {
-            "category": names,
-            **dict(zip(("share", "share_low", "share_high"), shares.T, strict=True)),
-        }
-    )
+    share, low, high = shares.T
+    return pl.DataFrame({"category": names, "share": share, "share_low": low, "share_high": high})
 
 
 def _read_categories(categories: object) -> list[Any]:
-    options = [c.item() if isinstance(c, np.generic) else c for c in listed(categories)]
+    options = python_values(categories)
     kinds = set(map(type, options))
     if (
         len(kinds) != 1

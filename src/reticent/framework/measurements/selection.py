@@ -12,7 +12,7 @@ from reticent.core.noise.selection import exponential_mechanism, permute_and_fli
 from reticent.core.plan.statistics import read_rank
 from reticent.framework.core import Measurement, misfit
 from reticent.framework.distances import PURE, ZCDP, Amount, Measure, Metric, read_measure
-from reticent.framework.domains import AtomDomain, Domain, VectorDomain
+from reticent.framework.domains import Domain, VectorDomain, number_type
 from reticent.framework.measurements.noising import read_scale
 from reticent.framework.transformations import make_quantile_score_candidates
 
@@ -32,21 +32,16 @@ def make_noisy_top_k(
     bounded range makes that epsilon cost epsilon²/8.
     """
     atom = input_domain.element_domain if isinstance(input_domain, VectorDomain) else None
-    numbers = isinstance(atom, AtomDomain) and atom.T in (int, float)
-    if not numbers or getattr(input_metric, "name", None) != "linf_distance" or input_metric.user:
+    kind = number_type(atom)
+    if not kind or getattr(input_metric, "name", None) != "linf_distance" or input_metric.user:
         needs = "a vector of numbers under linf_distance()"
         raise misfit("Selection", input_domain, input_metric, needs, "Pass one score a candidate.")
-    floats = isinstance(atom, AtomDomain) and atom.T is float
     pure = read_measure(output_measure, PURE, ZCDP) == PURE
     count, exact_scale = positive_int(k, "k"), read_scale(scale)
     select = permute_and_flip if pure else exponential_mechanism
 
     def release(scores: Any) -> list[int]:
-        integers, unit = (
-            _as_integers(scores, negate)
-            if floats
-            else (np.array(list(map(int, scores)), dtype=object), 1)
-        )
+        integers, unit = _as_integers(scores, kind, negate)
         penalties = integers if negate else -integers
         left, chosen = np.arange(len(penalties)), []
         for _ in range(min(count, len(penalties))):
@@ -95,11 +90,12 @@ def make_private_quantile(
     return scores >> best >> answers.__getitem__
 
 
-def _as_integers(scores: Any, negate: bool) -> tuple[Ints, int]:
-    """Floats, exactly, over one denominator. NaN is the worst score."""
+def _as_integers(scores: Any, kind: type, negate: bool) -> tuple[Ints, int]:
+    """The scores, exactly, over one denominator. NaN is the worst score."""
+    if kind is int:
+        return np.array(list(map(int, scores)), dtype=object), 1
     worst = np.finfo(np.float64).max * (1 if negate else -1)
-    ratios = [
-        x.as_integer_ratio() for x in np.nan_to_num(np.asarray(scores, float), nan=worst).tolist()
-    ]
+    finite = np.nan_to_num(np.asarray(scores, float), nan=worst)
+    ratios = [score.as_integer_ratio() for score in finite.tolist()]
     unit = max((denominator for _, denominator in ratios), default=1)
     return np.array([top * (unit // bottom) for top, bottom in ratios], dtype=object), unit

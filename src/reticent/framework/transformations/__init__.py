@@ -7,24 +7,23 @@ from reticent.framework.transformations.cleaning import (
     make_cast_default,
     make_clamp,
     make_drop_null,
+    make_find,
+    make_find_bin,
     make_impute_constant,
+    make_index,
+    make_is_equal,
     make_is_null,
     make_resize,
 )
 from reticent.framework.transformations.counts import (
+    choose_branching_factor,
+    make_b_ary_tree,
+    make_cdf,
+    make_consistent_b_ary_tree,
     make_count,
     make_count_by,
     make_count_by_categories,
     make_count_distinct,
-)
-from reticent.framework.transformations.lookups import (
-    make_find,
-    make_find_bin,
-    make_index,
-    make_is_equal,
-)
-from reticent.framework.transformations.quantiles import (
-    make_cdf,
     make_quantile_score_candidates,
     make_quantiles_from_counts,
 )
@@ -38,11 +37,6 @@ from reticent.framework.transformations.text import (
     then_split_dataframe,
     then_split_lines,
     then_split_records,
-)
-from reticent.framework.transformations.trees import (
-    choose_branching_factor,
-    make_b_ary_tree,
-    make_consistent_b_ary_tree,
 )
 
 then_b_ary_tree = then(make_b_ary_tree)

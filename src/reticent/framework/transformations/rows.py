@@ -33,10 +33,6 @@ class Rows:
     def element(self) -> Domain:
         return self.domain.element_domain
 
-    @property
-    def optional(self) -> bool:
-        return isinstance(self.element, OptionDomain)
-
     def misfit(self, needs: str, fix: str) -> InvalidInputError:
         return misfit(self.name, self.domain, self.metric, needs, fix)
 
@@ -46,7 +42,7 @@ class Rows:
         if not isinstance(atom, AtomDomain) or (types and atom.T not in types):
             names = " or ".join(kind.__name__ for kind in types) or "single values"
             raise self.misfit(f"a vector of {names}", "Convert it first, as with dp.t.then_cast.")
-        if self.optional and not optional:
+        if isinstance(self.element, OptionDomain) and not optional:
             fix = "Put dp.t.then_impute_constant or then_drop_null before it."
             raise self.misfit("a vector without None", fix)
         return atom
