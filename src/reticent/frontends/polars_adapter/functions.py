@@ -1,27 +1,23 @@
-"""The allow-list of Polars functions, and those among them that belong to no namespace."""
+"""How a Polars function is translated, and the functions outside .str and .dt."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import Call, Expr, Literal, Option
+from reticent.core.plan.expressions import Call, Expr, Literal, Option, Value
 from reticent.core.plan.types import BOOL, FLOAT, INT, NULL
-from reticent.frontends.polars_adapter import text, times
-from reticent.frontends.polars_adapter.constants import cast_to, read_values, unpack_values
 from reticent.frontends.polars_adapter.tree import (
-    Function,
-    Invocation,
     Node,
     bins_from_data,
-    call,
-    direct,
+    cast_to,
     fields,
     items,
-    pick,
+    read_values,
     reads_other_rows,
-    refusal,
     unknown_form,
+    unpack_values,
     unsupported,
     variant,
 )
@@ -29,19 +25,57 @@ from reticent.frontends.polars_adapter.tree import (
 _NULL = Literal(None, NULL)
 
 
-def find_function(description: Node) -> tuple[Function, Node]:
-    """Look a function up, and return it with its options."""
-    tag, body = variant(description)
-    key, options = tag, body
-    if tag in _NAMESPACES:
-        inner, options = variant(body)
-        key = f"{tag}.{inner}"
-    if key not in _FUNCTIONS:
-        raise refusal(tag, body)
-    function = _FUNCTIONS[key]
-    if options is not None and not function.has_options:
-        raise unknown_form(function.name)
-    return function, options
+@dataclass(frozen=True)
+class Invocation:
+    """One use of a Polars function."""
+
+    name: str
+    args: list[Expr]
+    lists: list[Node]
+    """The inputs that list constants, not yet read."""
+    options: Node
+
+    def fields(self, *names: str) -> list[Node]:
+        """The options, which must be exactly those named."""
+        return fields(self.name, self.options, *names)
+
+    def constant(self, index: int, what: str) -> Value:
+        """The value of an argument that may not vary by row."""
+        arg = self.args[index]
+        if not isinstance(arg, Literal):
+            raise InvalidInputError(
+                f"The {what} of {self.name} must be a constant.\nPass a plain Python value."
+            )
+        return arg.value
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    """As the user writes it."""
+    build: Callable[[Invocation], Expr]
+    arity: Container[int] | None = (1,)
+    """How many inputs it may have. None takes any number, and spreads selectors over them."""
+    has_options: bool = False
+    lists: Container[int] = ()
+    """The positions of inputs that list constants."""
+
+
+def call(op: str, *args: Expr) -> Call:
+    return Call(op, args)
+
+
+def direct(name: str, op: str, *options: Option, arity: int | None = 1) -> Function:
+    """A function that has no options of its own and is one of our operators."""
+    counts = None if arity is None else (arity,)
+    return Function(name, lambda use: Call(op, tuple(use.args), options), counts)
+
+
+def pick(use: Invocation, choices: dict[str, Option], chosen: Node) -> Option:
+    """Translate an option that has a fixed set of values."""
+    if not isinstance(chosen, str) or chosen not in choices:
+        raise unknown_form(use.name)
+    return choices[chosen]
 
 
 def _negated(name: str, op: str) -> Function:
@@ -166,7 +200,7 @@ def _list_contains(use: Invocation) -> Expr:
     return found if nulls_equal else call("case", call("is_null", use.args[1]), _NULL, found)
 
 
-_FUNCTIONS: dict[str, Function] = {
+FUNCTIONS: dict[str, Function] = {
     "Negate": _with_constant("negation", "multiply", Literal(-1, INT)),
     "Abs": direct("abs", "abs"),
     "Sign": direct("sign", "sign"),
@@ -207,8 +241,4 @@ _FUNCTIONS: dict[str, Function] = {
     "Boolean.IsIn": Function("is_in", _is_in, (2,), has_options=True, lists=(1,)),
     "ListExpr.Contains": Function("list.contains", _list_contains, (2,), has_options=True),
     "ListExpr.Length": direct("list.len", "list_length"),
-    **{f"StringExpr.{tag}": function for tag, function in text.FUNCTIONS.items()},
-    **{f"TemporalExpr.{tag}": function for tag, function in times.FUNCTIONS.items()},
 }
-
-_NAMESPACES = {key.partition(".")[0] for key in _FUNCTIONS if "." in key}

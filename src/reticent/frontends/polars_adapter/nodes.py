@@ -6,24 +6,40 @@ from typing import TypeAlias
 import polars as pl
 
 from reticent.core.errors import InvalidInputError, unknown_column
-from reticent.core.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
+from reticent.core.plan.expressions import (
+    MAX_DEPTH,
+    Call,
+    Column,
+    Expr,
+    Literal,
+    too_complex,
+)
 from reticent.core.plan.types import BOOL, Kind, Schema
-from reticent.frontends.polars_adapter.constants import cast_to, read_literal, read_type
-from reticent.frontends.polars_adapter.functions import find_function
-from reticent.frontends.polars_adapter.tree import (
+from reticent.frontends.polars_adapter.functions import (
+    FUNCTIONS,
+    Function,
     Invocation,
-    Node,
     call,
+)
+from reticent.frontends.polars_adapter.namespaces import STRING_FUNCTIONS, TEMPORAL_FUNCTIONS
+from reticent.frontends.polars_adapter.tree import (
+    Node,
+    cast_to,
     fields,
     items,
+    read_literal,
     read_tree,
+    read_type,
     refusal,
+    unknown_form,
     unsupported,
     variant,
 )
 from reticent.frontends.steps import AGGREGATE
 
 Named: TypeAlias = tuple[str, Expr]
+
+_Walk: TypeAlias = Callable[[Node], list[Named]]
 
 _BINARY = {
     "Plus": "add",
@@ -41,6 +57,34 @@ _BINARY = {
     "EqValidity": "eq_missing",
     "And": "and",
     "Or": "or",
+}
+
+# The allow-list of functions.
+_FUNCTIONS = {
+    **FUNCTIONS,
+    **{f"StringExpr.{tag}": function for tag, function in STRING_FUNCTIONS.items()},
+    **{f"TemporalExpr.{tag}": function for tag, function in TEMPORAL_FUNCTIONS.items()},
+}
+_NAMESPACES = {key.partition(".")[0] for key in _FUNCTIONS if "." in key}
+
+_FAMILIES = {
+    "Numeric": (Kind.INT, Kind.FLOAT),
+    "Integer": (Kind.INT,),
+    "Float": (Kind.FLOAT,),
+    "Temporal": (Kind.DATE, Kind.DATETIME, Kind.DURATION),
+    "Enum": (Kind.ENUM,),
+}
+
+# A schema no longer tells narrower types from these.
+_EXACT_TYPES = ("Int64", "Float64", "String", "Boolean", "Date", "Datetime", "Duration", "Enum")
+
+_AGGREGATES = {
+    "Sum": "sum",
+    "Mean": "mean",
+    "Median": "median",
+    "NUnique": "n_unique",
+    "First": "first",
+    "Last": "last",
 }
 
 
@@ -70,7 +114,7 @@ def translate_node(
         return translate_node(child, schema, aggregates, depth + 1)
 
     tag, body = variant(node)
-    if aggregates and (found := read_aggregate(tag, body)):
+    if aggregates and (found := _read_aggregate(tag, body)):
         return [(name, Call(AGGREGATE, (tree,), (found[0],))) for name, tree in walk(found[1])]
     match tag:
         case "Len" if aggregates:
@@ -78,7 +122,7 @@ def translate_node(
         case "Column" if isinstance(body, str):
             return [(body, Column(body))]
         case "Selector":
-            return [(name, Column(name)) for name in select(body, schema)]
+            return [(name, Column(name)) for name in _select(body, schema)]
         case "Literal":
             return [("literal", read_literal(body))]
         case "Alias":
@@ -101,9 +145,6 @@ def translate_node(
         case "Function":
             return _function(body, walk)
     raise refusal(tag, body)
-
-
-_Walk: TypeAlias = Callable[[Node], list[Named]]
 
 
 def _aligned(operands: Sequence[list[Named]]) -> list[list[Named]]:
@@ -157,7 +198,7 @@ def _ternary(body: Node, walk: _Walk) -> list[Named]:
 
 def _function(body: Node, walk: _Walk) -> list[Named]:
     inputs, description = fields("a function", body, "input", "function")
-    function, options = find_function(description)
+    function, options = _find_function(description)
     trees = [node for index, node in enumerate(inputs) if index not in function.lists]
     lists = [node for index, node in enumerate(inputs) if index in function.lists]
     operands = [walk(node) for node in trees]
@@ -168,13 +209,26 @@ def _function(body: Node, walk: _Walk) -> list[Named]:
     else:
         items(function.name, inputs, len(inputs) if len(inputs) in function.arity else -1)
         rows = _aligned(operands)
-    return [
-        (
-            function.output or row[0][0],
-            function.build(Invocation(function.name, [tree for _, tree in row], lists, options)),
-        )
-        for row in rows
-    ]
+    results = []
+    for row in rows:
+        use = Invocation(function.name, [tree for _, tree in row], lists, options)
+        results.append((row[0][0], function.build(use)))
+    return results
+
+
+def _find_function(description: Node) -> tuple[Function, Node]:
+    """Look a function up, and return it with its options."""
+    tag, body = variant(description)
+    key, options = tag, body
+    if tag in _NAMESPACES:
+        inner, options = variant(body)
+        key = f"{tag}.{inner}"
+    if key not in _FUNCTIONS:
+        raise refusal(tag, body)
+    function = _FUNCTIONS[key]
+    if options is not None and not function.has_options:
+        raise unknown_form(function.name)
+    return function, options
 
 
 def _root_name(tree: Expr) -> str:
@@ -203,19 +257,7 @@ def _renamed(name: str, how: Node) -> str:
     raise unsupported("That way of renaming", "Use .alias, .name.prefix or .name.suffix.")
 
 
-_FAMILIES = {
-    "Numeric": (Kind.INT, Kind.FLOAT),
-    "Integer": (Kind.INT,),
-    "Float": (Kind.FLOAT,),
-    "Temporal": (Kind.DATE, Kind.DATETIME, Kind.DURATION),
-    "Enum": (Kind.ENUM,),
-}
-
-# A schema no longer tells narrower types from these.
-_EXACT_TYPES = ("Int64", "Float64", "String", "Boolean", "Date", "Datetime", "Duration", "Enum")
-
-
-def select(selector: Node, schema: Schema) -> list[str]:
+def _select(selector: Node, schema: Schema) -> list[str]:
     """The names that a selector picks, in Polars' order."""
     tag, body = variant(selector)
     if tag in ("Wildcard", "Empty"):
@@ -233,7 +275,7 @@ def select(selector: Node, schema: Schema) -> list[str]:
         return _by_type(schema, *variant(body))
     if tag not in ("Union", "Difference", "Intersect", "ExclusiveOr"):
         raise unsupported(f"The selector {tag}", "Name the columns.")
-    left, right = (select(side, schema) for side in items("a selector", body, 2))
+    left, right = (_select(side, schema) for side in items("a selector", body, 2))
     if tag in ("Difference", "Intersect"):
         return [name for name in left if (name in right) == (tag == "Intersect")]
     picked = {*left, *right} if tag == "Union" else {*left} ^ {*right}
@@ -271,17 +313,7 @@ def _by_type(schema: Schema, family: str, types: Node) -> list[str]:
     return [name for name, dtype in schema.items() if dtype.kind in kinds or dtype in wanted]
 
 
-_PLAIN = {
-    "Sum": "sum",
-    "Mean": "mean",
-    "Median": "median",
-    "NUnique": "n_unique",
-    "First": "first",
-    "Last": "last",
-}
-
-
-def read_aggregate(tag: str, body: Node) -> tuple[str, Node] | None:
+def _read_aggregate(tag: str, body: Node) -> tuple[str, Node] | None:
     """The function and the input of a node that is an aggregate."""
     if tag == "Function":
         inputs, function = fields("a function", body, "input", "function")
@@ -293,8 +325,8 @@ def read_aggregate(tag: str, body: Node) -> tuple[str, Node] | None:
     if tag != "Agg":
         return None
     kind, inner = variant(body)
-    if kind in _PLAIN:
-        return _PLAIN[kind], inner
+    if kind in _AGGREGATES:
+        return _AGGREGATES[kind], inner
     if kind == "Count":
         values, with_nulls = fields("count", inner, "input", "include_nulls")
         return "len" if with_nulls else "count", values

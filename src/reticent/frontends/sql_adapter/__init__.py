@@ -4,6 +4,6 @@ It refuses any node or argument of sqlglot's that it does not know.
 """
 
 from reticent.frontends.sql_adapter.nodes import translate_node, translate_sql
-from reticent.frontends.sql_adapter.site import Conventions, Scope
+from reticent.frontends.sql_adapter.site import Scope
 
-__all__ = ["Conventions", "Scope", "translate_node", "translate_sql"]
+__all__ = ["Scope", "translate_node", "translate_sql"]

@@ -14,8 +14,8 @@ from reticent.frontends.sql_adapter.conversions import (
     as_timestamp,
     constant,
 )
-from reticent.frontends.sql_adapter.intervals import add_days, days_between, is_interval, shift
 from reticent.frontends.sql_adapter.site import Rule, Site
+from reticent.frontends.sql_adapter.times import add_days, days_between, is_interval, shift
 
 MOST_ARGS = {
     name: most

@@ -6,26 +6,44 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan import expressions
-from reticent.core.plan.expressions import Expr
+from reticent.core.plan.expressions import Column, Expr
 from reticent.core.plan.types import Schema
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
-from reticent.frontends.sql_adapter import casts, conditions, leaves, numbers, text, times
+from reticent.frontends.sql_adapter import conditions, numbers, text, times
+from reticent.frontends.sql_adapter.conversions import CAST_RULES, constant, read_number
 from reticent.frontends.sql_adapter.parsing import parse_expression
 from reticent.frontends.sql_adapter.refusals import construct, pointing_at, too_complex, unsupported
 from reticent.frontends.sql_adapter.site import Conventions, Rule, Scope, Site, set_args
 
-# A key names a class of sqlglot or, in lower case, a function that it leaves anonymous.
-_RULES: dict[str, Rule] = {
-    **leaves.RULES,
-    **conditions.RULES,
-    **numbers.RULES,
-    **casts.RULES,
-    **text.RULES,
-    **times.RULES,
+_MAX_DEPTH = 100
+
+_SPARK = Conventions(
+    like_escape="\\",
+    cast_truncates=True,
+    floor_gives_integer=True,
+    clamps_positions=True,
+    sunday=1,
+    dates_differ_by_interval=True,
+    isnan_of_null=False,
+    array_miss_with_null=None,
+)
+
+_MOST_ARGS = {
+    name: most
+    for most, names in (
+        (1, "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE STRING DATE TIMESTAMP"),
+        (1, "TIMESTAMP_NTZ TIMESTAMP_LTZ LOG2 LOG10 DAYOFWEEK DAY_OF_WEEK"),
+        (2, "LEFT RIGHT LTRIM RTRIM MOD DIV TO_DATE TO_TIMESTAMP DATE_TRUNC TRUNC DATE_SUB"),
+        (3, "LIKE ILIKE SUBSTR SUBSTRING"),
+    )
+    for name in names.split()
 }
 
-_MAX_DEPTH = 100
+
+def translate_sql(text: str, schema: Schema) -> Expr:
+    """Translate one scalar expression. Double quotes hold text, and backticks hold names."""
+    return translate_node(parse_expression(text, "spark", _MOST_ARGS), Scope(schema, _SPARK))
 
 
 def translate_node(node: exp.Expression, scope: Scope) -> Expr:
@@ -65,29 +83,29 @@ def _by_rule(node: exp.Expression, scope: Scope, depth: int) -> Typed:
     return rule.build(Site(node, args, scope, partial(_translate, scope=scope, depth=depth + 1)))
 
 
-_CONVENTIONS = Conventions(
-    like_escape="\\",
-    cast_truncates=True,
-    floor_gives_integer=True,
-    clamps_positions=True,
-    sunday=1,
-    dates_differ_by_interval=True,
-    isnan_of_null=False,
-    array_miss_with_null=None,
-)
+def _column(site: Site) -> Typed:
+    for part in site.args.values():
+        if not isinstance(part, exp.Identifier):
+            raise unsupported(part)
+    name = site.scope.column(site.node.text("table") or None, site.node.name)
+    return Typed(Column(name), site.scope.schema[name])
 
-_MOST_ARGS = {
-    name: most
-    for most, names in (
-        (1, "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE STRING DATE TIMESTAMP"),
-        (1, "TIMESTAMP_NTZ TIMESTAMP_LTZ LOG2 LOG10 DAYOFWEEK DAY_OF_WEEK"),
-        (2, "LEFT RIGHT LTRIM RTRIM MOD DIV TO_DATE TO_TIMESTAMP DATE_TRUNC TRUNC DATE_SUB"),
-        (3, "LIKE ILIKE SUBSTR SUBSTRING"),
-    )
-    for name in names.split()
+
+def _literal(site: Site) -> Typed:
+    return constant(site.node.name) if site.node.is_string else read_number(site.node.name)
+
+
+# A key names a class of sqlglot or, in lower case, a function that it leaves anonymous.
+_RULES: dict[str, Rule] = {
+    "Column": Rule("this table", _column),
+    "Literal": Rule("this is_string", _literal),
+    "RawString": Rule("this", lambda site: constant(site.node.name)),
+    "Boolean": Rule("this", lambda site: constant("this" in site.args)),
+    "Null": Rule("", lambda site: constant(None)),
+    "Paren": Rule("this", Site.arg),
+    **conditions.RULES,
+    **numbers.RULES,
+    **CAST_RULES,
+    **text.RULES,
+    **times.RULES,
 }
-
-
-def translate_sql(text: str, schema: Schema) -> Expr:
-    """Translate one scalar expression. Double quotes hold text, and backticks hold names."""
-    return translate_node(parse_expression(text, "spark", _MOST_ARGS), Scope(schema, _CONVENTIONS))

@@ -14,8 +14,8 @@ from reticent.frontends.sql_adapter.conversions import (
     constant,
     negative,
 )
-from reticent.frontends.sql_adapter.intervals import combine_times, is_interval, shift
 from reticent.frontends.sql_adapter.site import Rule, Site
+from reticent.frontends.sql_adapter.times import combine_times, is_interval, shift
 
 _LEAST = RANGES[Kind.INT][0]
 

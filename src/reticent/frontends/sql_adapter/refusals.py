@@ -7,6 +7,28 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 
+# Where sqlglot's name for a node is not what people write.
+_WRITTEN = {
+    "ArraySize": "SIZE",
+    "DateTrunc": "TRUNC",
+    "DPipe": "||",
+    "Escape": "LIKE",
+    "RegexpLike": "RLIKE",
+    "RegexpSplit": "SPLIT",
+    "StrToTime": "TO_TIMESTAMP",
+    "TimestampTrunc": "DATE_TRUNC",
+    "TryCast": "CAST",
+    "TsOrDsAdd": "DATE_ADD",
+    "TsOrDsToDate": "TO_DATE",
+    "Bracket": "Indexing with [...]",
+    "Dot": "A field of a nested column",
+    "Placeholder": "A parameter",
+    "Star": "*",
+    "Tuple": "A list in brackets",
+}
+_RANDOM = ("RAND", "RANDN", "RANDOM", "UUID", "SHUFFLE")
+_CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "NOW", "CURDATE", "LOCALTIME")
+
 
 class PlacedError(InvalidInputError):
     """A refusal of what starts at an offset of the SQL."""
@@ -31,29 +53,6 @@ def pointing_at(node: exp.Expression) -> Iterator[None]:
         raise
     except InvalidInputError as error:
         raise refusal(node, str(error)) from None
-
-
-# Where sqlglot's name for a node is not what people write.
-_WRITTEN = {
-    "ArraySize": "SIZE",
-    "DateTrunc": "TRUNC",
-    "DPipe": "||",
-    "Escape": "LIKE",
-    "RegexpLike": "RLIKE",
-    "RegexpSplit": "SPLIT",
-    "StrToTime": "TO_TIMESTAMP",
-    "TimestampTrunc": "DATE_TRUNC",
-    "TryCast": "CAST",
-    "TsOrDsAdd": "DATE_ADD",
-    "TsOrDsToDate": "TO_DATE",
-    "Bracket": "Indexing with [...]",
-    "Dot": "A field of a nested column",
-    "Placeholder": "A parameter",
-    "Star": "*",
-    "Tuple": "A list in brackets",
-}
-_RANDOM = ("RAND", "RANDN", "RANDOM", "UUID", "SHUFFLE")
-_CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "NOW", "CURDATE", "LOCALTIME")
 
 
 def construct(node: exp.Expression) -> str:

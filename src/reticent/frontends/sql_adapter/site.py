@@ -101,8 +101,8 @@ class Site:
     def arg(self, name: str = "this") -> Typed:
         return self.translate(self.raw(name))
 
-    def items(self, name: str = "expressions") -> list[Typed]:
-        return [self.translate(item) for item in self.raw(name)]
+    def items(self) -> list[Typed]:
+        return [self.translate(item) for item in self.raw("expressions")]
 
     def text(self, name: str, role: str) -> str:
         """An argument that must be constant text."""
