@@ -54,9 +54,8 @@ def assert_close(release: Release, expected: pl.DataFrame, alpha: float = 1e-9) 
         if f"{name}_low" in found.columns:
             # Snapping moves values by a billionth, which shows where there is no noise.
             slack = truth.abs() * 1e-8
-            fits = (found[f"{name}_low"] <= truth + slack) & (
-                truth - slack <= found[f"{name}_high"]
-            )
+            low, high = found[f"{name}_low"], found[f"{name}_high"]
+            fits = (low <= truth + slack) & (truth - slack <= high)
         else:
             fits = found[name].eq_missing(truth)
         if not fits.fill_null(False).all():

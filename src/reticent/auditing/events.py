@@ -5,6 +5,7 @@ import numbers
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +19,17 @@ from reticent.postprocess.result import Release
 Features: TypeAlias = dict[str, Floats]
 """One number for each run, or NaN where that run had no such part."""
 
+Score: TypeAlias = Callable[[Features, int], Floats]
+"""From the features of so many runs to one number for each run."""
+Candidate: TypeAlias = tuple[Callable[[float], str], Score]
+"""A score, after the words for its reaching a threshold."""
+
 # Past these, the parts of one output and the features of all are left out.
 _MOST_PARTS = 300
 _MOST_FEATURES = 2000
+
+_THRESHOLDS = 200
+_ORDERS = 1 + np.geomspace(1e-3, 300, 40)
 
 
 def observe(mechanism: Callable[[], Any], runs: int) -> Features:
@@ -90,16 +99,12 @@ def _parts(path: str, value: Any) -> Iterator[tuple[str, float]]:
         yield f"{path} is {value!r}", 1.0
 
 
-_THRESHOLDS = 200
-_ORDERS = 1 + np.geomspace(1e-3, 300, 40)
-
-
 @dataclass(frozen=True)
 class Event:
     """A score reaches a threshold. It is likelier on the first input unless `swapped`."""
 
     words: str
-    score: Callable[[Features, int], Floats]
+    score: Score
     threshold: float
     swapped: bool
     promise: float
@@ -131,21 +136,17 @@ def best_event(first: Features, second: Features, runs: int, claim: PrivacyLoss,
     """Try thresholds on each feature and on all together, allowing `z` standard errors."""
     least = least_rho if claim.measure == "rho" else least_epsilon
     best = Event("anything", lambda _, size: np.zeros(size), 0, False, 0)
-    for words, score in _scores(first, second, runs):
+    # Thresholds crowd towards the top, where rare events are.
+    ranks = np.concatenate([np.linspace(1, 2 * runs, _THRESHOLDS), np.geomspace(1, 2 * runs, 40)])
+    for words, score in _candidates(first, second, runs):
         sides = [np.sort(np.nan_to_num(score(side, runs), nan=-np.inf)) for side in (first, second)]
         pooled = np.sort(np.concatenate(sides))
-        # Thresholds crowd towards the top, where rare events are.
-        ranks = np.concatenate(
-            [np.linspace(1, 2 * runs, _THRESHOLDS), np.geomspace(1, 2 * runs, 40)]
-        )
         thresholds = np.unique(pooled[-ranks.astype(int)])
         thresholds = thresholds[thresholds > -np.inf]
         counts = [runs - np.searchsorted(side, thresholds) for side in sides]
         for swapped in (False, True) if len(thresholds) else ():
-            likely, unlikely = (
-                _wilson(counts[swapped], runs, -z),
-                _wilson(counts[not swapped], runs, z),
-            )
+            likely = _wilson(counts[swapped], runs, -z)
+            unlikely = _wilson(counts[not swapped], runs, z)
             losses = least(likely, unlikely, float(claim.delta))
             if losses.max() > best.promise:
                 threshold = float(thresholds[losses.argmax()])
@@ -153,69 +154,54 @@ def best_event(first: Features, second: Features, runs: int, claim: PrivacyLoss,
     return best
 
 
-def _scores(
-    first: Features, second: Features, runs: int
-) -> list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]]:
-    def column(features: Features, name: str, size: int) -> Floats:
-        return features[name] if name in features else np.full(size, np.nan)
-
-    def forms(name: str) -> list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]]:
-        values = np.concatenate([column(side, name, runs) for side in (first, second)])
-        found: list[tuple[Callable[[float], str], Callable[[Features, int], Floats]]] = []
-        if np.isnan(values).any():
-            absent = (
-                f"not: {name}"
-                if np.nanmin(values) == 1 == np.nanmax(values)
-                else f"{name} is absent"
-            )
-            found.append(
-                (lambda _: absent, lambda f, n: np.where(np.isnan(column(f, name, n)), 1, np.nan))
-            )
-        if np.nanmin(values) == np.nanmax(values):
-            return [*found, (lambda _: name, lambda f, n: column(f, name, n))] if found else []
-        return [
-            *found,
-            (lambda t: f"{name} >= {t:.6g}", lambda f, n: column(f, name, n)),
-            (lambda t: f"{name} <= {-t + 0:.6g}", lambda f, n: -column(f, name, n)),
-        ]
-
-    names = [
-        n
-        for n in {**first, **second}
-        if any(np.isfinite(column(s, n, runs)).any() for s in (first, second))
-    ]
-    scores = [form for name in names for form in forms(name)]
-
-    # Parts that each move a little can move a lot together. Weigh them as Laplace or as
-    # Gaussian noise would have it.
+def _candidates(first: Features, second: Features, runs: int) -> Iterator[Candidate]:
     moved = {}
-    for name in names:
-        a, b = (column(side, name, runs) for side in (first, second))
-        if (
-            np.isfinite(a).all()
-            and np.isfinite(b).all()
-            and max(abs(a).max(), abs(b).max()) < 1e100
-        ):
+    for name in {**first, **second}:
+        a, b = _column(first, name, runs), _column(second, name, runs)
+        values = np.concatenate([a, b])
+        if np.isfinite(values).any():
+            yield from _alone(name, values)
+        if (np.abs(values) < 1e100).all():
             spread = float(a.std() + b.std()) / 2
             if spread and abs(a.mean() - b.mean()) > 4 * spread / runs**0.5:
                 moved[name] = float(a.mean()), float(b.mean()), spread
-
-    def together(power: int, sign: int) -> Callable[[Features, int], Floats]:
-        def score(features: Features, size: int) -> Floats:
-            total = np.zeros(size)
-            for name, (here, there, spread) in moved.items():
-                x = np.nan_to_num(column(features, name, size)).clip(-1e100, 1e100)
-                total += (
-                    np.abs((x - there) / spread) ** power - np.abs((x - here) / spread) ** power
-                )
-            return sign * total
-
-        return score
-
     if len(moved) > 1:
         words = f"{', '.join(list(moved)[:3])}{', ...' * (len(moved) > 3)} lean one way together"
-        scores += [(lambda _: words, together(power, sign)) for power in (1, 2) for sign in (1, -1)]
-    return scores
+        for power, sign in product((1, 2), (1, -1)):
+            yield lambda _: words, _together(moved, power, sign)
+
+
+def _alone(name: str, values: Floats) -> Iterator[Candidate]:
+    """The scores of one feature, whose `values` are those of both sides."""
+    least, most, has_gaps = np.nanmin(values), np.nanmax(values), np.isnan(values).any()
+    if has_gaps:
+        absent = f"not: {name}" if least == most == 1 else f"{name} is absent"
+        yield lambda _: absent, lambda f, n: np.where(np.isnan(_column(f, name, n)), 1, np.nan)
+    if least < most:
+        yield lambda t: f"{name} >= {t:.6g}", lambda f, n: _column(f, name, n)
+        yield lambda t: f"{name} <= {-t + 0:.6g}", lambda f, n: -_column(f, name, n)
+    elif has_gaps:
+        yield lambda _: name, lambda f, n: _column(f, name, n)
+
+
+def _together(moved: Mapping[str, tuple[float, float, float]], power: int, sign: int) -> Score:
+    """Parts that each move a little can move a lot together.
+
+    A `power` of 1 weighs them as Laplace noise would have it, and 2 as Gaussian noise would.
+    """
+
+    def score(features: Features, runs: int) -> Floats:
+        total = np.zeros(runs)
+        for name, (here, there, spread) in moved.items():
+            x = np.nan_to_num(_column(features, name, runs)).clip(-1e100, 1e100)
+            total += np.abs((x - there) / spread) ** power - np.abs((x - here) / spread) ** power
+        return sign * total
+
+    return score
+
+
+def _column(features: Features, name: str, runs: int) -> Floats:
+    return features[name] if name in features else np.full(runs, np.nan)
 
 
 def _wilson(hits: np.ndarray, runs: int, z: float) -> Floats:

@@ -41,9 +41,8 @@ def neighbours(
     def usual(name: str, i: int) -> Any:
         listed = (keys or {}).get(name)
         if name in limits and not listed:
-            return _as(
-                types[name], limits[name][0] + (limits[name][1] - limits[name][0]) * (i % 3 + 1) / 4
-            )
+            low, high = limits[name]
+            return _as(types[name], low + (high - low) * (i % 3 + 1) / 4)
         return listed[i % len(listed)] if listed else _nth(types[name], i % 3)
 
     def extreme(name: str, side: int, beyond: bool) -> Any:
@@ -55,19 +54,17 @@ def neighbours(
     def key(name: str, i: int) -> Any:
         return extreme(name, 1, False) if name in limits else _nth(types[name], 1000 + i)
 
-    def absent(name: str, value: float | None) -> Any:
-        return (
-            (value if types[name].kind is Kind.FLOAT else None)
-            if name in limits
-            else usual(name, 0)
-        )
+    def nan(name: str, i: int) -> Any:
+        if name not in limits:
+            return usual(name, 0)
+        return math.nan if types[name].kind is Kind.FLOAT else None
 
     people = {
         "a person at the upper bounds": lambda name, i: extreme(name, 1, False),
         "a person at the lower bounds": lambda name, i: extreme(name, 0, False),
         "a person far above the bounds": lambda name, i: extreme(name, 1, True),
         "a person far below the bounds": lambda name, i: extreme(name, 0, True),
-        "a person with NaN values": lambda name, i: absent(name, math.nan),
+        "a person with NaN values": nan,
         "a person with only nulls": lambda name, i: None,
         "a person with a new key": lambda name, i: key(name, 0),
     }

@@ -9,8 +9,7 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import positive_int
 from reticent.core.plan.expressions import Column
 from reticent.core.plan.types import to_polars
-from reticent.frontends import steps as joins
-from reticent.frontends import steps as maps
+from reticent.frontends import steps
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.session import columns as special_values
 from reticent.frontends.session.aggregations import (
@@ -36,7 +35,7 @@ from reticent.frontends.session.tables import Rows, Step, Tables, unit_columns
 Row: TypeAlias = dict[str, Any]
 NewColumns: TypeAlias = Mapping[str, ColumnType | ColumnDescriptor | str]
 Names: TypeAlias = Sequence[str] | str
-Truncation: TypeAlias = joins.DropExcess | joins.DropNonUnique
+Truncation: TypeAlias = steps.DropExcess | steps.DropNonUnique
 
 
 class QueryBuilder(Aggregations):
@@ -76,7 +75,7 @@ class QueryBuilder(Aggregations):
     ) -> Self:
         """Turn each row into a new one or, with `augment`, add columns to it."""
         columns = read_column_types(new_column_types)
-        return self._then(lambda frame, _: maps.map_rows(frame, f, columns, augment))
+        return self._then(lambda frame, _: steps.map_rows(frame, f, columns, augment))
 
     def flat_map(
         self,
@@ -90,7 +89,7 @@ class QueryBuilder(Aggregations):
         columns = read_column_types(new_column_types)
         most = None if max_rows is None else positive_int(max_rows, "max_rows")
         return self._then(
-            lambda frame, _: maps.flat_map(frame, f, columns, augment, most, grouping)
+            lambda frame, _: steps.flat_map(frame, f, columns, augment, most, grouping)
         )
 
     def flat_map_by_id(
@@ -98,7 +97,7 @@ class QueryBuilder(Aggregations):
     ) -> Self:
         """Turn all the rows of each identifier into new rows of that identifier."""
         columns = read_column_types(new_column_types)
-        return self._then(lambda frame, _: maps.flat_map_by_id(frame, f, columns))
+        return self._then(lambda frame, _: steps.flat_map_by_id(frame, f, columns))
 
     def bin_column(self, column: str, spec: BinningSpec, name: str | None = None) -> Self:
         """Add a column that names the bin of each value."""
@@ -141,7 +140,7 @@ class QueryBuilder(Aggregations):
 
         def step(left: Frame, tables: Tables) -> Frame:
             right = find(tables)
-            return joins.join(left, right, _pairs(left, right, names), how, nulls_equal=True)
+            return steps.join(left, right, _pairs(left, right, names), how, nulls_equal=True)
 
         return self._then(step)
 
@@ -166,7 +165,7 @@ class QueryBuilder(Aggregations):
         def step(left: Frame, tables: Tables) -> Frame:
             right = rows.build(tables)
             on = _pairs(left, right, names)
-            return joins.join(left, right, on, "inner", nulls_equal=True, truncation=truncation)
+            return steps.join(left, right, on, "inner", nulls_equal=True, truncation=truncation)
 
         return self._then(step)
 

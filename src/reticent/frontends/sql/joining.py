@@ -36,9 +36,10 @@ def joined(left: Relation, right: Relation, node: exp.Expression) -> Relation:
         with pointing_at(name):
             merged.add(theirs := right.column(name.name))
             pairs.append((Column(left.column(name.name)), Column(theirs)))
+    schema = {**left.frame.schema, **right.frame.schema}
     both = Relation(
         # Only its columns' types are read, until the frames are joined.
-        public_table(pl.DataFrame(schema=_types(left.frame) | _types(right.frame))),
+        public_table(pl.DataFrame(schema={name: to_polars(t) for name, t in schema.items()})),
         [*left.visible, *(each for each in right.visible if each[1] not in merged)],
         {**left.known, **right.known},
         {**left.tables, **right.tables},
@@ -62,10 +63,6 @@ def joined(left: Relation, right: Relation, node: exp.Expression) -> Relation:
     for condition in afterwards:
         frame = frame.filter(condition)
     return replace(both, frame=frame)
-
-
-def _types(frame: Frame) -> dict[str, pl.DataType]:
-    return {name: to_polars(dtype) for name, dtype in frame.schema.items()}
 
 
 def _apart(right: Relation, left: Relation, how: JoinKind) -> Relation:
