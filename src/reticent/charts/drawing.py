@@ -22,7 +22,7 @@ INK, MUTED = "#1b2430", "#55606e"
 _WIDTH, MARGIN, _ROW, _INDENT = 9.0, 0.35, 0.27, 0.16
 _EM = 1 / 72
 
-_BUNDLED = "DejaVu Sans"
+_BUNDLED_FONT = "DejaVu Sans"
 
 GRID = "#dde2e8"
 _BAR, _BIASED_BAR, _TICK, _POINT = "#2563a0", "#b36200", "#ffffff", "#55606e"
@@ -210,7 +210,7 @@ def _drawable(text: str, weight: int) -> tuple[str, list[str]]:
     """The text, with characters that no installed font has spelled out, and the fonts it needs."""
     found = {character: _family(character, weight) for character in text}
     spelled = "".join(each if found[each] else code_point(each) for each in text)
-    return spelled, list(dict.fromkeys([_BUNDLED, *filter(None, found.values())]))
+    return spelled, list(dict.fromkeys([_BUNDLED_FONT, *filter(None, found.values())]))
 
 
 @cache
@@ -231,7 +231,7 @@ def _family(character: str, weight: int) -> str | None:
 
 
 def _families(weight: int) -> Iterator[str]:
-    yield _BUNDLED
+    yield _BUNDLED_FONT
     names = {
         font.name
         for font in fontManager.ttflist

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import compress
 from threading import Lock
 from typing import Any, NoReturn
@@ -161,9 +162,7 @@ def _interactive(
             )
         return total
 
-    def start(value: Any) -> Queryable:
-        return Queryable(odometer, value, admit)
-
+    start = partial(Queryable, odometer, admit=admit)
     return Measurement(*odometer.input_space, start, bound, odometer.output_measure)
 
 

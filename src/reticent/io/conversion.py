@@ -1,11 +1,21 @@
-"""From the type that a column has to the one that was declared, row by row and without failing."""
+"""From a stored value or a cell of text to its declared type.
 
+Each row is read alone and nothing here fails on a row: a value that does not fit becomes null.
+So one person's cells never change how another's are read.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date
+from typing import Any
 
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.types import DataType, Kind, from_polars, to_polars
+from reticent.core.plan.types import DATETIME, STRING, DataType, Kind, from_polars, to_polars
+from reticent.io.schema import ColumnSpec, Layout
 
 _FIRST_DAY = (date.min - date(1970, 1, 1)).days
 _LAST_DAY = (date.max - date(1970, 1, 1)).days
@@ -25,6 +35,14 @@ PARSED_KINDS = (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.ENUM, Kind.DA
 
 _NUMBERS = {Kind.BOOL, Kind.INT, Kind.FLOAT}
 _MOMENTS = {Kind.DATE, Kind.DATETIME}
+
+_MISSING = r"(?i)^(?:|[.?–—-]|na|n\.a\.|#?n/a|<na>|nan|nat|null|none|\\N)$"
+
+ISO = "iso"
+ISO_UTC = "iso-utc"
+SERIAL = "serial"
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+_SERIAL_OF_1970 = 25_569
 
 
 def clean(column: pl.Expr, stored: pl.DataType) -> pl.Expr:
@@ -75,16 +93,16 @@ def convert(column: pl.Expr, found: DataType, wanted: DataType) -> pl.Expr:
     if wanted.kind is Kind.BOOL:
         return pl.when(column == 1).then(True).when(column == 0).then(False)
     if (found.kind, wanted.kind) == (Kind.FLOAT, Kind.INT):
-        return whole(column)
+        return _whole(column)
     if wanted.kind is Kind.DATE:
         return column.dt.date()
     if wanted.kind is Kind.DATETIME and found.zone is None:
-        return clean(in_zone(column.cast(pl.Datetime("us")), wanted.zone), to_polars(wanted))
+        return clean(_in_zone(column.cast(pl.Datetime("us")), wanted.zone), to_polars(wanted))
     return clean(column.cast(to_polars(wanted), strict=False), to_polars(wanted))
 
 
 def parse(text: pl.Expr, dtype: DataType) -> pl.Expr:
-    """Read text as one of the `PARSED_KINDS`. Each cell is read alone, and is null if it fails."""
+    """Read a String column as a type of one of the `PARSED_KINDS`."""
     if dtype.is_text:
         return text.cast(to_polars(dtype), strict=False)
     text = text.str.strip_chars()
@@ -96,7 +114,7 @@ def parse(text: pl.Expr, dtype: DataType) -> pl.Expr:
     if dtype.kind is Kind.INT:
         # "3.0" and "1e+05" are whole numbers. From 2^53 on, the float may have been rounded.
         number = text.cast(pl.Float64, strict=False)
-        exact = pl.when(number.abs() < 2.0**53).then(whole(number))
+        exact = pl.when(number.abs() < 2.0**53).then(_whole(number))
         return pl.coalesce(text.cast(pl.Int64, strict=False), exact)
     if dtype.kind is Kind.DATE:
         day = _iso(text).str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
@@ -104,7 +122,7 @@ def parse(text: pl.Expr, dtype: DataType) -> pl.Expr:
     return clean(_datetime(_iso(text), dtype.zone), to_polars(dtype))
 
 
-def whole(number: pl.Expr) -> pl.Expr:
+def _whole(number: pl.Expr) -> pl.Expr:
     """A float as an integer, or null if it is not one."""
     return pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
 
@@ -114,7 +132,7 @@ def utc_offset(text: pl.Expr) -> pl.Expr:
     return text.str.slice(16).str.extract(f"(?:{_OFFSET})$", 0)
 
 
-def in_zone(clock: pl.Expr, zone: str | None) -> pl.Expr:
+def _in_zone(clock: pl.Expr, zone: str | None) -> pl.Expr:
     """The first moment at which a zone's clocks show this time, or null if they skip it."""
     return clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
 
@@ -134,4 +152,130 @@ def _datetime(text: pl.Expr, zone: str | None) -> pl.Expr:
     hhmm = offset.cast(pl.Int64, strict=False)
     ahead = hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100)
     moment = (clock.to_physical() - ahead * 60_000_000).cast(pl.Datetime("us", zone))
-    return pl.coalesce(moment, in_zone(clock, zone))
+    return pl.coalesce(moment, _in_zone(clock, zone))
+
+
+def read_text(text: pl.Expr, dtype: DataType, spec: ColumnSpec, layout: Layout) -> pl.Expr:
+    """Read cells that have no padding, as the layout and the spec say that they are written."""
+    if dtype.is_text:
+        return parse(recode(text.str.normalize("NFC"), STRING, spec), dtype)
+    if spec.missing:
+        text = pl.when(~is_one_of(text, spec.missing)).then(text)
+    if dtype.is_numeric:
+        text = plain_number(text, layout.decimal or ".", layout.thousands or "")
+    elif dtype.kind is not Kind.BOOL:
+        return recode(read_moment(text, spec.format, dtype), dtype, spec)
+    return recode(parse(text, dtype), dtype, spec)
+
+
+def recode(column: pl.Expr, dtype: DataType, spec: ColumnSpec) -> pl.Expr:
+    """Turn missing codes into nulls, and other spellings of a key into the key."""
+    if spec.missing and dtype.is_text:
+        column = pl.when(~is_one_of(column.cast(pl.String), spec.missing)).then(column)
+    elif spec.missing:
+        column = pl.when(~column.is_in(_missing_values(dtype, spec).implode())).then(column)
+    if dtype.kind is Kind.STRING and (known := _keys_by_spelling(spec)):
+        key = folded(column).replace_strict(known, default=None, return_dtype=pl.String)
+        column = pl.coalesce(key, column)
+    return column
+
+
+def replacements(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:
+    """What `recode` does, as a table of constants. Text is listed folded."""
+    if dtype.is_text:
+        return _keys_by_spelling(spec) | dict.fromkeys(_folded_texts(spec.missing))
+    return dict.fromkeys(_missing_values(dtype, spec).to_physical() if spec.missing else ())
+
+
+def _missing_values(dtype: DataType, spec: ColumnSpec) -> pl.Series:
+    return _texts(spec.missing).to_frame().select(parse(pl.first(), dtype)).to_series().drop_nulls()
+
+
+def _keys_by_spelling(spec: ColumnSpec) -> dict[str, str]:
+    """Keys that differ only by case are left out, and so are matched exactly."""
+    if not spec.keys:
+        return {}
+    keys = _texts(spec.keys).unique()
+    spellings = _folded_texts(keys)
+    uses = Counter(spellings)
+    return {s: key for s, key in zip(spellings, keys, strict=True) if uses[s] == 1}
+
+
+def is_missing(text: pl.Expr, spec: ColumnSpec) -> pl.Expr:
+    """Whether a cell outside a text column says that there is no value."""
+    usual = text.str.contains(_MISSING)
+    return usual | is_one_of(text, spec.missing) if spec.missing else usual
+
+
+def is_one_of(text: pl.Expr, values: Iterable[object]) -> pl.Expr:
+    return folded(text).is_in(_folded_texts(values).implode())
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().str.normalize("NFC").str.to_lowercase()
+
+
+def plain_number(text: pl.Expr, decimal: str, thousands: str) -> pl.Expr:
+    """Respell a number with a decimal point and no groups. Misplaced marks leave no number."""
+    text = text.str.replace("−", "-", literal=True)
+    if thousands:
+        mark = {" ": "[ \u00a0\u202f\u2009]", "'": "['’]"}.get(thousands, re.escape(thousands))
+        # In India the groups before the last have two digits.
+        inner = "{2,3}" if thousands == "," else "{3}"
+        groups = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{inner})*{mark}[0-9]{{3}}"
+        grouped = text.str.contains(f"^[+-]?{groups}(?:[{decimal}][0-9]*)?$")
+        text = pl.when(grouped).then(text.str.replace_all(mark, "")).otherwise(text)
+    if decimal == ",":
+        text = text.str.replace_many([",", "."], [".", ","])
+    return text
+
+
+def read_moment(text: pl.Expr, form: str | None, dtype: DataType) -> pl.Expr:
+    """Read a date or a datetime that follows a format, or else is written in ISO form."""
+    if form is None or form in (ISO, ISO_UTC):
+        return parse(text, dtype)
+    found = replace(DATETIME, zone="UTC") if _has_offset(form) else DATETIME
+    return pl.coalesce(convert(in_format(text, form), found, dtype), parse(text, dtype))
+
+
+def in_format(text: pl.Expr, form: str) -> pl.Expr:
+    """The cells that follow a format, with or without a time, as datetimes."""
+    if form == SERIAL:
+        days = text.cast(pl.Float64, strict=False)
+        # Spreadsheets count a 29 February 1900, so earlier numbers are a day out.
+        days = pl.when(days.is_between(61, 2_958_465)).then(days - _SERIAL_OF_1970)
+        return ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+    clocks = ("",) if re.search("%-?[HITR]", form) else _CLOCK_FORMATS
+    moment = pl.coalesce(
+        text.str.to_datetime(form + clock, time_unit="us", strict=False) for clock in clocks
+    )
+    # %Y would take "24" for the year 24.
+    return pl.when(moment.dt.year().is_between(1000, 9999)).then(moment)
+
+
+def _has_offset(form: str) -> bool:
+    return re.search("%[:#]?z", form) is not None
+
+
+def check_format(form: str) -> None:
+    """Refuse a format that no date can follow, before any cell is read."""
+    if form in (ISO, ISO_UTC, SERIAL):
+        return
+    try:
+        pl.DataFrame({"cell": ["x"]}).select(in_format(pl.col("cell"), form))
+        sound = re.search("%[YyFD]", form) is not None
+    except pl.exceptions.PolarsError:
+        sound = False
+    if not sound:
+        raise InvalidInputError(
+            f'"{form}" is not a date format.\n'
+            'Write date_format, or the format of a column, like "%d/%m/%Y".'
+        )
+
+
+def _texts(values: Iterable[object]) -> pl.Series:
+    return pl.Series([str(value) for value in values if value is not None], dtype=pl.String)
+
+
+def _folded_texts(values: Iterable[object]) -> pl.Series:
+    return _texts(values).str.strip_chars().str.normalize("NFC").str.to_lowercase()

@@ -12,12 +12,12 @@ from urllib.parse import unquote
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import STRING, DataType
+from reticent.io.conversion import replacements
 from reticent.io.engine_tables import EngineName, EngineTable, Host, engine_table
 from reticent.io.passwords import has_password, masked
 from reticent.io.paths import check_remote, find_files, fixed_depth
 from reticent.io.schema import ColumnSpec, match_columns
 from reticent.io.source import reading
-from reticent.io.spelling import replacements
 
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 # With any of these, the cluster is chosen outside the declaration.

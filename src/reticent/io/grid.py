@@ -13,8 +13,8 @@ from statistics import median_high
 import polars as pl
 
 from reticent.core.errors import DataError, InvalidInputError
+from reticent.io.conversion import is_missing
 from reticent.io.schema import ColumnSpec
-from reticent.io.spelling import is_missing
 
 CELL = pl.col("cell")
 LOOKS_LIKE_A_DATE = CELL.str.contains(
@@ -25,16 +25,16 @@ LOOKS_LIKE_A_DATE = CELL.str.contains(
 HEAD_ROWS = 100
 _VALUE = re.compile(r"[-+]?[0-9][-0-9.,/: ]*")
 
-_KINDS = {
+_CELL_PATTERNS = {
     "number": r"^[-+−(]?\p{Sc}? ?[.,]?[0-9][-0-9.,/:'’\s]*(?:[eE][-+]?[0-9]+)?[%\p{Sc})]?$",
     "bool": r"(?i)^(?:true|false)$",
     "email": r"^\S+@\S+\.\S+$",
     "hash": r"(?i)^[0-9a-f-]{16,}$",
     "street": r"^[0-9]+ \p{L}",
 }
-_KIND = pl.coalesce(
+_CELL_KIND = pl.coalesce(
     pl.when(LOOKS_LIKE_A_DATE).then(pl.lit("date")),
-    *(pl.when(CELL.str.contains(form)).then(pl.lit(kind)) for kind, form in _KINDS.items()),
+    *(pl.when(CELL.str.contains(form)).then(pl.lit(kind)) for kind, form in _CELL_PATTERNS.items()),
     pl.lit("text"),
 )
 # Codes are alike in all but their numbers, as P7 and P120, or letter for letter, as AB12 and CD34.
@@ -222,7 +222,7 @@ def looks_like_data(grid: Grid) -> bool:
         pl.concat([pl.DataFrame([named]), grid.cells.head(HEAD_ROWS).select(list(named))])
         .unpivot(variable_name="slot", value_name="cell")
         .filter(present & present.first().over("slot") & ~pl.col("slot").is_in(recurring))
-        .with_columns(kind=_KIND, stem=_SHAPES[0], shape=_SHAPES[1])
+        .with_columns(kind=_CELL_KIND, stem=_SHAPES[0], shape=_SHAPES[1])
         .group_by("slot")
         .agg(
             belongs=(~is_text & like_the_rest(kind).fill_null(True)) | is_code,

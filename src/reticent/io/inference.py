@@ -8,10 +8,19 @@ import polars as pl
 
 from reticent.core.errors import DataError
 from reticent.core.plan.types import DATE, DATETIME, FLOAT, DataType
-from reticent.io.conversion import parse, utc_offset
+from reticent.io.conversion import (
+    ISO,
+    ISO_UTC,
+    SERIAL,
+    folded,
+    in_format,
+    parse,
+    plain_number,
+    read_moment,
+    utc_offset,
+)
 from reticent.io.grid import CELL, LOOKS_LIKE_A_DATE, Notes, TextColumn, counted
 from reticent.io.schema import THOUSANDS, Layout
-from reticent.io.spelling import ISO, ISO_UTC, SERIAL, folded, in_format, plain_number, read_moment
 
 _AMOUNT = CELL.str.contains(
     r"^[-+−(]?(?:\p{Sc} ?)?-?\d+(?:[.,' ]\d+)*(?: ?[%\p{Sc}]| \p{L}{1,5}|[-)])?$"

@@ -9,12 +9,11 @@ import polars as pl
 
 from reticent.core.errors import DataError
 from reticent.core.plan.types import STRING, DataType, Kind, from_polars
-from reticent.io.conversion import PARSED_KINDS, convert
+from reticent.io.conversion import PARSED_KINDS, convert, is_missing, read_text, recode
 from reticent.io.grid import shown
 from reticent.io.paths import claims_parquet, fixed_depth
 from reticent.io.schema import ColumnSpec, Layout, read_type
 from reticent.io.source import Source, check_dictionaries, reading
-from reticent.io.spelling import is_missing, read_text, recode
 
 
 def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:

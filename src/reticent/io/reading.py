@@ -12,13 +12,13 @@ import polars as pl
 
 from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
 from reticent.core.plan.types import DataType
+from reticent.io.conversion import check_format
 from reticent.io.formats import read_grid
 from reticent.io.grid import Grid, Notes, header_doubt, looks_like_data, with_names
 from reticent.io.parquet import ParquetTable, scan_parquet
 from reticent.io.paths import claims_parquet, find_files
 from reticent.io.schema import ColumnSpec, Layout, match_columns, names_any, read_declaration
 from reticent.io.source import Source, reading
-from reticent.io.spelling import check_format
 from reticent.io.text_table import (
     drop_non_records,
     note_last_row,

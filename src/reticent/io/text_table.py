@@ -6,11 +6,18 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from reticent.core.plan.types import STRING, DataType, Kind, to_polars
-from reticent.io.conversion import check_conversion
+from reticent.io.conversion import (
+    ISO_UTC,
+    check_conversion,
+    folded,
+    is_missing,
+    is_one_of,
+    read_text,
+    recode,
+)
 from reticent.io.grid import CELL, Grid, Notes, TextColumn, counted, shown
 from reticent.io.inference import find_format, find_marks, infer_type
 from reticent.io.schema import ColumnSpec, Layout, read_type
-from reticent.io.spelling import ISO_UTC, folded, is_missing, is_one_of, read_text, recode
 
 _TOTAL = r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?$"
 

@@ -67,7 +67,7 @@ _FUNCTIONS = {
 }
 _NAMESPACES = {key.partition(".")[0] for key in _FUNCTIONS if "." in key}
 
-_FAMILIES = {
+_TYPE_FAMILIES = {
     "Numeric": (Kind.INT, Kind.FLOAT),
     "Integer": (Kind.INT,),
     "Float": (Kind.FLOAT,),
@@ -301,8 +301,8 @@ def _matching(schema: Schema, pattern: str) -> list[str]:
 
 
 def _by_type(schema: Schema, family: str, types: Node) -> list[str]:
-    if family in _FAMILIES:
-        return [name for name, dtype in schema.items() if dtype.kind in _FAMILIES[family]]
+    if family in _TYPE_FAMILIES:
+        return [name for name, dtype in schema.items() if dtype.kind in _TYPE_FAMILIES[family]]
     if family != "AnyOf" or any(variant(each)[0] not in _EXACT_TYPES for each in types):
         raise unsupported(
             "Selecting columns by that type",

@@ -186,9 +186,6 @@ def ordered(operands: Sequence[Typed]) -> list[Typed]:
     return [cast(x, STRING) if x.kind is Kind.ENUM else x for x in comparable(operands)]
 
 
-# CAST and TRY_CAST. Both give null for a row that does not convert.
-
-
 def _numeric(site: Site, x: Typed) -> Typed:
     """Dialects disagree about the number that a time stands for, so none is chosen."""
     if x.kind in (Kind.DATE, Kind.DATETIME, Kind.DURATION):
