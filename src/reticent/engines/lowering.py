@@ -1,19 +1,20 @@
 """What the engines' lowerings share: pinned tables, wanted columns and resolved calls."""
 
-from collections.abc import Callable, Collection, Iterable, MutableMapping
+from collections.abc import Callable, Collection, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from reticent.core.plan.expressions import Call, Literal, columns_of
+from reticent.core.plan.expressions import RANGES, Call, Column, Literal, columns_of
 from reticent.core.plan.tables import Field, Pinned
-from reticent.core.plan.types import DataType
+from reticent.core.plan.types import DataType, Kind
 
 IsSeeded: TypeAlias = Callable[[], bool]
 """Whether a draw made now would come from a seed."""
 
 _Rows = TypeVar("_Rows")
+_Expr = TypeVar("_Expr")
 
 
 class Pins(Generic[_Rows]):
@@ -49,9 +50,24 @@ def read_by(fields: Iterable[Field]) -> set[str]:
     return {name for each in fields for name in columns_of(each.expr)}
 
 
+def balanced(apply: Callable[[_Expr, _Expr], _Expr], args: Sequence[_Expr]) -> _Expr:
+    """Combine by halves, since a long chain would overflow an engine's stack."""
+    if len(args) == 1:
+        return args[0]
+    half = len(args) // 2
+    return apply(balanced(apply, args[:half]), balanced(apply, args[half:]))
+
+
 @dataclass(frozen=True)
-class CallSite:
+class CallSite(Generic[_Expr]):
+    """A resolved call, with its arguments lowered."""
+
     call: Call
+    args: Sequence[_Expr]
+
+    @property
+    def x(self) -> _Expr:
+        return self.args[0]
 
     @property
     def options(self) -> tuple[Any, ...]:
@@ -70,6 +86,27 @@ class CallSite:
         """The value of an argument that is a literal, and None for anything else."""
         arg = self.call.args[index]
         return arg.value if isinstance(arg, Literal) else None
+
+    def safe_range(self) -> tuple[int, int, int] | None:
+        """For +, - or * of an integer column and a constant: where the result cannot overflow.
+
+        Gives the column's place among the arguments, and its least and greatest safe values.
+        Masking the others is faster than 128-bit arithmetic.
+        """
+        least, most = RANGES[Kind.INT]
+        index = 0 if isinstance(self.call.args[0], Column) else 1
+        k = self.constant(1 - index)
+        if k is None or not isinstance(self.call.args[index], Column):
+            return None
+        if self.call.op == "add":
+            low, high = least - k, most - k
+        elif self.call.op == "subtract":
+            low, high = (least + k, most + k) if index == 0 else (k - most, k - least)
+        elif k > 0:
+            low, high = -(-least // k), most // k
+        else:
+            return None
+        return index, max(low, least), min(high, most)
 
     def _type_at(self, index: int) -> DataType:
         dtype = self.call.options[index]

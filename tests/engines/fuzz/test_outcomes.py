@@ -11,7 +11,8 @@ from engines.fuzz.outcomes import PLACES, SQL_PLACES, examine, outcome, outcomes
 
 import reticent as dp
 from reticent.engines.polars import expressions as on_polars
-from reticent.engines.sql import expressions as on_sql
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.trees import fn, word
 
 TABLE = pl.DataFrame({"id": [1, 2], "s": ["a", "b"], "salary": [83250, 51000]})
@@ -72,9 +73,11 @@ def test_a_rule_that_always_fails_is_caught_on_every_engine(engine, monkeypatch)
         return site.x.cast(pl.Int64).cast(pl.String)
 
     monkeypatch.setitem(on_polars.RULES, "strip", failing)
-    error = "RAISE_ERROR" if engine and engine[0] == "spark" else "ERROR"
+    dialect, error = (
+        (SPARK, "RAISE_ERROR") if engine and engine[0] == "spark" else (DUCKDB, "ERROR")
+    )
     monkeypatch.setitem(
-        on_sql.RULES,
+        dialect.rules,
         "strip",
         lambda site: fn("CONCAT", site.x, fn(error, fn("CONCAT", site.x, word("!")))),
     )

@@ -12,7 +12,8 @@ from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing import resolve
 from reticent.engines.polars import expressions as reference
-from reticent.engines.sql.dialects import DUCKDB, SPARK
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.expressions import lower
 
 ENGINES = [

@@ -29,10 +29,11 @@ from engines.sql.expression_harness import (
 )
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import OPERATORS, Call, Column, Literal
+from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.types import STRING, DataType, Kind
-from reticent.engines.sql.dialects import DUCKDB, SPARK
-from reticent.engines.sql.expressions import RULES, binding, lower
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
+from reticent.engines.sql.expressions import lower, site
 
 MIN, MAX = -(2**63), 2**63 - 1
 ROWS = hostile_rows(seed=2, count=100)
@@ -42,10 +43,6 @@ on_every_engine = pytest.mark.parametrize("engine", ENGINES)
 
 def pairs(pool):
     return list(zip(*product([*pool, None], repeat=2), strict=True))
-
-
-def test_every_operator_has_a_rule():
-    assert set(RULES) == set(OPERATORS)
 
 
 @on_every_engine
@@ -175,7 +172,7 @@ def test_a_list_of_enums_is_cast_item_by_item(engine):
 
 @pytest.mark.parametrize("engine", ENGINES[1::2])
 def test_binding_arguments_to_names_changes_nothing(engine, monkeypatch):
-    monkeypatch.setattr(binding, "_MOST_REPEATED", 0)
+    monkeypatch.setattr(site, "_MOST_REPEATED", 0)
     assert not differences(engine, random_trees("bound", 15), ROWS)
 
 

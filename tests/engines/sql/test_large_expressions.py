@@ -11,7 +11,8 @@ from engines.sql.expression_harness import ENGINES, dialect_of, differences, typ
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import MAX_DEPTH
-from reticent.engines.sql.dialects import DUCKDB, SPARK
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.expressions import lower
 
 i, j, x, y = map(pl.col, "ijxy")

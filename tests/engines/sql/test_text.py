@@ -10,9 +10,10 @@ from engines.sql import random_text
 from engines.sql.expression_harness import ENGINES, dialect_of, differences, typed
 
 from reticent.core.errors import InvalidInputError
-from reticent.engines.sql.dialects import DUCKDB, SPARK
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.expressions import lower
-from reticent.engines.sql.expressions.characters import matching, spelled
+from reticent.engines.sql.expressions.regex_syntax import matching, spelled
 
 s, u, i, j = map(pl.col, "suij")
 MIN, MAX = -(2**63), 2**63 - 1

@@ -14,7 +14,8 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import CLOCK_PARTS, DATE_PARTS, DAY, RANGES
 from reticent.core.plan.types import Kind
 from reticent.engines.polars import expressions as reference
-from reticent.engines.sql.dialects import DUCKDB, SPARK
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.expressions import lower
 
 s, i, j, d, t, w = map(pl.col, "sijdtw")

@@ -1,7 +1,7 @@
 """What the SQL lowering asks of Spark or DuckDB."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -12,7 +12,13 @@ from reticent.engines.sql.relations import Relation
 from reticent.engines.sql.trees import Sql
 from reticent.io.engine_tables import Host, Stored
 
+if TYPE_CHECKING:
+    from reticent.engines.sql.frames import Frame
+
 Batches: TypeAlias = Iterator[pl.DataFrame]
+Digests: TypeAlias = tuple[str, str | None]
+"""One that covers the columns' names, and one that does not unless there is no row."""
+_Result = TypeVar("_Result")
 
 
 class Backend(Protocol):
@@ -60,11 +66,13 @@ class Backend(Protocol):
     def run_through(self, rows: Relation) -> None:
         """Compute every value and keep none. An error is the engine's own, for the curator."""
 
+    def digest(self, frame: "Frame") -> Digests: ...
+
     def export(self, result: pl.DataFrame) -> Any:
         """A published table, in the type of frame that a session returns."""
 
 
-def masked(dialect: Dialect, action: Callable[[], Any]) -> Any:
+def masked(dialect: Dialect, action: Callable[[], _Result]) -> _Result:
     """Run something that reads private rows. An engine's message may quote one."""
     try:
         return action()

@@ -9,10 +9,13 @@ import polars as pl
 from sqlglot import exp
 
 from reticent.core.plan.types import Kind
-from reticent.engines.sql.backend import Batches, masked
-from reticent.engines.sql.dialects import DUCKDB, Dialect
+from reticent.engines.sql.backend import Batches, Digests, masked
+from reticent.engines.sql.dialects import Dialect
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.frames import Frame, from_held
 from reticent.engines.sql.relations import Relation, fresh, of_native
 from reticent.engines.sql.trees import Sql, case, cast, column, fn, lt, remainder, subtract, word
+from reticent.io.digest import digest_batches
 from reticent.io.engine_tables import Host, Stored, engine_of
 
 _ROWS_AT_ONCE = 2**17
@@ -69,8 +72,7 @@ class DuckDBBackend:
 
     def fetch(self, rows: Relation, expected: int = 0) -> pl.DataFrame:
         with self._turn:
-            found: pl.DataFrame = masked(DUCKDB, lambda: pl.DataFrame(self._arrow(rows)))
-        return found
+            return masked(DUCKDB, lambda: pl.DataFrame(self._arrow(rows)))
 
     def keep(self, rows: Relation) -> Relation:
         return self.upload(self.fetch(rows))
@@ -109,6 +111,14 @@ class DuckDBBackend:
         everything = fn("MAX", fn("HASH", *map(column, rows.columns)))
         with self._turn:
             self._arrow(rows.group([], {fresh(): everything}))
+
+    def digest(self, frame: Frame) -> Digests:
+        """DuckDB runs in this process, so its rows get the digest that Polars' would."""
+        names = sorted(frame.names)
+        columns = [from_held(pl.col(frame.names[name]), frame.types[name]) for name in names]
+        named = [values.alias(str(i)) for i, values in enumerate(columns)]
+        batches = (batch.select(named) for batch in self.batches(frame.rows))
+        return masked(DUCKDB, lambda: digest_batches(names, batches))
 
     def export(self, result: pl.DataFrame) -> pl.DataFrame:
         return result

@@ -24,8 +24,6 @@ from reticent.engines.trials import try_out
 from reticent.io.engine_tables import EngineTable, Private
 from reticent.io.source import reading
 
-_TOO_DEEP = ("Max iterations", "TOO_COMPLEX", "Max expression depth")
-
 
 class SqlEngine:
     def __init__(
@@ -61,7 +59,7 @@ class SqlEngine:
         except ReticentError:
             raise
         except Exception as error:
-            if any(sign in str(error) for sign in _TOO_DEEP):
+            if any(sign in str(error) for sign in self._backend.dialect.too_deep):
                 raise too_complex() from None
             # No row has been read, so the engine's message can be shown.
             cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__

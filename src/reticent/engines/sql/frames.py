@@ -13,6 +13,8 @@ from reticent.core.plan.types import FLOAT, INT, STRING, DataType, Kind, Schema,
 from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.expressions import lower
+from reticent.engines.sql.expressions.choices import binned
+from reticent.engines.sql.expressions.site import Site
 from reticent.engines.sql.relations import Relation, fresh, kept
 from reticent.engines.sql.trees import NULL, Sql, add, between, case, cast, column, fn, word
 from reticent.io.engine_tables import EngineTable, Stored
@@ -47,9 +49,9 @@ def cleaned(x: Sql, stored: Stored, backend: Backend) -> Sql:
     """A stored value in the type that holds it. What does not fit becomes null."""
     dialect, kind = backend.dialect, stored.dtype.kind
     if stored.item is not None:
-        item = exp.to_identifier(fresh("item"))
-        rule = cleaned(item, stored.item, backend)
-        return dialect.each(x, exp.Lambda(this=rule, expressions=[item], colon=True))
+        item = fresh("item")
+        rule = cleaned(exp.to_identifier(item), stored.item, backend)
+        return dialect.over_items(dialect.functions.transform, x, item, rule)
     if kind in (Kind.NULL, Kind.OTHER):
         return dialect.literal(None, stored.dtype)
     value = backend.read(x, stored)
@@ -105,9 +107,12 @@ def as_value(x: Sql, dtype: DataType, dialect: Dialect) -> Sql:
 
 
 def edges_below(name: str, edges: tuple[float, ...], dialect: Dialect, or_equal: bool) -> Sql:
-    """How many of the ascending edges are below a float column, or equal to it if so asked."""
+    """How many of the ascending edges are below a float column, or equal to it if so asked.
+
+    This runs after the charge, so it does not go through the dialect's table, which may refuse.
+    """
     options = edges, FLOAT, not or_equal, None, FLOAT, INT
-    return lower(Call("bin", (Column(name),), options), {name: name}, dialect)
+    return binned(Site(Call("bin", (Column(name),), options), [column(name)], dialect))
 
 
 def stored_column(table: EngineTable, name: str, backend: Backend) -> Sql:

@@ -30,7 +30,6 @@ from reticent.core.totals import (
 from reticent.engines.polars.running import join, run
 from reticent.engines.polars.totals import to_ints
 from reticent.engines.sql.backend import Backend
-from reticent.engines.sql.expressions.binding import array
 from reticent.engines.sql.frames import Frame, edges_below
 from reticent.engines.sql.keys import Listed, as_keys, sent
 from reticent.engines.sql.people import PersonCells, person_cells
@@ -191,7 +190,7 @@ def _count(frame: Frame, needs: Sequence[Marginal], backend: Backend) -> dict[Ma
             number = add(number, multiply(frame.column(f"v{i}"), dialect.integer(stride)))
         return number
 
-    cells = dialect.unnested(array(dialect, list(map(cell, needs, starts))))
+    cells = dialect.unnested(list(map(cell, needs, starts)))
     rows = frame.rows.select({place: cells}).filter(negated(is_null(column(place))))
     found = backend.fetch(rows.group([place], {count: ROWS}))
     counts = np.zeros(starts[-1], dtype=np.int64)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -11,10 +12,13 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import Kind
-from reticent.engines.sql.backend import Batches, masked
-from reticent.engines.sql.dialects import SPARK, Dialect
-from reticent.engines.sql.relations import Relation, of_native
-from reticent.engines.sql.trees import Sql, cast, fn, subtract, word
+from reticent.engines.sql.backend import Batches, Digests, masked
+from reticent.engines.sql.dialects import Dialect
+from reticent.engines.sql.dialects.spark import SPARK
+from reticent.engines.sql.frames import Frame
+from reticent.engines.sql.relations import Relation, fresh, of_native
+from reticent.engines.sql.totals import ROWS, summed
+from reticent.engines.sql.trees import Sql, cast, column, fn, subtract, word
 from reticent.io.engine_tables import Host, Stored
 
 # A page of results stays far below the driver's default limit of 1 GB.
@@ -47,7 +51,7 @@ class SparkBackend:
             case Kind.STRING:
                 return fn("TRY_VALIDATE_UTF8", cast(x, "STRING COLLATE UTF8_BINARY"))
             case Kind.DATE:
-                return cast(fn("UNIX_DATE", x), "BIGINT")
+                return SPARK.days(x)
             case Kind.DATETIME if stored.dtype.zone:
                 return fn("UNIX_MICROS", x)
             case Kind.DATETIME:
@@ -82,8 +86,7 @@ class SparkBackend:
                 finally:
                     paged.unpersist()
 
-        found: pl.DataFrame = masked(SPARK, pages)
-        return found
+        return masked(SPARK, pages)
 
     def keep(self, rows: Relation) -> Relation:
         return self._held(rows, lambda frame: frame)
@@ -139,6 +142,21 @@ class SparkBackend:
     def run_through(self, rows: Relation) -> None:
         with self._frame(rows) as frame:
             frame.write.format("noop").mode("overwrite").save()
+
+    def digest(self, frame: Frame) -> Digests:
+        """The rows stay on the cluster, and get a digest from a hash that Spark keeps fixed."""
+        names = sorted(frame.names)
+        rows = frame.rows.select({fresh(): SPARK.hash(frame.key(name)) for name in names})
+        cells = [column(cell) for cell in rows.columns]
+        hashes = SPARK.hash(*cells), SPARK.hash(fn("SORT_ARRAY", SPARK.array(cells)))
+        sums = [ROWS, *(limb for each in hashes for limb in summed(each, 63, SPARK))]
+        count, *totals = self.fetch(rows.group([], {fresh(): total for total in sums})).row(0)
+        half = len(totals) // 2
+
+        def seal(*parts: object) -> str:
+            return sha256(repr(["spark", count, *parts]).encode()).hexdigest()
+
+        return seal(names, totals[:half]), seal(totals[half:]) if count else None
 
     def export(self, result: pl.DataFrame) -> Any:
         schema = _spark_schema(result.schema)

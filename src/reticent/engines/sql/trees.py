@@ -44,7 +44,7 @@ def _binary(kind: type[exp.Binary]) -> Callable[[Sql, Sql], Sql]:
 
 
 add, subtract, multiply = _binary(exp.Add), _binary(exp.Sub), _binary(exp.Mul)
-remainder, bit_and = _binary(exp.Mod), _binary(exp.BitwiseAnd)
+remainder, bit_and, joined = _binary(exp.Mod), _binary(exp.BitwiseAnd), _binary(exp.DPipe)
 eq, ne, same = _binary(exp.EQ), _binary(exp.NEQ), _binary(exp.NullSafeEQ)
 lt, le, gt, ge = _binary(exp.LT), _binary(exp.LTE), _binary(exp.GT), _binary(exp.GTE)
 

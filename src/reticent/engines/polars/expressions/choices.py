@@ -7,12 +7,11 @@ import polars as pl
 
 from reticent.core.plan.expressions import Literal
 from reticent.core.plan.types import INT, Kind, to_polars
+from reticent.engines.lowering import balanced
 from reticent.engines.polars.expressions.site import Rule, Site, literal, series
 
-_Binary = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
-
-def _compare(apply: _Binary) -> Rule:
+def _compare(apply: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Rule:
     def rule(site: Site) -> pl.Expr:
         x, y = site.args
         if site.subject.kind is Kind.ENUM:
@@ -20,13 +19,6 @@ def _compare(apply: _Binary) -> Rule:
         return apply(x, y)
 
     return rule
-
-
-def _balanced(apply: _Binary, args: Sequence[pl.Expr]) -> pl.Expr:
-    if len(args) == 1:
-        return args[0]
-    half = len(args) // 2
-    return apply(_balanced(apply, args[:half]), _balanced(apply, args[half:]))
 
 
 def _case(site: Site) -> pl.Expr:
@@ -80,7 +72,7 @@ def _bin(site: Site) -> pl.Expr:
     breaks, dtype, right_closed, labels = site.options
     x, is_above = site.x, operator.gt if right_closed else operator.ge
     passed = [is_above(x, literal(edge, dtype)).cast(pl.UInt32) for edge in breaks]
-    index = _balanced(operator.add, passed or [pl.lit(0, pl.UInt32)])
+    index = balanced(operator.add, passed or [pl.lit(0, pl.UInt32)])
     index = pl.when(x.is_not_nan() if dtype.kind is Kind.FLOAT else x.is_not_null()).then(index)
     if labels is None:
         return index.cast(to_polars(INT))
@@ -102,8 +94,8 @@ RULES: dict[str, Rule] = {
     "is_null": lambda site: site.x.is_null(),
     "is_in": _is_in,
     "not": lambda site: ~site.x,
-    "and": lambda site: _balanced(operator.and_, site.args),
-    "or": lambda site: _balanced(operator.or_, site.args),
+    "and": lambda site: balanced(operator.and_, site.args),
+    "or": lambda site: balanced(operator.or_, site.args),
     "case": _case,
     "coalesce": lambda site: pl.coalesce(site.args),
     "least": _extreme(pl.min_horizontal),

@@ -6,11 +6,11 @@ from functools import reduce
 
 import polars as pl
 
-from reticent.core.plan.expressions import RANGES, Column
+from reticent.core.plan.expressions import RANGES
 from reticent.core.plan.types import Kind
 from reticent.engines.polars.expressions.site import Rule, Site
 
-_LEAST, _MOST = RANGES[Kind.INT]
+_LEAST = RANGES[Kind.INT][0]
 
 # For these, Polars leaves its general routine when the exponent has one row.
 _SPECIAL_EXPONENTS = (0.5, *map(float, range(1, 10)))
@@ -21,28 +21,12 @@ def _ring(apply: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Rule:
         x, y = site.args
         if site.result.kind is Kind.FLOAT:
             return apply(x, y)
-        if (safe := _safe_rows(site)) is not None:
-            return pl.when(safe).then(apply(x, y))
+        if safe := site.safe_range():
+            index, low, high = safe
+            return pl.when(site.args[index].is_between(low, high)).then(apply(x, y))
         return apply(x.cast(pl.Int128), y.cast(pl.Int128)).cast(pl.Int64, strict=False)
 
     return rule
-
-
-def _safe_rows(site: Site) -> pl.Expr | None:
-    """Where a column and a constant cannot overflow. This is faster than 128-bit arithmetic."""
-    index = 0 if isinstance(site.call.args[0], Column) else 1
-    k = site.constant(1 - index)
-    if k is None or not isinstance(site.call.args[index], Column):
-        return None
-    if site.call.op == "add":
-        low, high = _LEAST - k, _MOST - k
-    elif site.call.op == "subtract":
-        low, high = (_LEAST + k, _MOST + k) if index == 0 else (k - _MOST, k - _LEAST)
-    elif k > 0:
-        low, high = -(-_LEAST // k), _MOST // k
-    else:
-        return None
-    return site.args[index].is_between(max(low, _LEAST), min(high, _MOST))
 
 
 def _quotient(x: pl.Expr, y: pl.Expr) -> pl.Expr:

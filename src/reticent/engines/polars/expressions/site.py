@@ -5,7 +5,6 @@ the bytes under a null. So a rule makes its input safe first, and masks the resu
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import polars as pl
@@ -14,18 +13,7 @@ from reticent.core.plan.expressions import RANGES, Value
 from reticent.core.plan.types import DataType, Kind, to_polars
 from reticent.engines.lowering import CallSite
 
-
-@dataclass(frozen=True)
-class Site(CallSite):
-    """A resolved call, with its arguments lowered."""
-
-    args: Sequence[pl.Expr]
-
-    @property
-    def x(self) -> pl.Expr:
-        return self.args[0]
-
-
+Site: TypeAlias = CallSite[pl.Expr]
 Rule: TypeAlias = Callable[[Site], pl.Expr]
 
 

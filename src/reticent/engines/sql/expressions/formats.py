@@ -4,12 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from reticent.engines.sql.expressions import calendars, regexes
-from reticent.engines.sql.expressions.binding import once
-from reticent.engines.sql.expressions.calendars import bounded
-from reticent.engines.sql.expressions.characters import matching, spelled
-from reticent.engines.sql.expressions.regex_syntax import UnportableError, can_be_empty, parse
-from reticent.engines.sql.expressions.site import Site
+from reticent.engines.sql.expressions.regex_syntax import (
+    UnportableError,
+    can_be_empty,
+    matching,
+    parse,
+    spelled,
+)
+from reticent.engines.sql.expressions.regexes import refusing
+from reticent.engines.sql.expressions.site import Rule, Site, once
+from reticent.engines.sql.expressions.times import bounded, checked, day_from, moment_from, part_of
 from reticent.engines.sql.trees import (
     Sql,
     add,
@@ -81,8 +85,9 @@ _MEANINGS = {
 """The fields that another spelling of them stands in for."""
 
 
-def parse_datetime(site: Site, layout: str) -> Sql:
-    with regexes.refusing(f"The date format {layout[:200]!r}", site.dialect):
+def _parse_datetime(site: Site) -> Sql:
+    (layout,) = site.options
+    with refusing(f"The date format {layout[:200]!r}", site.dialect):
         tokens = _tokens(layout)
         values = {"whole": _capture(site, _whole(tokens), 1)}
         prefix = r"\A"
@@ -132,7 +137,7 @@ def _whole(tokens: Sequence[_Token]) -> str:
 
 
 def _capture(site: Site, pattern: str, index: int) -> Sql:
-    return regexes.extract_or_empty(site.x, parse(pattern), index, site.dialect)
+    return site.dialect.regex(parse(pattern)).extract_or_empty(site.x, index)
 
 
 def _number(site: Site, field: str, text: Sql) -> Sql:
@@ -157,17 +162,17 @@ def _day(site: Site, fields: Mapping[str, Sql]) -> Sql:
     else:
         year = add(short, case((lt(short, number(70)), number(2000)), otherwise=number(1900)))
     if "ordinal" in fields:
-        days = calendars.day_from(site, year, None, fields["ordinal"])
+        days = day_from(site, year, None, fields["ordinal"])
     else:
         month = fields["month" if "month" in fields else "month name"]
-        days = calendars.day_from(site, year, month, fields["day"])
+        days = day_from(site, year, month, fields["day"])
     if "weekday" not in fields:
         return days
 
     def on_that_weekday(it: Sql) -> Sql:
         # Weekdays are counted from the year 1, and an offset can bring the year 0 into range.
         later = add(it, number(7 * 53))
-        return case((eq(calendars.part_of(site, later, "weekday"), fields["weekday"]), it))
+        return case((eq(part_of(site, later, "weekday"), fields["weekday"]), it))
 
     return site.let(days, on_that_weekday)
 
@@ -183,5 +188,8 @@ def _moment(site: Site, fields: Mapping[str, Sql]) -> Sql:
         sign, hours, minutes = (fields[field] for field in _OFFSET)
         ahead = add(multiply(bounded(hours, 0, 23), number(60)), minutes)
         clock[1] = subtract(clock[1], multiply(sign, ahead))
-    moment = calendars.moment_from(site, _day(site, fields), clock)
-    return calendars.checked(site, case((gt(fields["whole"], number(0)), moment)))
+    moment = moment_from(site, _day(site, fields), clock)
+    return checked(site, case((gt(fields["whole"], number(0)), moment)))
+
+
+RULES: dict[str, Rule] = {"parse_datetime": _parse_datetime}

@@ -1,23 +1,55 @@
 """Read a regex in Polars' dialect into a tree that has no flags and no named classes.
 
 The pattern has compiled once already, so only its structure is read here. Polars itself says
-which characters each class or escape stands for.
+which characters each class or escape stands for. Each engine carries its own edition of
+Unicode, so SQL spells these out and names no class.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 import polars as pl
-
-from reticent.engines.sql.expressions.characters import Ranges, matching, union
 
 _DEEPEST = 60
 _OPENING = re.compile(r"\((?:\?P?<(?P<name>[^>]+)>|\?(?P<flags>[a-zA-Z-]*)(?P<end>[:)]))?")
 _COUNT = re.compile(r"(?:([*+?])|\{\s*(\d+)\s*(,?)\s*(\d*)\s*\})(\??)")
 _ESCAPE = re.compile(r"\\(?:[xuUpP]\{[^}]*\}|x..|u.{4}|U.{8}|[pP].|b\{[a-z-]+\}|.)", re.DOTALL)
 _SHORT_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
+Ranges: TypeAlias = tuple[tuple[int, int], ...]
+"""The first and last code point of each run, in order. No run holds a surrogate."""
+
+EVERY: Ranges = ((0, 0xD7FF), (0xE000, sys.maxunicode))
+
+
+def spelled(ranges: Ranges) -> str:
+    return "".join("".join(map(chr, range(first, last + 1))) for first, last in ranges)
+
+
+def union(sets: Iterable[Ranges]) -> Ranges:
+    runs: list[tuple[int, int]] = []
+    for first, last in sorted(run for ranges in sets for run in ranges):
+        if runs and first <= runs[-1][1] + 1:
+            runs[-1] = runs[-1][0], max(last, runs[-1][1])
+        else:
+            runs.append((first, last))
+    return tuple(runs)
+
+
+@cache
+def alphabet() -> pl.Series:
+    return pl.Series([spelled((run,)) for run in EVERY])
+
+
+@lru_cache(maxsize=1024)
+def matching(pattern: str) -> Ranges:
+    """The characters that a regex for one character accepts."""
+    found = alphabet().str.extract_all(f"(?:{pattern})+").to_list()
+    return tuple((ord(run[0]), ord(run[-1])) for runs in found for run in runs)
 
 
 class UnportableError(Exception):

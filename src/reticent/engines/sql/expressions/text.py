@@ -5,10 +5,16 @@ from contextlib import AbstractContextManager
 from sqlglot import exp
 
 from reticent.core.plan.types import STRING
-from reticent.engines.sql.expressions import regexes
-from reticent.engines.sql.expressions.characters import EVERY, matching, spelled
-from reticent.engines.sql.expressions.letter_cases import change_case
-from reticent.engines.sql.expressions.regex_syntax import Characters, parse, verbatim
+from reticent.engines.lowering import balanced
+from reticent.engines.sql.expressions.regex_syntax import (
+    EVERY,
+    Characters,
+    matching,
+    parse,
+    spelled,
+    verbatim,
+)
+from reticent.engines.sql.expressions.regexes import refusing, template
 from reticent.engines.sql.expressions.site import Rule, Site
 from reticent.engines.sql.trees import (
     Sql,
@@ -19,6 +25,7 @@ from reticent.engines.sql.trees import (
     fn,
     ge,
     is_null,
+    joined,
     lt,
     negated,
     number,
@@ -36,12 +43,8 @@ def _exact(site: Site, name: str, other: Sql, *rest: Sql) -> Sql:
     return fn(name, site.dialect.comparable(site.x, STRING), other, *rest)
 
 
-def _refusing(site: Site) -> AbstractContextManager[None]:
-    return regexes.refusing(f"The pattern {site.options[0][:200]!r}", site.dialect)
-
-
-def _affix(site: Site, spark_name: str, duckdb_name: str) -> Sql:
-    return _exact(site, spark_name if site.on_spark else duckdb_name, site.args[1])
+def refusing_pattern(site: Site) -> AbstractContextManager[None]:
+    return refusing(f"The pattern {site.options[0][:200]!r}", site.dialect)
 
 
 def _length(x: Sql) -> Sql:
@@ -94,23 +97,15 @@ def _concat(site: Site) -> Sql:
     if skip_nulls:
         return fn("CONCAT_WS", between, *site.args)
     parts = [each for arg in site.args for each in ([between, arg] if separator else [arg])]
-    return _joined(parts[1:] if separator else parts)
-
-
-def _joined(parts: list[Sql]) -> Sql:
-    """By halves, since a long chain would overflow the stack of an engine's parser."""
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    return exp.Paren(this=exp.DPipe(this=_joined(parts[:half]), expression=_joined(parts[half:])))
+    return balanced(joined, parts[1:] if separator else parts)
 
 
 def _contains(site: Site) -> Sql:
     pattern, is_regex = site.options
     if not is_regex or pattern.isalnum():
         return _exact(site, "CONTAINS", site.dialect.text(pattern))
-    with _refusing(site):
-        return regexes.contains(site.x, parse(pattern), site.dialect)
+    with refusing_pattern(site):
+        return site.dialect.regex(parse(pattern)).contains(site.x)
 
 
 def _strip(site: Site) -> Sql:
@@ -126,35 +121,29 @@ def _replace_text(site: Site) -> Sql:
     pattern, is_regex, replacement, every = site.options
     if every and pattern and not is_regex:
         return _exact(site, "REPLACE", site.dialect.text(pattern), site.dialect.text(replacement))
-    with _refusing(site):
+    with refusing_pattern(site):
         tree = parse(pattern) if is_regex else verbatim(pattern)
-        new = regexes.template(replacement, tree) if is_regex else [replacement]
-        return regexes.replace(site.x, tree, new, every, site.dialect)
+        new = template(replacement, tree) if is_regex else [replacement]
+        return site.dialect.regex(tree).replace(site.x, new, every)
 
 
 def _extract(site: Site) -> Sql:
     pattern, group = site.options
-    with _refusing(site):
-        return regexes.extract(site.x, parse(pattern), group, site.dialect)
+    with refusing_pattern(site):
+        return site.dialect.regex(parse(pattern)).extract(site.x, group)
 
 
-def _split(site: Site) -> Sql:
-    (separator,) = site.options
-    if not separator:
-        return regexes.every_match(site.x, Characters(EVERY), site.dialect)
-    if not site.on_spark:
-        return _exact(site, "STRING_SPLIT", site.dialect.text(separator))
-    with _refusing(site):
-        return regexes.split(site.x, verbatim(separator), site.dialect)
+def letters(site: Site) -> Sql:
+    """The list of a text's characters, which is what splitting at an empty text gives."""
+    pattern = site.dialect.regex(Characters(EVERY)).pattern()
+    return fn("REGEXP_EXTRACT_ALL", site.x, site.dialect.text(pattern), number(0))
 
 
 RULES: dict[str, Rule] = {
     "concat": _concat,
     "contains": _contains,
-    "starts_with": lambda site: _affix(site, "STARTSWITH", "PREFIX"),
-    "ends_with": lambda site: _affix(site, "ENDSWITH", "SUFFIX"),
-    "lowercase": lambda site: change_case(site.x, site.dialect, upper=False),
-    "uppercase": lambda site: change_case(site.x, site.dialect, upper=True),
+    "starts_with": lambda site: _exact(site, site.dialect.functions.starts_with, site.args[1]),
+    "ends_with": lambda site: _exact(site, site.dialect.functions.ends_with, site.args[1]),
     "length": lambda site: _length(site.x),
     "slice": _slice,
     "head": _head,
@@ -162,5 +151,4 @@ RULES: dict[str, Rule] = {
     "strip": _strip,
     "replace_text": _replace_text,
     "extract": _extract,
-    "split": _split,
 }

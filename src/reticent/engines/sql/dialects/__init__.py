@@ -1,20 +1,20 @@
-"""Where Spark and DuckDB spell the same thing differently.
+"""What a dialect supplies: a table of rules, and the spellings and limits that differ.
 
 Values are held in types that no session setting can change the meaning of: dates, datetimes
 and durations are the integers of a plan's constants, and an enum is its level's position.
+No code outside this package asks which dialect it has.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import Value
 from reticent.core.plan.types import DataType, Kind
-from reticent.engines.sql.spark_calls import as_calls
 from reticent.engines.sql.trees import (
     FALSE,
     NULL,
@@ -23,15 +23,31 @@ from reticent.engines.sql.trees import (
     add,
     case,
     cast,
-    column,
     fn,
     gt,
     lt,
     number,
     subtract,
-    window,
     word,
 )
+
+if TYPE_CHECKING:
+    from reticent.engines.sql.expressions.regex_syntax import Node
+    from reticent.engines.sql.expressions.regexes import Regex
+    from reticent.engines.sql.expressions.site import Rule
+
+
+class Functions(NamedTuple):
+    """The engine's names for the functions that differ in nothing else."""
+
+    array: str
+    unnest: str
+    transform: str
+    filter: str
+    list_length: str
+    matches: str
+    starts_with: str
+    ends_with: str
 
 
 class Dialect(ABC):
@@ -41,6 +57,17 @@ class Dialect(ABC):
     text_type: ClassVar[str]
     wide_type: ClassVar[str]
     """Integers of up to 126 bits."""
+    rules: ClassVar[Mapping[str, "Rule"]]
+    """The rule for each operator. An operator that is not here is refused."""
+    functions: ClassVar[Functions]
+    colon_lambdas: ClassVar[bool]
+    """Whether a lambda is written `LAMBDA x: y` rather than `x -> y`."""
+    deepest: ClassVar[int]
+    """How many brackets the engine can nest, with room left for the query around them."""
+    bracket_depths: ClassVar[Mapping[str, int]] = {}
+    """The openings of calls that count as more than one bracket."""
+    too_deep: ClassVar[tuple[str, ...]]
+    """Words by which the engine says that a whole query is nested too deeply."""
 
     def render(self, tree: Sql) -> str:
         return tree.sql(self.name, copy=False)
@@ -100,6 +127,24 @@ class Dialect(ABC):
         """
         return add(x, self.real(0.0))
 
+    def array(self, items: Sequence[Sql]) -> Sql:
+        return fn(self.functions.array, *items)
+
+    def unnested(self, items: Sequence[Sql]) -> Sql:
+        """A column that makes one row of each item."""
+        return fn(self.functions.unnest, self.array(items))
+
+    def opaque(self, x: Sql) -> Sql:
+        """The value of a column, whose formula the optimiser can no longer see."""
+        return self.unnested([x])
+
+    def over_items(self, function: str, items: Sql, name: str, body: Sql) -> Sql:
+        """Call a function of a list and a lambda, whose body knows each item as `name`."""
+        step = exp.Lambda(
+            this=body, expressions=[exp.to_identifier(name)], colon=self.colon_lambdas
+        )
+        return fn(function, items, step)
+
     @abstractmethod
     def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
         """A row's place in its block, from 1, as a BIGINT."""
@@ -113,16 +158,11 @@ class Dialect(ABC):
         """An aggregate: the middle value, or the lower of two."""
 
     @abstractmethod
-    def opaque(self, x: Sql) -> Sql:
-        """The value of a column, whose formula the optimiser can no longer see."""
+    def item_at(self, items: Sql, index: Sql) -> Sql:
+        """The item at a small index from 0, or null if the index is -1 or past the end."""
 
     @abstractmethod
-    def unnested(self, items: Sql) -> Sql:
-        """A column that makes one row of each item of a list."""
-
-    @abstractmethod
-    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
-        """A list with a rule applied to each item."""
+    def record(self, fields: Mapping[str, Sql]) -> Sql: ...
 
     @abstractmethod
     def list_type(self, item: str) -> str: ...
@@ -151,106 +191,30 @@ class Dialect(ABC):
     def hash(self, *values: Sql) -> Sql:
         """A well-mixed BIGINT that is not negative, and is equal for equal values."""
 
+    @abstractmethod
+    def checked(self, op: str, x: Sql, y: Sql) -> Sql:
+        """Add, subtract or multiply BIGINTs, giving null on overflow."""
 
-class Spark(Dialect):
-    name, title, text_type, wide_type = "spark", "Spark", "STRING", "DECIMAL(38, 0)"
+    @abstractmethod
+    def floor(self, x: Sql) -> Sql:
+        """A float rounded down, as a float."""
 
-    def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
-        # ROW_NUMBER has 32 bits.
-        return window(exp.Count(this=exp.Star()), block, order, until="CURRENT ROW")
+    @abstractmethod
+    def float_text(self, x: Sql) -> Sql:
+        """A finite float other than 0, as Polars spells it. No other float makes this fail."""
 
-    def clustering(self, name: str) -> exp.Hint | None:
-        return exp.Hint(expressions=[fn("REPARTITION", column(name))])
+    @abstractmethod
+    def date(self, days: Sql) -> Sql:
+        """The engine's own DATE for a count of days from 1970."""
 
-    def lower_median(self, x: Sql) -> Sql:
-        middle = fn("PERCENTILE_DISC", self.real(0.5))
-        return exp.WithinGroup(this=middle, expression=exp.Order(expressions=[x]))
+    @abstractmethod
+    def days(self, date: Sql) -> Sql:
+        """The inverse of `date`, as a BIGINT."""
 
-    def opaque(self, x: Sql) -> Sql:
-        return self.unnested(fn("ARRAY", x))
+    @abstractmethod
+    def plus_months(self, date: Sql, months: int) -> Sql:
+        """The same day of another month, or that month's last."""
 
-    def unnested(self, items: Sql) -> Sql:
-        return fn("EXPLODE", items)
-
-    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
-        return fn("TRANSFORM", items, exp.Lambda(this=rule.this, expressions=rule.expressions))
-
-    def render(self, tree: Sql) -> str:
-        return super().render(as_calls(tree))
-
-    def list_type(self, item: str) -> str:
-        return f"ARRAY<{item}>"
-
-    def text(self, value: str) -> Sql:
-        return cast(fn("UNHEX", word(value.encode().hex())), "STRING")
-
-    def comparable(self, x: Sql, dtype: DataType) -> Sql:
-        # A collation belongs to a column's type, and is dropped as the column is read.
-        return x
-
-    def whole(self, x: Sql) -> Sql:
-        return cast(x, "BIGINT")
-
-    def quotient(self, x: Sql, y: Sql) -> Sql:
-        return fn("DIV", x, y)
-
-    def shifted(self, x: Sql, bits: int) -> Sql:
-        return fn("SHIFTRIGHT", x, number(bits))
-
-    def hash(self, *values: Sql) -> Sql:
-        # XXHASH64 skips nulls, and would take (1, null) for (null, 1).
-        marked = [part for value in values for part in (fn("ISNULL", value), value)]
-        return fn("SHIFTRIGHTUNSIGNED", fn("XXHASH64", *marked), number(1))
-
-
-class DuckDB(Dialect):
-    name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
-
-    def shielded(self, x: Sql) -> Sql:
-        # DuckDB carries statistics through arithmetic, but not through TRY.
-        return super().shielded(fn("TRY", x))
-
-    def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
-        return window(fn("ROW_NUMBER"), block, order)
-
-    def clustering(self, name: str) -> exp.Hint | None:
-        return None
-
-    def lower_median(self, x: Sql) -> Sql:
-        return fn("QUANTILE_DISC", x, self.real(0.5))
-
-    def opaque(self, x: Sql) -> Sql:
-        return self.unnested(fn("LIST_VALUE", x))
-
-    def unnested(self, items: Sql) -> Sql:
-        return fn("UNNEST", items)
-
-    def each(self, items: Sql, rule: exp.Lambda) -> Sql:
-        return fn("LIST_TRANSFORM", items, rule)
-
-    def list_type(self, item: str) -> str:
-        return f"{item}[]"
-
-    def text(self, value: str) -> Sql:
-        return fn("DECODE", fn("UNHEX", word(value.encode().hex())))
-
-    def comparable(self, x: Sql, dtype: DataType) -> Sql:
-        if dtype.kind is not Kind.STRING:
-            return x
-        return exp.Paren(this=exp.Collate(this=x, expression=exp.Var(this="C")))
-
-    def whole(self, x: Sql) -> Sql:
-        return cast(fn("TRUNC", x), "BIGINT")
-
-    def quotient(self, x: Sql, y: Sql) -> Sql:
-        return cast(exp.IntDiv(this=x, expression=y), "BIGINT")
-
-    def shifted(self, x: Sql, bits: int) -> Sql:
-        return exp.Paren(this=exp.BitwiseRightShift(this=x, expression=number(bits)))
-
-    def hash(self, *values: Sql) -> Sql:
-        # Several values are combined weakly, so their hash is hashed again.
-        return cast(self.shifted(fn("HASH", fn("HASH", *values)), 1), "BIGINT")
-
-
-SPARK, DUCKDB = Spark(), DuckDB()
+    @abstractmethod
+    def regex(self, tree: "Node") -> "Regex":
+        """A pattern for the engine's regex library."""
