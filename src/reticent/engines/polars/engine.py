@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from reticent.core.engine import Cells, Draw, Read
+from reticent.core.engine import Cells, Draw, Read, Reading
 from reticent.core.exact import Ints
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.tables import Aggregate, Field, Public, Step, Table
@@ -28,7 +28,7 @@ from reticent.core.totals import (
 from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars.people import clipped_cells, norm_bins, person_cells
 from reticent.engines.polars.public import count_rows
-from reticent.engines.polars.running import flags, join, run
+from reticent.engines.polars.running import Passes, flags, join, run, run_together
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.totals import (
     MOST_CELLS,
@@ -74,7 +74,7 @@ class PolarsEngine:
         return count_rows(public)
 
     def cells(self, batch: Sequence[Read]) -> list[Cells]:
-        return [reading.cells(needs) for reading, needs in batch]
+        return run_together([_passes(reading, needs) for reading, needs in batch])
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Every plan runs here."""
@@ -117,6 +117,9 @@ class PolarsReading:
         return replace(self, rows=rows.filter(pl.Series(kept)).lazy())
 
     def cells(self, needs: Sequence[Need]) -> Cells:
+        return run_together([self.passes(needs)])[0]
+
+    def passes(self, needs: Sequence[Need]) -> Passes[Cells]:
         needs = list(dict.fromkeys(needs))
         plain = [need for need in needs if isinstance(need, RowTotal)]
         marginals = [need for need in needs if isinstance(need, Marginal)]
@@ -124,33 +127,31 @@ class PolarsReading:
         keys = self.keys if self.by else pl.DataFrame()
         totals: dict[Total, Ints] = {}
         if plain == [Rows()] and keys is not None and consecutive(keys):
-            totals[Rows()] = tally(self.rows, keys, pl.lit(0), 1)
+            totals[Rows()] = yield from tally(self.rows, keys, pl.lit(0), 1)
         elif plain or keys is None:
-            found = self._by_key(self.rows.with_columns(terms), sums, keys)
+            found = yield self._by_key(self.rows.with_columns(terms), sums, keys)
             keys = found.select(self.by)
             totals |= {total: to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
         for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
             places = range(len(first.vector.coordinates))
             scaled = clipped_cells(self._cells_of_people(first.vector), first)
-            found = self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
+            found = yield self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
             totals |= {replace(first, coordinate=i): to_ints(found[f"x{i}"]) for i in places}
-        exact = Exact(
-            keys.height if self.by else 1,
-            totals,
-            {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
-            count_marginals(self.rows, marginals),
-        )
-        return Cells(keys, exact)
+        histograms = {}
+        for need in (need for need in needs if isinstance(need, Histogram | Norms)):
+            histograms[need] = yield from self._count_bins(need, keys)
+        tables = yield from count_marginals(self.rows, marginals)
+        return Cells(keys, Exact(keys.height if self.by else 1, totals, histograms, tables))
 
     def _by_key(
         self, rows: pl.LazyFrame, sums: Sequence[pl.Expr], keys: pl.DataFrame | None
-    ) -> pl.DataFrame:
+    ) -> pl.LazyFrame:
         if not self.by:
-            return run(rows.select(sums))
+            return rows.select(sums)
         groups = rows.group_by(self.by).agg(sums)
         if keys is None:
-            return run(groups.sort(self.by, nulls_last=True))
-        return run(join(keys.lazy(), groups, self.by, "left", in_order=True))
+            return groups.sort(self.by, nulls_last=True)
+        return join(keys.lazy(), groups, self.by, "left", in_order=True)
 
     @cached_property
     def listed_rows(self) -> pl.LazyFrame:
@@ -163,14 +164,14 @@ class PolarsReading:
             self._people[vector] = person_cells(self.listed_rows, self.person, self.by, vector)
         return self._people[vector]
 
-    def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> BinCounts:
+    def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> Passes[BinCounts]:
         if isinstance(need, Norms):
             by, binned = [], norm_bins(self._cells_of_people(need.vector), need.vector, need.edges)
         else:
             by, values = self.by, pl.col(f"v{need.input}")
             bins = count_of_bins(need)
             if max(keys.height, 1) * bins <= MOST_CELLS:
-                table = tally(self.rows, keys, bin_of(need, values), bins)
+                table = yield from tally(self.rows, keys, bin_of(need, values), bins)
                 filled = np.flatnonzero(table)
                 return BinCounts(filled // bins, filled % bins, table[filled])
             binned = self.rows.filter(values.is_not_null()).with_columns(bin=bin_of(need, values))
@@ -178,5 +179,12 @@ class PolarsReading:
         if by:
             numbered = keys.lazy().with_row_index("group")
             counts = join(counts, numbered, by, "inner").sort("group")
-        found = run(counts if by else counts.with_columns(group=pl.lit(0)))
+        found = yield counts if by else counts.with_columns(group=pl.lit(0))
         return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))
+
+
+def _passes(reading: Reading, needs: Sequence[Need]) -> Passes[Cells]:
+    """A reading that wraps one of this engine's runs by itself."""
+    if isinstance(reading, PolarsReading):
+        return (yield from reading.passes(needs))
+    return reading.cells(needs)

@@ -1,10 +1,10 @@
 """Running and joining lazy frames."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cache
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -12,6 +12,8 @@ from reticent.core.errors import DataError
 from reticent.core.plan.tables import JoinKind
 
 _Result = TypeVar("_Result")
+Passes: TypeAlias = Generator[pl.LazyFrame, pl.DataFrame, _Result]
+"""Work that yields each query that it needs, and is sent the query's rows."""
 
 _FIRST_PROCESS = os.getpid()
 _PATIENCE_SECONDS = 5
@@ -30,13 +32,30 @@ def run(lazy: pl.LazyFrame) -> pl.DataFrame:
     return _safely(lambda: lazy.collect(engine="streaming", optimizations=flags()))
 
 
-def stream(lazy: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
-    """Hand over the rows a batch at a time, in any order and on any thread."""
-    _safely(
-        lambda: lazy.sink_batches(
-            take, maintain_order=False, lazy=False, engine="streaming", optimizations=flags()
-        )
-    )
+def run_together(works: Sequence[Passes[_Result]]) -> list[_Result]:
+    """Run the next query of every work at once, so that those on one table share its scan."""
+    results: dict[int, _Result] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(works)))
+    while answers:
+        asked: dict[int, pl.LazyFrame] = {}
+        for i, rows in answers.items():
+            try:
+                asked[i] = works[i].send(rows)
+            except StopIteration as finished:
+                results[i] = finished.value
+        answers = dict(zip(asked, _run_all(list(asked.values())), strict=True))
+    return [results[i] for i in range(len(works))]
+
+
+def _run_all(queries: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
+    if len(queries) < 2:
+        return list(map(run, queries))
+    return _safely(lambda: pl.collect_all(queries, engine="streaming", optimizations=flags()))
+
+
+def streamed(lazy: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> pl.LazyFrame:
+    """A query that hands over the rows a batch at a time, in any order and on any thread."""
+    return lazy.sink_batches(take, maintain_order=False, lazy=True)
 
 
 def require_threads() -> None:

@@ -6,7 +6,6 @@ from threading import Lock
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from reticent.core.exact import Ints
 from reticent.core.plan.types import DataType, Kind, Schema, to_polars
@@ -20,7 +19,7 @@ from reticent.core.totals import (
     Rows,
     RowTotal,
 )
-from reticent.engines.polars.running import join, stream
+from reticent.engines.polars.running import Passes, join, streamed
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -108,7 +107,7 @@ def consecutive(keys: pl.DataFrame) -> range | None:
     )
 
 
-def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> NDArray[np.int64]:
+def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> Passes[Ints]:
     """The rows in each bin of each key in turn. Other keys and null bins are left out."""
     if not keys.width:
         cell = bin_
@@ -126,11 +125,11 @@ def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> N
         with adding:
             np.add.at(counts, batch.to_series().to_numpy(), 1)
 
-    stream(rows.select(cell.cast(pl.Int64).fill_null(size)), add)
+    yield streamed(rows.select(cell.cast(pl.Int64).fill_null(size)), add)
     return counts[:size]
 
 
-def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> dict[Marginal, Ints]:
+def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> Passes[dict[Marginal, Ints]]:
     if not needs:
         return {}
     inputs = sorted({i for need in needs for i in need.inputs})
@@ -150,5 +149,5 @@ def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> dict[Margi
             with adding:
                 table.reshape(-1)[: len(counts)] += counts
 
-    stream(rows.select(f"v{i}" for i in inputs), add)
+    yield streamed(rows.select(f"v{i}" for i in inputs), add)
     return tables
