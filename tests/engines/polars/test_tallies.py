@@ -38,7 +38,7 @@ def test_an_array_counts_as_a_hash_table_does(keys, bins, monkeypatch):
         return sorted(zip(counts.group, counts.bin, counts.count, strict=True))
 
     tallied = found()
-    monkeypatch.setattr(engine, "MOST_CELLS", 0)
+    monkeypatch.setattr("reticent.engines.polars.totals.MOST_CELLS", 0)
     assert tallied == found()
     sizes = [ROWS.height] if keys is None else [Counter(ROWS["k0"])[key] for key in keys]
     assert source.cells([Rows()]).exact.totals[Rows()].tolist() == sizes

@@ -8,7 +8,7 @@ import pytest
 from support import noiseless
 
 import reticent as dp
-from reticent.engines.sql import reading as marginals
+from reticent.engines.sql import totals
 from reticent.models.storing import to_plain
 
 
@@ -43,7 +43,7 @@ def stored(query, algorithm):
     ids=["AIM", "Fixed"],
 )
 def test_the_marginals_are_those_of_polars(engine, algorithm, monkeypatch):
-    monkeypatch.setattr(marginals, "_AT_ONCE", 20)
+    monkeypatch.setattr(totals, "_AT_ONCE", 20)
     expected = stored(noiseless(table()), algorithm)
     assert expected["marginals"]
     assert stored(noiseless(engine.load(table())), algorithm) == expected

@@ -15,7 +15,7 @@ from reticent.core.plan.expressions import OPERATORS
 from reticent.engines import sql
 from reticent.engines.sql.dialects.duckdb import DUCKDB
 from reticent.engines.sql.dialects.spark import SPARK
-from reticent.engines.sql.expressions import SHARED, lower
+from reticent.engines.sql.expressions import lower, numbers
 
 each_dialect = pytest.mark.parametrize("dialect", [SPARK, DUCKDB], ids=["spark", "duckdb"])
 
@@ -28,7 +28,7 @@ def test_every_operator_has_a_rule(dialect):
 @each_dialect
 def test_a_shared_rule_applies_only_where_it_is_listed(dialect, monkeypatch):
     monkeypatch.delitem(dialect.rules, "abs")
-    assert "abs" in SHARED
+    assert "abs" in numbers.RULES
     with pytest.raises(dp.ReticentError, match=f'"abs" cannot run on {dialect.title}'):
         lower(typed("i.abs() + 1")[0], NAMES, dialect)
 
@@ -76,7 +76,7 @@ def names_of_dialects(source):
 
 def test_only_a_dialects_own_modules_name_it():
     root = Path(sql.__file__).parent
-    shared = [p for p in root.rglob("*.py") if p.stem not in ("spark", "java", "duckdb")]
+    shared = [p for p in root.rglob("*.py") if p.stem not in ("spark", "duckdb")]
     assert root / "dialects" / "__init__.py" in shared
     assert {(p.name, name) for p in shared for name in names_of_dialects(p.read_text())} == set()
 

@@ -33,7 +33,7 @@ from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.types import STRING, DataType, Kind
 from reticent.engines.sql.dialects.duckdb import DUCKDB
 from reticent.engines.sql.dialects.spark import SPARK
-from reticent.engines.sql.expressions import lower, site
+from reticent.engines.sql.expressions import lower
 
 MIN, MAX = -(2**63), 2**63 - 1
 ROWS = hostile_rows(seed=2, count=100)
@@ -172,7 +172,7 @@ def test_a_list_of_enums_is_cast_item_by_item(engine):
 
 @pytest.mark.parametrize("engine", ENGINES[1::2])
 def test_binding_arguments_to_names_changes_nothing(engine, monkeypatch):
-    monkeypatch.setattr(site, "_MOST_REPEATED", 0)
+    monkeypatch.setattr("reticent.engines.sql.dialects._MOST_REPEATED", 0)
     assert not differences(engine, random_trees("bound", 15), ROWS)
 
 

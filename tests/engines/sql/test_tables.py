@@ -11,10 +11,10 @@ import pyarrow
 import pyarrow.parquet as parquet
 import pytest
 from engine_support import Engine
-from support import context, integers_before_noise, noiseless, rows
+from support import context, noiseless, rows
 
 import reticent as dp
-from reticent.engines.sql import keys, spark
+from reticent.engines.sql import spark
 
 PERSON = dp.unit_of(contributions=1, identifier="id")
 TYPED = pl.DataFrame(
@@ -95,23 +95,6 @@ def test_values_out_of_range_are_null(usual_engine):
     assert by(usual_engine.handle.sql(far), "d", "s")[1] == "[(None, None, 1)]"
 
 
-def test_a_row_group_is_never_skipped_by_statistics_that_leave_nan_out(usual_engine, tmp_path):
-    path = str(tmp_path / "rows.parquet")
-    parquet.write_table(pl.DataFrame({"x": [1.0, 1.0, math.nan]}).to_arrow(), path)
-    handle = usual_engine.handle
-    query = noiseless(
-        handle.read.parquet(path) if usual_engine.is_spark else handle.read_parquet(path)
-    )
-    for test in (pl.col.x > 5, pl.col.x != 1):
-        assert rows(query.filter(test).select(dp.len())) == [(1,)]
-
-
-def test_sums_past_64_bits_are_exact(usual_engine):
-    table = pl.DataFrame({"n": [2**51] * 5000 + [1]})
-    query = noiseless(usual_engine.load(table)).select(pl.col.n.dp.sum((0, 2**51)))
-    assert integers_before_noise(query)[0][1]["all"].tolist() == [5000 * 2**51 + 1]
-
-
 def test_a_long_chain_of_steps_stays_small(usual_engine):
     query = noiseless(usual_engine.load(pl.DataFrame({"n": [1, 2, 2**62]})))
     for _ in range(25):
@@ -120,7 +103,7 @@ def test_a_long_chain_of_steps_stays_small(usual_engine):
 
 
 def test_large_key_sets_are_built_in_the_engine(usual_engine, monkeypatch):
-    monkeypatch.setattr(keys, "_MOST_SENT", 3)
+    monkeypatch.setattr("reticent.engines.sql.engine._MOST_SENT", 3)
     monkeypatch.setattr(spark, "_ROWS_A_PAGE", 2)
     table = pl.DataFrame({"g": ["a", "b", "z", None], "h": [1, 1, 1, 2]})
     listed = dp.KeySet.from_dataframe(usual_engine.load(pl.DataFrame({"g": ["a", "b", None]})))

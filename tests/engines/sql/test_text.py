@@ -13,7 +13,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.engines.sql.dialects.duckdb import DUCKDB
 from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.expressions import lower
-from reticent.engines.sql.expressions.regex_syntax import matching, spelled
+from reticent.engines.sql.expressions.patterns import matching, spelled
 
 s, u, i, j = map(pl.col, "suij")
 MIN, MAX = -(2**63), 2**63 - 1

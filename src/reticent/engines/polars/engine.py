@@ -1,13 +1,13 @@
 """Aggregates on Polars' streaming engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from reticent.core.engine import Cells, Draw, Read, Reading
+from reticent.core.engine import Cells, Draw, Read
 from reticent.core.exact import Ints
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.tables import Aggregate, Field, Public, Step, Table
@@ -26,22 +26,10 @@ from reticent.core.totals import (
     Total,
 )
 from reticent.engines.lowering import IsSeeded, Pins
-from reticent.engines.polars.people import clipped_cells, norm_bins, person_cells
+from reticent.engines.polars import totals
 from reticent.engines.polars.public import count_rows
 from reticent.engines.polars.running import Passes, flags, join, run, run_together
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.totals import (
-    MOST_CELLS,
-    as_keys,
-    as_value,
-    bin_of,
-    consecutive,
-    count_marginals,
-    count_of_bins,
-    sum_up_terms,
-    tally,
-    to_ints,
-)
 from reticent.engines.polars.truncation import encode, keep_rows
 from reticent.engines.trials import try_out
 from reticent.io.source import Source
@@ -74,7 +62,12 @@ class PolarsEngine:
         return count_rows(public)
 
     def cells(self, batch: Sequence[Read]) -> list[Cells]:
-        return run_together([_passes(reading, needs) for reading, needs in batch])
+        """Sharing a scan has a cost, which is repaid once the average column is read twice."""
+        ours = [(each, needs) for each, needs in batch if isinstance(each, PolarsReading)]
+        scanned = [column for each, _ in ours for column in each.scanned]
+        if len(ours) < len(batch) or len(scanned) < 2 * len(set(scanned)):
+            return [reading.cells(needs) for reading, needs in batch]
+        return run_together([each.passes(needs) for each, needs in ours])
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:
         """Every plan runs here."""
@@ -89,13 +82,15 @@ class PolarsEngine:
 
         frame = lowering.compute(query.table, [*by, *inputs])
         rows = frame.lazy.with_columns(
-            *as_keys([frame.column(each.name) for each in by], key_types),
-            *(as_value(frame.column(each.name), each.dtype).alias(each.name) for each in inputs),
+            *totals.as_keys([frame.column(each.name) for each in by], key_types),
+            *(
+                totals.as_value(frame.column(each.name), each.dtype).alias(each.name)
+                for each in inputs
+            ),
         )
         keys = None if query.keys is None else lowering.keys(query.keys, key_types)
-        return PolarsReading(
-            rows, [each.name for each in by], keys, f"v{person}", self._tables.draw
-        )
+        names = [each.name for each in by]
+        return PolarsReading(rows, names, keys, f"v{person}", self._tables.draw, lowering.scanned)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +101,7 @@ class PolarsReading:
     keys: pl.DataFrame | None
     person: str
     draw: Draw
+    scanned: Collection[tuple[str, str]] = ()
     _people: dict[PersonVector, pl.DataFrame] = field(default_factory=dict, init=False)
 
     def within(self, keys: pl.DataFrame) -> "PolarsReading":
@@ -123,25 +119,27 @@ class PolarsReading:
         needs = list(dict.fromkeys(needs))
         plain = [need for need in needs if isinstance(need, RowTotal)]
         marginals = [need for need in needs if isinstance(need, Marginal)]
-        terms, sums = sum_up_terms(plain or [Rows()])
+        terms, sums = totals.sum_up_terms(plain or [Rows()])
         keys = self.keys if self.by else pl.DataFrame()
-        totals: dict[Total, Ints] = {}
-        if plain == [Rows()] and keys is not None and consecutive(keys):
-            totals[Rows()] = yield from tally(self.rows, keys, pl.lit(0), 1)
+        integers: dict[Total, Ints] = {}
+        if plain == [Rows()] and keys is not None and totals.consecutive(keys):
+            integers[Rows()] = yield from totals.tally(self.rows, keys, pl.lit(0), 1)
         elif plain or keys is None:
             found = yield self._by_key(self.rows.with_columns(terms), sums, keys)
             keys = found.select(self.by)
-            totals |= {total: to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
+            integers |= {total: totals.to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
         for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
             places = range(len(first.vector.coordinates))
-            scaled = clipped_cells(self._cells_of_people(first.vector), first)
+            scaled = totals.clipped_cells(self._cells_of_people(first.vector), first)
             found = yield self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
-            totals |= {replace(first, coordinate=i): to_ints(found[f"x{i}"]) for i in places}
+            integers |= {
+                replace(first, coordinate=i): totals.to_ints(found[f"x{i}"]) for i in places
+            }
         histograms = {}
         for need in (need for need in needs if isinstance(need, Histogram | Norms)):
             histograms[need] = yield from self._count_bins(need, keys)
-        tables = yield from count_marginals(self.rows, marginals)
-        return Cells(keys, Exact(keys.height if self.by else 1, totals, histograms, tables))
+        tables = yield from totals.count_marginals(self.rows, marginals)
+        return Cells(keys, Exact(keys.height if self.by else 1, integers, histograms, tables))
 
     def _by_key(
         self, rows: pl.LazyFrame, sums: Sequence[pl.Expr], keys: pl.DataFrame | None
@@ -161,30 +159,30 @@ class PolarsReading:
 
     def _cells_of_people(self, vector: PersonVector) -> pl.DataFrame:
         if vector not in self._people:
-            self._people[vector] = person_cells(self.listed_rows, self.person, self.by, vector)
+            self._people[vector] = totals.person_cells(
+                self.listed_rows, self.person, self.by, vector
+            )
         return self._people[vector]
 
     def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> Passes[BinCounts]:
         if isinstance(need, Norms):
-            by, binned = [], norm_bins(self._cells_of_people(need.vector), need.vector, need.edges)
+            by, binned = (
+                [],
+                totals.norm_bins(self._cells_of_people(need.vector), need.vector, need.edges),
+            )
         else:
             by, values = self.by, pl.col(f"v{need.input}")
-            bins = count_of_bins(need)
-            if max(keys.height, 1) * bins <= MOST_CELLS:
-                table = yield from tally(self.rows, keys, bin_of(need, values), bins)
+            bins = totals.count_of_bins(need)
+            if max(keys.height, 1) * bins <= totals.MOST_CELLS:
+                table = yield from totals.tally(self.rows, keys, totals.bin_of(need, values), bins)
                 filled = np.flatnonzero(table)
                 return BinCounts(filled // bins, filled % bins, table[filled])
-            binned = self.rows.filter(values.is_not_null()).with_columns(bin=bin_of(need, values))
+            binned = self.rows.filter(values.is_not_null()).with_columns(
+                bin=totals.bin_of(need, values)
+            )
         counts = binned.group_by(*by, "bin").agg(count=pl.len())
         if by:
             numbered = keys.lazy().with_row_index("group")
             counts = join(counts, numbered, by, "inner").sort("group")
         found = yield counts if by else counts.with_columns(group=pl.lit(0))
-        return BinCounts(*(to_ints(found[name]) for name in ("group", "bin", "count")))
-
-
-def _passes(reading: Reading, needs: Sequence[Need]) -> Passes[Cells]:
-    """A reading that wraps one of this engine's runs by itself."""
-    if isinstance(reading, PolarsReading):
-        return (yield from reading.passes(needs))
-    return reading.cells(needs)
+        return BinCounts(*(totals.to_ints(found[name]) for name in ("group", "bin", "count")))

@@ -16,10 +16,9 @@ from reticent.core.plan.types import Schema, from_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by
 from reticent.engines.polars import running as joining
 from reticent.engines.polars.expressions import lower
-from reticent.engines.polars.people import summarize
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
-from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive
+from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
 from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
 from reticent.io.source import Source
 
@@ -55,6 +54,8 @@ class Lowering:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._used = 0
+        self.scanned: set[tuple[str, str]] = set()
+        """Each table and column that has been read."""
 
     def table(self, table: plan.Table, wanted: Wanted) -> Frame:
         """A frame with every one of the `wanted` columns that the table has."""
@@ -62,6 +63,7 @@ class Lowering:
             case plan.Scan(name):
                 source = self._tables.sources[name]
                 names = self._fresh(n for n in source.schema if wanted is None or n in wanted)
+                self.scanned |= {(name, column) for column in names}
                 return Frame(source.frame(names), names)
             case plan.Public(columns, rows):
                 return self._hold([name for name, _ in columns], rows.get_columns())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reticent.engines.sql.frames import Frame
 
 Batches: TypeAlias = Iterator[pl.DataFrame]
+Mapper: TypeAlias = Callable[[Batches], Batches]
 Digests: TypeAlias = tuple[str, str | None]
 """One that covers the columns' names, and one that does not unless there is no row."""
 _Result = TypeVar("_Result")
@@ -46,18 +47,14 @@ class Backend(Protocol):
         """Run a query once, and hold its rows in the engine."""
 
     def run_python(
-        self,
-        rows: Relation,
-        together: str | None,
-        function: Callable[[Batches], Batches],
-        result: pl.DataFrame,
+        self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame
     ) -> Relation:
         """Hold what a function makes of the rows, in the columns of the empty `result`.
 
         Rows that share a value of `together` reach one call, next to each other.
         """
 
-    def check_python(self, function: Callable[[Batches], Batches]) -> None:
+    def check_python(self, function: Mapper) -> None:
         """Refuse a function that could not reach the rows."""
 
     def is_plain(self, native: Any) -> bool:

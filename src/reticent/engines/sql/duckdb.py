@@ -1,7 +1,6 @@
 """Running queries on DuckDB, through the relations that were passed in."""
 
 import json
-from collections.abc import Callable
 from threading import RLock
 from typing import Any
 
@@ -9,7 +8,7 @@ import polars as pl
 from sqlglot import exp
 
 from reticent.core.plan.types import Kind
-from reticent.engines.sql.backend import Batches, Digests, masked
+from reticent.engines.sql.backend import Batches, Digests, Mapper, masked
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.dialects.duckdb import DUCKDB
 from reticent.engines.sql.frames import Frame, from_held
@@ -78,11 +77,7 @@ class DuckDBBackend:
         return self.upload(self.fetch(rows))
 
     def run_python(
-        self,
-        rows: Relation,
-        together: str | None,
-        function: Callable[[Batches], Batches],
-        result: pl.DataFrame,
+        self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame
     ) -> Relation:
         with self._turn:
             made = masked(DUCKDB, lambda: list(function(self.batches(rows, together))))
@@ -95,7 +90,7 @@ class DuckDBBackend:
         with self._turn:
             yield from map(pl.DataFrame, self._query(query, rows).to_arrow_reader(_ROWS_AT_ONCE))
 
-    def check_python(self, function: Callable[[Batches], Batches]) -> None:
+    def check_python(self, function: Mapper) -> None:
         """It runs in this process, so any will do."""
 
     def is_plain(self, native: Any) -> bool:

@@ -12,9 +12,8 @@ from reticent.core.plan.tables import Field, JoinKind
 from reticent.core.plan.types import FLOAT, INT, STRING, DataType, Kind, Schema, to_polars
 from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.dialects import Dialect
-from reticent.engines.sql.expressions import lower
-from reticent.engines.sql.expressions.choices import binned
-from reticent.engines.sql.expressions.site import Site
+from reticent.engines.sql.expressions import Site, lower
+from reticent.engines.sql.expressions.numbers import binned
 from reticent.engines.sql.relations import Relation, fresh, kept
 from reticent.engines.sql.trees import NULL, Sql, add, between, case, cast, column, fn, word
 from reticent.io.engine_tables import EngineTable, Stored
@@ -155,9 +154,10 @@ class Frame:
         return Frame(rows, names, types, self.dialect, sizes, next(copies, None))
 
     def clustered(self, name: str) -> "Frame":
+        """Bring each person's rows together once, for all the steps that follow."""
         if (held := self.names[name]) == self.together:
             return self
-        return replace(self, rows=self.rows.clustered(held, self.dialect), together=held)
+        return replace(self, rows=self.rows.hinted(self.dialect.clustering(held)), together=held)
 
     def with_keys(self, names: Sequence[str], keys: Sequence[Field]) -> tuple["Frame", list[str]]:
         """Some columns and some computed keys, and the name that each key is under."""

@@ -8,7 +8,6 @@ from typing import Any
 from sqlglot import exp
 
 from reticent.core.plan.tables import JoinKind
-from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.trees import TRUE, Sql, all_of, column
 
 _serial: Iterator[int] = count()
@@ -43,9 +42,8 @@ class Relation:
     def extend(self, columns: Mapping[str, Sql]) -> "Relation":
         return self.select({**kept(self.columns), **columns}) if columns else self
 
-    def clustered(self, name: str, dialect: Dialect) -> "Relation":
-        """Bring each person's rows together once, for all the steps that follow."""
-        if (hint := dialect.clustering(name)) is None:
+    def hinted(self, hint: exp.Hint | None) -> "Relation":
+        if hint is None:
             return self
         query = self._whole()
         query.set("hint", hint)

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import Kind
-from reticent.engines.sql.backend import Batches, Digests, masked
+from reticent.engines.sql.backend import Digests, Mapper, masked
 from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.frames import Frame
@@ -92,11 +92,7 @@ class SparkBackend:
         return self._held(rows, lambda frame: frame)
 
     def run_python(
-        self,
-        rows: Relation,
-        together: str | None,
-        function: Callable[[Batches], Batches],
-        result: pl.DataFrame,
+        self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame
     ) -> Relation:
         schema = _spark_schema(result.schema)
 
@@ -114,7 +110,7 @@ class SparkBackend:
         held = self._held(rows, mapped)
         return of_native(held.inputs[held.name], result.columns)
 
-    def check_python(self, function: Callable[[Batches], Batches]) -> None:
+    def check_python(self, function: Mapper) -> None:
         from pyspark import cloudpickle
 
         try:

@@ -1,24 +1,46 @@
-"""Table operations as steps of one SQL query."""
+"""Table operations, truncation among them, as steps of one SQL query."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from sqlglot import exp
 
 from reticent.core.engine import Draw
 from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import columns_of
-from reticent.core.plan.types import Schema
+from reticent.core.plan.types import Schema, to_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by
+from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
-from reticent.engines.sql.backend import Backend
-from reticent.engines.sql.frames import Frame, as_declared, as_value, stored_column, uploaded
-from reticent.engines.sql.people import reduced, summarize
-from reticent.engines.sql.python_rows import applied
-from reticent.engines.sql.relations import fresh, of_native
-from reticent.engines.sql.trees import column, eq, same
-from reticent.engines.sql.truncation import Chooser, ordered
+from reticent.engines.sql.backend import Backend, Batches
+from reticent.engines.sql.dialects import Dialect
+from reticent.engines.sql.frames import (
+    Frame,
+    as_declared,
+    as_value,
+    from_held,
+    stored_column,
+    to_held,
+    uploaded,
+)
+from reticent.engines.sql.relations import Relation, fresh, of_native
+from reticent.engines.sql.totals import ROWS, reduced, summarize
+from reticent.engines.sql.trees import (
+    Sql,
+    add,
+    column,
+    eq,
+    fn,
+    is_null,
+    le,
+    lt,
+    multiply,
+    remainder,
+    same,
+    window,
+)
 from reticent.io.engine_tables import EngineTable, Private
 
 
@@ -77,14 +99,14 @@ class Lowering:
             case plan.PerPerson():
                 return self._per_person(table, wanted)
             case plan.Apply():
-                return applied(table, self.table(table.table, None), self.tables.backend, self.dry)
+                return _applied(table, self.table(table.table, None), self.tables.backend, self.dry)
             case plan.Pinned():
                 return self._pin(table)
 
     def compute(self, table: plan.Table, fields: Sequence[plan.Field]) -> Frame:
         return self.table(table, read_by(fields)).compute(fields)
 
-    def chooser(self, frame: Frame, block: Iterable[str], limit: int) -> Chooser:
+    def chooser(self, frame: Frame, block: Iterable[str], limit: int) -> "Chooser":
         salt = int(self.tables.draw(np.array([2**62]))[0])
         return Chooser(frame.dialect, salt, [frame.key(name) for name in block], limit)
 
@@ -140,7 +162,7 @@ class Lowering:
         order = [
             key
             for name, each in zip(sorting, orders, strict=True)
-            for key in ordered(frame.key(name), each.descending, each.nulls_last)
+            for key in _ordered(frame.key(name), each.descending, each.nulls_last)
         ]
         return replace(frame, rows=chooser.best_rows(frame.rows, values, order)).only(needed)
 
@@ -175,3 +197,142 @@ class Lowering:
         rows = reduced(frame.rows, [frame.names[f.name] for f in step.by], results)
         types = {**frame.types, **{s.name: s.dtype for s in summaries}}
         return Frame(rows, frame.names, types, frame.dialect)
+
+
+# Truncation: choosing which rows to keep, by a hash of their own values and a fresh salt.
+# For each salt, what a block keeps is a function of that block's rows. It does not depend on
+# their order or on partitions, so a task that runs twice keeps the same rows both times.
+
+# Keeping fewer rows is always safe, and this keeps a position times the limit from wrapping.
+_MOST_KEPT = 2**30
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """`block` and `values` are keys: together they tell apart any two rows that differ."""
+
+    dialect: Dialect
+    salt: int
+    block: Sequence[Sql]
+    limit: int
+
+    def spaced_rows(self, rows: Relation, values: Sequence[Sql]) -> Relation:
+        """Keep evenly spaced rows of each block, in order of value, from a random start.
+
+        Of positions 1..c, (position·limit + start) mod c is below the limit each time that
+        the sum passes a multiple of c, which is `limit` times, or always if c <= limit. Each
+        row has the same chance. One row more can change them all, so a block must be one
+        person's.
+        """
+        position, size = fresh(), fresh()
+        order = values or self.block
+        counted = rows.extend(
+            {
+                position: self.dialect.position(self.block, order),
+                # Sharing the order lets one pass compute both.
+                size: window(ROWS, self.block, order, until="UNBOUNDED FOLLOWING"),
+            }
+        )
+        start = remainder(self._hash(), column(size))
+        place = remainder(add(multiply(column(position), self._limit), start), column(size))
+        return counted.filter(lt(place, self._limit), rows.columns)
+
+    def best_rows(self, rows: Relation, values: Sequence[Sql], order: Sequence[Sql]) -> Relation:
+        """Keep the first rows of each block in `order`, and then by a priority of their own.
+
+        Copies of a row are numbered, so each has its own priority. One row more takes a new
+        number and leaves all others as they were, so it displaces at most one.
+        """
+        copy, rank = fresh(), fresh()
+        same = [*self.block, *values]
+        numbered = rows.extend({copy: self.dialect.position(same, same[:1])})
+        ties = [self._hash(*values, column(copy)), *values, column(copy)]
+        place = self.dialect.position(self.block, [*order, *ties])
+        return numbered.extend({rank: place}).filter(le(column(rank), self._limit), rows.columns)
+
+    def small_blocks(self, rows: Relation) -> Relation:
+        """Keep the blocks that are within the limit."""
+        size = fresh()
+        counted = rows.extend({size: window(ROWS, self.block)})
+        return counted.filter(le(column(size), self._limit), rows.columns)
+
+    def groups(self, rows: Relation, by: Sequence[Sql], how: str) -> Relation:
+        """Keep the rows of some groups of each block: its first, its last or a sample."""
+        order = [self._hash(*by), *by]
+        if how != "sample":
+            order = [part for key in by for part in _ordered(key, how == "last", how != "last")]
+        rank = fresh()
+        ranked = rows.extend({rank: window(fn("DENSE_RANK"), self.block, order)})
+        return ranked.filter(le(column(rank), self._limit), rows.columns)
+
+    @property
+    def _limit(self) -> Sql:
+        return self.dialect.integer(min(self.limit, _MOST_KEPT))
+
+    def _hash(self, *values: Sql) -> Sql:
+        return self.dialect.hash(self.dialect.integer(self.salt), *self.block, *values)
+
+
+def _ordered(key: Sql, descending: bool, nulls_last: bool) -> list[Sql]:
+    """Sort keys that no setting can turn around, nor move the nulls of."""
+    return [
+        exp.Ordered(this=is_null(key), desc=not nulls_last),
+        exp.Ordered(this=key, desc=descending),
+    ]
+
+
+# Running a user's Python function where the rows are.
+
+
+@dataclass(frozen=True)
+class _Mapper:
+    """All that an executor needs. Batches come and go in the types that SQL holds."""
+
+    step: plan.Apply
+    names: Mapping[str, str]
+    types: Schema
+    made: Schema
+    """The result's columns, by the engine's names for them."""
+
+    def __call__(self, batches: Batches) -> Batches:
+        if self.step.identifier is None:
+            yield from map(self._map, batches)
+            return
+        # A person's rows are next to each other, but may run on into the next batch.
+        person = pl.col(self.names[self.step.identifier])
+        open_ended: list[pl.DataFrame] = []
+        for batch in (batch for batch in batches if batch.height):
+            rows = pl.concat([*open_ended, batch])
+            is_last = person.eq_missing(person.last())
+            yield self._map(rows.filter(~is_last))
+            open_ended = [rows.filter(is_last)]
+        yield from map(self._map, open_ended)
+
+    def _map(self, held: pl.DataFrame) -> pl.DataFrame:
+        rows = held.with_columns(
+            from_held(pl.col(column), self.types[name]).alias(column)
+            for name, column in self.names.items()
+        )
+        return self.held(apply(self.step, rows, self.names))
+
+    def held(self, columns: list[pl.Series]) -> pl.DataFrame:
+        rows = pl.DataFrame(dict(zip(self.made, columns, strict=True)))
+        return rows.select(to_held(pl.col(n), dtype).alias(n) for n, dtype in self.made.items())
+
+
+def _applied(step: plan.Apply, frame: Frame, backend: Backend, dry: bool) -> Frame:
+    """The result is held, so a function that is not repeatable is still run only once."""
+    types = {name: frame.types[name] for name in step.kept} | dict(step.columns)
+    names = {name: fresh() for name in types}
+    made = {names[name]: dtype for name, dtype in types.items()}
+    mapper = _Mapper(replace(step, table=plan.Scan("")), frame.names, dict(frame.types), made)
+    empty = [pl.Series(name, dtype=to_polars(dtype)) for name, dtype in made.items()]
+    if dry:
+        backend.check_python(mapper)
+        backend.bind(frame.rows)
+        return uploaded(pl.DataFrame(empty), types, backend)
+    together = None
+    if step.identifier is not None:
+        frame, together = frame.keyed([step.identifier]), frame.names[step.identifier]
+    rows = backend.run_python(frame.rows, together, mapper, mapper.held(empty))
+    return Frame(rows, names, types, frame.dialect)

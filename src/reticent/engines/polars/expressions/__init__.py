@@ -1,4 +1,8 @@
-"""Resolved expressions as Polars expressions, about as large as their trees."""
+"""Resolved expressions as Polars expressions, about as large as their trees.
+
+Polars may evaluate both branches of a condition on every row, and some kernels also run on
+the bytes under a null. So a rule makes its input safe first, and masks the result after.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,16 +11,10 @@ from typing import NamedTuple
 import polars as pl
 
 from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
-from reticent.engines.polars.expressions import casts, choices, numbers, text, times
-from reticent.engines.polars.expressions.site import Rule, Site, literal
+from reticent.engines.polars.expressions import numbers, text
+from reticent.engines.polars.expressions.numbers import Rule, Site, literal
 
-RULES: dict[str, Rule] = {
-    **numbers.RULES,
-    **choices.RULES,
-    **casts.RULES,
-    **text.RULES,
-    **times.RULES,
-}
+RULES: dict[str, Rule] = numbers.RULES | text.RULES
 
 _MOST_REPEATED = 24
 """Repeating this many calls is cheaper than binding them to a name."""

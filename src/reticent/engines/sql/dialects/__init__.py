@@ -2,12 +2,14 @@
 
 Values are held in types that no session setting can change the meaning of: dates, datetimes
 and durations are the integers of a plan's constants, and an enum is its level's position.
-No code outside this package asks which dialect it has.
+No code outside a dialect's own modules asks which dialect it has.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from sqlglot import exp
@@ -23,6 +25,7 @@ from reticent.engines.sql.trees import (
     add,
     case,
     cast,
+    column,
     fn,
     gt,
     lt,
@@ -32,9 +35,16 @@ from reticent.engines.sql.trees import (
 )
 
 if TYPE_CHECKING:
-    from reticent.engines.sql.expressions.regex_syntax import Node
-    from reticent.engines.sql.expressions.regexes import Regex
-    from reticent.engines.sql.expressions.site import Rule
+    from reticent.engines.sql.expressions import Rule
+    from reticent.engines.sql.expressions.patterns import Node
+    from reticent.engines.sql.expressions.text import Regex
+
+
+_MOST_REPEATED = 600
+"""Repeating this many nodes is cheaper than binding them to a name."""
+
+_CONSTANT = 6
+"""The size of a constant. Nothing so small is worth a name."""
 
 
 class Functions(NamedTuple):
@@ -140,10 +150,51 @@ class Dialect(ABC):
 
     def over_items(self, function: str, items: Sql, name: str, body: Sql) -> Sql:
         """Call a function of a list and a lambda, whose body knows each item as `name`."""
-        step = exp.Lambda(
-            this=body, expressions=[exp.to_identifier(name)], colon=self.colon_lambdas
-        )
-        return fn(function, items, step)
+        item, colon = exp.to_identifier(name), self.colon_lambdas
+        return fn(function, items, exp.Lambda(this=body, expressions=[item], colon=colon))
+
+    def let(self, values: Sequence[Sql], body: Callable[..., Sql]) -> Sql:
+        """`body(*values)`, in which the values are evaluated once if that saves much.
+
+        Rules that mention a value twice would otherwise nest into exponential SQL. A lambda over
+        a list of one item serves as the binding. It is slower than plain SQL, so a small value is
+        repeated instead.
+        """
+        slots = [_slot(value) for value in values]
+        tree, ids = body(*slots), set(map(id, slots))
+        mentions = Counter(map(id, tree.dfs(prune=lambda node: id(node) in ids)))
+        shared = [slot for slot in slots if mentions[id(slot)] > 1 and _size(slot) > _CONSTANT]
+        repeated = sum((mentions[id(slot)] - 1) * _size(slot) for slot in shared)
+        return self._bound(shared, tree) if repeated > _MOST_REPEATED else tree
+
+    def once(self, values: Sequence[Sql], body: Callable[..., Sql]) -> Sql:
+        """`body(*values)`, for values that are costly however short their SQL is."""
+        slots = [_slot(value) for value in values]
+        return self._bound(slots, body(*slots))
+
+    def mapped(self, items: Sql, body: Callable[[Sql], Sql]) -> Sql:
+        """The list of `body(item)`."""
+        return self._over_items(self.functions.transform, items, body)
+
+    def filtered(self, items: Sql, test: Callable[[Sql], Sql]) -> Sql:
+        """The items for which `test(item)` is true."""
+        return self._over_items(self.functions.filter, items, test)
+
+    def _bound(self, slots: Sequence[Sql], tree: Sql) -> Sql:
+        """One value is bound as it is, and several as the fields f0, f1 and so on."""
+        name, fields = _unused_name(tree), {f"f{i}": slot.this for i, slot in enumerate(slots)}
+        item = self.record(fields) if len(slots) > 1 else slots[0].this
+        for field, slot in zip(fields, slots, strict=True):
+            slot.set("this", column(field, name) if len(slots) > 1 else column(name))
+        results = self.over_items(self.functions.transform, self.array([item]), name, tree)
+        return self.item_at(results, number(0))
+
+    def _over_items(self, function: str, items: Sql, body: Callable[[Sql], Sql]) -> Sql:
+        slot = _slot(exp.Null())
+        tree = body(slot)
+        name = _unused_name(tree)
+        slot.set("this", column(name))
+        return self.over_items(function, items, name, tree)
 
     @abstractmethod
     def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
@@ -218,3 +269,20 @@ class Dialect(ABC):
     @abstractmethod
     def regex(self, tree: "Node") -> "Regex":
         """A pattern for the engine's regex library."""
+
+
+def _slot(value: Sql) -> Sql:
+    """A node that prints as its content, which can be swapped for a name in every place at once."""
+    return exp.Tag(this=value, prefix="", postfix="")
+
+
+def _unused_name(body: Sql) -> str:
+    """A name that no lambda in the body hides."""
+    taken = {step.expressions[0].name for step in body.find_all(exp.Lambda)}
+    return next(name for index in count() if (name := f"_v{index}") not in taken)
+
+
+def _size(tree: Sql) -> int:
+    """About how many nodes are printed, counting those that are text already."""
+    nodes = (node for node in tree.dfs() if not isinstance(node, exp.Tag))
+    return sum(1 + (len(node.name) // 8 if isinstance(node, exp.Var) else 0) for node in nodes)

@@ -10,25 +10,9 @@ from sqlglot import exp
 
 from reticent.core.plan.types import STRING, DataType, Kind
 from reticent.engines.sql.dialects import Dialect, Functions
-from reticent.engines.sql.expressions import shared
-from reticent.engines.sql.expressions.numbers import RING, ln, ring, rounded, within
-from reticent.engines.sql.expressions.regex_syntax import (
-    Anchor,
-    Characters,
-    Choice,
-    Group,
-    Node,
-    Repeat,
-    Series,
-    UnportableError,
-    alphabet,
-    parse,
-    union,
-    walk,
-)
-from reticent.engines.sql.expressions.regexes import SIMPLER, Regex, most_turns
-from reticent.engines.sql.expressions.site import Rule, Site, mapped
-from reticent.engines.sql.expressions.text import letters
+from reticent.engines.sql.expressions import Site, casts, numbers, patterns, shared, text, times
+from reticent.engines.sql.expressions.patterns import Node, UnportableError
+from reticent.engines.sql.expressions.text import SIMPLER, Regex
 from reticent.engines.sql.trees import (
     Sql,
     add,
@@ -55,6 +39,7 @@ _FINAL_SIGMA = (
     rf"([\p{{Cased}}--{_SILENT}]{_SILENT}*)\u03a3({_SILENT}*(?:[^\p{{Cased}}{_SILENT}]|$))"
 )
 
+_WORD_EDGES = patterns.Anchor(r"\b"), patterns.Anchor(r"\B"), patterns.Anchor(r"\B", unicode=False)
 _MOST_STEPS = 1000
 """RE2 allows no higher count."""
 _MOST_RANGES = 50_000
@@ -63,17 +48,17 @@ _MOST_RANGES = 50_000
 
 def _ring(site: Site) -> Sql:
     if site.subject.kind is Kind.FLOAT or not (safe := site.safe_range()):
-        return ring(site)
+        return numbers.ring(site)
     (index, low, high), args = safe, list(site.args)
-    args[index] = within(site, args[index], low, high)
-    return RING[site.call.op](*args)
+    args[index] = numbers.within(site, args[index], low, high)
+    return numbers.RING[site.call.op](*args)
 
 
 def _round(site: Site) -> Sql:
     def even(x: Sql, half: Sql) -> Sql:
         return multiply(fn("ROUND", multiply(x, half)), number(2))
 
-    return rounded(site, "ROUND", even, to_even=False)
+    return numbers.rounded(site, "ROUND", even, to_even=False)
 
 
 def _log1p(site: Site) -> Sql:
@@ -82,7 +67,7 @@ def _log1p(site: Site) -> Sql:
     total = add(x, one)
     correction = divide(x, case((ne(total, one), subtract(total, one))))
     stays = any_of(eq(total, one), eq(x, site.dialect.real(math.inf)))
-    return case((stays, x), otherwise=multiply(ln(total), correction))
+    return case((stays, x), otherwise=multiply(numbers.ln(total), correction))
 
 
 def _change_case(name: str, site: Site) -> Sql:
@@ -93,14 +78,15 @@ def _change_case(name: str, site: Site) -> Sql:
     results = fn("STRING_SPLIT", dialect.text(" ".join(table.values())), word(" "))
     if name == "LOWER":
         signs += "\u03a3"
-        careful = dialect.regex(parse(_FINAL_SIGMA)).replace(x, [1, "\u03c2", 2], True)
+        careful = dialect.regex(patterns.parse(_FINAL_SIGMA)).replace(x, [1, "\u03c2", 2], True)
 
     def changed(letter: Sql) -> Sql:
         listed = fn("LIST_EXTRACT", results, fn("INSTR", keys, letter))
         return fn("COALESCE", listed, fn(name, letter))
 
-    each = mapped(dialect, fn("STRING_SPLIT", careful, word("")), changed)
-    unusual = dialect.regex(Characters(union(((ord(sign), ord(sign)),) for sign in signs)))
+    each = dialect.mapped(fn("STRING_SPLIT", careful, word("")), changed)
+    ranges = patterns.union(((ord(sign), ord(sign)),) for sign in signs)
+    unusual = dialect.regex(patterns.Characters(ranges))
     return case((unusual.contains(x), fn("ARRAY_TO_STRING", each, word(""))), otherwise=fn(name, x))
 
 
@@ -108,7 +94,7 @@ def _change_case(name: str, site: Site) -> Sql:
 def _unusual_cases(upper: bool) -> dict[str, str]:
     """Changes of case that give several letters, or that are newer than Unicode 14."""
     # No plane after the second has letters with cases.
-    runs = alphabet().str.head(0x20000).str.split("").to_list()
+    runs = patterns.alphabet().str.head(0x20000).str.split("").to_list()
     before = pl.col("before")
     after = before.str.to_uppercase() if upper else before.str.to_lowercase()
     recent = (before + after).str.contains(r"\P{Age=14.0}")
@@ -118,19 +104,22 @@ def _unusual_cases(upper: bool) -> dict[str, str]:
 
 def _split(site: Site) -> Sql:
     if not (separator := site.options[0]):
-        return letters(site)
+        return text.letters(site)
     return fn("STRING_SPLIT", site.dialect.comparable(site.x, STRING), site.dialect.text(separator))
 
 
 class DuckDB(Dialect):
     name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
-    rules: ClassVar[Mapping[str, Rule]] = {
-        **shared("eq ne lt le gt ge eq_missing is_null not and or case coalesce least greatest"),
-        **shared("clip is_in lookup replace bin list_contains list_length cast concat contains"),
-        **shared("starts_with ends_with length slice head tail strip replace_text extract"),
-        **shared("parse_datetime make_datetime date_part truncate add_calendar whole_units"),
-        **shared("to_local from_local divide floor_divide modulo abs sign within floor ceil"),
-        **shared("exp log is_nan is_finite power"),
+    rules: ClassVar = {
+        **shared(numbers.RULES, "power divide floor_divide modulo abs sign within"),
+        **shared(numbers.RULES, "floor ceil exp log is_nan is_finite eq ne lt le gt ge eq_missing"),
+        **shared(numbers.RULES, "is_null not and or case coalesce least greatest clip is_in"),
+        **shared(numbers.RULES, "lookup replace bin list_contains list_length"),
+        **shared(casts.RULES, "cast parse_datetime"),
+        **shared(text.RULES, "concat contains starts_with ends_with length slice head tail"),
+        **shared(text.RULES, "strip replace_text extract"),
+        **shared(times.RULES, "make_datetime date_part truncate add_calendar whole_units"),
+        **shared(times.RULES, "to_local from_local"),
         **dict.fromkeys(("add", "subtract", "multiply"), _ring),
         "round": _round,
         "log1p": _log1p,
@@ -198,15 +187,15 @@ class DuckDB(Dialect):
 
     def checked(self, op: str, x: Sql, y: Sql) -> Sql:
         # TRY would redo a whole batch row by row when one row fails.
-        return cast(RING[op](cast(x, "HUGEINT"), y), "BIGINT", safe=True)
+        return cast(numbers.RING[op](cast(x, "HUGEINT"), y), "BIGINT", safe=True)
 
     def floor(self, x: Sql) -> Sql:
         return fn("FLOOR", x)
 
     def float_text(self, x: Sql) -> Sql:
         """DuckDB finds the same digits, but pads exponents and turns to them sooner."""
-        text = cast(x, "VARCHAR")
-        written_out = fn("REGEXP_REPLACE", text, word(r"(\d)\.?(\d*)e-05"), word(r"0.0000\1\2"))
+        plain = cast(x, "VARCHAR")
+        written_out = fn("REGEXP_REPLACE", plain, word(r"(\d)\.?(\d*)e-05"), word(r"0.0000\1\2"))
         exceptions = [(eq(x, self.real(value)), word(repr(value))) for value in _MISPRINTED]
         return case(*exceptions, otherwise=fn("REPLACE", written_out, word("e-0"), word("e-")))
 
@@ -228,8 +217,8 @@ DUCKDB = DuckDB()
 
 class _Re2(Regex):
     def check(self) -> None:
-        for node in walk(self.tree):
-            if node in (Anchor(r"\b"), Anchor(r"\B"), Anchor(r"\B", unicode=False)):
+        for node in patterns.walk(self.tree):
+            if node in _WORD_EDGES:
                 raise UnportableError(
                     r"\b or \B",
                     r"Use (?-u:\b), the edge of an ASCII word, or (?:^|\W) and (?:\W|$).",
@@ -239,7 +228,7 @@ class _Re2(Regex):
         if _turns(self.tree) > _MOST_STEPS or _ranges(self.tree) > _MOST_RANGES:
             raise UnportableError("counts that make it too large", SIMPLER)
 
-    def anchor(self, node: Anchor) -> str:
+    def anchor(self, node: patterns.Anchor) -> str:
         return f"(?m:{node.sign})" if node.sign in ("^", "$") else node.sign
 
     def group_if_used(self, x: Sql, found: Sql) -> Sql:
@@ -247,9 +236,9 @@ class _Re2(Regex):
         return fn("LIST_EXTRACT", each, number(1))
 
     def rewritten(self, x: Sql, new: Sequence[str | int], every: bool) -> Sql:
-        pattern, numbers = self.dialect.text(self.pattern()), [0, *self.captured]
+        pattern, groups = self.dialect.text(self.pattern()), [0, *self.captured]
         rewrite = "".join(
-            f"\\{numbers.index(piece)}" if isinstance(piece, int) else piece.replace("\\", "\\\\")
+            f"\\{groups.index(piece)}" if isinstance(piece, int) else piece.replace("\\", "\\\\")
             for piece in new
         )
         flags = [word("g")] if every else []
@@ -258,19 +247,19 @@ class _Re2(Regex):
 
 def _turns(node: Node) -> int:
     """The largest product of nested counts."""
-    if isinstance(node, Series | Choice):
+    if isinstance(node, patterns.Series | patterns.Choice):
         return max(map(_turns, node.parts), default=1)
-    if isinstance(node, Repeat):
-        return most_turns(node) * _turns(node.body)
-    return _turns(node.body) if isinstance(node, Group) else 1
+    if isinstance(node, patterns.Repeat):
+        return node.turns * _turns(node.body)
+    return _turns(node.body) if isinstance(node, patterns.Group) else 1
 
 
 def _ranges(node: Node) -> int:
     """The size of the pattern with its counts written out, where a class takes some room anyway."""
-    if isinstance(node, Series | Choice):
+    if isinstance(node, patterns.Series | patterns.Choice):
         return 1 + sum(map(_ranges, node.parts))
-    if isinstance(node, Repeat):
-        return most_turns(node) * _ranges(node.body)
-    if isinstance(node, Group):
+    if isinstance(node, patterns.Repeat):
+        return node.turns * _ranges(node.body)
+    if isinstance(node, patterns.Group):
         return 1 + _ranges(node.body)
-    return 1 + len(node.ranges) if isinstance(node, Characters) else 1
+    return 1 + len(node.ranges) if isinstance(node, patterns.Characters) else 1

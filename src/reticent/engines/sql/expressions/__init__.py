@@ -1,31 +1,41 @@
-"""Resolved expressions as SQL that never fails, and is about as large as their trees."""
+"""Resolved expressions as SQL that never fails, and is about as large as their trees.
+
+An engine may evaluate any part of a tree on any row, even a branch that is not taken. So a
+rule makes its input safe first, and masks the result after.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import islice
+from typing import TypeAlias
 
 from sqlglot import exp
 
 from reticent.core.plan.expressions import Column, Expr, Literal
+from reticent.engines.lowering import CallSite
 from reticent.engines.sql.dialects import Dialect
-from reticent.engines.sql.expressions import casts, choices, formats, numbers, text, times
-from reticent.engines.sql.expressions.site import Rule, Site, let
 from reticent.engines.sql.trees import Sql, column
-
-SHARED: dict[str, Rule] = {
-    op: rule
-    for module in (numbers, choices, casts, text, times, formats)
-    for op, rule in module.RULES.items()
-}
-"""Rules that any dialect may list in its table. None applies to a dialect until it does."""
 
 _LARGEST_TREE = 80
 """A tree of more nodes is printed at once, since printing recurses and must fit Python's stack."""
 
 
-def shared(operators: str) -> dict[str, Rule]:
-    """The shared rules of some operators, whose names are separated by spaces."""
-    return {op: SHARED[op] for op in operators.split()}
+@dataclass(frozen=True)
+class Site(CallSite[Sql]):
+    dialect: Dialect
+
+    def let(self, value: Sql, body: Callable[[Sql], Sql]) -> Sql:
+        """`body(value)`, for a body that mentions it often. Arguments are bound already."""
+        return self.dialect.let([value], body)
+
+
+Rule: TypeAlias = Callable[[Site], Sql]
+
+
+def shared(rules: Mapping[str, Rule], operators: str) -> dict[str, Rule]:
+    """Some of this package's rules, for a dialect's table. None applies until it is listed."""
+    return {op: rules[op] for op in operators.split()}
 
 
 def lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
@@ -51,7 +61,7 @@ def _lower(expr: Expr, names: Mapping[str, str], dialect: Dialect) -> Sql:
             "Write the expression without it, or pass the table as a Polars frame.",
         )
     args = [_lower(arg, names, dialect) for arg in expr.args]
-    tree = let(dialect, args, lambda *bound: rule(Site(expr, bound, dialect)))
+    tree = dialect.let(args, lambda *bound: rule(Site(expr, bound, dialect)))
     is_large = any(True for _ in islice(tree.dfs(), _LARGEST_TREE, None))
     return exp.Var(this=dialect.render(tree)) if is_large else tree
 

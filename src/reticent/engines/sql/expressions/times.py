@@ -13,8 +13,8 @@ import polars as pl
 
 from reticent.core.plan.expressions import DAY, RANGES, TIME_UNITS
 from reticent.core.plan.types import Kind
+from reticent.engines.sql.expressions import Rule, Site
 from reticent.engines.sql.expressions.numbers import within
-from reticent.engines.sql.expressions.site import Rule, Site, once
 from reticent.engines.sql.trees import (
     Sql,
     add,
@@ -222,7 +222,7 @@ def _moved(site: Site, steps: _Steps) -> Sql:
     index = site.let(seconds, lambda it: _edges_reached(site, it, edges))
     moved = add(x, multiply(_item(site, steps.offsets, index), dialect.integer(_SECOND)))
     # The tables are long however few nodes they have, so they are never repeated.
-    return once(dialect, [moved], lambda it: checked(site, it))
+    return dialect.once([moved], lambda it: checked(site, it))
 
 
 def _edges_reached(site: Site, seconds: Sql, edges: Sequence[int]) -> Sql:

@@ -86,6 +86,18 @@ class Repeat:
     most: int | None
     greedy: bool = True
 
+    @property
+    def turns(self) -> int:
+        """How many copies of the body a library writes out."""
+        return self.most or max(1, self.least)
+
+    @property
+    def is_of_characters(self) -> bool:
+        body = self.body
+        while isinstance(body, Group):
+            body = body.body
+        return isinstance(body, Characters)
+
 
 @dataclass(frozen=True)
 class Group:
