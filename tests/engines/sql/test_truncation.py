@@ -3,52 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from engines.sampling import PERSON, assert_near, counts, everyone_has
 from support import noiseless, rows
 
 import reticent as dp
-from reticent.core.stability.queries import analyse
-from reticent.core.totals import Rows
-
-PERSON = dp.unit_of(contributions=1, identifier="id")
-PEOPLE = 3000
-
-
-def everyone_has(*values):
-    """Each person has these values of g, in rows that are otherwise alike."""
-    return pl.DataFrame({"id": np.repeat(range(PEOPLE), len(values)), "g": [*values] * PEOPLE})
-
-
-def counts(query):
-    with dp.testing.seeded(0):
-        return [n for _, n in rows(query.group_by("g").agg(dp.len()))]
-
-
-def assert_near(found, chances):
-    """Each count is binomial. Five standard errors would catch a chance that is 20% off."""
-    for count, chance in zip(found, chances, strict=True):
-        assert abs(count - PEOPLE * chance) <= 5 * (PEOPLE * chance * (1 - chance)) ** 0.5
-
-
-def test_every_row_has_the_same_chance_even_beside_its_copies(usual_engine):
-    query = noiseless(usual_engine.load(everyone_has(1, 1, 1, 2, 3)), PERSON)
-    for keep in ("sample", dp.polars.SortBy(pl.col.g * 0)):
-        found = counts(query.truncate_per_group(1, keep=keep))
-        assert sum(found) == PEOPLE
-        assert_near(found, [0.6, 0.2, 0.2])
-    assert sum(counts(query.truncate_per_group(3))) == 3 * PEOPLE
-
-
-def test_every_group_has_the_same_chance(usual_engine):
-    query = noiseless(usual_engine.load(everyone_has(1, 1, 1, 2, 3)), PERSON)
-    found = counts(query.truncate_num_groups(2, by=["g"]).truncate_per_group(1, by=["g"]))
-    assert sum(found) == 2 * PEOPLE
-    assert_near(found, [2 / 3] * 3)
-
-
-def test_each_release_draws_its_own_sample(usual_engine):
-    query = noiseless(usual_engine.load(everyone_has(*range(20))), PERSON)
-    counted = query.truncate_per_group(1).group_by("g").agg(dp.len())
-    assert rows(counted) != rows(counted)
 
 
 def test_a_sample_does_not_depend_on_order_or_partitions(engine):
@@ -67,17 +25,6 @@ def test_a_sample_does_not_depend_on_order_or_partitions(engine):
     assert sample(engine.load(table)) == sample(
         shuffled.repartition(3) if engine.is_spark else shuffled
     )
-
-
-def test_reading_twice_keeps_the_same_rows(usual_engine):
-    """As a retried task does, and a later stage of the same release."""
-    query = noiseless(usual_engine.load(everyone_has(*range(20))), PERSON)
-    counted = query.truncate_per_group(2).group_by("g").agg(dp.len())
-    shape = analyse(counted._aggregate, counted._curator.catalog)
-    reading = counted._curator.engine.read(shape.query, shape.keys.schema, shape.person)
-    first, second = (reading.cells([Rows()]).exact.totals[Rows()].tolist() for _ in range(2))
-    assert first == second
-    assert sum(first) == 2 * PEOPLE
 
 
 @pytest.mark.parametrize("descending", [False, True])
