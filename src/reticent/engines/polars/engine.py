@@ -16,6 +16,7 @@ from reticent.core.totals import (
     BinCounts,
     Clipped,
     Exact,
+    Grid,
     Histogram,
     Marginal,
     Need,
@@ -79,7 +80,6 @@ class PolarsEngine:
         lowering = self.lowering(self._tables)
         by = [replace(each, name=f"k{i}") for i, each in enumerate(query.by)]
         inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
-
         frame = lowering.compute(query.table, [*by, *inputs])
         rows = frame.lazy.with_columns(
             *totals.as_keys([frame.column(each.name) for each in by], key_types),
@@ -172,7 +172,7 @@ class PolarsReading:
             )
         else:
             by, values = self.by, pl.col(f"v{need.input}")
-            bins = totals.count_of_bins(need)
+            bins = 1 + (need.bins.steps if isinstance(need.bins, Grid) else len(need.bins))
             if max(keys.height, 1) * bins <= totals.MOST_CELLS:
                 table = yield from totals.tally(self.rows, keys, totals.bin_of(need, values), bins)
                 filled = np.flatnonzero(table)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Sequence
-from functools import cache
+from functools import cache, partial
 from threading import Thread
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,15 +17,18 @@ Passes: TypeAlias = Generator[pl.LazyFrame, pl.DataFrame, _Result]
 
 _FIRST_PROCESS = os.getpid()
 _PATIENCE_SECONDS = 5
+CAN_SHARE = tuple(map(int, pl.__version__.split(".")[:2])) >= (2, 2)
+"""Older Polars can panic when it runs several queries as one."""
 
 
-def flags() -> pl.QueryOptFlags:
+def flags(*, sharing: bool = False) -> pl.QueryOptFlags:
     """Filters are not moved into the scan.
 
     There they would skip Parquet row groups by their statistics, which may leave NaN out.
     Whether a row is read would then depend on the other rows of its row group.
+    When it is sharing equal parts of plans, Polars may move filters whatever it is told.
     """
-    return pl.QueryOptFlags(predicate_pushdown=False)
+    return pl.QueryOptFlags(predicate_pushdown=False, comm_subplan_elim=sharing)
 
 
 def run(lazy: pl.LazyFrame) -> pl.DataFrame:
@@ -48,14 +51,12 @@ def run_together(works: Sequence[Passes[_Result]]) -> list[_Result]:
 
 
 def _run_all(queries: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
-    if len(queries) < 2:
+    """A scan into which a filter has been moved is explained with a SELECTION."""
+    sharing = flags(sharing=True)
+    explain = partial(pl.explain_all, queries, optimizations=sharing)
+    if len(queries) < 2 or not CAN_SHARE or "SELECTION" in _safely(explain):
         return list(map(run, queries))
-    return _safely(lambda: pl.collect_all(queries, engine="streaming", optimizations=flags()))
-
-
-def streamed(lazy: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> pl.LazyFrame:
-    """A query that hands over the rows a batch at a time, in any order and on any thread."""
-    return lazy.sink_batches(take, maintain_order=False, lazy=True)
+    return _safely(lambda: pl.collect_all(queries, engine="streaming", optimizations=sharing))
 
 
 def require_threads() -> None:

@@ -73,7 +73,9 @@ class Lowering:
                 return _unique(self.table(inner, None))
             case plan.Filter(inner, predicate):
                 frame = self.table(inner, also(wanted, columns_of(predicate)))
-                return Frame(frame.lazy.filter(lower(predicate, frame.names)), frame.names)
+                # A filter on a computed column cannot be moved into a scan that is shared.
+                tested = frame.lazy.with_columns(passes=lower(predicate, frame.names))
+                return Frame(tested.filter("passes").drop("passes"), frame.names)
             case plan.Project(inner, fields):
                 return self.compute(
                     inner, [f for f in fields if wanted is None or f.name in wanted]

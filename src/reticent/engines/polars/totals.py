@@ -25,7 +25,7 @@ from reticent.core.totals import (
     RowTotal,
     ValueSum,
 )
-from reticent.engines.polars.running import Passes, join, run, streamed
+from reticent.engines.polars.running import Passes, join, run
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -79,11 +79,6 @@ def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
     return pl.when(values.is_not_null()).then(place)
 
 
-def count_of_bins(histogram: Histogram) -> int:
-    bins = histogram.bins
-    return 1 + (bins.steps if isinstance(bins, Grid) else len(bins))
-
-
 def to_ints(column: pl.Series) -> Ints:
     column = column.fill_null(0)
     narrow = column.cast(pl.Int64, strict=False)
@@ -128,10 +123,12 @@ def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> P
     counts, adding = np.zeros(size + 1, dtype=np.int64), Lock()
 
     def add(batch: pl.DataFrame) -> None:
+        """Batches come in any order, and on any thread."""
         with adding:
             np.add.at(counts, batch.to_series().to_numpy(), 1)
 
-    yield streamed(rows.select(cell.cast(pl.Int64).fill_null(size)), add)
+    places = rows.select(cell.cast(pl.Int64).fill_null(size))
+    yield places.sink_batches(add, maintain_order=False, lazy=True)
     return counts[:size]
 
 
@@ -155,7 +152,7 @@ def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> Passes[dic
             with adding:
                 table.reshape(-1)[: len(counts)] += counts
 
-    yield streamed(rows.select(f"v{i}" for i in inputs), add)
+    yield rows.select(f"v{i}" for i in inputs).sink_batches(add, maintain_order=False, lazy=True)
     return tables
 
 

@@ -85,6 +85,9 @@ class FloatSum:
     terms: Sequence[Sql]
     result: Callable[[Sequence[Sql]], Sql]
 
+    def reduction(self, dialect: Dialect) -> "Reduction":
+        return [total(term, dialect) for term in self.terms], self.result
+
 
 def sum_of_floats(
     x: Sql, dialect: Dialect, bounds: tuple[float, float] | None = None, whole: bool = False
@@ -227,10 +230,6 @@ def reduced(rows: Relation, by: Sequence[str], results: dict[str, Reduction]) ->
     return groups.select({**kept(by), **finished})
 
 
-def of_sum(exact: FloatSum, dialect: Dialect) -> Reduction:
-    return [total(term, dialect) for term in exact.terms], exact.result
-
-
 def summarize(summary: Summary, x: Sql, dialect: Dialect) -> Reduction:
     function = summary.function
     if function in ("first", "last"):
@@ -241,7 +240,7 @@ def summarize(summary: Summary, x: Sql, dialect: Dialect) -> Reduction:
         )
     if function in ("sum", "mean"):
         if summary.input.dtype.kind is Kind.FLOAT:
-            return of_sum(sum_of_floats(x, dialect), dialect)
+            return sum_of_floats(x, dialect).reduction(dialect)
         wide = fn(
             "COALESCE", fn("SUM", cast(cast(x, "BIGINT"), dialect.wide_type)), dialect.integer(0)
         )
@@ -277,7 +276,7 @@ class PersonCells:
         sums = [sum_of_floats(self._size(column(x)), self.dialect) for x in self.places]
         terms = [reduce(add, parts) for parts in zip(*(s.terms for s in sums), strict=True)]
         size, norm = fresh(), fresh()
-        exact = of_sum(FloatSum(terms, sums[0].result), self.dialect)
+        exact = FloatSum(terms, sums[0].result).reduction(self.dialect)
         people = reduced(self.rows, [self.person], {size: exact})
         length = fn("SQRT", column(size)) if self.vector.euclidean else column(size)
         bins = edges_below(norm, edges, self.dialect, or_equal=False)
@@ -340,7 +339,7 @@ def person_cells(frame: Frame, name: str, by: Sequence[str], vector: PersonVecto
         if isinstance(parts, ValueSum):
             values = cast(frame.column(f"v{parts.input}"), "DOUBLE")
             whole = frame.types[f"v{parts.input}"].kind is Kind.INT
-            return of_sum(sum_of_floats(values, dialect, parts.bounds, whole), dialect)
+            return sum_of_floats(values, dialect, parts.bounds, whole).reduction(dialect)
         terms = []
         for weight, need in parts:
             x = frame.column(f"v{getattr(need, 'input', 0)}")
