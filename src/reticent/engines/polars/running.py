@@ -1,10 +1,10 @@
 """Running and joining lazy frames."""
 
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Generator, Sequence
+from functools import cache, partial
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -12,31 +12,51 @@ from reticent.core.errors import DataError
 from reticent.core.plan.tables import JoinKind
 
 _Result = TypeVar("_Result")
+Passes: TypeAlias = Generator[pl.LazyFrame, pl.DataFrame, _Result]
+"""Work that yields each query that it needs, and is sent the query's rows."""
 
 _FIRST_PROCESS = os.getpid()
 _PATIENCE_SECONDS = 5
+CAN_SHARE = tuple(map(int, pl.__version__.split(".")[:2])) >= (2, 2)
+"""Older Polars can panic when it runs several queries as one."""
 
 
-def flags() -> pl.QueryOptFlags:
+def flags(*, sharing: bool = False) -> pl.QueryOptFlags:
     """Filters are not moved into the scan.
 
     There they would skip Parquet row groups by their statistics, which may leave NaN out.
     Whether a row is read would then depend on the other rows of its row group.
+    When it is sharing equal parts of plans, Polars may move filters whatever it is told.
     """
-    return pl.QueryOptFlags(predicate_pushdown=False)
+    return pl.QueryOptFlags(predicate_pushdown=False, comm_subplan_elim=sharing)
 
 
 def run(lazy: pl.LazyFrame) -> pl.DataFrame:
     return _safely(lambda: lazy.collect(engine="streaming", optimizations=flags()))
 
 
-def stream(lazy: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
-    """Hand over the rows a batch at a time, in any order and on any thread."""
-    _safely(
-        lambda: lazy.sink_batches(
-            take, maintain_order=False, lazy=False, engine="streaming", optimizations=flags()
-        )
-    )
+def run_together(works: Sequence[Passes[_Result]]) -> list[_Result]:
+    """Run the next query of every work at once, so that those on one table share its scan."""
+    results: dict[int, _Result] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(works)))
+    while answers:
+        asked: dict[int, pl.LazyFrame] = {}
+        for i, rows in answers.items():
+            try:
+                asked[i] = works[i].send(rows)
+            except StopIteration as finished:
+                results[i] = finished.value
+        answers = dict(zip(asked, _run_all(list(asked.values())), strict=True))
+    return [results[i] for i in range(len(works))]
+
+
+def _run_all(queries: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
+    """A scan into which a filter has been moved is explained with a SELECTION."""
+    sharing = flags(sharing=True)
+    explain = partial(pl.explain_all, queries, optimizations=sharing)
+    if len(queries) < 2 or not CAN_SHARE or "SELECTION" in _safely(explain):
+        return list(map(run, queries))
+    return _safely(lambda: pl.collect_all(queries, engine="streaming", optimizations=sharing))
 
 
 def require_threads() -> None:

@@ -16,10 +16,9 @@ from reticent.core.plan.types import Schema, from_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by
 from reticent.engines.polars import running as joining
 from reticent.engines.polars.expressions import lower
-from reticent.engines.polars.people import summarize
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
-from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive
+from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
 from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
 from reticent.io.source import Source
 
@@ -55,6 +54,8 @@ class Lowering:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._used = 0
+        self.scanned: set[tuple[str, str]] = set()
+        """Each table and column that has been read."""
 
     def table(self, table: plan.Table, wanted: Wanted) -> Frame:
         """A frame with every one of the `wanted` columns that the table has."""
@@ -62,6 +63,7 @@ class Lowering:
             case plan.Scan(name):
                 source = self._tables.sources[name]
                 names = self._fresh(n for n in source.schema if wanted is None or n in wanted)
+                self.scanned |= {(name, column) for column in names}
                 return Frame(source.frame(names), names)
             case plan.Public(columns, rows):
                 return self._hold([name for name, _ in columns], rows.get_columns())
@@ -71,7 +73,9 @@ class Lowering:
                 return _unique(self.table(inner, None))
             case plan.Filter(inner, predicate):
                 frame = self.table(inner, also(wanted, columns_of(predicate)))
-                return Frame(frame.lazy.filter(lower(predicate, frame.names)), frame.names)
+                # A filter on a computed column cannot be moved into a scan that is shared.
+                tested = frame.lazy.with_columns(passes=lower(predicate, frame.names))
+                return Frame(tested.filter("passes").drop("passes"), frame.names)
             case plan.Project(inner, fields):
                 return self.compute(
                     inner, [f for f in fields if wanted is None or f.name in wanted]

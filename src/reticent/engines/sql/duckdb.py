@@ -1,7 +1,6 @@
 """Running queries on DuckDB, through the relations that were passed in."""
 
 import json
-from collections.abc import Callable
 from threading import RLock
 from typing import Any
 
@@ -9,10 +8,13 @@ import polars as pl
 from sqlglot import exp
 
 from reticent.core.plan.types import Kind
-from reticent.engines.sql.backend import Batches, masked
-from reticent.engines.sql.dialects import DUCKDB, Dialect
+from reticent.engines.sql.backend import Batches, Digests, Mapper, masked
+from reticent.engines.sql.dialects import Dialect
+from reticent.engines.sql.dialects.duckdb import DUCKDB
+from reticent.engines.sql.frames import Frame, from_held
 from reticent.engines.sql.relations import Relation, fresh, of_native
 from reticent.engines.sql.trees import Sql, case, cast, column, fn, lt, remainder, subtract, word
+from reticent.io.digest import digest_batches
 from reticent.io.engine_tables import Host, Stored, engine_of
 
 _ROWS_AT_ONCE = 2**17
@@ -69,18 +71,13 @@ class DuckDBBackend:
 
     def fetch(self, rows: Relation, expected: int = 0) -> pl.DataFrame:
         with self._turn:
-            found: pl.DataFrame = masked(DUCKDB, lambda: pl.DataFrame(self._arrow(rows)))
-        return found
+            return masked(DUCKDB, lambda: pl.DataFrame(self._arrow(rows)))
 
     def keep(self, rows: Relation) -> Relation:
         return self.upload(self.fetch(rows))
 
     def run_python(
-        self,
-        rows: Relation,
-        together: str | None,
-        function: Callable[[Batches], Batches],
-        result: pl.DataFrame,
+        self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame
     ) -> Relation:
         with self._turn:
             made = masked(DUCKDB, lambda: list(function(self.batches(rows, together))))
@@ -93,7 +90,7 @@ class DuckDBBackend:
         with self._turn:
             yield from map(pl.DataFrame, self._query(query, rows).to_arrow_reader(_ROWS_AT_ONCE))
 
-    def check_python(self, function: Callable[[Batches], Batches]) -> None:
+    def check_python(self, function: Mapper) -> None:
         """It runs in this process, so any will do."""
 
     def is_plain(self, native: Any) -> bool:
@@ -109,6 +106,14 @@ class DuckDBBackend:
         everything = fn("MAX", fn("HASH", *map(column, rows.columns)))
         with self._turn:
             self._arrow(rows.group([], {fresh(): everything}))
+
+    def digest(self, frame: Frame) -> Digests:
+        """DuckDB runs in this process, so its rows get the digest that Polars' would."""
+        names = sorted(frame.names)
+        columns = [from_held(pl.col(frame.names[name]), frame.types[name]) for name in names]
+        named = [values.alias(str(i)) for i, values in enumerate(columns)]
+        batches = (batch.select(named) for batch in self.batches(frame.rows))
+        return masked(DUCKDB, lambda: digest_batches(names, batches))
 
     def export(self, result: pl.DataFrame) -> pl.DataFrame:
         return result
