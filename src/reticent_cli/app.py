@@ -4,13 +4,53 @@ import atexit
 import gc
 import sys
 from collections.abc import Callable
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer import Option
 from typer.core import TyperGroup
 
-from reticent_cli import audit, declaring, explain, keeping, releasing, synthesize, wizard
+from reticent_cli import audit, declaring, ledger_commands, releasing
 from reticent_cli.terminal import say
+
+
+def explain(
+    epsilon: Annotated[float | None, Option(help="The loss, as epsilon.")] = None,
+    delta: Annotated[float | None, Option(help="Its delta, if any.")] = None,
+    rho: Annotated[float | None, Option(help="The loss as rho, in place of epsilon.")] = None,
+    prior: Annotated[float, Option(help="How sure an attacker is beforehand.")] = 0.5,
+    population: Annotated[int | None, Option(help="The number of people, to check delta.")] = None,
+) -> None:
+    """Say what a privacy loss promises, in plain words."""
+    import reticent as dp
+
+    print(dp.loss_of(epsilon, delta, rho).explain(prior, population))
+
+
+def wizard(
+    port: Annotated[int, Option(min=0, max=65535, help="By default, any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+    demo: Annotated[bool, Option("--demo", help="Start with a made-up staff survey.")] = False,
+    folder: Annotated[
+        Path | None,
+        Option(help="Where budgets and reports are kept: ~/Reticent, or for the demo nowhere."),
+    ] = None,
+) -> None:
+    """Go from a file to a safe report, in your browser."""
+    from reticent.core.errors import InvalidInputError
+
+    if not all(map(find_spec, ("flask", "waitress"))):
+        raise InvalidInputError(
+            "The wizard needs Flask and waitress, which are not installed.\n"
+            'In a clone of Reticent, run: pip install ".[wizard]"'
+        )
+    from reticent_wizard.app import serve
+
+    # Unlike the other commands, this one runs for long enough to need its garbage collected.
+    gc.set_threshold(10_000)
+    serve(folder, port, browser, demo)
 
 
 class _Commands(TyperGroup):
@@ -36,19 +76,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: list[Callable[..., None]] = [
-    wizard.wizard,
+    wizard,
     declaring.init,
     declaring.check,
     releasing.query,
     releasing.publish,
-    synthesize.synthesize,
-    keeping.budget,
-    keeping.history,
-    keeping.snapshot,
-    keeping.retract,
-    keeping.freeze,
-    keeping.verify,
-    explain.explain,
+    releasing.synthesize,
+    ledger_commands.budget,
+    ledger_commands.history,
+    ledger_commands.snapshot,
+    ledger_commands.retract,
+    ledger_commands.freeze,
+    ledger_commands.verify,
+    explain,
     audit.audit,
 ]
 for command in _COMMANDS:

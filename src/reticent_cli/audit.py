@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from reticent_cli.output import Format, FormatOption, show
-from reticent_cli.terminal import say
+from reticent_cli.terminal import Format, FormatOption, say, show
 
 if TYPE_CHECKING:
     from reticent.auditing.catalogue.cases import Outcome

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from reticent_cli.output import Format, FormatOption, show
-from reticent_cli.terminal import say, working
+from reticent_cli.terminal import Format, FormatOption, say, show, working
 
 Declared = Annotated[Path, Argument(help="The dataset's declaration.", metavar="DATASET.toml")]
 

@@ -1,46 +1,99 @@
-"""The Flask application, and what all its pages share."""
+"""Serving the wizard on loopback: the Flask application, who may reach it, and the demo."""
 
-from flask import Flask, g, redirect, render_template, request, url_for
+import logging
+import secrets
+import signal
+import socket
+import sys
+import webbrowser
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from flask import Flask, Response, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from reticent import ReticentError
 from reticent.charts.text import label
-from reticent_wizard import uploads, wording
-from reticent_wizard.guard import guarded, with_headers
-from reticent_wizard.pages import (
-    budget,
-    columns,
-    file,
-    history,
-    output,
-    report,
-    review,
-    rows,
-    statistics,
-)
-from reticent_wizard.state import Wizard, current
-from reticent_wizard.steps import keep_order, steps
+from reticent.core.errors import InvalidInputError
+from reticent.examples import employee_survey
+from reticent_cli.terminal import say
+from reticent_wizard import inspection
+from reticent_wizard.forms import Form, loss, number
+from reticent_wizard.inspection import File, inspect_file
+from reticent_wizard.pages.budget import budget_page, review_page
+from reticent_wizard.pages.file import file_page
+from reticent_wizard.pages.output import columns_page, output_page, statistics_page
+from reticent_wizard.pages.results import history_page, report_page, rows_page
+from reticent_wizard.state import Draft, Wizard, current, keep_order, steps
+from reticent_wizard.workspace import Workspace
+
+
+def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
+    """The default folder is the same from any working folder, so budgets are found again."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _stop)
+    # Requests take turns by design, which waitress would warn of.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with _listen(port) as listener, TemporaryDirectory(prefix="reticent-") as scratch:
+        default = Path(scratch, "demo") if demo else Path.home() / "Reticent"
+        wizard = Wizard(Workspace(folder or default), Path(scratch))
+        if demo:
+            start_demo(wizard)
+        token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
+        server = create_server(create_app(wizard, token, port), sockets=[listener])
+        address = f"http://127.0.0.1:{port}/{token}/"
+        say("The wizard is at this address. Keep it to yourself, and press Ctrl-C to stop.")
+        print(address, flush=True)
+        if wizard.is_temporary:
+            say("This is a demo: nothing is kept after it stops.")
+        else:
+            say(f"Budgets and reports are kept in {wizard.workspace.folder}.")
+        if browser:
+            Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        server.run()
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InvalidInputError(
+            f"Port {port} cannot be used: {error.strerror}.\nChoose another --port, or none."
+        ) from None
+
+
+def _stop(number: int, _frame: object) -> None:
+    """Leave through the blocks that remove uploads. An impatient repeat must not cut that short."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(0)
 
 
 def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     app = Flask(__name__)
     app.extensions["wizard"] = wizard
     # A file's form has two fields for each of its columns.
-    app.config.update(MAX_CONTENT_LENGTH=uploads.MOST_BYTES, MAX_FORM_MEMORY_SIZE=10**7)
+    app.config.update(MAX_CONTENT_LENGTH=inspection.MOST_BYTES, MAX_FORM_MEMORY_SIZE=10**7)
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
         label=label,
-        number=wording.number,
-        loss=wording.loss,
+        number=number,
+        loss=loss,
         plain=wizard.plain,
         as_choices=lambda names: {name: name for name in names},
     )
-    app.jinja_env.globals.update(wizard=wizard, steps=steps, most_bytes=uploads.MOST_BYTES)
-    for page in (file, output, statistics, columns, budget, review, report, rows, history):
-        app.register_blueprint(page.page)
+    app.jinja_env.globals.update(wizard=wizard, steps=steps, most_bytes=inspection.MOST_BYTES)
+    asking = file_page, output_page, statistics_page, columns_page, budget_page, review_page
+    for page in (*asking, report_page, rows_page, history_page):
+        app.register_blueprint(page)
     app.add_url_rule("/", view_func=_start)
     app.before_request(_take_turn)
     app.before_request(keep_order)
@@ -71,3 +124,65 @@ def _problem(error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         return render_template("problem.html", problem=error.description), error.code or 500
     return render_template("problem.html", problem=current().plain(error)), 409
+
+
+def guarded(app: WSGIApplication, token: str, port: int) -> WSGIApplication:
+    """The token leads every path. A cookie would also go to every other port of this machine."""
+    hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
+
+    def admits(environ: WSGIEnvironment, given: str) -> bool:
+        host, origin = environ.get("HTTP_HOST"), environ.get("HTTP_ORIGIN")
+        only_reads = environ["REQUEST_METHOD"] in ("GET", "HEAD")
+        return (
+            host in hosts
+            and (origin == f"http://{host}" or (origin is None and only_reads))
+            and secrets.compare_digest(given.encode(), token.encode())
+        )
+
+    def guard(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        given, _, rest = environ.get("PATH_INFO", "").removeprefix("/").partition("/")
+        if not admits(environ, given):
+            words = "This is not the wizard's address.\nOpen the one that reticent wizard printed."
+            return with_headers(Response(words, 403, mimetype="text/plain"))(environ, start)
+        return app({**environ, "SCRIPT_NAME": f"/{token}", "PATH_INFO": f"/{rest}"}, start)
+
+    return guard
+
+
+def with_headers(response: Response) -> Response:
+    response.headers.setdefault(
+        "Content-Security-Policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'",
+    )
+    # Step 1 shows private cells, and the back button must show what is true now.
+    response.headers["Cache-Control"] = "no-store"
+    response.headers["Referrer-Policy"] = "same-origin"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+_PEOPLE = 5000
+_ANSWERS = {"bounds": [1.0, 5.0], "keys": [1, 2, 3, 4, 5]}
+_PUBLIC: dict[str, dict[str, object]] = {
+    "region": {"keys": ["North", "South", "East", "West"]},
+    "department": {"keys": ["Engineering", "Operations", "Sales", "Support", "Finance", "People"]},
+    "tenure": {"bounds": [0.0, 40.0]},
+    **{name: {**_ANSWERS} for name in ("engagement", "manager_support", "work_life_balance")},
+}
+
+
+def start_demo(wizard: Wizard) -> None:
+    file = File(wizard.workspace.folder / "demo_survey.csv", is_copy=False)
+    if not file.path.exists():
+        employee_survey(_PEOPLE).write_csv(file.path)
+    survey, like = inspect_file(file, Form(), wizard.workspace)
+    columns = {name: c.model_copy(update=_PUBLIC.get(name)) for name, c in survey.columns.items()}
+    survey = replace(survey, columns=columns)
+    budget = {"people": str(_PEOPLE), "title": "Employee survey"}
+    wizard.file, wizard.draft = (
+        file,
+        Draft(survey, {**survey.typed(like), "unit": "one"}, budget=budget),
+    )
+    wizard.notice = "This is a made-up staff survey, so try anything. No row is a real person."

@@ -1,4 +1,4 @@
-"""What the user can take away: the bundle to share, and the files that make it again."""
+"""What the user can take away: a report or rows to share, and the files that make them again."""
 
 import io
 import json
@@ -6,8 +6,20 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import polars as pl
+
 from reticent.io.passwords import has_password, without_password
-from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
+from reticent.publishing.synthetic import as_file
+from reticent_wizard.workspace import (
+    BUNDLE,
+    DECLARATION,
+    PAGE,
+    PLAN,
+    ROWS,
+    Kept,
+    as_budget,
+    as_toml,
+)
 
 _SCRIPT = f"""\
 from pathlib import Path
@@ -79,3 +91,42 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
         for name, content in files.items():
             archive.writestr(name, content)
     return packed.getvalue()
+
+
+_ABOUT = "Draw the synthetic rows again"
+_ROWS_FREE = "The noisy counts are stored in the ledger, so any number of rows costs nothing."
+
+
+def rows_file(kept: Kept, name: str) -> bytes | None:
+    match name:
+        case "rows.parquet":
+            return (kept.folder / ROWS).read_bytes()
+        case "rows.csv":
+            return as_file(pl.read_parquet(kept.folder / ROWS, glob=False), ".csv")
+        case "rows.html":
+            return (kept.folder / PAGE).read_bytes()
+        case "synthesize.py":
+            shown = "print(table)\nprint(rows)\n"
+            return f"# {_ABOUT}.\n# {_ROWS_FREE}\n\n{_code(kept)}\n{shown}".encode()
+        case "synthesize.ipynb":
+            return notebook(f"# {_ABOUT}\n\n{_ROWS_FREE}", _code(kept), "rows").encode()
+    return None
+
+
+def glance(kept: Kept) -> tuple[int, pl.DataFrame]:
+    """How many rows there are, and the first few."""
+    rows = pl.read_parquet(kept.folder / ROWS, glob=False)
+    return rows.height, rows.head(5)
+
+
+def _code(kept: Kept) -> str:
+    """It only reads the ledger, so it needs no data file and cannot spend anything."""
+    declared, entry = kept.declared, kept.recipe.entry
+    ledger = without_password(declared.ledger)
+    advice = f"# {NO_PASSWORD}\n" * (ledger != declared.ledger)
+    return (
+        "import reticent as dp\n\n"
+        f"{advice}ledger = dp.Ledger({ledger!r}, {declared.name!r})\n"
+        f"table = ledger.answer({entry})\n"
+        f"rows = table.synthesize({glance(kept)[0]}, seed={entry})"
+    )

@@ -12,13 +12,11 @@ from reticent.charts.text import label
 from reticent.core.errors import DataError
 from reticent.frontends.declared import Key
 from reticent.io.reading import ColumnSpec, Layout, read_file
-from reticent_wizard.looking import Look, marks_of
+from reticent_wizard.declaration import DeclaredTable
+from reticent_wizard.inspection import File, Inspection, marks_of
 from reticent_wizard.proposals import Proposal
-from reticent_wizard.queries import bands, to_sql
-from reticent_wizard.settling import Settled
-from reticent_wizard.shelf import Shelf
-from reticent_wizard.statistics import Statistic
-from reticent_wizard.uploads import File
+from reticent_wizard.statistics import Statistic, bands, to_sql
+from reticent_wizard.workspace import Workspace
 
 MOST_ROWS, _MOST_SHOWN = 500_000, 8
 _CAUSES = {
@@ -39,17 +37,23 @@ class Trial:
 
 
 def public_rows(
-    file: File, look: Look, table: Settled, statistics: Mapping[str, Statistic], shelf: Shelf
+    file: File,
+    inspection: Inspection,
+    table: DeclaredTable,
+    statistics: Mapping[str, Statistic],
+    workspace: Workspace,
 ) -> pl.DataFrame:
     """The columns that the statistics use, read by the private file's types and codes."""
     # A reader's error may quote a cell, so the bytes are checked before they are parsed.
-    _refuse_private(file.marks, look, shelf)
-    has_no_header = look.read is not None and look.read.header_row == 0
+    _refuse_private(file.marks, inspection, workspace)
+    has_no_header = inspection.read is not None and inspection.read.header_row == 0
     try:
         reading = read_file(file.path, sure_of_header=has_no_header)
     except DataError:
-        reading = read_file(file.path, Layout(**look.read.model_dump()) if look.read else Layout())
-    _refuse_private(marks_of(reading), look, shelf)
+        reading = read_file(
+            file.path, Layout(**inspection.read.model_dump()) if inspection.read else Layout()
+        )
+    _refuse_private(marks_of(reading), inspection, workspace)
     used = {table.declared.unit.identifier}
     for each in statistics.values():
         used |= {each.column, *(g.column for g in each.groups), *(f.column for f in each.filters)}
@@ -65,8 +69,8 @@ def public_rows(
     return source.frame({name: name for name in specs}).collect()
 
 
-def _refuse_private(marks: tuple[str, ...], look: Look, shelf: Shelf) -> None:
-    if set(marks) & set(look.marks) or shelf.owner(marks):
+def _refuse_private(marks: tuple[str, ...], inspection: Inspection, workspace: Workspace) -> None:
+    if set(marks) & set(inspection.marks) or workspace.owner(marks):
         raise DataError(
             "These are private rows, and a preview shows exact answers.\n"
             "Choose a file that anyone may see, or use made-up rows."
@@ -75,7 +79,7 @@ def _refuse_private(marks: tuple[str, ...], look: Look, shelf: Shelf) -> None:
 
 def preview(
     proposal: Proposal,
-    table: Settled,
+    table: DeclaredTable,
     statistics: Mapping[str, Statistic],
     public: pl.DataFrame | None,
 ) -> list[Trial]:
@@ -113,7 +117,9 @@ def _trial(statistic: Statistic, query: Query, rows: pl.DataFrame) -> Trial:
     return Trial(statistic.title, results[:_MOST_SHOWN], len(results[_MOST_SHOWN:]), cause)
 
 
-def _made_up(statistic: Statistic, table: Settled, people: int, rows_each: float) -> pl.DataFrame:
+def _made_up(
+    statistic: Statistic, table: DeclaredTable, people: int, rows_each: float
+) -> pl.DataFrame:
     """Spread evenly over what the user typed, and over nothing else."""
     rng = np.random.default_rng(0)
     count = min(round(people * rows_each), MOST_ROWS)

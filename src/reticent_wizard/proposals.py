@@ -20,13 +20,19 @@ from reticent.core.errors import InvalidInputError
 from reticent.frontends.declared import Declaration, DeclaredColumn
 from reticent.publishing.plans import Plan
 from reticent.publishing.shares import ALPHA
+from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form
-from reticent_wizard.queries import to_sql
-from reticent_wizard.settling import Settled
-from reticent_wizard.shelf import DECLARATION, as_budget, as_toml, write_release
-from reticent_wizard.spending import Spending, rounded
-from reticent_wizard.statistics import Statistic
-from reticent_wizard.verdicts import Scale, Verdict, judge, scale_of, usual_rank_error
+from reticent_wizard.spending import (
+    Scale,
+    Spending,
+    Verdict,
+    judge,
+    rounded,
+    scale_of,
+    usual_rank_error,
+)
+from reticent_wizard.statistics import Statistic, to_sql
+from reticent_wizard.workspace import DECLARATION, as_budget, as_toml, write_release
 
 _AMPLE = 10**6
 
@@ -56,7 +62,7 @@ class Proposal:
 
 
 def propose(
-    table: Settled,
+    table: DeclaredTable,
     statistics: Mapping[str, Statistic],
     spending: Spending,
     form: Form,
@@ -92,7 +98,7 @@ def propose(
     return Proposal(spending.declare(table), text, spending, _cost(plan), queries, verdicts)
 
 
-def try_out(table: Settled, statistic: Statistic, scratch: Path) -> Query:
+def try_out(table: DeclaredTable, statistic: Statistic, scratch: Path) -> Query:
     """Raises whatever the library has against a statistic, which is best heard on its form."""
     if statistic.chooses_keys:
         require_delta(table, "groups")
@@ -101,7 +107,7 @@ def try_out(table: Settled, statistic: Statistic, scratch: Path) -> Query:
     return _checked(table, budget, _plan("Trial", budget, [entry]), scratch).queries[0]
 
 
-def require_delta(table: Settled, found: str) -> None:
+def require_delta(table: DeclaredTable, found: str) -> None:
     if table.is_fixed and not table.declared.budget.delta:
         raise InvalidInputError(
             f"This dataset's budget has no delta, which finding {found} privately needs.\n"
@@ -110,7 +116,12 @@ def require_delta(table: Settled, found: str) -> None:
 
 
 def _claim(
-    name: str, statistic: Statistic, scale: Scale, spending: Spending, table: Settled, scratch: Path
+    name: str,
+    statistic: Statistic,
+    scale: Scale,
+    spending: Spending,
+    table: DeclaredTable,
+    scratch: Path,
 ) -> dict[str, object]:
     if spending.targets is None:
         return {"weight": spending.weights[name]}
@@ -132,7 +143,7 @@ def _plan(title: str, budget: PrivacyLoss, entries: list[dict[str, object]]) -> 
     return head + "".join(f"\n[[query]]\n{tomli_w.dumps(entry)}" for entry in entries)
 
 
-def _checked(table: Settled, total: PrivacyLoss, plan: str, scratch: Path) -> Plan:
+def _checked(table: DeclaredTable, total: PrivacyLoss, plan: str, scratch: Path) -> Plan:
     columns = {name: table.declared.columns[name] for name in table.types}
     declared = Declaration(
         name=table.declared.name,

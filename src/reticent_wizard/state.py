@@ -1,24 +1,26 @@
-"""What the user has done so far. It is kept here, so that no reload or back button loses it."""
+"""What the user has done so far, and which steps that opens.
+
+It is kept on the server, so that no reload or back button loses it.
+"""
 
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
 from typing import cast
 
-from flask import current_app
+from flask import current_app, redirect, request, url_for
+from flask.typing import ResponseReturnValue
 
 from reticent.core.errors import InvalidInputError
-from reticent_wizard.forms import Form, as_typed
-from reticent_wizard.looking import Look
-from reticent_wizard.settling import Settled
-from reticent_wizard.shelf import Kept, Known, Shelf
+from reticent_wizard.declaration import DeclaredTable
+from reticent_wizard.forms import Form, as_typed, plain
+from reticent_wizard.inspection import File, Inspection
+from reticent_wizard.releasing import Job
 from reticent_wizard.statistics import Statistic, read_statistic
-from reticent_wizard.synthetic.columns import picked, read_column, read_max_rows
-from reticent_wizard.synthetic.jobs import Job
-from reticent_wizard.synthetic.recipe import Column
-from reticent_wizard.uploads import File
-from reticent_wizard.wording import plain
+from reticent_wizard.synthetic import picked, read_column, read_max_rows
+from reticent_wizard.workspace import Kept, Known, RecipeColumn, Workspace
 
 Typed = dict[str, str]
 
@@ -31,10 +33,10 @@ def new_id() -> str:
 class Draft:
     """One file, on its way to a report or to rows. Forms are kept as they were typed."""
 
-    look: Look
+    inspection: Inspection
     table: Typed
     id: str = field(default_factory=new_id)
-    settled: Settled | None = None
+    declaration: DeclaredTable | None = None
     output: str = ""
     """Either "statistics" or "rows", once one is chosen."""
     asked: dict[str, Typed] = field(default_factory=dict)
@@ -50,10 +52,10 @@ class Draft:
     published: Kept | None = None
 
     @property
-    def ready(self) -> Settled:
+    def ready(self) -> DeclaredTable:
         """For the steps that open only after the first."""
-        assert self.settled is not None
-        return self.settled
+        assert self.declaration is not None
+        return self.declaration
 
     @property
     def statistics(self) -> dict[str, Statistic]:
@@ -63,7 +65,7 @@ class Draft:
         return {name: each for name, each in read.items() if not forms[name].errors}
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[RecipeColumn]:
         """Those of the synthetic rows, or none while their form has a mistake."""
         form, table = Form(self.described), self.ready
         read_max_rows(form, table)
@@ -90,14 +92,14 @@ class Draft:
 
     @property
     def is_asked(self) -> bool:
-        if self.settled is not None and self.output == "rows":
+        if self.declaration is not None and self.output == "rows":
             return bool(self.columns)
-        return self.settled is not None and 0 < len(self.statistics) == len(self.asked)
+        return self.declaration is not None and 0 < len(self.statistics) == len(self.asked)
 
 
 @dataclass
 class Wizard:
-    shelf: Shelf
+    workspace: Workspace
     scratch: Path
     """Removed when the wizard stops."""
     draft: Draft | None = None
@@ -113,12 +115,12 @@ class Wizard:
 
     @property
     def is_temporary(self) -> bool:
-        return self.shelf.folder.is_relative_to(self.scratch.resolve())
+        return self.workspace.folder.is_relative_to(self.scratch.resolve())
 
     @property
     def known(self) -> Known | None:
         """The budget that the draft draws on, as it stands now, or None if it is yet to be made."""
-        return self.shelf.holding(active().ready.declared) or active().ready.elsewhere()
+        return self.workspace.holding(active().ready.declared) or active().ready.elsewhere()
 
     def require_idle(self) -> None:
         """A job may be reading the file, or be about to charge the budget that a page shows."""
@@ -148,3 +150,60 @@ def active() -> Draft:
     draft = current().draft
     assert draft is not None
     return draft
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    endpoint: str
+    pages: tuple[str, ...]
+    needs: Callable[[Draft], object]
+
+    @property
+    def is_open(self) -> bool:
+        draft = current().draft
+        return self is _FILE or (draft is not None and bool(self.needs(draft)))
+
+
+_FILE = Step("File", "file.check", ("file",), lambda draft: True)
+_OUTPUT = Step(
+    "Output", "output.choose", ("output", "statistics", "columns"), lambda d: d.declaration
+)
+SECOND = {
+    "": _OUTPUT,
+    "statistics": replace(_OUTPUT, title="Statistics", endpoint="statistics.show"),
+    "rows": replace(_OUTPUT, title="Columns", endpoint="columns.show"),
+}
+_LAST = {"": "Result", "statistics": "Report", "rows": "Rows"}
+
+
+def steps() -> tuple[Step, ...]:
+    """The second and the last go by what is being made, or looked at."""
+    draft = current().draft
+    own = {"output": "", "report": "statistics", "rows": "rows"}
+    output = own.get(request.blueprint or "", draft.output if draft else "")
+    return (
+        _FILE,
+        SECOND[output],
+        Step("Accuracy", "budget.show", ("budget",), lambda draft: draft.is_asked),
+        Step("Review", "review.show", ("review",), lambda d: d.is_asked and d.is_budgeted),
+        Step(_LAST[output], "report.latest", ("report", "rows"), lambda draft: draft.published),
+    )
+
+
+def keep_order() -> ResponseReturnValue | None:
+    """Turn back a form that was drawn for another file, and a step that is not yet open."""
+    wizard = current()
+    if "draft" in request.args and (not wizard.draft or request.args["draft"] != wizard.draft.id):
+        wizard.notice = "That page was for another file, so nothing was changed."
+        return redirect(url_for("file.check"), 303)
+    for position, step in enumerate(every := steps()):
+        # What is kept can be opened at any time, by its own address.
+        if request.blueprint in step.pages and not step.is_open and "key" not in _arguments():
+            last = next(each for each in reversed(every[:position]) if each.is_open)
+            return redirect(url_for(last.endpoint), 303)
+    return None
+
+
+def _arguments() -> dict[str, object]:
+    return request.view_args or {}

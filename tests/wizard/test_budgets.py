@@ -48,7 +48,7 @@ def test_the_same_rows_lead_back_to_their_budget(start, staff):
         assert "nothing was spent" in user.publish()
     user.spend(percent="40", level="0.5")
     assert "0% of the budget is left" in words(user.publish())
-    assert [each.key for each in user.wizard.shelf.known()] == ["staff"]
+    assert [each.key for each in user.wizard.workspace.known()] == ["staff"]
     assert user.ledger().spent.epsilon == 3
 
     # With nothing left, the first report can still be asked for again.
@@ -76,11 +76,11 @@ def test_a_corrected_file_shares_the_budget_unless_it_is_of_other_people(start, 
 
 
 def test_removing_part_of_the_folder_gives_no_new_budget(start, staff):
-    shelf = published(start(), staff).wizard.shelf
-    aside = shelf.ledger.rename(shelf.folder / "aside")
+    workspace = published(start(), staff).wizard.workspace
+    aside = workspace.ledger.rename(workspace.folder / "aside")
     assert "is missing" in beside(start().upload(staff), "file")
-    aside.rename(shelf.ledger)
-    shutil.rmtree(shelf.folder / "staff")
+    aside.rename(workspace.ledger)
+    shutil.rmtree(workspace.folder / "staff")
     assert published(start(), staff, percent="50").ledger().spent.epsilon == 0.75
 
 
@@ -112,7 +112,7 @@ def test_a_declaration_keeps_its_own_ledger_and_partitions(start, staff, tmp_pat
         assert (tmp_path / "firm.db").exists() == (region == "South")
         assert "Your report is ready" in user.publish()
     assert "North0.40.1 South0.40.1" in words(user.get("/budgets/"))
-    assert not user.wizard.shelf.ledger.exists()
+    assert not user.wizard.workspace.ledger.exists()
     assert "used this file before" in start().upload(staff)
 
     dp.Ledger(tmp_path / "firm.db", "firm").retract(4, "Wrong filter")

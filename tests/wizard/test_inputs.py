@@ -5,7 +5,7 @@ import pytest
 from wizard.visitor import beside, words
 
 from reticent_wizard.downloads import downloads
-from reticent_wizard.shelf import DECLARATION, Kept
+from reticent_wizard.workspace import DECLARATION, Kept
 
 
 def test_a_file_with_no_header(start, staff):
@@ -38,7 +38,7 @@ def test_no_download_holds_a_password(start, staff, monkeypatch, url):
     user = start()
     user.prepare(staff)
     user.publish()
-    (kept,) = user.wizard.shelf.releases("staff")
+    (kept,) = user.wizard.workspace.releases("staff")
     assert (kept.folder / DECLARATION).stat().st_mode & 0o077 == 0
     monkeypatch.setattr(Kept, "ledger", kept.ledger)
     monkeypatch.setattr(Kept, "declared", kept.declared.model_copy(update={"ledger": url}))

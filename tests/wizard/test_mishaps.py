@@ -6,7 +6,7 @@ from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
 from reticent.core import release as pipeline
-from reticent_wizard.shelf import Shelf
+from reticent_wizard.workspace import Workspace
 
 DECLARATION = """
 name = "own"
@@ -70,7 +70,7 @@ def killed_after(user, monkeypatch, owner, name):
 def test_a_plan_that_was_kept_but_never_charged_is_not_free(start, staff, monkeypatch):
     first, again = start(), start()
     first.prepare(staff)
-    killed_after(first, monkeypatch, Shelf, "keep")
+    killed_after(first, monkeypatch, Workspace, "keep")
     again.prepare(staff)
     assert again.ledger().remaining == again.ledger().total
     page = words(again.get("/review/"))
@@ -78,7 +78,7 @@ def test_a_plan_that_was_kept_but_never_charged_is_not_free(start, staff, monkey
     assert "spends at most 25%" in page
     assert "Your report is ready" in again.publish()
     assert again.ledger().remaining != again.ledger().total
-    assert len(again.wizard.shelf.releases("staff")) == 1
+    assert len(again.wizard.workspace.releases("staff")) == 1
 
 
 def test_a_plan_that_was_charged_is_finished_for_free(start, staff, monkeypatch):
@@ -99,9 +99,9 @@ def test_a_plan_that_was_charged_is_finished_for_free(start, staff, monkeypatch)
 def test_new_rows_join_a_budget_only_if_its_rule_is_confirmed(user, staff):
     user.upload(pl.concat([staff] * 2), "monthly.csv")
     assert "Confirm that its rule fits" in beside(user.protect(holds=""), "holds")
-    assert user.wizard.draft.settled is None
+    assert user.wizard.draft.declaration is None
     user.protect()
-    assert user.wizard.draft.settled.key == "staff"
+    assert user.wizard.draft.declaration.key == "staff"
 
 
 def test_whose_people_these_are_is_never_guessed(user, staff):
@@ -125,7 +125,7 @@ def test_a_second_declaration_of_a_known_file_is_refused(user, staff, tmp_path):
 def test_reading_options_do_not_carry_over(start, staff):
     user = start()
     user.upload(b"A title\n\n" + staff.write_csv().encode(), header_row="3")
-    assert "engagement" in user.wizard.draft.look.columns
+    assert "engagement" in user.wizard.draft.inspection.columns
     assert 'value="3"' not in user.get("/file/choose")
 
 
@@ -150,7 +150,7 @@ def test_a_file_that_changes_after_its_check_is_not_published(start, tmp_path, c
     user.spend()
     path.write_text(content)
     assert "has changed since you checked it" in beside(user.publish(), "publish")
-    assert not user.wizard.shelf.ledger.exists()
+    assert not user.wizard.workspace.ledger.exists()
 
 
 @pytest.mark.parametrize("cuts", ["2, 4", "-1e299, 1e299"])

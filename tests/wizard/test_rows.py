@@ -18,10 +18,10 @@ import reticent as dp
 from reticent.core.errors import DataError, InvalidInputError
 from reticent.core.ledger.account import Account
 from reticent.frontends.declared import load
+from reticent_wizard.forms import number
 from reticent_wizard.pages.budget import outlook
-from reticent_wizard.synthetic.columns import Offer
-from reticent_wizard.synthetic.recipe import Recipe
-from reticent_wizard.wording import number
+from reticent_wizard.synthetic import Offer
+from reticent_wizard.workspace import Recipe
 
 ODD = "=<script>x</script>\"'; --{{7*7}}\\"
 COLUMNS = {
@@ -87,7 +87,7 @@ def test_a_mistake_is_named_beside_its_field_and_costs_nothing(start, staff):
         assert message in beside(page, field + Offer(column, "").id)
     assert 'value="May"' in page
     assert "North" not in page
-    assert list(user.wizard.shelf.folder.iterdir()) == []
+    assert list(user.wizard.workspace.folder.iterdir()) == []
 
 
 def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
@@ -95,7 +95,7 @@ def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
     monkeypatch.setattr(Account, "store", lambda *given: go.wait(60) and store(*given))
     seal = user.seal()
     assert "Tick the box" in beside(user.post("/review/", seal=seal), "agreed")
-    assert list(user.wizard.shelf.folder.iterdir()) == []
+    assert list(user.wizard.workspace.folder.iterdir()) == []
     with ThreadPoolExecutor() as pool:
         pages = list(pool.map(lambda _: user.post("/review/", seal=seal, agreed="on"), range(2)))
     assert all("Making your rows" in page for page in pages)

@@ -12,9 +12,9 @@ import pytest
 from wizard.visitor import BY_REGION, MEAN, ORIGIN, TOKEN, beside, words
 
 from reticent.core.errors import InvalidInputError
-from reticent_cli.wizard import wizard
-from reticent_wizard import uploads
-from reticent_wizard.shelf import Shelf
+from reticent_cli.app import wizard
+from reticent_wizard import inspection
+from reticent_wizard.workspace import Workspace
 
 ODD = "<script>x</script>\"'); DROP TABLE t; --{{7*7}}\\"
 
@@ -101,7 +101,7 @@ def test_a_form_that_is_sent_twice_counts_once(start, staff):
     assert all("Your report is ready" in page for page in pages)
     assert "already made" in user.get("/review/")
     assert user.ledger().spent.epsilon == 0.25
-    assert len(user.wizard.shelf.releases("staff")) == 1
+    assert len(user.wizard.workspace.releases("staff")) == 1
 
 
 def test_only_what_was_reviewed_and_agreed_is_published(start, staff):
@@ -113,7 +113,7 @@ def test_only_what_was_reviewed_and_agreed_is_published(start, staff):
     assert "Something changed" in user.post("/review/", seal=seal, agreed="on")
     user.prepare(staff.head(10))
     assert "another file" in user.post(f"/review/?draft={first}", seal=seal, agreed="on")
-    assert list(user.wizard.shelf.folder.iterdir()) == []
+    assert list(user.wizard.workspace.folder.iterdir()) == []
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_only_what_was_reviewed_and_agreed_is_published(start, staff):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_gets_a_message_beside_the_field(start, monkeypatch, name, content, message):
-    monkeypatch.setattr(uploads, "MOST_BYTES", 5000)
-    monkeypatch.setattr(uploads, "MOST_UNPACKED", 50_000)
+    monkeypatch.setattr(inspection, "MOST_BYTES", 5000)
+    monkeypatch.setattr(inspection, "MOST_UNPACKED", 50_000)
     user = start()
     found = beside(user.upload(content, name), "file")
     assert message in found
@@ -149,7 +149,7 @@ def test_an_ambiguous_file_is_read_again_without_another_upload(start):
 
 def test_a_demo_that_keeps_no_ledger_takes_no_real_file(start, staff):
     user = start()
-    user.wizard.shelf = Shelf(user.wizard.scratch / "demo")
+    user.wizard.workspace = Workspace(user.wizard.scratch / "demo")
     assert "This demo keeps nothing" in user.upload(staff)
     assert user.wizard.draft is None
 

@@ -8,7 +8,7 @@ import pytest
 from wizard.visitor import BY_REGION, MEAN, beside, words
 
 import reticent as dp
-from reticent_wizard.queries import to_sql
+from reticent_wizard.statistics import to_sql
 
 TABLE = pl.DataFrame(
     {
@@ -165,7 +165,7 @@ def test_a_preview_takes_a_public_file_but_never_the_private_one(start, staff):
         assert message in beside(page, "file")
         assert "True value" not in page
     assert len(list(user.wizard.scratch.glob("upload-*"))) == 1
-    assert not user.wizard.shelf.ledger.exists()
+    assert not user.wizard.workspace.ledger.exists()
 
 
 def test_a_median_is_judged_by_its_usual_error(start, staff):

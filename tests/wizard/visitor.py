@@ -10,9 +10,9 @@ from jinja2 import MemcachedBytecodeCache
 
 import reticent as dp
 from reticent_wizard.app import create_app
-from reticent_wizard.shelf import Shelf
 from reticent_wizard.state import Wizard
-from reticent_wizard.synthetic.columns import Offer
+from reticent_wizard.synthetic import Offer
+from reticent_wizard.workspace import Workspace
 
 ORIGIN, TOKEN = "http://127.0.0.1:8000", "token"
 MEAN = {"kind": "mean", "column": "engagement", "low": "1", "high": "5"}
@@ -32,7 +32,7 @@ class Visitor:
     """Each action gives the page that the browser would end on."""
 
     def __init__(self, place):
-        self.wizard = Wizard(Shelf(place / "kept"), Path(tempfile.mkdtemp(dir=place)))
+        self.wizard = Wizard(Workspace(place / "kept"), Path(tempfile.mkdtemp(dir=place)))
         self.app = create_app(self.wizard, TOKEN, 8000)
         self.app.testing = True
         self.app.jinja_env.bytecode_cache = COMPILED
@@ -94,7 +94,7 @@ class Visitor:
         return self.spend(**spending)
 
     def ledger(self, name="staff"):
-        return dp.Ledger(self.wizard.shelf.ledger, name)
+        return dp.Ledger(self.wizard.workspace.ledger, name)
 
 
 def words(page):

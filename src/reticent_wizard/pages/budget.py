@@ -1,4 +1,4 @@
-"""Step 3: the budget, the error that it buys, and previews."""
+"""Steps 3 and 4: the budget and the error that it buys, and the one button that spends any."""
 
 from typing import Any
 
@@ -8,18 +8,16 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import PrivacyLoss, ReticentError, loss_of
 from reticent.core.accounting.explanation import explain
-from reticent_wizard import previews, spending
+from reticent_wizard import previews, spending, synthetic
 from reticent_wizard.forms import Form
+from reticent_wizard.inspection import MOST_BYTES, receive
 from reticent_wizard.proposals import Proposal, propose
-from reticent_wizard.releasing import earlier
-from reticent_wizard.shelf import Known
+from reticent_wizard.releasing import Job, begin, earlier, earlier_rows, release
 from reticent_wizard.state import active, current
-from reticent_wizard.synthetic import making
-from reticent_wizard.synthetic import proposals as synthetic
-from reticent_wizard.synthetic.columns import read_max_rows
-from reticent_wizard.uploads import MOST_BYTES, receive
+from reticent_wizard.synthetic import read_max_rows
+from reticent_wizard.workspace import Known
 
-page = Blueprint("budget", __name__, url_prefix="/accuracy")
+budget_page = Blueprint("budget", __name__, url_prefix="/accuracy")
 
 
 def outlook() -> dict[str, Any]:
@@ -56,7 +54,7 @@ def _report(
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
     except ReticentError as error:
         form.refuse("way", wizard.plain(error))
-    repeat = proposal and earlier(proposal, table, known, wizard.shelf, wizard.scratch)
+    repeat = proposal and earlier(proposal, table, known, wizard.workspace, wizard.scratch)
     return {"proposal": proposal, "repeat": repeat, "parts": statistics}
 
 
@@ -73,13 +71,13 @@ def _rows(
         proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
     except ReticentError as error:
         form.refuse("percent", wizard.plain(error))
-    repeat = proposal and making.earlier(recipe, table, known, wizard.shelf)
+    repeat = proposal and earlier_rows(recipe, table, known, wizard.workspace)
     parts = synthetic.parts_of(columns)
     return {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
 
 
-@page.get("/")
-def show() -> ResponseReturnValue:
+@budget_page.get("/", endpoint="show")
+def show_budget() -> ResponseReturnValue:
     seen = outlook()
     return render_template(
         "budget.html",
@@ -92,7 +90,7 @@ def show() -> ResponseReturnValue:
     )
 
 
-@page.post("/save")
+@budget_page.post("/save")
 def save() -> ResponseReturnValue:
     """Gives the parts of the page that follow the form, each by its id."""
     active().budget |= request.form.to_dict()
@@ -105,7 +103,7 @@ def save() -> ResponseReturnValue:
     return {"cost": part("cost"), "promise": part("promise"), **verdicts}
 
 
-@page.post("/")
+@budget_page.post("/")
 def proceed() -> ResponseReturnValue:
     active().budget |= request.form.to_dict()
     if mistakes := outlook()["mistakes"]:
@@ -116,7 +114,7 @@ def proceed() -> ResponseReturnValue:
     return redirect(url_for(after or "review.show"), 303)
 
 
-@page.get("/preview")
+@budget_page.get("/preview")
 def preview() -> ResponseReturnValue:
     wizard, draft, seen = current(), active(), outlook()
     if (proposal := seen["proposal"]) is None or seen["is_rows"]:
@@ -126,7 +124,9 @@ def preview() -> ResponseReturnValue:
     try:
         rows = None
         if file := draft.public:
-            rows = previews.public_rows(file, draft.look, table, draft.statistics, wizard.shelf)
+            rows = previews.public_rows(
+                file, draft.inspection, table, draft.statistics, wizard.workspace
+            )
         trials = previews.preview(proposal, table, draft.statistics, rows)
     except ReticentError as error:
         form.refuse("file", wizard.plain(error))
@@ -142,7 +142,7 @@ def preview() -> ResponseReturnValue:
     )
 
 
-@page.post("/preview")
+@budget_page.post("/preview")
 def choose_public() -> ResponseReturnValue:
     wizard = current()
     _forget_public()
@@ -168,3 +168,65 @@ def _promise(proposal: Proposal) -> list[str]:
     """Of the whole budget, since that is what a person is exposed to in the end."""
     total = proposal.spending.total
     return explain(total.measure, total.amount, total.delta, 0.5, proposal.spending.people)
+
+
+review_page = Blueprint("review", __name__, url_prefix="/review")
+
+
+@review_page.get("/", endpoint="show")
+def show_review() -> ResponseReturnValue:
+    wizard, draft, seen = current(), active(), outlook()
+    if seen["proposal"] is None:
+        wizard.errors = seen["mistakes"]
+        return redirect(url_for("budget.show"))
+    known = seen["known"]
+    return render_template(
+        "review.html",
+        seen=seen,
+        form=wizard.form({}),
+        draft=draft,
+        frozen=known and known.ledger._account.state().frozen,
+    )
+
+
+@review_page.post("/")
+def publish() -> ResponseReturnValue:
+    """A second click finds the first one's report, and so charges nothing."""
+    if refusal := _publish(request.form.get("seal", "")):
+        current().errors = refusal
+        return redirect(url_for(".show"), 303)
+    return redirect(url_for("report.latest"), 303)
+
+
+def _publish(seal: str) -> dict[str, str] | None:
+    """Gives the reason, if it was not published."""
+    wizard, draft, seen = current(), active(), outlook()
+    proposal, known, job = seen["proposal"], seen["known"], wizard.job
+    if job and job.is_running and job.seal == seal:
+        draft.published = job.kept
+        return None
+    if proposal is None or proposal.seal != seal:
+        return {"publish": "Something changed after you opened this page. Check it again."}
+    if seen["is_rows"] and seen["repeat"]:
+        draft.published = seen["repeat"]
+        return None
+    if not seen["may_fit"]:
+        return {"publish": f"This {seen['noun']} costs more than is left, so nothing was spent."}
+    if "agreed" not in request.form:
+        return {"agreed": "Tick the box to confirm."}
+    owner = None if known else wizard.workspace.owner(draft.ready.contents.bare_digests)
+    if owner:
+        return {"publish": f"This file now has a budget, as “{owner.key}”. Confirm step 1 again."}
+    try:
+        wizard.require_idle()
+        place = draft.inspection, draft.ready, known, wizard.workspace, wizard.scratch
+        if seen["is_rows"]:
+            kept, work = begin(proposal, seen["recipe"], *place)
+            wizard.job = Job(kept, seal=seal)
+            wizard.job.start(work)
+        else:
+            kept = release(proposal, *place)
+    except ReticentError as error:
+        return {"publish": wizard.plain(error)}
+    draft.published = kept
+    return None

@@ -8,22 +8,20 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import ReticentError
 from reticent.io.passwords import has_password
+from reticent_wizard.declaration import TYPES, declare
 from reticent_wizard.forms import Form
-from reticent_wizard.looking import look_at
-from reticent_wizard.settling import TYPES, settle
-from reticent_wizard.state import Draft, Wizard, active, current
-from reticent_wizard.steps import SECOND
-from reticent_wizard.uploads import TOO_LARGE, File, receive
+from reticent_wizard.inspection import TOO_LARGE, File, inspect_file, receive
+from reticent_wizard.state import SECOND, Draft, Wizard, active, current
 
-page = Blueprint("file", __name__, url_prefix="/file")
+file_page = Blueprint("file", __name__, url_prefix="/file")
 
 
-@page.get("/choose")
+@file_page.get("/choose")
 def choose() -> ResponseReturnValue:
     return render_template("choose.html", form=current().form(current().choice))
 
 
-@page.post("/choose")
+@file_page.post("/choose")
 def read() -> ResponseReturnValue:
     wizard, field = current(), "file"
     if wizard.is_temporary:
@@ -55,33 +53,33 @@ def read() -> ResponseReturnValue:
     return redirect(url_for(".choose"), 303)
 
 
-@page.get("/check")
+@file_page.get("/check")
 def check() -> ResponseReturnValue:
     wizard = current()
     if (draft := wizard.draft) is None:
         return redirect(url_for(".choose"))
-    known, look = wizard.shelf.known(), draft.look
+    known, inspection = wizard.workspace.known(), draft.inspection
     # Once something is published from a file, its people and their budget are settled.
     key = draft.published and draft.published.address["key"]
     return render_template(
         "check.html",
         form=wizard.form(draft.table),
-        look=look,
-        owner=look.owner or next((each for each in known if each.key == key), None),
+        inspection=inspection,
+        owner=inspection.owner or next((each for each in known if each.key == key), None),
         known=known,
         types=TYPES,
     )
 
 
-@page.post("/check")
+@file_page.post("/check")
 def confirm() -> ResponseReturnValue:
     wizard = current()
     if (draft := wizard.draft) is None:
         return redirect(url_for(".choose"), 303)
     form = Form(request.form.to_dict())
-    draft.settled, found = None, None
+    draft.declaration, found = None, None
     try:
-        found = settle(draft.look, form, wizard.shelf, wizard.scratch)
+        found = declare(draft.inspection, form, wizard.workspace, wizard.scratch)
     except ReticentError as error:
         form.refuse("columns", wizard.plain(error))
     if form.text("same") != request.form.get("same", ""):
@@ -92,15 +90,15 @@ def confirm() -> ResponseReturnValue:
     if found is None or form.errors:
         wizard.errors = form.errors
         return redirect(url_for(".check"), 303)
-    draft.settled = found[0]
+    draft.declaration = found[0]
     return redirect(url_for(SECOND[draft.output].endpoint), 303)
 
 
-@page.post("/save")
+@file_page.post("/save")
 def save() -> ResponseReturnValue:
     """A changed answer must be confirmed again before the later steps go by it."""
     if current().draft and (typed := request.form.to_dict()) != active().table:
-        active().table, active().settled = typed, None
+        active().table, active().declaration = typed, None
     return {}
 
 
@@ -112,20 +110,22 @@ def _full(place: str) -> Path:
 
 
 def _hold(wizard: Wizard, file: File) -> None:
-    if wizard.file and not (wizard.draft and wizard.draft.look.file == wizard.file):
+    if wizard.file and not (wizard.draft and wizard.draft.inspection.file == wizard.file):
         wizard.file.discard()
     wizard.file = file
 
 
 def _start(wizard: Wizard, file: File, options: Form) -> None:
     """The same file, read another way, keeps what was asked of it."""
-    look, like = look_at(file, options, wizard.shelf)
-    before, wizard.draft = wizard.draft, Draft(look, look.typed(like))
+    inspection, like = inspect_file(file, options, wizard.workspace)
+    before, wizard.draft = wizard.draft, Draft(inspection, inspection.typed(like))
     if before is None:
         return
-    if before.look.file == file or (look.marks and before.look.marks == look.marks):
+    if before.inspection.file == file or (
+        inspection.marks and before.inspection.marks == inspection.marks
+    ):
         wizard.draft.asked, wizard.draft.budget = before.asked, before.budget
         wizard.draft.ticks, wizard.draft.described = before.ticks, before.described
-    for old in (before.look.file, before.public):
+    for old in (before.inspection.file, before.public):
         if old is not None and old != file:
             old.discard()

@@ -1,19 +1,19 @@
-"""What synthetic rows would cost, and the noise in the counts that they are drawn from.
+"""Synthetic rows: the forms of their columns, their cost, and the noise in their counts."""
 
-It is all worked out on a table with no rows and no ledger, from the user's guess at the size.
-"""
-
+import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 import reticent as dp
 from reticent.core.mechanisms.marginals import noise_level, std_of
 from reticent.core.stages import rehearse
-from reticent.frontends.declared import Budget
+from reticent.frontends.declared import Budget, Key
 from reticent.models.algorithms import Fixed
 from reticent.models.axes import Axis
 from reticent.models.budgeting import Stages
@@ -21,15 +21,99 @@ from reticent.models.choosing import Chooser
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess.estimates import TotalEstimate
 from reticent.publishing.shares import ALPHA
-from reticent_wizard.forms import Form
+from reticent_wizard.declaration import DeclaredTable
+from reticent_wizard.forms import Form, as_typed, number
 from reticent_wizard.proposals import Proposal, require_delta
-from reticent_wizard.settling import Settled
-from reticent_wizard.shelf import as_budget
-from reticent_wizard.spending import Spending
-from reticent_wizard.synthetic.columns import note_on
-from reticent_wizard.synthetic.recipe import Column, Recipe
-from reticent_wizard.verdicts import Verdict, grade_of
-from reticent_wizard.wording import number
+from reticent_wizard.spending import Spending, Verdict, grade_of
+from reticent_wizard.statistics import columns_for, read_bounds, read_group
+from reticent_wizard.workspace import Recipe, RecipeColumn, as_budget
+
+_WAYS = {
+    "range": (
+        "A range",
+        "For amounts, ages and dates. A value outside it counts as the nearest end",
+    ),
+    "listed": ("Categories that I list", "Any other value is left blank"),
+    "private": ("Categories found privately", "Uses some budget, and rare ones are left blank"),
+}
+_WAYS_BY_TYPE = {"int": tuple(_WAYS), "string": ("listed", "private"), "bool": ()}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A column that can be picked."""
+
+    name: str
+    kind: str
+
+    @property
+    def id(self) -> str:
+        """It ends the names of its fields, and holds when the file is read another way."""
+        return "-" + hashlib.sha256(self.name.encode()).hexdigest()[:10]
+
+    @property
+    def ways(self) -> dict[str, tuple[str, str]]:
+        return {way: _WAYS[way] for way in _WAYS_BY_TYPE.get(self.kind, ("range", "listed"))}
+
+    def blank(self, suggested: Mapping[str, str]) -> dict[str, str]:
+        """Its fields at first. They hold only what was declared, or typed for a statistic."""
+        way = "listed" if "keys" in suggested else next(iter(self.ways), "")
+        return {name + self.id: text for name, text in {"way": way, **suggested}.items()}
+
+
+def offers(table: DeclaredTable) -> list[Offer]:
+    return [Offer(name, kind) for name, kind in columns_for(table).items()]
+
+
+def picked(ticks: Mapping[str, str], table: DeclaredTable) -> list[Offer]:
+    return [each for each in offers(table) if f"use{each.id}" in ticks]
+
+
+def read_column(form: Form, offer: Offer, table: DeclaredTable) -> RecipeColumn:
+    name, way = offer.name, form.text(f"way{offer.id}")
+    if offer.kind == "bool":
+        return RecipeColumn(name=name, keys=[False, True])
+    if way not in offer.ways:
+        form.refuse(f"way{offer.id}", "Say what this column can hold.")
+    dtype = dict(table.schema)[name]
+    if way == "range":
+        bounds = read_bounds(form, offer.id, offer.kind)
+        return RecipeColumn(name=name, bounds=[_held(value, dtype) for value in bounds])
+    if way == "listed":
+        keys = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.").keys
+        return RecipeColumn(name=name, keys=[_held(key, dtype) for key in keys or ()])
+    return RecipeColumn(name=name)
+
+
+def read_max_rows(form: Form, table: DeclaredTable) -> int | None:
+    if table.declared.unit.identifier is None:
+        return None
+    return form.count("max_rows", "Give a whole number from 1.")
+
+
+def note_on(column: RecipeColumn) -> str:
+    if column.bounds:
+        ends = (f"{x:,.15g}" if isinstance(x, float) else str(x) for x in column.bounds)
+        return "Values are held between {} and {}.".format(*ends)
+    if column.keys and isinstance(column.keys[0], bool):
+        return "It holds yes or no."
+    if column.keys:
+        shown: list[Key] = [f"{x:.15g}" if isinstance(x, float) else x for x in column.keys[:12]]
+        more = len(column.keys) - len(shown)
+        return f"Its categories are {as_typed(shown)}" + f" and {more:,} more" * bool(more) + "."
+    return "Its categories are found privately, and rare ones are left blank."
+
+
+def _held(value: Key, dtype: pl.DataType) -> Key:
+    """As the column holds it. A time that names no zone is in the column's."""
+    if isinstance(value, datetime) and isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        zoned = value if value.tzinfo else value.replace(tzinfo=ZoneInfo(dtype.time_zone))
+        return zoned.astimezone(ZoneInfo("UTC"))
+    return float(value) if isinstance(value, int) and dtype.is_float() else value
+
+
+# What synthetic rows would cost, and the noise in the counts that they are drawn from.
+# It is all worked out on a table with no rows and no ledger, from the user's guess at the size.
 
 ALGORITHMS = {
     "aim": ("Thorough", "As many pairs and threes as the budget can afford (AIM)"),
@@ -49,14 +133,14 @@ class Part:
     note: str
 
 
-def parts_of(columns: Sequence[Column]) -> dict[str, Part]:
+def parts_of(columns: Sequence[RecipeColumn]) -> dict[str, Part]:
     parts = {f"column{i}": Part(each.name, note_on(each)) for i, each in enumerate(columns)}
     note = "Which are measured is chosen when you publish. The others cannot be trusted."
     return parts | ({_LINKS: Part("Relationships between columns", note)} if columns[1:] else {})
 
 
 def recipe_of(
-    columns: list[Column], max_rows: int | None, spending: Spending, form: Form
+    columns: list[RecipeColumn], max_rows: int | None, spending: Spending, form: Form
 ) -> Recipe:
     return Recipe(
         algorithm="mst" if form.text("algorithm") == "mst" else "aim",
@@ -66,7 +150,7 @@ def recipe_of(
     )
 
 
-def propose(table: Settled, recipe: Recipe, spending: Spending) -> Proposal:
+def propose(table: DeclaredTable, recipe: Recipe, spending: Spending) -> Proposal:
     query = _rehearsed(table, recipe, spending.total)
     plan, stages = query._plan, query._stages(spending.allowed)
     unit = table.declared.unit
@@ -82,7 +166,7 @@ def propose(table: Settled, recipe: Recipe, spending: Spending) -> Proposal:
     return Proposal(spending.declare(table), recipe.text, spending, stages.cost, {}, verdicts)
 
 
-def try_out(table: Settled, columns: list[Column], max_rows: int | None) -> None:
+def try_columns(table: DeclaredTable, columns: list[RecipeColumn], max_rows: int | None) -> None:
     """Raises whatever the library has against these columns, which is best heard on their form."""
     if any(each.chooses_keys for each in columns):
         require_delta(table, "categories")
@@ -91,7 +175,7 @@ def try_out(table: Settled, columns: list[Column], max_rows: int | None) -> None
     _ = _rehearsed(table, recipe, dp.loss_of(1, 1e-7)).cost
 
 
-def _rehearsed(table: Settled, recipe: Recipe, total: dp.PrivacyLoss) -> ContingencyQuery:
+def _rehearsed(table: DeclaredTable, recipe: Recipe, total: dp.PrivacyLoss) -> ContingencyQuery:
     unit = table.declared.unit.model_dump(exclude={"max_rows", "max_groups"})
     used = {unit["identifier"], *(each.name for each in recipe.columns)}
     empty = pl.DataFrame(schema={name: dtype for name, dtype in table.schema if name in used})

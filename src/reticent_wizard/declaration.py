@@ -13,10 +13,9 @@ from reticent.engines.opening import as_declared, contents_of
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Budget, Declaration, DeclaredColumn, Unit
 from reticent.publishing.diagnostics import diagnose
-from reticent_wizard.forms import Form, parse
-from reticent_wizard.looking import UNANSWERED, Look
-from reticent_wizard.shelf import Known, Shelf, write_declaration
-from reticent_wizard.wording import plain
+from reticent_wizard.forms import Form, parse, plain
+from reticent_wizard.inspection import UNANSWERED, Inspection
+from reticent_wizard.workspace import Known, Workspace, write_declaration
 
 TYPES = {
     "string": "Text",
@@ -29,7 +28,7 @@ TYPES = {
 
 
 @dataclass(frozen=True)
-class Settled:
+class DeclaredTable:
     """All that the later steps know of the file. It holds no row."""
 
     declared: Declaration
@@ -53,24 +52,33 @@ class Settled:
             return None
 
 
-def settle(look: Look, form: Form, shelf: Shelf, scratch: Path) -> tuple[Settled, list[str]] | None:
+def declare(
+    inspection: Inspection, form: Form, workspace: Workspace, scratch: Path
+) -> tuple[DeclaredTable, list[str]] | None:
     """Also gives what the curator should hear before going on. None if the form has a mistake."""
-    same = look.owner or next((k for k in shelf.known() if k.key == form.text("same")), None)
-    if form.text("same") == UNANSWERED and not (same or look.given) and shelf.known():
+    same = inspection.owner or next(
+        (k for k in workspace.known() if k.key == form.text("same")), None
+    )
+    if form.text("same") == UNANSWERED and not (same or inspection.given) and workspace.known():
         form.refuse("same", "Say whether you have published about these people before.")
         return None
-    declared = look.given or _declare(look, form, same, shelf)
+    declared = inspection.given or _declaration_of(inspection, form, same, workspace)
     if form.errors:
         return None
     dataset = Dataset(write_declaration(scratch, declared))
     source = dataset.reading.source
     contents = contents_of({"": source}, declared.label)
-    owner = None if look.given else shelf.owner(contents.bare_digests)
+    owner = None if inspection.given else workspace.owner(contents.bare_digests)
     if owner and (same is None or same.key != owner.key):
         # Corrected types can reveal that these are rows which already have a budget.
         form.values = {**form.values, "same": owner.key}
-        return settle(look, form, shelf, scratch)
-    if same and not look.given and same.snapshot_of(contents) is None and not form.text("holds"):
+        return declare(inspection, form, workspace, scratch)
+    if (
+        same
+        and not inspection.given
+        and same.snapshot_of(contents) is None
+        and not form.text("holds")
+    ):
         form.refuse("holds", "These rows are new to that budget. Confirm that its rule fits them.")
         return None
     try:
@@ -80,19 +88,23 @@ def settle(look: Look, form: Form, shelf: Shelf, scratch: Path) -> tuple[Settled
         return None
     types = {name: str(t.kind.value) for name, t in schema.items() if name and t.kind in TYPES}
     usable = tuple((name, to_polars(schema[name])) for name in types)
-    held = shelf.holding(declared)
-    key = held.key if held else shelf.unused_name(declared.name)
-    settled = Settled(declared, key, usable, types, contents, bool(look.given or same))
-    return settled, diagnose(dataset, None).failures
+    held = workspace.holding(declared)
+    key = held.key if held else workspace.unused_name(declared.name)
+    declaration = DeclaredTable(
+        declared, key, usable, types, contents, bool(inspection.given or same)
+    )
+    return declaration, diagnose(dataset, None).failures
 
 
-def _declare(look: Look, form: Form, same: Known | None, shelf: Shelf) -> Declaration:
+def _declaration_of(
+    inspection: Inspection, form: Form, same: Known | None, workspace: Workspace
+) -> Declaration:
     """The same people keep their name, ledger, unit and partitions, whatever the form says."""
     columns = {
         name: _column(column, position, form)
-        for position, (name, column) in enumerate(look.columns.items())
+        for position, (name, column) in enumerate(inspection.columns.items())
     }
-    file = {"source": str(look.file.path), "read": look.read, "columns": columns}
+    file = {"source": str(inspection.file.path), "read": inspection.read, "columns": columns}
     if same is not None:
         # What was said of an earlier file, and of where it was held, does not carry over.
         anew: dict[str, object] = {
@@ -104,8 +116,8 @@ def _declare(look: Look, form: Form, same: Known | None, shelf: Shelf) -> Declar
         return same.declared.model_copy(update={**file, **anew, "created": True})
     return Declaration.model_validate(
         {
-            "name": shelf.unused_name(look.file.path.name.partition(".")[0]),
-            "ledger": str(shelf.ledger),
+            "name": workspace.unused_name(inspection.file.path.name.partition(".")[0]),
+            "ledger": str(workspace.ledger),
             "unit": _unit(form, list(columns)),
             "budget": Budget(epsilon=1.0),
             **file,

@@ -1,8 +1,21 @@
-"""The curator's first look at a file. What is found here is shown on step 1 alone."""
+"""Receiving a file, and the curator's inspection of it. What is found is shown on step 1 alone.
 
+The copy of an upload lasts only as long as the wizard runs.
+"""
+
+import gzip
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
+
+from werkzeug.datastructures import FileStorage
 
 from reticent import ReticentError
 from reticent.charts.text import shortened, visible
@@ -12,8 +25,77 @@ from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import Declaration, DeclaredColumn, Read
 from reticent.io.reading import Layout, Reading, read_file
 from reticent_wizard.forms import Form, as_typed
-from reticent_wizard.shelf import Known, Shelf, ledger_of
-from reticent_wizard.uploads import File
+from reticent_wizard.workspace import Known, Workspace, ledger_of
+
+MOST_BYTES = 200 * 10**6
+MOST_UNPACKED = 1000 * 10**6
+TOO_LARGE = (
+    f"This file is too large to upload: the most is {MOST_BYTES // 10**6} MB.\n"
+    "Give its place on this computer instead."
+)
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    is_copy: bool
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """What a ledger knows these very bytes by."""
+        if not os.path.isfile(self.path):
+            return ()
+        try:
+            with self.path.open("rb") as file:
+                return (hashlib.file_digest(file, "sha256").hexdigest(),)
+        except OSError as error:
+            raise DataError(
+                f"{self.path} cannot be read: {error.strerror}.\nChoose a file that you may open."
+            ) from None
+
+    def discard(self) -> None:
+        if self.is_copy:
+            shutil.rmtree(self.path.parent, ignore_errors=True)
+
+
+def receive(upload: FileStorage, scratch: Path) -> File:
+    """The copy keeps the file's name, which the declaration will give as its source."""
+    name = re.split(r"[/\\]", upload.filename or "")[-1]
+    name = "".join(c if c.isprintable() else "_" for c in name)
+    name = name.encode()[-200:].decode(errors="ignore").lstrip("~. ") or "data"
+    if name.lower().endswith(".toml"):
+        raise DataError(
+            "A declaration points to files beside it, so it cannot be uploaded.\n"
+            "Give its place on this computer instead."
+        )
+    file = File(Path(tempfile.mkdtemp(dir=scratch, prefix="upload-"), name), is_copy=True)
+    try:
+        upload.save(file.path)
+    except OSError as error:
+        file.discard()
+        raise DataError(
+            f"The file cannot be copied: {error.strerror}.\n"
+            "Give its place on this computer instead."
+        ) from None
+    if _unpacked_size(file.path) > MOST_UNPACKED:
+        file.discard()
+        raise DataError(
+            f"This file unpacks to more than {MOST_UNPACKED // 10**6:,} MB.\n"
+            "Save it as Parquet, and give its place on this computer."
+        )
+    return file
+
+
+def _unpacked_size(path: Path) -> int:
+    """As far as the limit. What is wrong with a damaged file is for its reader to say."""
+    size = 0
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as workbook:
+        return sum(part.file_size for part in workbook.infolist())
+    with suppress(OSError, EOFError, zlib.error), gzip.open(path) as packed:
+        while size <= MOST_UNPACKED and (chunk := packed.read(2**20)):
+            size += len(chunk)
+    return size
+
 
 UNANSWERED = "?"
 """In place of a dataset's key, until the user says whose people these are."""
@@ -22,7 +104,7 @@ _WORDS = {"tab": "\t", "space": " ", "none": ""}
 
 
 @dataclass(frozen=True)
-class Look:
+class Inspection:
     file: File
     read: Read | None
     columns: dict[str, DeclaredColumn]
@@ -47,15 +129,17 @@ class Look:
         return typed
 
 
-def look_at(file: File, options: Form, shelf: Shelf) -> tuple[Look, Known | None]:
+def inspect_file(
+    file: File, options: Form, workspace: Workspace
+) -> tuple[Inspection, Known | None]:
     """Also gives the dataset whose people these seem to be, going by its columns."""
     if file.path.suffix.lower() == ".toml":
-        return _look_at_declaration(file, shelf), None
+        return _inspect_declaration(file, workspace), None
     marks = file.marks
-    reading = _read(file.path, _layout(options), shelf.owner(marks))
+    reading = _read(file.path, _layout(options), workspace.owner(marks))
     marks += marks_of(reading)
-    owner = shelf.owner(marks)
-    alike = [k for k in shelf.known() if k.declared.columns.keys() == reading.columns.keys()]
+    owner = workspace.owner(marks)
+    alike = [k for k in workspace.known() if k.declared.columns.keys() == reading.columns.keys()]
     # Numbered columns say nothing of whose rows they hold.
     like = owner or (alike[0] if len(alike) == 1 and reading.layout.header_row != 0 else None)
     columns = {}
@@ -64,7 +148,7 @@ def look_at(file: File, options: Form, shelf: Shelf) -> tuple[Look, Known | None
         column = before or DeclaredColumn.model_validate({"type": spec.type})
         columns[name] = column.model_copy(update={"format": spec.format or column.format})
     read = Read(**vars(reading.layout))
-    return Look(file, read, columns, *_describe(reading), marks, owner), like
+    return Inspection(file, read, columns, *_describe(reading), marks, owner), like
 
 
 def marks_of(reading: Reading) -> tuple[str, ...]:
@@ -90,12 +174,12 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
     return read_file(path, layout, sure_of_header=True)
 
 
-def _look_at_declaration(file: File, shelf: Shelf) -> Look:
+def _inspect_declaration(file: File, workspace: Workspace) -> Inspection:
     dataset = Dataset(file.path)
     reading, declared = dataset.reading, dataset.declared
     dataset.open(rehearsal=True)
     marks = (*File(dataset._beside(declared.source), is_copy=False).marks, *marks_of(reading))
-    owner, own = shelf.owner(marks), (ledger_of(dataset), declared.name)
+    owner, own = workspace.owner(marks), (ledger_of(dataset), declared.name)
     if owner and (owner.declared.ledger, owner.declared.name) != own:
         raise DataError(
             f"This declaration names a second budget: its file has one as “{owner.key}”.\n"
@@ -108,7 +192,9 @@ def _look_at_declaration(file: File, shelf: Shelf) -> Look:
             "public": {name: str(dataset._beside(at)) for name, at in declared.public.items()},
         }
     )
-    return Look(file, declared.read, declared.columns, *_describe(reading), marks, given=given)
+    return Inspection(
+        file, declared.read, declared.columns, *_describe(reading), marks, given=given
+    )
 
 
 def _describe(reading: Reading) -> tuple[str, dict[str, list[str]], list[str], list[str]]:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from reticent_cli.declaring import Declared
-from reticent_cli.output import Format, FormatOption, show
-from reticent_cli.terminal import say, working
+from reticent_cli.terminal import Format, FormatOption, say, show, working
 
 if TYPE_CHECKING:
     from reticent import Ledger

@@ -1,0 +1,153 @@
+"""Step 5 and the history: what is kept in the folder. Nothing here can charge."""
+
+import io
+from pathlib import Path
+
+from flask import Blueprint, Response, abort, redirect, render_template, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+
+from reticent import ReticentError
+from reticent.publishing.bundles import problems
+from reticent_wizard.downloads import downloads, glance, rows_file
+from reticent_wizard.forms import Form
+from reticent_wizard.releasing import Job, charge_of, most_rows, resume, unfinished
+from reticent_wizard.state import active, current
+from reticent_wizard.workspace import BUNDLE, PAGE, Kept
+
+report_page = Blueprint("report", __name__, url_prefix="/report")
+
+
+@report_page.app_template_global()
+def url_of(kept: Kept) -> str:
+    return url_for("rows.show" if kept.is_synthetic else "report.show", **kept.address)
+
+
+@report_page.get("/")
+def latest() -> ResponseReturnValue:
+    kept = active().published
+    return redirect(url_of(kept) if kept else url_for("review.show"), 303)
+
+
+@report_page.get("/<key>/<int:number>/", endpoint="show")
+def show_report(key: str, number: int) -> ResponseReturnValue:
+    kept = _kept(key, number)
+    if kept.is_synthetic:
+        return redirect(url_of(kept))
+    declared, ledger = kept.declared, kept.ledger
+    return render_template(
+        "report.html",
+        kept=kept,
+        ledger=ledger,
+        problems=problems(kept.folder / BUNDLE, ledger),
+        own_file=None if Path(declared.source).is_absolute() else declared.source,
+    )
+
+
+@report_page.get("/<key>/<int:number>/report.html")
+def view(key: str, number: int) -> ResponseReturnValue:
+    """The report's own policy narrows this one to its stylesheet."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+    content = (_kept(key, number).folder / PAGE).read_bytes()
+    return Response(content, mimetype="text/html", headers={"Content-Security-Policy": policy})
+
+
+@report_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
+def download_report(key: str, number: int, name: str) -> ResponseReturnValue:
+    kept = _kept(key, number)
+    files = {} if kept.is_synthetic else downloads(kept)
+    if name not in files:
+        abort(404)
+    return send_file(io.BytesIO(files[name]), as_attachment=True, download_name=name)
+
+
+def _kept(key: str, number: int) -> Kept:
+    found = [k for k in current().workspace.releases(key) if k.number == number and k.is_published]
+    if not found:
+        abort(404, "There is no such report. Those that are kept are under Budgets and reports.")
+    return found[0]
+
+
+rows_page = Blueprint("rows", __name__, url_prefix="/rows")
+
+
+@rows_page.get("/<key>/<int:number>/", endpoint="show")
+def show_rows(key: str, number: int) -> ResponseReturnValue:
+    wizard, kept = current(), _kept_rows(key, number)
+    job = _job(kept)
+    if job and job.is_running:
+        return render_template("making.html", kept=kept, stage=job.stage)
+    failure, charge = wizard.plain(job.failure if job else ""), charge_of(kept)
+    if kept.is_published:
+        count, first = glance(kept)
+        form = wizard.form({"count": str(count)})
+        if failure:
+            form.refuse("count", failure)
+        return render_template(
+            "rows.html", kept=kept, charge=charge, form=form, count=count, first=first
+        )
+    return render_template(
+        "unfinished.html", kept=kept, charge=charge, failure=failure, form=wizard.form({})
+    )
+
+
+@rows_page.get("/<key>/<int:number>/progress")
+def progress(key: str, number: int) -> ResponseReturnValue:
+    job = _job(_kept_rows(key, number))
+    return {"stage": job.stage if job and job.is_running else None}
+
+
+@rows_page.post("/<key>/<int:number>/")
+def draw(key: str, number: int) -> ResponseReturnValue:
+    """Finish the rows or, once they are made, draw another number of them."""
+    wizard, kept, form = current(), _kept_rows(key, number), Form(request.form.to_dict())
+    last, count, field = _job(kept), None, "count" if kept.is_published else "finish"
+    # The second of two clicks just joins the wait.
+    if not (last and last.is_running):
+        if "count" in form.values:
+            most = most_rows(kept.recipe)
+            words = f"Give a whole number from 1 to {most:,}. The script below can draw more."
+            count = form.count("count", words, most)
+        try:
+            if not form.errors and (count or not kept.is_published):
+                wizard.require_idle()
+                table = wizard.draft.declaration if wizard.draft else None
+                work = resume(kept, count, table, wizard.scratch)
+                wizard.job = Job(kept, last.table if last else None)
+                wizard.job.start(work)
+        except ReticentError as error:
+            form.refuse(field, wizard.plain(error))
+    wizard.errors = form.errors
+    return redirect(url_for(".show", **kept.address), 303)
+
+
+@rows_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
+def download_rows(key: str, number: int, name: str) -> ResponseReturnValue:
+    kept = _kept_rows(key, number)
+    if not kept.is_published or (content := rows_file(kept, name)) is None:
+        abort(404)
+    return send_file(io.BytesIO(content), as_attachment=True, download_name=name)
+
+
+def _job(kept: Kept) -> Job | None:
+    job = current().job
+    return job if job and job.kept == kept else None
+
+
+def _kept_rows(key: str, number: int) -> Kept:
+    found = [k for k in current().workspace.releases(key) if k.number == number and k.is_synthetic]
+    if not found:
+        abort(404, "There are no such rows. Those that are kept are under Budgets and reports.")
+    return found[0]
+
+
+history_page = Blueprint("history", __name__, url_prefix="/budgets")
+
+
+@history_page.get("/", endpoint="show")
+def show_history() -> ResponseReturnValue:
+    wizard = current()
+    known = wizard.workspace.known()
+    opened = wizard.known if wizard.draft and wizard.draft.declaration else None
+    if opened and all(each.key != opened.key for each in known):
+        known.append(opened)
+    return render_template("history.html", known=known, unfinished=unfinished)

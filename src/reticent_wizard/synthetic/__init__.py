@@ -1,1 +1,0 @@
-"""Synthetic rows, from the forms of their columns to the files that are kept."""
