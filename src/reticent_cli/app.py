@@ -39,7 +39,7 @@ def wizard(
     ] = None,
 ) -> None:
     """Go from a file to a safe report, in your browser."""
-    from reticent.core.errors import InvalidInputError
+    from reticent.facade import InvalidInputError
 
     if not all(map(find_spec, ("flask", "waitress"))):
         raise InvalidInputError(
@@ -60,7 +60,7 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except Exception as error:
             if message := vars(error).get("message"):
-                from reticent.io.passwords import masked
+                from reticent.facade import masked
 
                 vars(error)["message"] = masked(message)
             raise
@@ -109,7 +109,7 @@ def main() -> None:
         app(prog_name="reticent")
     except Exception as error:
         from reticent import BudgetExceededError, ReticentError
-        from reticent.io.passwords import masked
+        from reticent.facade import masked
 
         if not isinstance(error, ReticentError):
             raise

@@ -1,6 +1,7 @@
 """`reticent audit`."""
 
 import secrets
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -8,7 +9,7 @@ from typer import Exit, Option
 from reticent_cli.terminal import Format, FormatOption, say, show
 
 if TYPE_CHECKING:
-    from reticent.auditing.catalogue.cases import Outcome
+    from reticent.facade import Outcome
 
 _FULL_EFFORT = 10
 _CHECK_FAILED = 1
@@ -27,29 +28,12 @@ def audit(
     from rich.console import Console
     from rich.progress import track
 
-    from reticent.auditing.catalogue import cases, faults, measurements, queries
-    from reticent.auditing.catalogue import models as contingency
-    from reticent.auditing.catalogue import models as estimators
-    from reticent.auditing.catalogue import queries as quantiles
-    from reticent.auditing.sampling import EVIDENCE
+    from reticent.facade import EVIDENCE, run_audit
 
-    chosen = (
-        faults.fault_cases()
-        if self_test
-        else [
-            *measurements.measurement_cases(),
-            *queries.query_cases(),
-            *quantiles.quantile_cases(),
-            *contingency.contingency_cases(),
-            *estimators.estimator_cases(),
-        ]
-    )
     effort = 1 if quick or self_test else _FULL_EFFORT
     seed = secrets.randbits(32) if seed is None else seed
-    outcomes = [
-        cases.examine(case, effort, seed)
-        for case in track(chosen, "Auditing", console=Console(stderr=True))
-    ]
+    tracked = partial(track, description="Auditing", console=Console(stderr=True))
+    outcomes = run_audit(self_test, effort, seed, tracked)
     show(pl.DataFrame(map(_row, outcomes), infer_schema_length=None), format)
 
     wrong = [outcome for outcome in outcomes if not outcome.as_expected]

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from reticent_cli.terminal import Format, FormatOption, say, show, working
 
 Declared = Annotated[Path, Argument(help="The dataset's declaration.", metavar="DATASET.toml")]
+Delta = Annotated[float | None, Option(help="Its delta, for private keys or less noise.")]
 
 _COLUMNS_ADVICE = [
     "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = [...] for codes.",
@@ -23,9 +24,7 @@ def init(
     contributions: Annotated[int | None, Option(help="The most rows that one person has.")] = None,
     identifier: Annotated[str | None, Option(help="Or the column that identifies people.")] = None,
     epsilon: Annotated[float | None, Option(help="The total budget, for life.")] = None,
-    delta: Annotated[
-        float | None, Option(help="Its delta, for private keys or less noise.")
-    ] = None,
+    delta: Delta = None,
     rho: Annotated[float | None, Option(help="The total as rho, in place of epsilon.")] = None,
     ledger: Annotated[str, Option(help="A file beside it, or a postgresql:// URL.")] = "ledger.db",
     separator: Annotated[str | None, Option(help="Between cells, where it is unclear.")] = None,
@@ -40,20 +39,18 @@ def init(
 ) -> None:
     """Write a declaration with a file's column names and types."""
     import reticent as dp
-    from reticent.core.errors import DataError, InvalidInputError, unknown_column
-    from reticent.io.passwords import has_password, write_private
-    from reticent.io.reading import Layout, read_file
+    from reticent import facade
 
     if out.exists():
-        raise InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
+        raise facade.InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
     if contributions is None and identifier is None:
-        raise InvalidInputError(
+        raise facade.InvalidInputError(
             "Say who is protected.\nPass --contributions N, the most rows that one person has, "
             "or --identifier COLUMN."
         )
     dp.unit_of(contributions=contributions, identifier=identifier)
     dp.loss_of(epsilon, delta, rho)
-    layout = Layout(
+    layout = facade.Layout(
         separator=separator,
         decimal=decimal,
         thousands=thousands,
@@ -64,11 +61,12 @@ def init(
     )
     with working("Reading the file"):
         try:
-            reading = read_file(file, layout, sure_of_header=True)
-        except DataError as error:
-            raise DataError(str(error).replace("set header_row=", "pass --header-row ")) from None
+            reading = facade.read_file(file, layout, sure_of_header=True)
+        except facade.DataError as error:
+            words = str(error).replace("set header_row=", "pass --header-row ")
+            raise facade.DataError(words) from None
     if identifier is not None and identifier not in reading.columns:
-        raise unknown_column(identifier, reading.columns)
+        raise facade.unknown_column(identifier, reading.columns)
     text = declaration_text(
         {
             "version": 1,
@@ -84,8 +82,8 @@ def init(
         }
     )
     try:
-        if has_password(ledger):
-            write_private(out, text)
+        if facade.has_password(ledger):
+            facade.write_private(out, text)
             say(
                 f"{out} holds the ledger's password, so only you can read it. To share it, move "
                 "the password to PGPASSWORD or ~/.pgpass."
@@ -93,7 +91,7 @@ def init(
         else:
             out.write_text(text, encoding="utf-8")
     except OSError as error:
-        raise InvalidInputError(
+        raise facade.InvalidInputError(
             f"{out} cannot be written: {error.strerror}.\nChoose another --out."
         ) from None
     for note in reading.notes:
@@ -115,8 +113,7 @@ def check(
 ) -> None:
     """Show the curator how the file is read. Do not publish this."""
     from reticent import LedgerError
-    from reticent.frontends.datasets import Dataset
-    from reticent.publishing.diagnostics import diagnose
+    from reticent.facade import Dataset, diagnose
 
     dataset = Dataset(declaration)
     with working("Reading the file"):

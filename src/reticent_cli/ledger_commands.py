@@ -11,7 +11,7 @@ from reticent_cli.terminal import Format, FormatOption, say, show, working
 
 if TYPE_CHECKING:
     from reticent import Ledger
-    from reticent.frontends.datasets import Dataset
+    from reticent.facade import Dataset
 
 Reason = Annotated[str, Option(help="Why, for the history.")]
 
@@ -46,21 +46,12 @@ def snapshot(
     name: Annotated[str | None, Option(help="What to call it; by default a number.")] = None,
 ) -> None:
     """Register the file as it is now, under the same budget."""
-    from reticent.frontends.datasets import Dataset
+    from reticent.facade import Dataset
 
     dataset = Dataset(declaration)
     with working("Reading the file"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        if ledger := dataset.ledger():
-            source, label = dataset.source, dataset.declared.label
-            registered = ledger.register_snapshot(
-                source, name or dataset.declared.snapshot, label=label
-            )
-        else:
-            dataset.declared = dataset.declared.model_copy(
-                update={"snapshot": name} if name else {}
-            )
-            registered = str(dataset.open().snapshot)
+        registered = dataset.register_snapshot(name)
     for warning in caught:
         say(f"Warning: {warning.message}")
     say(f'Registered the snapshot "{registered}". It draws on the same budget.')
@@ -93,9 +84,8 @@ def verify(
     since: Annotated[str | None, Option(help="A hash that an earlier verify printed.")] = None,
 ) -> None:
     """Check a ledger and its data, or a bundle's checksums."""
-    from reticent.core.errors import InvalidInputError, LedgerError
-    from reticent.frontends.datasets import Dataset
-    from reticent.publishing.bundles import problems
+    from reticent import LedgerError
+    from reticent.facade import Dataset, InvalidInputError, problems
 
     if path.is_dir():
         if bundle or since:
@@ -126,14 +116,15 @@ def verify(
 
 
 def warn_if_frozen(ledger: "Ledger") -> None:
-    if (reason := ledger._account.state().frozen) is not None:
+    from reticent.facade import why_frozen
+
+    if (reason := why_frozen(ledger)) is not None:
         say(f"The dataset is frozen, so nothing can be released: {reason}")
 
 
 def _open(declaration: Path, create: bool) -> "tuple[Dataset, Ledger]":
     """An existing ledger is opened without reading the data."""
-    from reticent import Context
-    from reticent.frontends.datasets import Dataset
+    from reticent.facade import Dataset
 
     dataset = Dataset(declaration)
-    return dataset, dataset.ledger() or Context(dataset.open(rehearsal=not create)).ledger
+    return dataset, dataset.ledger() or dataset.context(rehearsal=not create).ledger

@@ -89,7 +89,7 @@ FormatOption = Annotated[Format, Option("--format", help="How to print the data.
 
 
 def show(frame: "pl.DataFrame", format: Format) -> None:
-    from reticent.publishing.bundles import to_csv
+    from reticent.facade import to_csv
 
     if format is Format.CSV:
         print(printable(to_csv(frame), keep="\n\t"), end="")

@@ -16,16 +16,15 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from flask import Flask, Response, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
+from reticent_cli.terminal import say
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from reticent import ReticentError
-from reticent.charts.text import label
-from reticent.core.errors import InvalidInputError
 from reticent.examples import employee_survey
-from reticent_cli.terminal import say
+from reticent.facade import InvalidInputError, in_digits, label
 from reticent_wizard import inspection
-from reticent_wizard.forms import Form, loss, number
+from reticent_wizard.forms import Form, loss
 from reticent_wizard.inspection import File, inspect_file
 from reticent_wizard.pages.budget import budget_page, review_page
 from reticent_wizard.pages.file import file_page
@@ -85,7 +84,7 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
         label=label,
-        number=number,
+        number=in_digits,
         loss=loss,
         plain=wizard.plain,
         as_choices=lambda names: {name: name for name in names},
@@ -94,7 +93,7 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     asking = file_page, output_page, statistics_page, columns_page, budget_page, review_page
     for page in (*asking, report_page, rows_page, history_page):
         app.register_blueprint(page)
-    app.add_url_rule("/", view_func=_start)
+    app.add_url_rule("/", "start", lambda: redirect(url_for("file.check")))
     app.before_request(_take_turn)
     app.before_request(keep_order)
     app.after_request(with_headers)
@@ -103,10 +102,6 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     app.register_error_handler(HTTPException, _problem)
     app.wsgi_app = guarded(app.wsgi_app, token, port)  # type: ignore[method-assign, assignment]
     return app
-
-
-def _start() -> ResponseReturnValue:
-    return redirect(url_for("file.check"))
 
 
 def _take_turn() -> None:
@@ -177,12 +172,12 @@ def start_demo(wizard: Wizard) -> None:
     file = File(wizard.workspace.folder / "demo_survey.csv", is_copy=False)
     if not file.path.exists():
         employee_survey(_PEOPLE).write_csv(file.path)
-    survey, like = inspect_file(file, Form(), wizard.workspace)
-    columns = {name: c.model_copy(update=_PUBLIC.get(name)) for name, c in survey.columns.items()}
-    survey = replace(survey, columns=columns)
+    inspected, like = inspect_file(file, Form(), wizard.workspace)
+    columns = {
+        name: c.model_copy(update=_PUBLIC.get(name)) for name, c in inspected.columns.items()
+    }
+    inspected = replace(inspected, columns=columns)
+    typed = {**inspected.typed(like), "unit": "one"}
     budget = {"people": str(_PEOPLE), "title": "Employee survey"}
-    wizard.file, wizard.draft = (
-        file,
-        Draft(survey, {**survey.typed(like), "unit": "one"}, budget=budget),
-    )
+    wizard.file, wizard.draft = file, Draft(inspected, typed, budget=budget)
     wizard.notice = "This is a made-up staff survey, so try anything. No row is a real person."

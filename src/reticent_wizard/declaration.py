@@ -2,20 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from reticent import Ledger
-from reticent.core.errors import InvalidInputError, MissingLedgerError
-from reticent.core.ledger.datasets import Contents
-from reticent.core.plan.types import to_polars
-from reticent.engines.opening import as_declared, contents_of
-from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Budget, Declaration, DeclaredColumn, Unit
-from reticent.publishing.diagnostics import diagnose
+from reticent import Ledger, facade
+from reticent.facade import Budget, Contents, Declaration, DeclaredColumn, Unit
 from reticent_wizard.forms import Form, parse, plain
 from reticent_wizard.inspection import UNANSWERED, Inspection
-from reticent_wizard.workspace import Known, Workspace, write_declaration
+from reticent_wizard.workspace import Known, Workspace, as_dataset
 
 TYPES = {
     "string": "Text",
@@ -46,7 +41,7 @@ class DeclaredTable:
         """The budget of a declaration from which the wizard has not yet published."""
         try:
             return Known(self.key, self.declared, Ledger(self.declared.ledger, self.declared.name))
-        except MissingLedgerError:
+        except facade.MissingLedgerError:
             if self.declared.created:
                 raise
             return None
@@ -56,44 +51,35 @@ def declare(
     inspection: Inspection, form: Form, workspace: Workspace, scratch: Path
 ) -> tuple[DeclaredTable, list[str]] | None:
     """Also gives what the curator should hear before going on. None if the form has a mistake."""
-    same = inspection.owner or next(
-        (k for k in workspace.known() if k.key == form.text("same")), None
-    )
-    if form.text("same") == UNANSWERED and not (same or inspection.given) and workspace.known():
+    given, known = inspection.given, workspace.known()
+    same = inspection.owner or next((k for k in known if k.key == form.text("same")), None)
+    if form.text("same") == UNANSWERED and not (same or given) and known:
         form.refuse("same", "Say whether you have published about these people before.")
         return None
-    declared = inspection.given or _declaration_of(inspection, form, same, workspace)
+    declared = given or _declaration_of(inspection, form, same, workspace)
     if form.errors:
         return None
-    dataset = Dataset(write_declaration(scratch, declared))
-    source = dataset.reading.source
-    contents = contents_of({"": source}, declared.label)
-    owner = None if inspection.given else workspace.owner(contents.bare_digests)
+    dataset = as_dataset(declared, scratch)
+    contents = dataset.contents
+    owner = None if given else workspace.owner(contents.bare_digests)
     if owner and (same is None or same.key != owner.key):
         # Corrected types can reveal that these are rows which already have a budget.
         form.values = {**form.values, "same": owner.key}
         return declare(inspection, form, workspace, scratch)
-    if (
-        same
-        and not inspection.given
-        and same.snapshot_of(contents) is None
-        and not form.text("holds")
-    ):
+    if same and not given and same.snapshot_of(contents) is None and not form.text("holds"):
         form.refuse("holds", "These rows are new to that budget. Confirm that its rule fits them.")
         return None
     try:
-        schema = as_declared(source, dataset.unit).schema
-    except InvalidInputError as error:
+        columns = dataset.column_types()
+    except facade.InvalidInputError as error:
         form.refuse("identifier", plain(error, scratch))
         return None
-    types = {name: str(t.kind.value) for name, t in schema.items() if name and t.kind in TYPES}
-    usable = tuple((name, to_polars(schema[name])) for name in types)
+    types = {name: kind for name, (kind, _) in columns.items() if name and kind in TYPES}
+    usable = tuple((name, columns[name][1]) for name in types)
     held = workspace.holding(declared)
     key = held.key if held else workspace.unused_name(declared.name)
-    declaration = DeclaredTable(
-        declared, key, usable, types, contents, bool(inspection.given or same)
-    )
-    return declaration, diagnose(dataset, None).failures
+    table = DeclaredTable(declared, key, usable, types, contents, bool(given or same))
+    return table, facade.diagnose(dataset, None).failures
 
 
 def _declaration_of(
@@ -104,25 +90,15 @@ def _declaration_of(
         name: _column(column, position, form)
         for position, (name, column) in enumerate(inspection.columns.items())
     }
-    file = {"source": str(inspection.file.path), "read": inspection.read, "columns": columns}
+    path = inspection.file.path
+    file: dict[str, Any] = {"source": str(path), "read": inspection.read, "columns": columns}
     if same is not None:
         # What was said of an earlier file, and of where it was held, does not carry over.
-        anew: dict[str, object] = {
-            "snapshot": None,
-            "label": None,
-            "engine": "polars",
-            "settings": {},
-        }
-        return same.declared.model_copy(update={**file, **anew, "created": True})
-    return Declaration.model_validate(
-        {
-            "name": workspace.unused_name(inspection.file.path.name.partition(".")[0]),
-            "ledger": str(workspace.ledger),
-            "unit": _unit(form, list(columns)),
-            "budget": Budget(epsilon=1.0),
-            **file,
-        }
-    )
+        anew = same.declared.replacing(snapshot=None, label=None, engine="polars", settings={})
+        return anew.replacing(**file, created=True)
+    name = workspace.unused_name(path.name.partition(".")[0])
+    unit, budget = _unit(form, list(columns)), Budget(epsilon=1.0)
+    return Declaration(name=name, ledger=str(workspace.ledger), unit=unit, budget=budget, **file)
 
 
 def _column(column: DeclaredColumn, position: int, form: Form) -> DeclaredColumn:
@@ -133,7 +109,7 @@ def _column(column: DeclaredColumn, position: int, form: Form) -> DeclaredColumn
     # A code need not be of its column's type, as with "refused" among numbers.
     numbers = [parse(code, "float") if kind in ("int", "float") else None for code in codes]
     missing = [code if n is None else n for code, n in zip(codes, numbers, strict=True)]
-    return column.model_copy(update={"missing": missing})
+    return column.replacing(missing=missing)
 
 
 def _unit(form: Form, columns: list[str]) -> Unit:

@@ -8,18 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from reticent.io.passwords import has_password, without_password
-from reticent.publishing.synthetic import as_file
-from reticent_wizard.workspace import (
-    BUNDLE,
-    DECLARATION,
-    PAGE,
-    PLAN,
-    ROWS,
-    Kept,
-    as_budget,
-    as_toml,
-)
+from reticent.facade import Budget, as_file, has_password, without_password
+from reticent_wizard.workspace import BUNDLE, DECLARATION, PAGE, PLAN, ROWS, Kept, as_toml
 
 _SCRIPT = f"""\
 from pathlib import Path
@@ -33,30 +23,28 @@ for name, release in releases.items():
     print(release.intervals())
 """
 _FREE = "The answers are stored in the ledger, so running this again costs nothing."
-NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
+_NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
 
 
 def downloads(kept: Kept) -> dict[str, bytes]:
     own = kept.declared
-    declared = own.model_copy(
-        update={
-            # The total may have been raised since.
-            "budget": as_budget(kept.ledger.total),
-            # Others can often read what a browser saves.
-            "ledger": without_password(own.ledger),
-            "settings": {k: v for k, v in own.settings.items() if not has_password(f"{k}={v}")},
-        }
+    declared = own.replacing(
+        # The total may have been raised since.
+        budget=Budget.of(kept.ledger.total),
+        # Others can often read what a browser saves.
+        ledger=without_password(own.ledger),
+        settings={k: v for k, v in own.settings.items() if not has_password(f"{k}={v}")},
     )
     # Written as Python would, a file's name cannot end the comment that it is in.
     advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
     if not Path(declared.source).is_absolute():
         advice.append(f"Put your own data file in that folder too, as {declared.source!r}.")
     if own.holds_password:
-        advice.append(NO_PASSWORD)
+        advice.append(_NO_PASSWORD)
     comment = "".join(f"# {line}\n" for line in advice)
     texts = {
         DECLARATION: comment + as_toml(declared),
-        PLAN: comment + (kept.folder / PLAN).read_text(encoding="utf-8"),
+        PLAN: comment + kept.plan,
         "publish.py": f"# Publish the report again.\n# {_FREE}\n{comment}\n{_SCRIPT}",
         "publish.ipynb": notebook(
             f"# Publish the report again\n\n{_FREE}",
@@ -123,7 +111,7 @@ def _code(kept: Kept) -> str:
     """It only reads the ledger, so it needs no data file and cannot spend anything."""
     declared, entry = kept.declared, kept.recipe.entry
     ledger = without_password(declared.ledger)
-    advice = f"# {NO_PASSWORD}\n" * (ledger != declared.ledger)
+    advice = f"# {_NO_PASSWORD}\n" * (ledger != declared.ledger)
     return (
         "import reticent as dp\n\n"
         f"{advice}ledger = dp.Ledger({ledger!r}, {declared.name!r})\n"

@@ -6,12 +6,10 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from fractions import Fraction
 from pathlib import Path
 
 from reticent import PrivacyLoss
-from reticent.charts.text import decimal, significant, written
-from reticent.frontends.declared import Key
+from reticent.facade import Key, in_digits
 
 _MOST_VALUES = 1000
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -123,13 +121,9 @@ _OPTIONS = re.compile(
 )
 
 
-def number(value: float | Fraction, digits: int = 3) -> str:
-    return written(significant(decimal(float(value)), digits))
-
-
 def loss(value: PrivacyLoss) -> str:
     delta = f", delta {float(value.delta):.3g}" * bool(value.delta)
-    return f"{value.measure} {number(value.amount, 4)}{delta}"
+    return f"{value.measure} {in_digits(value.amount, 4)}{delta}"
 
 
 def plain(error: Exception | str, scratch: Path) -> str:

@@ -17,22 +17,15 @@ from pathlib import Path
 
 from werkzeug.datastructures import FileStorage
 
-from reticent import ReticentError
-from reticent.charts.text import shortened, visible
-from reticent.core.errors import DataError
-from reticent.engines.opening import contents_of
-from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Declaration, DeclaredColumn, Read
-from reticent.io.reading import Layout, Reading, read_file
+from reticent import ReticentError, facade
+from reticent.facade import DataError, Declaration, DeclaredColumn, Layout, Read, Reading
 from reticent_wizard.forms import Form, as_typed
-from reticent_wizard.workspace import Known, Workspace, ledger_of
+from reticent_wizard.workspace import Known, Workspace
 
 MOST_BYTES = 200 * 10**6
 MOST_UNPACKED = 1000 * 10**6
-TOO_LARGE = (
-    f"This file is too large to upload: the most is {MOST_BYTES // 10**6} MB.\n"
-    "Give its place on this computer instead."
-)
+_INSTEAD = "Give its place on this computer instead."
+TOO_LARGE = f"This file is too large to upload: the most is {MOST_BYTES // 10**6} MB.\n{_INSTEAD}"
 
 
 @dataclass(frozen=True)
@@ -65,18 +58,14 @@ def receive(upload: FileStorage, scratch: Path) -> File:
     name = name.encode()[-200:].decode(errors="ignore").lstrip("~. ") or "data"
     if name.lower().endswith(".toml"):
         raise DataError(
-            "A declaration points to files beside it, so it cannot be uploaded.\n"
-            "Give its place on this computer instead."
+            f"A declaration points to files beside it, so it cannot be uploaded.\n{_INSTEAD}"
         )
     file = File(Path(tempfile.mkdtemp(dir=scratch, prefix="upload-"), name), is_copy=True)
     try:
         upload.save(file.path)
     except OSError as error:
         file.discard()
-        raise DataError(
-            f"The file cannot be copied: {error.strerror}.\n"
-            "Give its place on this computer instead."
-        ) from None
+        raise DataError(f"The file cannot be copied: {error.strerror}.\n{_INSTEAD}") from None
     if _unpacked_size(file.path) > MOST_UNPACKED:
         file.discard()
         raise DataError(
@@ -137,7 +126,7 @@ def inspect_file(
         return _inspect_declaration(file, workspace), None
     marks = file.marks
     reading = _read(file.path, _layout(options), workspace.owner(marks))
-    marks += marks_of(reading)
+    marks += facade.digests_of(reading)
     owner = workspace.owner(marks)
     alike = [k for k in workspace.known() if k.declared.columns.keys() == reading.columns.keys()]
     # Numbered columns say nothing of whose rows they hold.
@@ -146,13 +135,9 @@ def inspect_file(
     for name, spec in reading.columns.items():
         before = like.declared.columns.get(name) if like else None
         column = before or DeclaredColumn.model_validate({"type": spec.type})
-        columns[name] = column.model_copy(update={"format": spec.format or column.format})
+        columns[name] = column.replacing(format=spec.format or column.format)
     read = Read(**vars(reading.layout))
     return Inspection(file, read, columns, *_describe(reading), marks, owner), like
-
-
-def marks_of(reading: Reading) -> tuple[str, ...]:
-    return contents_of({"": reading.source}, None).bare_digests
 
 
 def _layout(options: Form) -> Layout:
@@ -168,48 +153,30 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
     """A file that was seen before is read as it was then, unless the user says otherwise."""
     if owner and owner.declared.read and layout == Layout():
         with suppress(ReticentError):
-            reading = read_file(path, Layout(**owner.declared.read.model_dump()))
+            reading = facade.read_file(path, Layout(**owner.declared.read.model_dump()))
             if reading.columns.keys() >= owner.declared.columns.keys():
                 return reading
-    return read_file(path, layout, sure_of_header=True)
+    return facade.read_file(path, layout, sure_of_header=True)
 
 
 def _inspect_declaration(file: File, workspace: Workspace) -> Inspection:
-    dataset = Dataset(file.path)
-    reading, declared = dataset.reading, dataset.declared
+    dataset = facade.Dataset(file.path)
+    reading, given = dataset.reading, dataset.located
     dataset.open(rehearsal=True)
-    marks = (*File(dataset._beside(declared.source), is_copy=False).marks, *marks_of(reading))
-    owner, own = workspace.owner(marks), (ledger_of(dataset), declared.name)
-    if owner and (owner.declared.ledger, owner.declared.name) != own:
+    marks = (*File(Path(given.source), is_copy=False).marks, *facade.digests_of(reading))
+    if (owner := workspace.owner(marks)) and not owner.holds(given):
         raise DataError(
             f"This declaration names a second budget: its file has one as “{owner.key}”.\n"
             "Choose the file itself, and you will be led to that budget."
         )
-    given = declared.model_copy(
-        update={
-            "source": str(dataset._beside(declared.source)),
-            "ledger": ledger_of(dataset),
-            "public": {name: str(dataset._beside(at)) for name, at in declared.public.items()},
-        }
-    )
-    return Inspection(
-        file, declared.read, declared.columns, *_describe(reading), marks, given=given
-    )
+    return Inspection(file, given.read, given.columns, *_describe(reading), marks, given=given)
 
 
 def _describe(reading: Reading) -> tuple[str, dict[str, list[str]], list[str], list[str]]:
-    names = {name: str(position) for position, name in enumerate(reading.columns)}
-    rows = reading.source.frame({}).collect().height
+    rows, examples = facade.examples_of(reading)
     if not rows:
         raise DataError("This file has column names, but no rows.\nChoose one with data in it.")
-    first = reading.source.frame(names).head(200).collect()
-    examples = {
-        name: [
-            shortened(visible(text), 24)
-            for text in dict.fromkeys(map(str, first[slot].drop_nulls().to_list()))
-        ][:3]
-        for name, slot in names.items()
-    }
-    summary = f"{rows:,} row{'s' * (rows > 1)} and {len(names):,} column{'s' * (len(names) > 1)}"
+    width = len(examples)
+    summary = f"{rows:,} row{'s' * (rows > 1)} and {width:,} column{'s' * (width > 1)}"
     notes = [note for note in reading.notes if note not in reading.doubts]
     return f"{summary}, read as {reading.format}", examples, reading.doubts, notes

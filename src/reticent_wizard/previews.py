@@ -7,13 +7,10 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from reticent import Context, Query
-from reticent.charts.text import label
-from reticent.core.errors import DataError
-from reticent.frontends.declared import Key
-from reticent.io.reading import ColumnSpec, Layout, read_file
+from reticent import Query, facade
+from reticent.facade import DataError, Key, Layout, label, read_file
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.inspection import File, Inspection, marks_of
+from reticent_wizard.inspection import File, Inspection
 from reticent_wizard.proposals import Proposal
 from reticent_wizard.statistics import Statistic, bands, to_sql
 from reticent_wizard.workspace import Workspace
@@ -46,27 +43,20 @@ def public_rows(
     """The columns that the statistics use, read by the private file's types and codes."""
     # A reader's error may quote a cell, so the bytes are checked before they are parsed.
     _refuse_private(file.marks, inspection, workspace)
-    has_no_header = inspection.read is not None and inspection.read.header_row == 0
+    layout = Layout(**inspection.read.model_dump()) if inspection.read else Layout()
     try:
-        reading = read_file(file.path, sure_of_header=has_no_header)
+        reading = read_file(file.path, sure_of_header=layout.header_row == 0)
     except DataError:
-        reading = read_file(
-            file.path, Layout(**inspection.read.model_dump()) if inspection.read else Layout()
-        )
-    _refuse_private(marks_of(reading), inspection, workspace)
+        reading = read_file(file.path, layout)
+    _refuse_private(facade.digests_of(reading), inspection, workspace)
     used = {table.declared.unit.identifier}
     for each in statistics.values():
         used |= {each.column, *(g.column for g in each.groups), *(f.column for f in each.filters)}
     if reading.layout.header_row == 0:
         # The names find their columns by their order, so none can be left out.
         used |= table.declared.columns.keys()
-    specs = {
-        name: ColumnSpec(column.type, missing=tuple(column.missing))
-        for name, column in table.declared.columns.items()
-        if name and name in used
-    }
-    source = read_file(file.path, reading.layout, specs, only_declared=bool(specs)).source
-    return source.frame({name: name for name in specs}).collect()
+    columns = {name: c for name, c in table.declared.columns.items() if name and name in used}
+    return facade.read_as(file.path, reading.layout, columns)
 
 
 def _refuse_private(marks: tuple[str, ...], inspection: Inspection, workspace: Workspace) -> None:
@@ -89,7 +79,7 @@ def preview(
         if rows is None:
             # Made-up rows know nothing of a filter's columns, so only those that pass are made.
             sql = to_sql(replace(statistic, filters=()), table.declared.name)
-            query = replace(Context(query._curator).sql(sql), _budget=query._budget)
+            query = facade.with_sql(query, sql)
             people = max(1, round(proposal.spending.people * statistic.passing))
             rows = _made_up(statistic, table, people, proposal.spending.rows_each)
         trials.append(_trial(statistic, query, rows))

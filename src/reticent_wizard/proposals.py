@@ -8,18 +8,14 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
 import tomli_w
 
-from reticent import PrivacyLoss, Query, loss_of
-from reticent.core.accounting.composition import add, covers, subtract
-from reticent.core.errors import InvalidInputError
-from reticent.frontends.declared import Declaration, DeclaredColumn
-from reticent.publishing.plans import Plan
-from reticent.publishing.shares import ALPHA
+from reticent import PrivacyLoss, Query, facade, loss_of
+from reticent.facade import ALPHA, Budget, Declaration, DeclaredColumn, InvalidInputError, Plan
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form
 from reticent_wizard.spending import (
@@ -32,7 +28,7 @@ from reticent_wizard.spending import (
     usual_rank_error,
 )
 from reticent_wizard.statistics import Statistic, to_sql
-from reticent_wizard.workspace import DECLARATION, as_budget, as_toml, write_release
+from reticent_wizard.workspace import DECLARATION, as_toml, write_release
 
 _AMPLE = 10**6
 
@@ -49,11 +45,11 @@ class Proposal:
 
     @property
     def is_affordable(self) -> bool:
-        return covers(self.spending.left, self.cost)
+        return facade.covers(self.spending.left, self.cost)
 
     @property
     def after(self) -> PrivacyLoss:
-        return subtract(self.spending.left, self.cost)
+        return facade.subtract(self.spending.left, self.cost)
 
     @property
     def seal(self) -> str:
@@ -138,7 +134,7 @@ def _claim(
 
 
 def _plan(title: str, budget: PrivacyLoss, entries: list[dict[str, object]]) -> str:
-    amounts = as_budget(budget).model_dump(exclude_none=True)
+    amounts = Budget.of(budget).model_dump(exclude_none=True)
     head = tomli_w.dumps({"version": 1, "dataset": DECLARATION, "title": title, "budget": amounts})
     return head + "".join(f"\n[[query]]\n{tomli_w.dumps(entry)}" for entry in entries)
 
@@ -151,7 +147,7 @@ def _checked(table: DeclaredTable, total: PrivacyLoss, plan: str, scratch: Path)
         ledger="none.db",
         settings={},
         unit=table.declared.unit,
-        budget=as_budget(total),
+        budget=Budget.of(total),
         columns={name: DeclaredColumn(keys=column.keys) for name, column in columns.items()},
     )
     return _rehearsed(scratch / "trial", table.schema, as_toml(declared), plan)
@@ -168,7 +164,7 @@ def _rehearsed(
 
 
 def _cost(plan: Plan) -> PrivacyLoss:
-    return plan.whole or reduce(add, (query._rehearse().cost for query in plan.queries))
+    return plan.whole or facade.cost_of(*plan.queries)
 
 
 def _file_name(position: int, title: str) -> str:

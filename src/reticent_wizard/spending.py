@@ -8,12 +8,10 @@ from fractions import Fraction
 from typing import Any
 
 from reticent import PrivacyLoss, Query, loss_of
-from reticent.frontends.declared import Declaration, Unit
-from reticent.publishing.shares import ALPHA
+from reticent.facade import ALPHA, Budget, Declaration, Unit, in_digits
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.forms import Form, number
+from reticent_wizard.forms import Form
 from reticent_wizard.statistics import Statistic
-from reticent_wizard.workspace import as_budget
 
 LEVELS = {
     "0.5": ("Very strongly", "For the most sensitive data (epsilon 0.5)"),
@@ -46,8 +44,7 @@ class Spending:
         return replace(self, allowed=replace(self.allowed, delta=delta))
 
     def declare(self, table: DeclaredTable) -> Declaration:
-        terms = {"budget": as_budget(self.total), "population": self.people}
-        return table.declared.model_copy(update=terms)
+        return table.declared.replacing(budget=Budget.of(self.total), population=self.people)
 
 
 def defaults(total: PrivacyLoss | None, left: PrivacyLoss | None) -> dict[str, str]:
@@ -167,7 +164,9 @@ def scale_of(statistic: Statistic, unit: Unit, spending: Spending) -> Scale:
 def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     rows = query.summarize(ALPHA).to_dicts()
     threshold = max(row.get("threshold") or 0 for row in rows)
-    hidden = f" Groups of fewer than about {number(threshold, 2)} are left out." * bool(threshold)
+    hidden = f" Groups of fewer than about {in_digits(threshold, 2)} are left out." * bool(
+        threshold
+    )
     if scale.span is None:
         return Verdict(
             "unknown",
@@ -182,16 +181,16 @@ def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
     if statistic.is_rank:
         worst, error = error, scale.factor * usual_rank_error(own)
     grade = grade_of(error, scale.span, threshold, scale.size, statistic.cells)
-    detail = f"Judged on about {number(scale.size, 2)} {scale.noun}"
+    detail = f"Judged on about {in_digits(scale.size, 2)} {scale.noun}"
     part = "band" if statistic.cuts else "group"
     detail += f" in each {part}. Smaller ones fare worse." if statistic.cells > 1 else "."
     if statistic.is_rank:
-        detail += f" The report allows for the worst case, ±{number(min(worst, 100), 2)} points."
+        detail += f" The report allows for the worst case, ±{in_digits(min(worst, 100), 2)} points."
     if is_open:
         detail += " It is larger if some people have many more rows than most."
     return Verdict(
         grade,
-        f"±{number(error, 2)}" + " percentile points" * statistic.is_rank,
+        f"±{in_digits(error, 2)}" + " percentile points" * statistic.is_rank,
         detail + hidden,
         "" if grade == "good" else _advice(statistic, error / (_ROUGH * scale.span)),
     )
@@ -210,7 +209,7 @@ def usual_rank_error(rows: Sequence[Mapping[str, Any]]) -> float:
 
 
 def _advice(statistic: Statistic, excess: float) -> str:
-    ways = [f"give it about {number(max(excess, 1.5), 2)} times the budget"]
+    ways = [f"give it about {in_digits(max(excess, 1.5), 2)} times the budget"]
     if statistic.cells > 1:
         ways.append("use fewer bands" if statistic.cuts else "use fewer groups")
     if statistic.chooses_keys:

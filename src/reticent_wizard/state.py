@@ -4,23 +4,25 @@ It is kept on the server, so that no reload or back button loses it.
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
-from typing import cast
+from typing import Any, cast
 
 from flask import current_app, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from reticent.core.errors import InvalidInputError
+from reticent import ReticentError
+from reticent.facade import InvalidInputError, RecipeColumn
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, as_typed, plain
 from reticent_wizard.inspection import File, Inspection
-from reticent_wizard.releasing import Job
+from reticent_wizard.releasing import Job, Publisher
 from reticent_wizard.statistics import Statistic, read_statistic
 from reticent_wizard.synthetic import picked, read_column, read_max_rows
-from reticent_wizard.workspace import Kept, Known, RecipeColumn, Workspace
+from reticent_wizard.workspace import Kept, Known, Workspace
 
 Typed = dict[str, str]
 
@@ -122,6 +124,9 @@ class Wizard:
         """The budget that the draft draws on, as it stands now, or None if it is yet to be made."""
         return self.workspace.holding(active().ready.declared) or active().ready.elsewhere()
 
+    def publisher(self, known: Known | None) -> Publisher:
+        return Publisher(active().inspection, active().ready, known, self.workspace, self.scratch)
+
     def require_idle(self) -> None:
         """A job may be reading the file, or be about to charge the budget that a page shows."""
         if self.job and self.job.is_running:
@@ -135,6 +140,14 @@ class Wizard:
 
     def plain(self, error: Exception | str) -> str:
         return plain(error, self.scratch)
+
+    @contextmanager
+    def refusing(self, form: Form, name: str) -> Iterator[None]:
+        """Whatever the library refuses becomes the mistake of this field."""
+        try:
+            yield
+        except ReticentError as error:
+            form.refuse(name, self.plain(error))
 
     def take_notice(self) -> str:
         notice, self.notice = self.notice, ""
@@ -150,6 +163,13 @@ def active() -> Draft:
     draft = current().draft
     assert draft is not None
     return draft
+
+
+def go(endpoint: str, errors: dict[str, str] | None = None, **values: Any) -> ResponseReturnValue:
+    """Send the browser on to a page, which shows these errors."""
+    if errors is not None:
+        current().errors = errors
+    return redirect(url_for(endpoint, **values), 303)
 
 
 @dataclass(frozen=True)
@@ -196,14 +216,11 @@ def keep_order() -> ResponseReturnValue | None:
     wizard = current()
     if "draft" in request.args and (not wizard.draft or request.args["draft"] != wizard.draft.id):
         wizard.notice = "That page was for another file, so nothing was changed."
-        return redirect(url_for("file.check"), 303)
+        return go("file.check")
+    # What is kept can be opened at any time, by its own address.
+    is_kept = "key" in (request.view_args or {})
     for position, step in enumerate(every := steps()):
-        # What is kept can be opened at any time, by its own address.
-        if request.blueprint in step.pages and not step.is_open and "key" not in _arguments():
+        if request.blueprint in step.pages and not step.is_open and not is_kept:
             last = next(each for each in reversed(every[:position]) if each.is_open)
-            return redirect(url_for(last.endpoint), 303)
+            return go(last.endpoint)
     return None
-
-
-def _arguments() -> dict[str, object]:
-    return request.view_args or {}

@@ -9,8 +9,7 @@ from typing import Any, cast
 
 from sqlglot import exp
 
-from reticent.frontends.declared import Key
-from reticent.frontends.sql.parsing import unused
+from reticent.facade import Key, unused
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, as_typed
 

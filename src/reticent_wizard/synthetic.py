@@ -3,30 +3,20 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 import reticent as dp
-from reticent.core.mechanisms.marginals import noise_level, std_of
-from reticent.core.stages import rehearse
-from reticent.frontends.declared import Budget, Key
-from reticent.models.algorithms import Fixed
-from reticent.models.axes import Axis
-from reticent.models.budgeting import Stages
-from reticent.models.choosing import Chooser
-from reticent.models.releasing import ContingencyQuery
-from reticent.postprocess.estimates import TotalEstimate
-from reticent.publishing.shares import ALPHA
+from reticent import facade
+from reticent.facade import ALPHA, Budget, Key, Recipe, RecipeColumn, in_digits
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.forms import Form, as_typed, number
+from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.proposals import Proposal, require_delta
 from reticent_wizard.spending import Spending, Verdict, grade_of
 from reticent_wizard.statistics import columns_for, read_bounds, read_group
-from reticent_wizard.workspace import Recipe, RecipeColumn, as_budget
 
 _WAYS = {
     "range": (
@@ -145,25 +135,23 @@ def recipe_of(
     return Recipe(
         algorithm="mst" if form.text("algorithm") == "mst" else "aim",
         max_rows=max_rows,
-        budget=as_budget(spending.allowed),
+        budget=Budget.of(spending.allowed),
         columns=columns,
     )
 
 
 def propose(table: DeclaredTable, recipe: Recipe, spending: Spending) -> Proposal:
-    query = _rehearsed(table, recipe, spending.total)
-    plan, stages = query._plan, query._stages(spending.allowed)
-    unit = table.declared.unit
+    query, unit = _rehearsed(table, recipe, spending.total), table.declared.unit
     most = recipe.max_rows or unit.contributions or unit.changes or 1
     rows = spending.people * min(spending.rows_each, most)
-    verdicts = {f"column{i}": _alone(i, plan.axes, stages, rows) for i in range(len(plan.axes))}
-    if plan.axes[1:]:
-        assert not isinstance(plan.algorithm, Fixed)
-        std = Chooser(plan, plan.algorithm, stages.contribution, stages.marginals, rows).std
-        *_, first, second = sorted(min(_categories(axis), _SIDE) for axis in plan.axes)
+    cost, columns, std = facade.forecast_table(query, spending.allowed, rows, _FOUND)
+    ways = [_FEWER] * (len(columns) > 1)
+    verdicts = {f"column{i}": _alone(each, rows, ways) for i, each in enumerate(columns)}
+    if std is not None:
+        *_, first, second = sorted(min(each.categories, _SIDE) for each in columns)
         where = f"cell of a table of {first} by {second} categories"
-        verdicts[_LINKS] = _verdict(std, rows / (first * second), where, [_FEWER])
-    return Proposal(spending.declare(table), recipe.text, spending, stages.cost, {}, verdicts)
+        verdicts[_LINKS] = _verdict(std, rows / (first * second), where, ways)
+    return Proposal(spending.declare(table), recipe.text, spending, cost, {}, verdicts)
 
 
 def try_columns(table: DeclaredTable, columns: list[RecipeColumn], max_rows: int | None) -> None:
@@ -175,53 +163,36 @@ def try_columns(table: DeclaredTable, columns: list[RecipeColumn], max_rows: int
     _ = _rehearsed(table, recipe, dp.loss_of(1, 1e-7)).cost
 
 
-def _rehearsed(table: DeclaredTable, recipe: Recipe, total: dp.PrivacyLoss) -> ContingencyQuery:
+def _rehearsed(
+    table: DeclaredTable, recipe: Recipe, total: dp.PrivacyLoss
+) -> facade.ContingencyQuery:
     unit = table.declared.unit.model_dump(exclude={"max_rows", "max_groups"})
     used = {unit["identifier"], *(each.name for each in recipe.columns)}
     empty = pl.DataFrame(schema={name: dtype for name, dtype in table.schema if name in used})
-    return recipe.query(dp.Context.compositor(empty, dp.unit_of(**unit), total)._curator)
+    return recipe.query(dp.Context.compositor(empty, dp.unit_of(**unit), total))
 
 
-def _alone(column: int, axes: Sequence[Axis], stages: Stages, rows: float) -> Verdict:
-    axis, categories = axes[column], _categories(axes[column])
-    ways = [_FEWER] * (len(axes) > 1)
-    if axis.is_open:
-        return _found(column, stages, rows / categories, ways)
-    weights = stages.single_weights([_categories(each) + 1 for each in axes])
-    part = Fraction(weights[column,] / sum(weights.values()))
-    share = replace(stages.singles, amount=stages.singles.amount * part)
-    std = noise_level(stages.contribution, share)
-    if axis.cuts is not None and categories > _TENTHS:
-        std *= math.sqrt(categories / _TENTHS)
+def _alone(column: facade.ColumnForecast, rows: float, ways: list[str]) -> Verdict:
+    std, size = column.std, rows / column.categories
+    if column.threshold is not None:
+        ways = [*ways, "list the categories yourself"]
+        return _verdict(std, size, "of ten categories", ways, column.threshold)
+    if column.is_binned and column.categories > _TENTHS:
+        std *= math.sqrt(column.categories / _TENTHS)
         return _verdict(std, rows / _TENTHS, "tenth of the range", ways)
-    if axis.cuts is not None:
-        return _verdict(std, rows / categories, "part of the range", ways)
-    return _verdict(std, rows / categories, "category", ways)
-
-
-def _found(column: int, stages: Stages, size: float, ways: list[str]) -> Verdict:
-    answer = rehearse(stages.censuses[column])
-    (counts,) = answer.estimates.values()
-    assert isinstance(counts, TotalEstimate)
-    assert answer.sizes is not None
-    ways, threshold = [*ways, "list the categories yourself"], answer.sizes.threshold
-    return _verdict(std_of(counts.draw), size, "of ten categories", ways, threshold)
+    return _verdict(std, size, "part of the range" if column.is_binned else "category", ways)
 
 
 def _verdict(std: float, size: float, where: str, ways: list[str], threshold: int = 0) -> Verdict:
     error = _MARGIN_IN_STDS * std
     grade = grade_of(error, size, threshold, size, _FOUND)
-    detail = f"Judged on about {number(size, 2)} rows in each {where}."
+    detail = f"Judged on about {in_digits(size, 2)} rows in each {where}."
     if threshold:
-        detail += f" Those of fewer than about {number(threshold, 2)} rows are left blank."
+        detail += f" Those of fewer than about {in_digits(threshold, 2)} rows are left blank."
     advice = ", or ".join(["spend a larger share", *ways])
     return Verdict(
         grade,
-        f"±{number(error, 2)} rows",
+        f"±{in_digits(error, 2)} rows",
         detail,
         f"What would help: {advice}." * (grade != "good"),
     )
-
-
-def _categories(axis: Axis) -> int:
-    return _FOUND if axis.is_open else axis.size - 1

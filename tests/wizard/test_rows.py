@@ -17,11 +17,10 @@ from wizard.visitor import MEAN, beside, words
 import reticent as dp
 from reticent.core.errors import DataError, InvalidInputError
 from reticent.core.ledger.account import Account
+from reticent.facade import Recipe, in_digits
 from reticent.frontends.declared import load
-from reticent_wizard.forms import number
 from reticent_wizard.pages.budget import outlook
 from reticent_wizard.synthetic import Offer
-from reticent_wizard.workspace import Recipe
 
 ODD = "=<script>x</script>\"'; --{{7*7}}\\"
 COLUMNS = {
@@ -176,7 +175,7 @@ def test_the_predicted_noise_is_the_noise_that_is_added(start, staff, unfitted):
     survey = user.wizard.job.table._survey
     alone = [min(each.std for each in survey.singles if each.columns == (i,)) for i in range(3)]
     added = [*alone, survey.marginals[0].std]
-    assert predicted == [f"±{number(2.1183 * std, 2)} rows" for std in added]
+    assert predicted == [f"±{in_digits(2.1183 * std, 2)} rows" for std in added]
 
 
 @pytest.mark.slow

@@ -10,13 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reticent.core.accounting.loss import PrivacyLoss, loss_of
+import polars as pl
+
 from reticent.core.curator import Curator
 from reticent.core.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
+from reticent.core.ledger.datasets import Contents
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.core.plan.statistics import read_bounds
-from reticent.core.plan.types import Kind
-from reticent.engines.opening import Tracking, open_curator
+from reticent.core.plan.types import Kind, to_polars
+from reticent.engines.opening import Tracking, as_declared, contents_of, open_curator
+from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, load, mark_created
 from reticent.frontends.frame import Hints, public_table
@@ -45,7 +48,7 @@ class Dataset:
         self.path = Path(path)
         self.declared = declared = load(self.path, Declaration)
         with self._naming("budget"):
-            self.total: PrivacyLoss = loss_of(**declared.budget.model_dump())
+            self.total = declared.budget.loss
         with self._naming("unit"):
             if declared.unit.identifier is None and (
                 declared.unit.max_rows or declared.unit.max_groups
@@ -68,6 +71,16 @@ class Dataset:
     def location(self) -> str | Path:
         ledger = self.declared.ledger
         return ledger if "://" in ledger or "@" in ledger or "=" in ledger else self._beside(ledger)
+
+    @property
+    def located(self) -> Declaration:
+        """The declaration with its paths in full, so that it holds wherever it is saved."""
+        declared, ledger = self.declared, self.location
+        return declared.replacing(
+            source=str(self._beside(declared.source)),
+            ledger=str(ledger.resolve()) if isinstance(ledger, Path) else ledger,
+            public={name: str(self._beside(at)) for name, at in declared.public.items()},
+        )
 
     @cached_property
     def host(self) -> Host | None:
@@ -153,6 +166,18 @@ class Dataset:
         return replace(reading, source=reading.source.described(recipe, tuple(marks)))
 
     @cached_property
+    def contents(self) -> Contents:
+        """What a ledger tells this state of the local file by."""
+        return contents_of({"": self.reading.source}, self.declared.label)
+
+    def column_types(self) -> dict[str, tuple[str, pl.DataType]]:
+        """Each column's kind and its type in Polars, as a query sees them."""
+        schema = as_declared(self.reading.source, self.unit).schema
+        return {
+            name: (str(t.kind.value), to_polars(t)) for name, t in schema.items() if t.is_scalar
+        }
+
+    @cached_property
     def hints(self) -> Hints:
         bounds, keys, public = {}, {}, {}
         for name, column in self.declared.columns.items():
@@ -188,6 +213,17 @@ class Dataset:
         return Hints(
             bounds, keys, public, self.declared.unit.max_rows, self.declared.unit.max_groups
         )
+
+    def context(self, rehearsal: bool = False) -> Context:
+        return Context(self.open(rehearsal=rehearsal), _hints=self.hints)
+
+    def register_snapshot(self, name: str | None = None) -> str:
+        """Admit the file as it is now, under the same budget. A new dataset is created with it."""
+        name = name or self.declared.snapshot
+        if ledger := self.ledger():
+            return ledger.register_snapshot(self.source, name, label=self.declared.label)
+        self.declared = self.declared.replacing(snapshot=name)
+        return str(self.open().snapshot)
 
     def open(self, user: str | None = None, rehearsal: bool = False) -> Curator:
         """A reader's or an engine's own message may quote a row, so it is not shown here."""

@@ -5,10 +5,11 @@ import os
 import tempfile
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError
 from reticent.io.passwords import has_password, masked
 
@@ -20,6 +21,13 @@ Positive = Annotated[int, Field(gt=0)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    @classmethod
+    def from_file(cls, path: Path) -> Self:
+        return load(path, cls)
+
+    def replacing(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Unit(Section):
@@ -34,6 +42,14 @@ class Budget(Section):
     epsilon: float | None = None
     delta: float | None = None
     rho: float | None = None
+
+    @classmethod
+    def of(cls, loss: PrivacyLoss) -> Self:
+        return cls(**{loss.measure: float(loss.amount)}, delta=float(loss.delta) or None)
+
+    @property
+    def loss(self) -> PrivacyLoss:
+        return loss_of(self.epsilon, self.delta, self.rho)
 
 
 class DeclaredColumn(Section):

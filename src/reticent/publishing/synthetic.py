@@ -8,9 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
+import tomli_w
+from pydantic import Field
 
 from reticent.charts.figures import ColumnCard, ModelCard, Relationship
 from reticent.charts.text import label
@@ -20,22 +23,69 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.mechanisms.marginals import Clique
 from reticent.core.plan.expressions import Column
 from reticent.frontends.context.context import Context
-from reticent.frontends.declared import Declaration
-from reticent.models.algorithms import Algorithm
+from reticent.frontends.declared import Budget, Declaration, Key, Positive, Section
+from reticent.frontends.frame import Hints
+from reticent.models.algorithms import AIM, MST
+from reticent.models.choosing import Progress
 from reticent.models.network import cells, components
 from reticent.models.releasing import ContingencyQuery
 from reticent.models.survey import LEFT_OUT
 from reticent.models.table import ContingencyTable
 from reticent.publishing.bundles import to_csv, unwritten
 
-SUFFIXES = (".csv", ".parquet")
+
+class RecipeColumn(Section):
+    """With neither keys nor bounds, its categories are chosen privately."""
+
+    name: str
+    keys: list[Key] | None = None
+    bounds: Annotated[list[Key], Field(min_length=2, max_length=2)] | None = None
+
+    @property
+    def chooses_keys(self) -> bool:
+        return self.keys is None and self.bounds is None
+
+
+class Recipe(Section):
+    """What a synthetic table asks for, as it is kept beside its declaration."""
+
+    version: Positive = 1
+    algorithm: Literal["aim", "mst"]
+    max_rows: Positive | None = None
+    """With an identifier: how many of each person's rows are counted."""
+    budget: Budget
+    columns: list[RecipeColumn]
+    question: str | None = None
+    """What the ledger files its charge under. Only the ledger says whether it was paid for."""
+    entry: Positive | None = None
+    """That charge, once its answer is stored."""
+
+    @property
+    def title(self) -> str:
+        return f"Synthetic rows of {', '.join(column.name for column in self.columns)}"
+
+    @property
+    def text(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_none=True))
+
+    def repeats(self, other: "Recipe") -> bool:
+        """The delta is not the user's choice, and shrinks when the last of it is spent."""
+        apart: Any = {"question": True, "entry": True, "budget": {"delta"}}
+        return self.model_dump(exclude=apart) == other.model_dump(exclude=apart)
+
+    def query(self, context: Context) -> ContingencyQuery:
+        """Its own keys and bounds stand in for the declaration's. Nothing is charged."""
+        bounds: Any = {each.name: each.bounds for each in self.columns if each.bounds}
+        keys = {each.name: tuple(each.keys) for each in self.columns if each.keys}
+        own = Context(context._curator, _hints=Hints(bounds, keys, max_rows=self.max_rows))
+        return declared_query(own, self.budget.loss, [c.name for c in self.columns], self.algorithm)
 
 
 def declared_query(
     context: Context,
     loss: PrivacyLoss,
     columns: Sequence[str],
-    algorithm: Algorithm,
+    algorithm: str,
     cuts: Mapping[str, Sequence[object]] | None = None,
 ) -> ContingencyQuery:
     """A column takes its cuts if it has any, else its declared keys, else its declared bounds.
@@ -55,7 +105,38 @@ def declared_query(
     keys = {name: hints.keys[name] for name in names if name in hints.keys and name not in cuts}
     bounds = {n: hints.bounds[n] for n in names if n in hints.bounds and n not in keys}
     chosen = query._on(rows.select((name, Column(name)) for name in names))
-    return chosen.contingency_table(keys=keys, cuts=cuts, bounds=bounds, algorithm=algorithm)
+    method = AIM() if algorithm == "aim" else MST()
+    return chosen.contingency_table(keys=keys, cuts=cuts, bounds=bounds, algorithm=method)
+
+
+def write_rows(
+    query: ContingencyQuery,
+    declared: Declaration,
+    out: Path,
+    *,
+    rows: int | None,
+    seed: int | None,
+    fresh: bool,
+    progress: Progress,
+) -> tuple[ContingencyTable, list[str]]:
+    """Release a table, and write rows from it with their page, both or neither.
+
+    Also gives what whoever asked for them should be told.
+    """
+    page, unit = out.with_suffix(".html"), declared.unit
+    with new_files(out, page, fresh=fresh) as drafts:
+        table = query.release(fresh=fresh, progress=lambda what, done: progress(what, done / 2))
+        progress("Fitting the model and drawing rows", 0.5)
+        made = table.synthesize(rows, seed=seed)
+        drafts[0].write_bytes(as_file(made, out.suffix))
+        drafts[1].write_bytes(page_of(table, declared, unit.max_rows).encode())
+    wrote = f"Wrote {made.height:,} rows to {out}. {page} says what they can be trusted for."
+    notes = wrote, truncation_of(unit.identifier, unit.max_rows), *table._warnings()
+    return table, [*filter(None, notes), table.guarantee]
+
+
+def estimated_rows(table: ContingencyTable) -> int:
+    return round(table._survey.total)
 
 
 def truncation_of(identifier: str | None, max_rows: int | None) -> str:
@@ -128,7 +209,7 @@ def card_of(table: ContingencyTable, truncation: str) -> ModelCard:
 
     relationships = [_relationship(table, clique) for clique in cliques]
     return ModelCard(
-        round(survey.total),
+        estimated_rows(table),
         truncation,
         [_column(table, i) for i in places],
         sorted(relationships, key=lambda each: -each.strength),

@@ -1,1 +1,1 @@
-"""One module for each page: what it shows, and what its forms do."""
+"""The pages, in the order of their steps: what each shows, and what its forms do."""

@@ -6,15 +6,13 @@ from flask import Blueprint, get_template_attribute, redirect, render_template, 
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from reticent import PrivacyLoss, ReticentError, loss_of
-from reticent.core.accounting.explanation import explain
+from reticent import PrivacyLoss, ReticentError, facade
 from reticent_wizard import previews, spending, synthetic
 from reticent_wizard.forms import Form
 from reticent_wizard.inspection import MOST_BYTES, receive
 from reticent_wizard.proposals import Proposal, propose
-from reticent_wizard.releasing import Job, begin, earlier, earlier_rows, release
-from reticent_wizard.state import active, current
-from reticent_wizard.synthetic import read_max_rows
+from reticent_wizard.releasing import Job
+from reticent_wizard.state import active, current, go
 from reticent_wizard.workspace import Known
 
 budget_page = Blueprint("budget", __name__, url_prefix="/accuracy")
@@ -24,7 +22,7 @@ def outlook() -> dict[str, Any]:
     """What the form leads to as it stands, for this page and the next."""
     wizard, draft = current(), active()
     table, known = draft.ready, wizard.known
-    total = loss_of(**table.declared.budget.model_dump()) if table.is_fixed else None
+    total = table.declared.budget.loss if table.is_fixed else None
     total, left = (known.ledger.total, known.ledger.remaining) if known else (total, total)
     people = {"people": str(table.declared.population or "")}
     draft.budget = {**spending.defaults(total, left), **people, **draft.budget}
@@ -50,11 +48,9 @@ def _report(
 ) -> dict[str, Any]:
     wizard, table, statistics, proposal = current(), active().ready, active().statistics, None
     wanted = spending.read_spending(form, statistics, total, left)
-    try:
+    with wizard.refusing(form, "way"):
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
-    except ReticentError as error:
-        form.refuse("way", wizard.plain(error))
-    repeat = proposal and earlier(proposal, table, known, wizard.workspace, wizard.scratch)
+    repeat = proposal and wizard.publisher(known).earlier_report(proposal)
     return {"proposal": proposal, "repeat": repeat, "parts": statistics}
 
 
@@ -65,13 +61,11 @@ def _rows(
     wizard, table, columns = current(), active().ready, active().columns
     wanted = spending.read_share(form, total, left)
     wanted = wanted.with_delta(needed=any(each.chooses_keys for each in columns))
-    max_rows = read_max_rows(Form(active().described), table)
+    max_rows = synthetic.read_max_rows(Form(active().described), table)
     recipe, proposal = synthetic.recipe_of(columns, max_rows, wanted, form), None
-    try:
+    with wizard.refusing(form, "percent"):
         proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
-    except ReticentError as error:
-        form.refuse("percent", wizard.plain(error))
-    repeat = proposal and earlier_rows(recipe, table, known, wizard.workspace)
+    repeat = proposal and wizard.publisher(known).earlier_rows(recipe)
     parts = synthetic.parts_of(columns)
     return {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
 
@@ -107,11 +101,10 @@ def save() -> ResponseReturnValue:
 def proceed() -> ResponseReturnValue:
     active().budget |= request.form.to_dict()
     if mistakes := outlook()["mistakes"]:
-        current().errors = mistakes
-        return redirect(url_for(".show"), 303)
+        return go(".show", mistakes)
     active().is_budgeted = True
     after = {"preview": ".preview", "stay": ".show"}.get(request.args.get("then", ""))
-    return redirect(url_for(after or "review.show"), 303)
+    return go(after or "review.show")
 
 
 @budget_page.get("/preview")
@@ -122,12 +115,10 @@ def preview() -> ResponseReturnValue:
         return redirect(url_for(".show"))
     form, table, trials = wizard.form({}), draft.ready, []
     try:
-        rows = None
+        rows, statistics = None, draft.statistics
         if file := draft.public:
-            rows = previews.public_rows(
-                file, draft.inspection, table, draft.statistics, wizard.workspace
-            )
-        trials = previews.preview(proposal, table, draft.statistics, rows)
+            rows = previews.public_rows(file, draft.inspection, table, statistics, wizard.workspace)
+        trials = previews.preview(proposal, table, statistics, rows)
     except ReticentError as error:
         form.refuse("file", wizard.plain(error))
         _forget_public()
@@ -155,7 +146,7 @@ def choose_public() -> ResponseReturnValue:
         wizard.errors = {"file": f"The most is {MOST_BYTES // 10**6} MB. Choose a smaller file."}
     except ReticentError as error:
         wizard.errors = {"file": wizard.plain(error)}
-    return redirect(url_for(".preview"), 303)
+    return go(".preview")
 
 
 def _forget_public() -> None:
@@ -166,8 +157,7 @@ def _forget_public() -> None:
 
 def _promise(proposal: Proposal) -> list[str]:
     """Of the whole budget, since that is what a person is exposed to in the end."""
-    total = proposal.spending.total
-    return explain(total.measure, total.amount, total.delta, 0.5, proposal.spending.people)
+    return facade.promise_of(proposal.spending.total, proposal.spending.people)
 
 
 review_page = Blueprint("review", __name__, url_prefix="/review")
@@ -185,7 +175,7 @@ def show_review() -> ResponseReturnValue:
         seen=seen,
         form=wizard.form({}),
         draft=draft,
-        frozen=known and known.ledger._account.state().frozen,
+        frozen=known and facade.why_frozen(known.ledger),
     )
 
 
@@ -193,9 +183,8 @@ def show_review() -> ResponseReturnValue:
 def publish() -> ResponseReturnValue:
     """A second click finds the first one's report, and so charges nothing."""
     if refusal := _publish(request.form.get("seal", "")):
-        current().errors = refusal
-        return redirect(url_for(".show"), 303)
-    return redirect(url_for("report.latest"), 303)
+        return go(".show", refusal)
+    return go("report.latest")
 
 
 def _publish(seal: str) -> dict[str, str] | None:
@@ -219,13 +208,11 @@ def _publish(seal: str) -> dict[str, str] | None:
         return {"publish": f"This file now has a budget, as “{owner.key}”. Confirm step 1 again."}
     try:
         wizard.require_idle()
-        place = draft.inspection, draft.ready, known, wizard.workspace, wizard.scratch
         if seen["is_rows"]:
-            kept, work = begin(proposal, seen["recipe"], *place)
-            wizard.job = Job(kept, seal=seal)
-            wizard.job.start(work)
+            kept, work = wizard.publisher(known).begin(proposal, seen["recipe"])
+            wizard.job = Job(kept, work, seal=seal)
         else:
-            kept = release(proposal, *place)
+            kept = wizard.publisher(known).release(proposal)
     except ReticentError as error:
         return {"publish": wizard.plain(error)}
     draft.published = kept

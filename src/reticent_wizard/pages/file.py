@@ -7,11 +7,11 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import ReticentError
-from reticent.io.passwords import has_password
+from reticent.facade import has_password
 from reticent_wizard.declaration import TYPES, declare
 from reticent_wizard.forms import Form
 from reticent_wizard.inspection import TOO_LARGE, File, inspect_file, receive
-from reticent_wizard.state import SECOND, Draft, Wizard, active, current
+from reticent_wizard.state import SECOND, Draft, Wizard, active, current, go
 
 file_page = Blueprint("file", __name__, url_prefix="/file")
 
@@ -26,7 +26,7 @@ def read() -> ResponseReturnValue:
     wizard, field = current(), "file"
     if wizard.is_temporary:
         # A real file's budget must outlast the wizard.
-        return redirect(url_for(".choose"), 303)
+        return go(".choose")
     try:
         wizard.require_idle()
         wizard.choice = request.form.to_dict()
@@ -40,17 +40,15 @@ def read() -> ResponseReturnValue:
                 wizard.choice["path"] = ""
             _hold(wizard, File(_full(place), is_copy=False))
         if wizard.file is None:
-            wizard.errors = {field: "Choose a file first."}
-        else:
-            _start(wizard, wizard.file, form)
-            # Options that suit this file could take the next one's cells for its headings.
-            wizard.choice = {"path": form.text("path")}
-            return redirect(url_for(".check"), 303)
+            return go(".choose", {field: "Choose a file first."})
+        _start(wizard, wizard.file, form)
     except RequestEntityTooLarge:
-        wizard.errors = {field: TOO_LARGE}
+        return go(".choose", {field: TOO_LARGE})
     except ReticentError as error:
-        wizard.errors = {field: wizard.plain(error)}
-    return redirect(url_for(".choose"), 303)
+        return go(".choose", {field: wizard.plain(error)})
+    # Options that suit this file could take the next one's cells for its headings.
+    wizard.choice = {"path": form.text("path")}
+    return go(".check")
 
 
 @file_page.get("/check")
@@ -75,23 +73,20 @@ def check() -> ResponseReturnValue:
 def confirm() -> ResponseReturnValue:
     wizard = current()
     if (draft := wizard.draft) is None:
-        return redirect(url_for(".choose"), 303)
+        return go(".choose")
     form = Form(request.form.to_dict())
     draft.declaration, found = None, None
-    try:
+    with wizard.refusing(form, "columns"):
         found = declare(draft.inspection, form, wizard.workspace, wizard.scratch)
-    except ReticentError as error:
-        form.refuse("columns", wizard.plain(error))
     if form.text("same") != request.form.get("same", ""):
         wizard.notice = f"These rows already have a budget, as “{form.text('same')}”. It is used."
     draft.table = {name: text for name, text in form.values.items() if name != "anyway"}
     if found and found[1] and "anyway" not in request.form:
         form.refuse("doubts", "\n".join(map(wizard.plain, found[1])))
     if found is None or form.errors:
-        wizard.errors = form.errors
-        return redirect(url_for(".check"), 303)
+        return go(".check", form.errors)
     draft.declaration = found[0]
-    return redirect(url_for(SECOND[draft.output].endpoint), 303)
+    return go(SECOND[draft.output].endpoint)
 
 
 @file_page.post("/save")

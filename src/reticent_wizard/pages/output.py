@@ -4,15 +4,12 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
-from reticent.charts.text import label
-from reticent.models.design import MOST_COLUMNS
-from reticent.models.fitting import require_mbi
+from reticent.facade import MOST_COLUMNS, label, require_mbi
 from reticent_wizard import statistics
 from reticent_wizard.declaration import TYPES
 from reticent_wizard.forms import Form
 from reticent_wizard.proposals import try_out
-from reticent_wizard.releasing import unfinished
-from reticent_wizard.state import SECOND, active, current, new_id
+from reticent_wizard.state import SECOND, active, current, go, new_id
 from reticent_wizard.synthetic import offers, picked, read_column, read_max_rows, try_columns
 
 output_page = Blueprint("output", __name__, url_prefix="/output")
@@ -25,7 +22,7 @@ def choose() -> ResponseReturnValue:
         "output.html",
         form=wizard.form({"output": draft.output or "statistics"}),
         lacking=_lacking(),
-        unfinished=unfinished(wizard.workspace, draft.ready.key),
+        unfinished=wizard.workspace.unfinished(draft.ready.key),
     )
 
 
@@ -33,12 +30,10 @@ def choose() -> ResponseReturnValue:
 def proceed() -> ResponseReturnValue:
     output = request.form.get("output", "")
     if not output or output not in SECOND:
-        current().errors = {"output": "Choose what to make."}
-    elif output == "rows" and (lacking := _lacking()):
-        current().errors = {"output": lacking}
-    else:
-        return redirect(url_for(SECOND[output].endpoint), 303)
-    return redirect(url_for(".choose"), 303)
+        return go(".choose", {"output": "Choose what to make."})
+    if output == "rows" and (lacking := _lacking()):
+        return go(".choose", {"output": lacking})
+    return go(SECOND[output].endpoint)
 
 
 def _lacking() -> str:
@@ -100,18 +95,15 @@ def keep_statistic(name: str) -> ResponseReturnValue:
     form = Form(typed)
     statistic = statistics.read_statistic(form, draft.ready)
     if not form.errors:
-        try:
+        with wizard.refusing(form, "kind"):
             try_out(draft.ready, statistic, wizard.scratch)
-        except ReticentError as error:
-            form.refuse("kind", wizard.plain(error))
     if form.errors:
-        wizard.errors = form.errors
-        return redirect(url_for(".edit", name=name), 303)
+        return go(".edit", form.errors, name=name)
     draft.asked[name] = draft.unsaved.pop(name)
     if name == draft.next_id:
         draft.next_id = new_id()
     wizard.notice = f"Saved “{statistic.title}”."
-    return redirect(url_for(".show"), 303)
+    return go(".show")
 
 
 @statistics_page.post("/<name>/save", endpoint="save")
@@ -123,14 +115,14 @@ def save_statistic(name: str) -> ResponseReturnValue:
 @statistics_page.post("/<name>/cancel")
 def cancel(name: str) -> ResponseReturnValue:
     active().unsaved.pop(name, None)
-    return redirect(url_for(".show"), 303)
+    return go(".show")
 
 
 @statistics_page.post("/<name>/remove")
 def remove(name: str) -> ResponseReturnValue:
     if active().asked.pop(name, None):
         current().notice = "The statistic is removed."
-    return redirect(url_for(".show"), 303)
+    return go(".show")
 
 
 columns_page = Blueprint("columns", __name__, url_prefix="/columns")
@@ -156,9 +148,8 @@ def pick() -> ResponseReturnValue:
     draft = active()
     draft.ticks = request.form.to_dict()
     if not 0 < len(picked(draft.ticks, draft.ready)) <= MOST_COLUMNS:
-        current().errors = {"columns": f"Tick at least one column, and at most {MOST_COLUMNS}."}
-        return redirect(url_for(".show"), 303)
-    return redirect(url_for(".describe"), 303)
+        return go(".show", {"columns": f"Tick at least one column, and at most {MOST_COLUMNS}."})
+    return go(".describe")
 
 
 @columns_page.post("/save")
@@ -189,9 +180,8 @@ def keep_values() -> ResponseReturnValue:
     draft = active()
     draft.described |= request.form.to_dict()
     if mistakes := _mistakes():
-        current().errors = mistakes
-        return redirect(url_for(".describe"), 303)
-    return redirect(url_for("budget.show"), 303)
+        return go(".describe", mistakes)
+    return go("budget.show")
 
 
 @columns_page.post("/values/save", endpoint="save")
@@ -208,15 +198,11 @@ def _mistakes() -> dict[str, str]:
     for offer in picked(draft.ticks, table):
         form = Form(draft.described)
         column = read_column(form, offer, table)
-        try:
+        with wizard.refusing(form, f"way{offer.id}"):
             if not form.errors:
                 try_columns(table, [column], max_rows and 1)
-        except ReticentError as error:
-            form.refuse(f"way{offer.id}", wizard.plain(error))
         whole.errors |= {name: f"{label(offer.name)}: {x}" for name, x in form.errors.items()}
-    try:
+    with wizard.refusing(whole, "values"):
         if not whole.errors and draft.columns:
             try_columns(table, draft.columns, max_rows)
-    except ReticentError as error:
-        whole.refuse("values", wizard.plain(error))
     return whole.errors

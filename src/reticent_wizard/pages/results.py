@@ -6,12 +6,11 @@ from pathlib import Path
 from flask import Blueprint, Response, abort, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
-from reticent import ReticentError
-from reticent.publishing.bundles import problems
+from reticent.facade import problems
 from reticent_wizard.downloads import downloads, glance, rows_file
 from reticent_wizard.forms import Form
-from reticent_wizard.releasing import Job, charge_of, most_rows, resume, unfinished
-from reticent_wizard.state import active, current
+from reticent_wizard.releasing import Job, most_rows, resume
+from reticent_wizard.state import active, current, go
 from reticent_wizard.workspace import BUNDLE, PAGE, Kept
 
 report_page = Blueprint("report", __name__, url_prefix="/report")
@@ -54,17 +53,22 @@ def view(key: str, number: int) -> ResponseReturnValue:
 @report_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
 def download_report(key: str, number: int, name: str) -> ResponseReturnValue:
     kept = _kept(key, number)
-    files = {} if kept.is_synthetic else downloads(kept)
-    if name not in files:
-        abort(404)
-    return send_file(io.BytesIO(files[name]), as_attachment=True, download_name=name)
+    return _attachment(None if kept.is_synthetic else downloads(kept).get(name), name)
 
 
-def _kept(key: str, number: int) -> Kept:
-    found = [k for k in current().workspace.releases(key) if k.number == number and k.is_published]
-    if not found:
-        abort(404, "There is no such report. Those that are kept are under Budgets and reports.")
+def _kept(key: str, number: int, rows: bool = False) -> Kept:
+    """A report can be opened once it is published, and rows while they are still being made."""
+    found = [kept for kept in current().workspace.releases(key) if kept.number == number]
+    if not found or not (found[0].is_synthetic if rows else found[0].is_published):
+        missing = "There are no such rows." if rows else "There is no such report."
+        abort(404, f"{missing} Those that are kept are under Budgets and reports.")
     return found[0]
+
+
+def _attachment(content: bytes | None, name: str) -> ResponseReturnValue:
+    if content is None:
+        abort(404)
+    return send_file(io.BytesIO(content), as_attachment=True, download_name=name)
 
 
 rows_page = Blueprint("rows", __name__, url_prefix="/rows")
@@ -72,11 +76,11 @@ rows_page = Blueprint("rows", __name__, url_prefix="/rows")
 
 @rows_page.get("/<key>/<int:number>/", endpoint="show")
 def show_rows(key: str, number: int) -> ResponseReturnValue:
-    wizard, kept = current(), _kept_rows(key, number)
+    wizard, kept = current(), _kept(key, number, rows=True)
     job = _job(kept)
     if job and job.is_running:
         return render_template("making.html", kept=kept, stage=job.stage)
-    failure, charge = wizard.plain(job.failure if job else ""), charge_of(kept)
+    failure, charge = wizard.plain(job.failure if job else ""), kept.charge
     if kept.is_published:
         count, first = glance(kept)
         form = wizard.form({"count": str(count)})
@@ -92,14 +96,14 @@ def show_rows(key: str, number: int) -> ResponseReturnValue:
 
 @rows_page.get("/<key>/<int:number>/progress")
 def progress(key: str, number: int) -> ResponseReturnValue:
-    job = _job(_kept_rows(key, number))
+    job = _job(_kept(key, number, rows=True))
     return {"stage": job.stage if job and job.is_running else None}
 
 
 @rows_page.post("/<key>/<int:number>/")
 def draw(key: str, number: int) -> ResponseReturnValue:
     """Finish the rows or, once they are made, draw another number of them."""
-    wizard, kept, form = current(), _kept_rows(key, number), Form(request.form.to_dict())
+    wizard, kept, form = current(), _kept(key, number, rows=True), Form(request.form.to_dict())
     last, count, field = _job(kept), None, "count" if kept.is_published else "finish"
     # The second of two clicks just joins the wait.
     if not (last and last.is_running):
@@ -107,37 +111,24 @@ def draw(key: str, number: int) -> ResponseReturnValue:
             most = most_rows(kept.recipe)
             words = f"Give a whole number from 1 to {most:,}. The script below can draw more."
             count = form.count("count", words, most)
-        try:
+        with wizard.refusing(form, field):
             if not form.errors and (count or not kept.is_published):
                 wizard.require_idle()
                 table = wizard.draft.declaration if wizard.draft else None
                 work = resume(kept, count, table, wizard.scratch)
-                wizard.job = Job(kept, last.table if last else None)
-                wizard.job.start(work)
-        except ReticentError as error:
-            form.refuse(field, wizard.plain(error))
-    wizard.errors = form.errors
-    return redirect(url_for(".show", **kept.address), 303)
+                wizard.job = Job(kept, work, last.table if last else None)
+    return go(".show", form.errors, **kept.address)
 
 
 @rows_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
 def download_rows(key: str, number: int, name: str) -> ResponseReturnValue:
-    kept = _kept_rows(key, number)
-    if not kept.is_published or (content := rows_file(kept, name)) is None:
-        abort(404)
-    return send_file(io.BytesIO(content), as_attachment=True, download_name=name)
+    kept = _kept(key, number, rows=True)
+    return _attachment(rows_file(kept, name) if kept.is_published else None, name)
 
 
 def _job(kept: Kept) -> Job | None:
     job = current().job
     return job if job and job.kept == kept else None
-
-
-def _kept_rows(key: str, number: int) -> Kept:
-    found = [k for k in current().workspace.releases(key) if k.number == number and k.is_synthetic]
-    if not found:
-        abort(404, "There are no such rows. Those that are kept are under Budgets and reports.")
-    return found[0]
 
 
 history_page = Blueprint("history", __name__, url_prefix="/budgets")
@@ -150,4 +141,4 @@ def show_history() -> ResponseReturnValue:
     opened = wizard.known if wizard.draft and wizard.draft.declaration else None
     if opened and all(each.key != opened.key for each in known):
         known.append(opened)
-    return render_template("history.html", known=known, unfinished=unfinished)
+    return render_template("history.html", known=known)

@@ -9,6 +9,7 @@ from typing import Any
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.ledger.account import Account, Book, read_label
+from reticent.core.ledger.database import Database
 from reticent.core.ledger.state import Event, loss_to_json, to_text
 
 
@@ -111,6 +112,22 @@ def check_snapshot(book: Book, contents: Contents, name: str | None) -> str:
         f'This is not the snapshot "{name}" of "{book.dataset}": {difference}.\n'
         + (f'Open it with snapshot="{other}".' if other else f"If that is meant, {register}")
     )
+
+
+def dataset_names(database: Database) -> list[str]:
+    with database.transaction(write=False) as execute:
+        return [name for (name,) in execute("SELECT name FROM reticent_datasets").fetchall()]
+
+
+def holds_digest(book: Book, digest: str) -> bool:
+    query = "SELECT 1 FROM reticent_digests WHERE digest = ? AND dataset = ?"
+    return book.execute(query, digest, book.dataset).fetchone() is not None
+
+
+def charge_for(book: Book, question: str | None) -> int | None:
+    query = "SELECT entry FROM reticent_questions WHERE dataset = ? AND question = ?"
+    row = book.execute(query, book.dataset, question).fetchone()
+    return None if row is None else int(row[0])
 
 
 def _check(book: Book, terms: Terms, contents: Contents | None, snapshot: str | None) -> str | None:

@@ -1,0 +1,254 @@
+"""All that the command and the wizard may use of the library, beyond its public API.
+
+The interface is what is defined here, and what is imported as itself (`x as x`). It is internal.
+A shell that needs more gets a function here, and never a ledger's tables or a private attribute.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from reticent import Context, Ledger, LedgerError, PrivacyLoss, Query
+from reticent.auditing.sampling import EVIDENCE as EVIDENCE
+from reticent.charts import text
+from reticent.charts.text import label as label
+from reticent.core.accounting.composition import add
+from reticent.core.accounting.composition import covers as covers
+from reticent.core.accounting.composition import subtract as subtract
+from reticent.core.accounting.explanation import explain
+from reticent.core.errors import DataError as DataError
+from reticent.core.errors import InvalidInputError as InvalidInputError
+from reticent.core.errors import MissingLedgerError as MissingLedgerError
+from reticent.core.errors import unknown_column as unknown_column
+from reticent.core.ledger import datasets
+from reticent.core.ledger.datasets import Contents as Contents
+from reticent.core.ledger.locations import open_database
+from reticent.core.mechanisms.marginals import noise_level, std_of
+from reticent.core.plan.codec import to_json
+from reticent.core.stages import rehearse
+from reticent.engines.opening import contents_of
+from reticent.frontends.context.query import advising_on_fresh
+from reticent.io.passwords import has_password as has_password
+from reticent.io.passwords import masked as masked
+from reticent.io.passwords import without_password as without_password
+from reticent.io.passwords import write_private as write_private
+from reticent.io.reading import ColumnSpec
+from reticent.io.reading import Layout as Layout
+from reticent.io.reading import Reading as Reading
+from reticent.io.reading import read_file as read_file
+from reticent.models.algorithms import Fixed
+from reticent.models.choosing import Chooser
+from reticent.models.design import MOST_COLUMNS as MOST_COLUMNS
+from reticent.models.fitting import require_mbi as require_mbi
+from reticent.models.releasing import ContingencyQuery as ContingencyQuery
+from reticent.models.table import require_room as require_room
+from reticent.postprocess.estimates import TotalEstimate
+
+if TYPE_CHECKING:
+    from reticent.auditing.catalogue.cases import Outcome as Outcome
+    from reticent.frontends.datasets import Dataset as Dataset
+    from reticent.frontends.declared import Budget as Budget
+    from reticent.frontends.declared import Declaration as Declaration
+    from reticent.frontends.declared import DeclaredColumn as DeclaredColumn
+    from reticent.frontends.declared import Key as Key
+    from reticent.frontends.declared import Read as Read
+    from reticent.frontends.declared import Unit as Unit
+    from reticent.frontends.sql.parsing import unused as unused
+    from reticent.publishing.bundles import problems as problems
+    from reticent.publishing.bundles import publish as publish
+    from reticent.publishing.bundles import to_csv as to_csv
+    from reticent.publishing.bundles import unwritten as unwritten
+    from reticent.publishing.diagnostics import diagnose as diagnose
+    from reticent.publishing.plans import Plan as Plan
+    from reticent.publishing.plans import PlanFile as PlanFile
+    from reticent.publishing.shares import ALPHA as ALPHA
+    from reticent.publishing.synthetic import Recipe as Recipe
+    from reticent.publishing.synthetic import RecipeColumn as RecipeColumn
+    from reticent.publishing.synthetic import as_file as as_file
+    from reticent.publishing.synthetic import declared_query as declared_query
+    from reticent.publishing.synthetic import estimated_rows as estimated_rows
+    from reticent.publishing.synthetic import page_of as page_of
+    from reticent.publishing.synthetic import write_rows as write_rows
+else:
+    # These load pydantic, SQLGlot or the audit's cases, which not every command should wait for.
+    _ON_DEMAND = {
+        "auditing.catalogue.cases": "Outcome",
+        "frontends.datasets": "Dataset",
+        "frontends.declared": "Budget Declaration DeclaredColumn Key Read Unit",
+        "frontends.sql.parsing": "unused",
+        "publishing.bundles": "problems publish to_csv unwritten",
+        "publishing.diagnostics": "diagnose",
+        "publishing.plans": "Plan PlanFile",
+        "publishing.shares": "ALPHA",
+        "publishing.synthetic": (
+            "Recipe RecipeColumn as_file declared_query estimated_rows page_of write_rows"
+        ),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _ON_DEMAND.items():
+            if name in names.split():
+                return getattr(import_module(f"reticent.{module}"), name)
+        raise AttributeError(f"The facade has no {name!r}.")
+
+
+# Ledgers. Nothing here writes to one.
+
+
+def datasets_in(ledger: Path) -> list[str]:
+    return datasets.dataset_names(open_database(ledger, create=False)) if ledger.exists() else []
+
+
+def declared_unit(ledger: Ledger) -> dict[str, Any]:
+    """Who is protected, as the [unit] of a declaration would say it."""
+    stored: dict[str, Any] = next(iter(ledger._account.state().declaration["units"].values()), {})
+    size = "changes" if stored.get("replaced") else "contributions"
+    return {size: stored.get("contributions"), "identifier": stored.get("identifier")}
+
+
+def last_entry(ledger: Ledger) -> int:
+    return ledger._account.state().entries
+
+
+def why_frozen(ledger: Ledger) -> str | None:
+    return ledger._account.state().frozen
+
+
+def owns_rows(ledger: Ledger, digests: Collection[str]) -> bool:
+    """Whether a file, or rows, with any of these digests are under this dataset's budget."""
+    with ledger._account.book() as book:
+        return any(datasets.holds_digest(book, digest) for digest in digests)
+
+
+def snapshot_of(ledger: Ledger, contents: Contents) -> str | None:
+    with ledger._account.book() as book:
+        for name, _ in book.state.snapshots:
+            with suppress(LedgerError):
+                return datasets.check_snapshot(book, contents, name)
+    return None
+
+
+def entry_for(ledger: Ledger, question: str | None) -> int | None:
+    """The latest charge for a question, such as `question_of` gives."""
+    with ledger._account.book() as book:
+        return datasets.charge_for(book, question)
+
+
+# Files, as their curator sees them. None of this is private.
+
+
+def digests_of(reading: Reading) -> tuple[str, ...]:
+    """What a ledger would know these rows by, whatever their columns are called."""
+    return contents_of({"": reading.source}, None).bare_digests
+
+
+def examples_of(reading: Reading) -> tuple[int, dict[str, list[str]]]:
+    """How many rows there are, and the first few values of each column, fit to be shown."""
+    slots = {name: str(position) for position, name in enumerate(reading.columns)}
+    first, examples = reading.source.frame(slots).head(200).collect(), {}
+    for name, slot in slots.items():
+        values = list(dict.fromkeys(map(str, first[slot].drop_nulls().to_list())))
+        examples[name] = [text.shortened(text.visible(value), 24) for value in values[:3]]
+    return reading.source.frame({}).collect().height, examples
+
+
+def read_as(path: Path, layout: Layout, columns: Mapping[str, "DeclaredColumn"]) -> pl.DataFrame:
+    """These columns of a file, by their declared types and codes for missing values."""
+    specs = {name: ColumnSpec(c.type, missing=tuple(c.missing)) for name, c in columns.items()}
+    source = read_file(path, layout, specs, only_declared=bool(specs)).source
+    return source.frame({name: name for name in specs}).collect()
+
+
+# Queries, before they are released. Nothing here reads a row or spends anything.
+
+
+def cost_of(*queries: Query) -> PrivacyLoss:
+    return reduce(add, (query._rehearse().cost for query in queries))
+
+
+def with_sql(query: Query, sql: str) -> Query:
+    """Another query on the same table, with the same budget."""
+    return replace(Context(query._curator).sql(sql), _budget=query._budget)
+
+
+def question_of(query: ContingencyQuery) -> str:
+    """What the ledger would file this table's charge under."""
+    plan = to_json(query._plan, True)
+    assert plan is not None
+    return query._curator.question(plan, query.cost)
+
+
+def advising(context: Context, fresh: bool) -> AbstractContextManager[None]:
+    """Around a release: if a fresh one fails after its charge, the error says how to finish it."""
+    return advising_on_fresh(context._curator, fresh)
+
+
+@dataclass(frozen=True)
+class ColumnForecast:
+    categories: int
+    is_binned: bool
+    std: float
+    """Of the noise in the count of one category."""
+    threshold: int | None
+    """What that count must pass, where the categories are chosen privately."""
+
+
+def forecast_table(
+    query: ContingencyQuery, budget: PrivacyLoss, rows: float, chosen: int
+) -> tuple[PrivacyLoss, list[ColumnForecast], float | None]:
+    """The cost, the noise in each column, and the std of a count across columns, if any is taken.
+
+    `rows` is a guess at the table's size, and `chosen` at how many categories a column has where
+    they are chosen privately.
+    """
+    plan, stages, columns = query._plan, query._stages(budget), []
+    sizes = [chosen if axis.is_open else axis.size - 1 for axis in plan.axes]
+    for i, axis in enumerate(plan.axes):
+        if axis.is_open:
+            answer = rehearse(stages.censuses[i])
+            (counts,) = answer.estimates.values()
+            assert isinstance(counts, TotalEstimate)
+            assert answer.sizes is not None
+            std, threshold = std_of(counts.draw), answer.sizes.threshold
+        else:
+            weights = stages.single_weights([size + 1 for size in sizes])
+            part = Fraction(weights[i,] / sum(weights.values()))
+            share = replace(stages.singles, amount=stages.singles.amount * part)
+            std, threshold = noise_level(stages.contribution, share), None
+        columns.append(ColumnForecast(sizes[i], axis.cuts is not None, std, threshold))
+    if len(columns) == 1 or isinstance(plan.algorithm, Fixed):
+        return stages.cost, columns, None
+    chooser = Chooser(plan, plan.algorithm, stages.contribution, stages.marginals, rows)
+    return stages.cost, columns, chooser.std
+
+
+# Words, and the audit.
+
+
+def in_digits(value: float | Fraction, digits: int = 3) -> str:
+    """A number as a report writes it, to this many significant digits."""
+    return text.written(text.significant(text.decimal(float(value)), digits))
+
+
+def promise_of(loss: PrivacyLoss, population: int) -> list[str]:
+    """The paragraphs of `PrivacyLoss.explain`, unwrapped."""
+    return explain(loss.measure, loss.amount, loss.delta, 0.5, population)
+
+
+def run_audit(
+    self_test: bool, effort: int, seed: int, track: Callable[[list[Any]], Iterable[Any]]
+) -> list["Outcome"]:
+    """Examine each built-in case, or each broken one. `track` may show the progress."""
+    from reticent.auditing.catalogue import cases, faults, measurements, models, queries
+
+    sound = [measurements.measurement_cases, queries.query_cases, queries.quantile_cases]
+    sound += [models.contingency_cases, models.estimator_cases]
+    chosen = faults.fault_cases() if self_test else [case for family in sound for case in family()]
+    return [cases.examine(case, effort, seed) for case in track(chosen)]
