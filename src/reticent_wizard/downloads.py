@@ -1,4 +1,4 @@
-"""What the user can take away: the bundle to share, and the files that make it again."""
+"""What the user can take away: a report or rows to share, and the files that make them again."""
 
 import io
 import json
@@ -6,8 +6,10 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from reticent.io.passwords import has_password, without_password
-from reticent_wizard.shelf import BUNDLE, DECLARATION, PLAN, Kept, as_budget, as_toml
+import polars as pl
+
+from reticent.facade import Budget, as_file, has_password, without_password
+from reticent_wizard.workspace import BUNDLE, DECLARATION, PAGE, PLAN, ROWS, Kept, as_toml
 
 _SCRIPT = f"""\
 from pathlib import Path
@@ -21,30 +23,28 @@ for name, release in releases.items():
     print(release.intervals())
 """
 _FREE = "The answers are stored in the ledger, so running this again costs nothing."
-NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
+_NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
 
 
 def downloads(kept: Kept) -> dict[str, bytes]:
     own = kept.declared
-    declared = own.model_copy(
-        update={
-            # The total may have been raised since.
-            "budget": as_budget(kept.ledger.total),
-            # Others can often read what a browser saves.
-            "ledger": without_password(own.ledger),
-            "settings": {k: v for k, v in own.settings.items() if not has_password(f"{k}={v}")},
-        }
+    declared = own.replacing(
+        # The total may have been raised since.
+        budget=Budget.of(kept.ledger.total),
+        # Others can often read what a browser saves.
+        ledger=without_password(own.ledger),
+        settings={k: v for k, v in own.settings.items() if not has_password(f"{k}={v}")},
     )
     # Written as Python would, a file's name cannot end the comment that it is in.
     advice = [f"Keep {DECLARATION}, {PLAN} and the script or notebook in one folder."]
     if not Path(declared.source).is_absolute():
         advice.append(f"Put your own data file in that folder too, as {declared.source!r}.")
     if own.holds_password:
-        advice.append(NO_PASSWORD)
+        advice.append(_NO_PASSWORD)
     comment = "".join(f"# {line}\n" for line in advice)
     texts = {
         DECLARATION: comment + as_toml(declared),
-        PLAN: comment + (kept.folder / PLAN).read_text(encoding="utf-8"),
+        PLAN: comment + kept.plan,
         "publish.py": f"# Publish the report again.\n# {_FREE}\n{comment}\n{_SCRIPT}",
         "publish.ipynb": notebook(
             f"# Publish the report again\n\n{_FREE}",
@@ -79,3 +79,42 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
         for name, content in files.items():
             archive.writestr(name, content)
     return packed.getvalue()
+
+
+_ABOUT = "Draw the synthetic rows again"
+_ROWS_FREE = "The noisy counts are stored in the ledger, so any number of rows costs nothing."
+
+
+def rows_file(kept: Kept, name: str) -> bytes | None:
+    match name:
+        case "rows.parquet":
+            return (kept.folder / ROWS).read_bytes()
+        case "rows.csv":
+            return as_file(pl.read_parquet(kept.folder / ROWS, glob=False), ".csv")
+        case "rows.html":
+            return (kept.folder / PAGE).read_bytes()
+        case "synthesize.py":
+            shown = "print(table)\nprint(rows)\n"
+            return f"# {_ABOUT}.\n# {_ROWS_FREE}\n\n{_code(kept)}\n{shown}".encode()
+        case "synthesize.ipynb":
+            return notebook(f"# {_ABOUT}\n\n{_ROWS_FREE}", _code(kept), "rows").encode()
+    return None
+
+
+def glance(kept: Kept) -> tuple[int, pl.DataFrame]:
+    """How many rows there are, and the first few."""
+    rows = pl.read_parquet(kept.folder / ROWS, glob=False)
+    return rows.height, rows.head(5)
+
+
+def _code(kept: Kept) -> str:
+    """It only reads the ledger, so it needs no data file and cannot spend anything."""
+    declared, entry = kept.declared, kept.recipe.entry
+    ledger = without_password(declared.ledger)
+    advice = f"# {_NO_PASSWORD}\n" * (ledger != declared.ledger)
+    return (
+        "import reticent as dp\n\n"
+        f"{advice}ledger = dp.Ledger({ledger!r}, {declared.name!r})\n"
+        f"table = ledger.answer({entry})\n"
+        f"rows = table.synthesize({glance(kept)[0]}, seed={entry})"
+    )

@@ -1,4 +1,4 @@
-"""What was typed into a form, and what is wrong with it."""
+"""Text in and out: what was typed into a form, and numbers and errors in everyday words."""
 
 import csv
 import math
@@ -6,8 +6,10 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from pathlib import Path
 
-from reticent.frontends.declared import Key
+from reticent import PrivacyLoss
+from reticent.facade import Key, in_digits
 
 _MOST_VALUES = 1000
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -111,3 +113,23 @@ def as_typed(values: list[Key]) -> str:
         '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
         for text in texts
     )
+
+
+_PLACE = re.compile(r"^In \S.*?\.toml, at [^:]*: ")
+_OPTIONS = re.compile(
+    r"\b([Ss]et) (separator|decimal|thousands|encoding|header_row|sheet|date_format)\b(=[0-9]+)?"
+)
+
+
+def loss(value: PrivacyLoss) -> str:
+    delta = f", delta {float(value.delta):.3g}" * bool(value.delta)
+    return f"{value.measure} {in_digits(value.amount, 4)}{delta}"
+
+
+def plain(error: Exception | str, scratch: Path) -> str:
+    """A message without the names of the wizard's own working files."""
+    text = re.sub(re.escape(str(scratch)) + r"[/\\](upload-\w+[/\\])?", "", str(error))
+    text = _OPTIONS.sub(r"\1 \2\3 under the reading options", _PLACE.sub("", text))
+    text = text.replace("the reading options under [read]", "[read]")
+    text = text.replace("header_row=", "header_row to ")
+    return text.replace("header_row", "the header row").replace("date_format", "the date format")

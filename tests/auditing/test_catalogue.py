@@ -2,6 +2,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,10 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 import reticent as dp
-from reticent.auditing.catalogue import faults, measurements, queries
-from reticent.auditing.catalogue import models as contingency
-from reticent.auditing.catalogue import models as estimators
-from reticent.auditing.catalogue import queries as quantiles
+from reticent.auditing.catalogue import faults, measurements, models, queries
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.subjects import subject_of
 from reticent.core import mechanisms
@@ -31,16 +29,25 @@ def run_once(cases):
             subject_of(case.mechanism, case.neighbours[0].second).once()
 
 
-def draws(constructor):
-    """Whether its module takes anything from the samplers."""
-    used = vars(inspect.getmodule(constructor)).values()
-    return any(getattr(each, "__module__", "").startswith("reticent.core.noise") for each in used)
+def draws(function):
+    """Whether it, or a function of its module that it names, uses one of the samplers."""
+    module = inspect.getmodule(function)
+    if module.__name__.startswith("reticent.core.noise"):
+        return True
+    names = set(re.findall(r"\w+(?=\()", inspect.getsource(function))) - {function.__name__}
+    named = (getattr(module, name, None) for name in names)
+    homes = "reticent.core.noise", module.__name__
+    return any(draws(f) for f in named if inspect.isfunction(f) and f.__module__.startswith(homes))
 
 
 def test_every_constructor_that_draws_has_a_case(monkeypatch):
     wanted = {name: constructors for name in dp.m.__all__ if name.startswith("make_")}
     wanted |= {name: combinators for name in dp.c.__all__ if draws(getattr(dp.c, name))}
-    assert {"make_laplace", "make_poisson_amplification"} <= wanted.keys()
+    assert {
+        "make_laplace",
+        "make_poisson_amplification",
+        "make_select_private_candidate",
+    } <= wanted.keys()
     ran = set()
 
     def watched(name, make):
@@ -58,12 +65,13 @@ def test_every_constructor_that_draws_has_a_case(monkeypatch):
 
 def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
     found = pkgutil.walk_packages(mechanisms.__path__, "reticent.core.mechanisms.")
+    modules = [*(module.name for module in found), "reticent.core.contingency"]
     wanted = {
         (kind, method)
-        for module in found
-        for _, kind in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
+        for module in modules
+        for _, kind in inspect.getmembers(importlib.import_module(module), inspect.isclass)
         for method in ("measure", "select", "choose", "release")
-        if kind.__module__ == module.name
+        if kind.__module__ == module
         and hasattr(kind, method)
         and not getattr(kind, "_is_protocol", False)
     }
@@ -80,8 +88,8 @@ def test_every_statistic_measurement_and_choice_has_a_case(monkeypatch):
 
     cases = [
         *queries.query_cases(),
-        *contingency.contingency_cases(),
-        *estimators.estimator_cases(),
+        *models.contingency_cases(),
+        *models.estimator_cases(),
     ]
     for kind, method in wanted:
         monkeypatch.setattr(kind, method, watched(method, getattr(kind, method)))
@@ -109,9 +117,9 @@ def command(*arguments):
 def test_the_command_fails_with_a_witness_when_the_library_draws_too_little_noise(monkeypatch):
     first = queries.query_cases()[:1]
     monkeypatch.setattr(measurements, "measurement_cases", list)
-    monkeypatch.setattr(quantiles, "quantile_cases", list)
-    monkeypatch.setattr(contingency, "contingency_cases", list)
-    monkeypatch.setattr(estimators, "estimator_cases", list)
+    monkeypatch.setattr(queries, "quantile_cases", list)
+    monkeypatch.setattr(models, "contingency_cases", list)
+    monkeypatch.setattr(models, "estimator_cases", list)
     monkeypatch.setattr(queries, "query_cases", lambda: first)
     sound = command("--quick", "--format", "json")
     (row,) = json.loads(sound.stdout)

@@ -17,11 +17,10 @@ from wizard.visitor import MEAN, beside, words
 import reticent as dp
 from reticent.core.errors import DataError, InvalidInputError
 from reticent.core.ledger.account import Account
+from reticent.facade import Recipe, in_digits
 from reticent.frontends.declared import load
 from reticent_wizard.pages.budget import outlook
-from reticent_wizard.synthetic.columns import Offer
-from reticent_wizard.synthetic.recipe import Recipe
-from reticent_wizard.wording import number
+from reticent_wizard.synthetic import Offer
 
 ODD = "=<script>x</script>\"'; --{{7*7}}\\"
 COLUMNS = {
@@ -87,7 +86,7 @@ def test_a_mistake_is_named_beside_its_field_and_costs_nothing(start, staff):
         assert message in beside(page, field + Offer(column, "").id)
     assert 'value="May"' in page
     assert "North" not in page
-    assert list(user.wizard.shelf.folder.iterdir()) == []
+    assert list(user.wizard.workspace.folder.iterdir()) == []
 
 
 def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
@@ -95,7 +94,7 @@ def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
     monkeypatch.setattr(Account, "store", lambda *given: go.wait(60) and store(*given))
     seal = user.seal()
     assert "Tick the box" in beside(user.post("/review/", seal=seal), "agreed")
-    assert list(user.wizard.shelf.folder.iterdir()) == []
+    assert list(user.wizard.workspace.folder.iterdir()) == []
     with ThreadPoolExecutor() as pool:
         pages = list(pool.map(lambda _: user.post("/review/", seal=seal, agreed="on"), range(2)))
     assert all("Making your rows" in page for page in pages)
@@ -176,7 +175,7 @@ def test_the_predicted_noise_is_the_noise_that_is_added(start, staff, unfitted):
     survey = user.wizard.job.table._survey
     alone = [min(each.std for each in survey.singles if each.columns == (i,)) for i in range(3)]
     added = [*alone, survey.marginals[0].std]
-    assert predicted == [f"±{number(2.1183 * std, 2)} rows" for std in added]
+    assert predicted == [f"±{in_digits(2.1183 * std, 2)} rows" for std in added]
 
 
 @pytest.mark.slow

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from reticent.core import meter as additive
-from reticent.core.mechanisms import marginals, quantiles
+from reticent.core import contingency
+from reticent.core.mechanisms import quantiles
 from reticent.core.mechanisms.ranks import Search
+from reticent.core.meter import Noise
 from reticent.framework.measurements import noising, selection
 
 _playing: ContextVar["Tape | None"] = ContextVar("tape", default=None)
@@ -70,9 +71,9 @@ def recording(tape: Tape) -> Iterator[None]:
     from unittest.mock import patch
 
     with _wrapping, ExitStack() as stack:
-        for owner in (additive.Noise, noising.Noiser):
+        for owner in (Noise, noising.Noiser):
             stack.enter_context(patch.object(owner, "add_to", _adding(owner.add_to)))
-        for module in (marginals, quantiles, selection):
+        for module in (contingency, quantiles, selection):
             for name in ("permute_and_flip", "exponential_mechanism"):
                 stack.enter_context(
                     patch.object(module, name, _selecting(name, getattr(module, name)))

@@ -258,12 +258,11 @@ def engine_for(
 def digest_of(source: Private) -> tuple[str, str | None]:
     if isinstance(source, Source):
         return digest(source)
-    from reticent.engines.sql import digest as in_engine
     from reticent.engines.sql.tables import Lowering, Tables
 
     backend = _backend(source.host)
     frame = Lowering(Tables({"": source}, backend, lambda bounds: 0 * bounds)).table(Scan(""), None)
-    return in_engine.digest(frame, backend)
+    return backend.digest(frame)
 
 
 def _backend(host: Host) -> "Backend":

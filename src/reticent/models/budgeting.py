@@ -8,9 +8,8 @@ from fractions import Fraction
 from reticent.core.accounting.composition import require_usable, split
 from reticent.core.accounting.gaussian import for_gaussian_noise
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.contingency import Clique, census_of, contribution_of, noise_level
 from reticent.core.errors import InvalidInputError, quoted
-from reticent.core.jobs import census_of, contribution_of
-from reticent.core.mechanisms.marginals import Clique, noise_level
 from reticent.core.plan.declaration import Catalog
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.stability.queries import analyse

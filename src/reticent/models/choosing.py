@@ -13,7 +13,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.mechanisms.marginals import Candidate, Clique, Marginals, noise_level
+from reticent.core.contingency import Candidate, Clique, Marginals, noise_level
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.models.algorithms import AIM, MST
 from reticent.models.budgeting import as_part

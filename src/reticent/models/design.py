@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from reticent.core.contingency import Clique, contribution_of
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
-from reticent.core.jobs import contribution_of
-from reticent.core.mechanisms.marginals import Clique
 from reticent.core.plan.codec import Tags
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.tables import Table

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from reticent.core.contingency import Clique
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats
-from reticent.core.mechanisms.marginals import Clique
 from reticent.models.network import Network, model_cells, network_of
 from reticent.models.survey import Survey, Target
 

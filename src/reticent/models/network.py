@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from reticent.core.contingency import Clique
 from reticent.core.exact import Floats
-from reticent.core.mechanisms.marginals import Clique
 
 CELLS_IN_A_MEGABYTE = 2**20 // 8
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.contingency import ContingencyJob
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
-from reticent.core.jobs import ContingencyJob
 from reticent.core.plan.tables import Contingency
 from reticent.core.release import release
 from reticent.models.choosing import Progress

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from reticent.core.contingency import Measured
 from reticent.core.errors import LedgerError
-from reticent.core.mechanisms.marginals import Measured
 from reticent.core.plan.types import DataType, Kind
 from reticent.models.axes import Axis
 from reticent.models.survey import Survey

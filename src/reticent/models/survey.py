@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from reticent.core.contingency import Clique, Measured
 from reticent.core.exact import Floats
-from reticent.core.mechanisms.marginals import Clique, Measured
 from reticent.models.network import eliminate, model_cells
 
 LEFT_OUT = -1

@@ -14,8 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.jobs import Tabulator, census_of, coded
-from reticent.core.mechanisms.marginals import Clique, Marginals, Measured
+from reticent.core.contingency import Clique, Marginals, Measured, Tabulator, census_of, coded
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Expr
 from reticent.core.plan.tables import Aggregate

@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.contingency import Measured
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import Floats, listed
-from reticent.core.mechanisms.marginals import Measured
 from reticent.core.noise.entropy import random_bytes
 from reticent.models.axes import Axis
 from reticent.models.fitting import fit

@@ -13,7 +13,7 @@ from reticent.framework.fitting.bounds import Box, read_box
 from reticent.framework.fitting.cells import read_table, width_of
 from reticent.framework.fitting.row_sums import row_by_row
 from reticent.frontends.context.context import Context
-from reticent.models.estimator import (
+from reticent.sklearn.estimator import (
     ClassNamePrefixFeaturesOutMixin,
     PrivateEstimator,
     TransformerMixin,

@@ -10,7 +10,7 @@ from reticent.framework.fitting import least_squares, log_odds
 from reticent.framework.fitting.bounds import read_box, read_classes
 from reticent.framework.fitting.cells import check_target, width_of
 from reticent.frontends.context.context import Context
-from reticent.models.estimator import (
+from reticent.sklearn.estimator import (
     ClassifierMixin,
     PrivateEstimator,
     RegressorMixin,

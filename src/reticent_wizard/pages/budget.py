@@ -1,4 +1,4 @@
-"""Step 3: the budget, the error that it buys, and previews."""
+"""Steps 3 and 4: the budget and the error that it buys, and the one button that spends any."""
 
 from typing import Any
 
@@ -6,27 +6,23 @@ from flask import Blueprint, get_template_attribute, redirect, render_template, 
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from reticent import PrivacyLoss, ReticentError, loss_of
-from reticent.core.accounting.explanation import explain
-from reticent_wizard import previews, spending
+from reticent import PrivacyLoss, ReticentError, facade
+from reticent_wizard import previews, spending, synthetic
 from reticent_wizard.forms import Form
+from reticent_wizard.inspection import MOST_BYTES, receive
 from reticent_wizard.proposals import Proposal, propose
-from reticent_wizard.releasing import earlier
-from reticent_wizard.shelf import Known
-from reticent_wizard.state import active, current
-from reticent_wizard.synthetic import making
-from reticent_wizard.synthetic import proposals as synthetic
-from reticent_wizard.synthetic.columns import read_max_rows
-from reticent_wizard.uploads import MOST_BYTES, receive
+from reticent_wizard.releasing import Job
+from reticent_wizard.state import active, current, go
+from reticent_wizard.workspace import Known
 
-page = Blueprint("budget", __name__, url_prefix="/accuracy")
+budget_page = Blueprint("budget", __name__, url_prefix="/accuracy")
 
 
 def outlook() -> dict[str, Any]:
     """What the form leads to as it stands, for this page and the next."""
     wizard, draft = current(), active()
     table, known = draft.ready, wizard.known
-    total = loss_of(**table.declared.budget.model_dump()) if table.is_fixed else None
+    total = table.declared.budget.loss if table.is_fixed else None
     total, left = (known.ledger.total, known.ledger.remaining) if known else (total, total)
     people = {"people": str(table.declared.population or "")}
     draft.budget = {**spending.defaults(total, left), **people, **draft.budget}
@@ -52,11 +48,9 @@ def _report(
 ) -> dict[str, Any]:
     wizard, table, statistics, proposal = current(), active().ready, active().statistics, None
     wanted = spending.read_spending(form, statistics, total, left)
-    try:
+    with wizard.refusing(form, "way"):
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
-    except ReticentError as error:
-        form.refuse("way", wizard.plain(error))
-    repeat = proposal and earlier(proposal, table, known, wizard.shelf, wizard.scratch)
+    repeat = proposal and wizard.publisher(known).earlier_report(proposal)
     return {"proposal": proposal, "repeat": repeat, "parts": statistics}
 
 
@@ -67,19 +61,17 @@ def _rows(
     wizard, table, columns = current(), active().ready, active().columns
     wanted = spending.read_share(form, total, left)
     wanted = wanted.with_delta(needed=any(each.chooses_keys for each in columns))
-    max_rows = read_max_rows(Form(active().described), table)
+    max_rows = synthetic.read_max_rows(Form(active().described), table)
     recipe, proposal = synthetic.recipe_of(columns, max_rows, wanted, form), None
-    try:
+    with wizard.refusing(form, "percent"):
         proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
-    except ReticentError as error:
-        form.refuse("percent", wizard.plain(error))
-    repeat = proposal and making.earlier(recipe, table, known, wizard.shelf)
+    repeat = proposal and wizard.publisher(known).earlier_rows(recipe)
     parts = synthetic.parts_of(columns)
     return {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
 
 
-@page.get("/")
-def show() -> ResponseReturnValue:
+@budget_page.get("/", endpoint="show")
+def show_budget() -> ResponseReturnValue:
     seen = outlook()
     return render_template(
         "budget.html",
@@ -92,7 +84,7 @@ def show() -> ResponseReturnValue:
     )
 
 
-@page.post("/save")
+@budget_page.post("/save")
 def save() -> ResponseReturnValue:
     """Gives the parts of the page that follow the form, each by its id."""
     active().budget |= request.form.to_dict()
@@ -105,18 +97,17 @@ def save() -> ResponseReturnValue:
     return {"cost": part("cost"), "promise": part("promise"), **verdicts}
 
 
-@page.post("/")
+@budget_page.post("/")
 def proceed() -> ResponseReturnValue:
     active().budget |= request.form.to_dict()
     if mistakes := outlook()["mistakes"]:
-        current().errors = mistakes
-        return redirect(url_for(".show"), 303)
+        return go(".show", mistakes)
     active().is_budgeted = True
     after = {"preview": ".preview", "stay": ".show"}.get(request.args.get("then", ""))
-    return redirect(url_for(after or "review.show"), 303)
+    return go(after or "review.show")
 
 
-@page.get("/preview")
+@budget_page.get("/preview")
 def preview() -> ResponseReturnValue:
     wizard, draft, seen = current(), active(), outlook()
     if (proposal := seen["proposal"]) is None or seen["is_rows"]:
@@ -124,10 +115,10 @@ def preview() -> ResponseReturnValue:
         return redirect(url_for(".show"))
     form, table, trials = wizard.form({}), draft.ready, []
     try:
-        rows = None
+        rows, statistics = None, draft.statistics
         if file := draft.public:
-            rows = previews.public_rows(file, draft.look, table, draft.statistics, wizard.shelf)
-        trials = previews.preview(proposal, table, draft.statistics, rows)
+            rows = previews.public_rows(file, draft.inspection, table, statistics, wizard.workspace)
+        trials = previews.preview(proposal, table, statistics, rows)
     except ReticentError as error:
         form.refuse("file", wizard.plain(error))
         _forget_public()
@@ -142,7 +133,7 @@ def preview() -> ResponseReturnValue:
     )
 
 
-@page.post("/preview")
+@budget_page.post("/preview")
 def choose_public() -> ResponseReturnValue:
     wizard = current()
     _forget_public()
@@ -155,7 +146,7 @@ def choose_public() -> ResponseReturnValue:
         wizard.errors = {"file": f"The most is {MOST_BYTES // 10**6} MB. Choose a smaller file."}
     except ReticentError as error:
         wizard.errors = {"file": wizard.plain(error)}
-    return redirect(url_for(".preview"), 303)
+    return go(".preview")
 
 
 def _forget_public() -> None:
@@ -166,5 +157,63 @@ def _forget_public() -> None:
 
 def _promise(proposal: Proposal) -> list[str]:
     """Of the whole budget, since that is what a person is exposed to in the end."""
-    total = proposal.spending.total
-    return explain(total.measure, total.amount, total.delta, 0.5, proposal.spending.people)
+    return facade.promise_of(proposal.spending.total, proposal.spending.people)
+
+
+review_page = Blueprint("review", __name__, url_prefix="/review")
+
+
+@review_page.get("/", endpoint="show")
+def show_review() -> ResponseReturnValue:
+    wizard, draft, seen = current(), active(), outlook()
+    if seen["proposal"] is None:
+        wizard.errors = seen["mistakes"]
+        return redirect(url_for("budget.show"))
+    known = seen["known"]
+    return render_template(
+        "review.html",
+        seen=seen,
+        form=wizard.form({}),
+        draft=draft,
+        frozen=known and facade.why_frozen(known.ledger),
+    )
+
+
+@review_page.post("/")
+def publish() -> ResponseReturnValue:
+    """A second click finds the first one's report, and so charges nothing."""
+    if refusal := _publish(request.form.get("seal", "")):
+        return go(".show", refusal)
+    return go("report.latest")
+
+
+def _publish(seal: str) -> dict[str, str] | None:
+    """Gives the reason, if it was not published."""
+    wizard, draft, seen = current(), active(), outlook()
+    proposal, known, job = seen["proposal"], seen["known"], wizard.job
+    if job and job.is_running and job.seal == seal:
+        draft.published = job.kept
+        return None
+    if proposal is None or proposal.seal != seal:
+        return {"publish": "Something changed after you opened this page. Check it again."}
+    if seen["is_rows"] and seen["repeat"]:
+        draft.published = seen["repeat"]
+        return None
+    if not seen["may_fit"]:
+        return {"publish": f"This {seen['noun']} costs more than is left, so nothing was spent."}
+    if "agreed" not in request.form:
+        return {"agreed": "Tick the box to confirm."}
+    owner = None if known else wizard.workspace.owner(draft.ready.contents.bare_digests)
+    if owner:
+        return {"publish": f"This file now has a budget, as “{owner.key}”. Confirm step 1 again."}
+    try:
+        wizard.require_idle()
+        if seen["is_rows"]:
+            kept, work = wizard.publisher(known).begin(proposal, seen["recipe"])
+            wizard.job = Job(kept, work, seal=seal)
+        else:
+            kept = wizard.publisher(known).release(proposal)
+    except ReticentError as error:
+        return {"publish": wizard.plain(error)}
+    draft.published = kept
+    return None

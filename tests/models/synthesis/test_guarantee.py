@@ -11,9 +11,9 @@ from support import funded, spendthrift
 import reticent as dp
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.catalogue.models import contingency_cases
+from reticent.core import contingency as marginals
 from reticent.core import meter as additive
-from reticent.core.mechanisms import marginals
-from reticent.core.mechanisms.marginals import Candidate, Marginals
+from reticent.core.contingency import Candidate, Marginals
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.stages import Stages
 from reticent.mbi import AIM, MST, Fixed

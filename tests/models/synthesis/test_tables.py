@@ -11,7 +11,7 @@ from models.synthesis.people import KEYS, chain, counts, distance
 from support import context, noiseless, spendthrift
 
 import reticent as dp
-from reticent.core.mechanisms.marginals import Measured
+from reticent.core.contingency import Measured
 from reticent.mbi import AIM, MST, Count, Fixed
 from reticent.models.network import model_cells
 from reticent.models.survey import Survey

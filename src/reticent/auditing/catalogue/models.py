@@ -10,8 +10,8 @@ import polars as pl
 from reticent.auditing.catalogue.cases import Case
 from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.contingency import Candidate, Marginals
 from reticent.core.exact import Floats
-from reticent.core.mechanisms.marginals import Candidate, Marginals
 from reticent.core.meter import Meter, Price
 from reticent.core.release import release
 from reticent.core.stability.contributions import Change, ContributionBounds

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reticent.core.accounting.composition import is_usable
-from reticent.core.accounting.gaussian import allowance, for_gaussian_noise
+from reticent.core.accounting.gaussian import for_gaussian_noise
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError

@@ -84,7 +84,8 @@ class ChainQuery:
 
     def resolve(self) -> Measurement:
         """The whole chain. Calling it yourself charges nothing, and keeps no budget."""
-        return self._job.settled(self._curator.values, self._curator.budget_for(self._budget)[0])[0]
+        budget = self._curator.budget_for(self._budget)[0]
+        return self._job.settled(self._curator.values, budget)[0]
 
     def release(self, *, fresh: bool = False) -> Any:
         """Charge the budget, and give the chain's output."""

@@ -1,0 +1,248 @@
+"""The job of a contingency table: choosing and measuring marginals, or counts by a few columns.
+
+This is the only holder of their exact counts. What steers it sees noisy counts and private
+choices alone, so it may decide each step from the earlier ones. Each step debits the meter, and
+sums of epsilon and of rho hold under such adaptive choices.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError
+from reticent.core.exact import Floats, Ints, sqrt_up
+from reticent.core.jobs import calibrated, check_on_engine, partitions_of, shape_of, text_of
+from reticent.core.measuring import measure
+from reticent.core.mechanisms.measurement import Advisor, NoisyTable
+from reticent.core.meter import Price, noise_for
+from reticent.core.noise.selection import exponential_mechanism, permute_and_flip
+from reticent.core.plan import tables as plan
+from reticent.core.plan.codec import TAGS, Tags, to_json
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Call, Expr
+from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.typing import resolve
+from reticent.core.release import Job, Prepared
+from reticent.core.stability.contributions import Change, ContributionBounds
+from reticent.core.stability.queries import analyse
+from reticent.core.stability.rules import describe
+from reticent.core.stages import Stages
+from reticent.core.totals import Marginal
+from reticent.core.validation import validate
+
+Clique: TypeAlias = tuple[int, ...]
+"""The positions of some columns, in rising order."""
+Counter: TypeAlias = Callable[[Sequence[Clique]], Sequence[Ints]]
+"""Reads the rows once, and gives the exact table of each clique."""
+
+_LENGTH = Statistic("", Stat.LEN, signed=True)
+_STEPS = 16
+"""An expected count is rounded to this fraction of a row."""
+_WEIGHTS = 1024
+_LARGEST = 2.0**50
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A noisy table with an axis for each column. A cell that was not measured is NaN."""
+
+    columns: Clique
+    values: Floats
+    std: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A marginal that could be measured. All of it is public or already noisy."""
+
+    columns: Clique
+    expected: Floats
+    handicap: float = 0.0
+    """How far from `expected` it must be, in L1, to be worth measuring."""
+    weight: float = 1.0
+
+
+class Marginals:
+    def __init__(
+        self, count: Counter, contribution: ContributionBounds, budget: PrivacyLoss, stages: Stages
+    ) -> None:
+        self._count, self._contribution, self._budget = count, contribution, budget
+        self._stages = stages
+        self._exact: dict[Clique, Ints] = {}
+
+    def read(self, cliques: Sequence[Clique]) -> None:
+        """Count those that are not at hand in one pass, and forget all others."""
+        known = self._exact
+        wanted = [clique for clique in dict.fromkeys(cliques) if clique not in known]
+        known |= dict(zip(wanted, self._count(wanted) if wanted else [], strict=True))
+        self._exact = {clique: known[clique] for clique in cliques}
+
+    def release(self, columns: Clique, part: Fraction) -> Measured:
+        """A row is in one cell or in none, so the table moves as a grouped count does."""
+        share, exact = self._share(part), self._exact[columns]
+        noise = noise_for(*self._contribution.of_counts(), share)
+
+        def draw() -> Floats:
+            return self._stages.meter.pay(noise).add_to(exact.ravel()).astype(np.float64)
+
+        noisy = self._stages.keep(f"marginal {columns} of {exact.shape}", share, draw, reads=False)
+        return Measured(columns, noisy.reshape(exact.shape), noise.draw.deviation)
+
+    def choose(self, candidates: Sequence[Candidate], part: Fraction) -> int:
+        """The position of one that is far from what was expected of it.
+
+        A score is weight·(|counts - expected|₁ - handicap), in integers. The counts move by at
+        most d in L1, so by the triangle inequality each score moves by at most D = d times the
+        largest weight. At scale t, permute-and-flip is 2D/t-private. The exponential mechanism
+        has its log-ratios in a range of 2D/t, so is (2D/t)²/8-zCDP (Cesar and Rogers 2021).
+        """
+        share, offered = self._share(part), [each.columns for each in candidates]
+        return self._stages.keep(
+            f"one of {offered}", share, lambda: self._best(candidates, share), reads=False
+        )
+
+    def _best(self, candidates: Sequence[Candidate], share: PrivacyLoss) -> int:
+        self._stages.meter.pay_to_select(share)
+        if not all(0 < each.weight < math.inf for each in candidates):
+            raise InvalidInputError("A marginal's weight must be above 0.")
+        heaviest = max(each.weight for each in candidates)
+        scores = [
+            math.ceil(each.weight / heaviest * _WEIGHTS) * self._distance(each)
+            for each in candidates
+        ]
+        if share.unlimited:
+            return scores.index(max(scores))
+        penalties = -np.array([scores], dtype=object)
+        moved = _WEIGHTS * _STEPS * self._contribution.of_counts()[0]
+        if share.measure == "rho":
+            return int(exponential_mechanism(penalties, sqrt_up(moved**2 / share.amount / 2))[0])
+        return int(permute_and_flip(penalties, 2 * moved / share.amount)[0])
+
+    def _distance(self, candidate: Candidate) -> int:
+        """Expected counts are scaled to add up to at most 2^50, so 64 bits hold the sum."""
+        expected = np.clip(np.nan_to_num(candidate.expected), 0, _LARGEST)
+        expected = expected * (_STEPS * _LARGEST / max(expected.sum(), _LARGEST))
+        gaps = self._exact[candidate.columns] * _STEPS - np.rint(expected).astype(np.int64)
+        return int(np.abs(gaps).sum()) - round(candidate.handicap * _STEPS)
+
+    def _share(self, part: Fraction) -> PrivacyLoss:
+        return replace(self._budget, amount=self._budget.amount * part, delta=Fraction(0))
+
+
+def noise_level(contribution: ContributionBounds, share: PrivacyLoss) -> float:
+    """The standard deviation in each cell of a marginal that is measured with this share."""
+    return noise_for(*contribution.of_counts(), share).draw.deviation
+
+
+class Tabulator:
+    """A table as a steering program may see it: only through noise that the meter pays for."""
+
+    def __init__(self, curator: Curator, table: plan.Table, stages: Stages) -> None:
+        self._curator, self._table, self._stages = curator, table, stages
+
+    def census(self, column: plan.Field, share: PrivacyLoss, advisor: Advisor) -> NoisyTable:
+        """A column's keys, and the number of rows of each."""
+        query = census_of(self._table, column)
+        calibration = calibrated(self._curator, query, share, advisor)
+        shape, stages = calibration.shape, self._stages
+        check_on_engine(self._curator, shape)
+
+        def draw() -> NoisyTable:
+            reading = self._curator.engine.read(shape.query, shape.keys.schema, shape.person)
+            return measure(calibration, reading, stages.meter)
+
+        return stages.keep(f"keys of {to_json(column)}", calibration.price.spends, draw)
+
+    def marginals(
+        self, codes: Sequence[Expr], sizes: Sequence[int], budget: PrivacyLoss
+    ) -> Marginals:
+        """Of the columns that `codes` compute. A code that is not below its size is null."""
+        curator = self._curator
+        query = coded(self._table, curator.catalog, codes, sizes)
+        check_on_engine(curator, shape_of(curator, query))
+
+        def count(cliques: Sequence[Clique]) -> list[Ints]:
+            needs = [Marginal(clique, tuple(sizes[i] for i in clique)) for clique in cliques]
+            exact = curator.engine.read(query, {}, None).cells(needs).exact
+            if self._stages.curator:
+                curator.require_unchanged()
+            return [exact.marginals[need] for need in needs]
+
+        return Marginals(count, contribution_of(self._table, curator.catalog), budget, self._stages)
+
+
+class Steering(Protocol):
+    """The program that chooses a contingency table's marginals. It is not trusted."""
+
+    def spends(self, budget: PrivacyLoss) -> PrivacyLoss:
+        """What its steps may add up to, in epsilon or in rho."""
+
+    def queries(self) -> Sequence[plan.Aggregate]:
+        """Some that are like those it will make, for the engine to check before the charge."""
+
+    def run(self, table: Tabulator, budget: PrivacyLoss) -> Any:
+        """Gives plain data."""
+
+
+@dataclass(frozen=True)
+class ContingencyJob(Job):
+    question: plan.Contingency
+    tags: Tags
+    """Of the classes in the question that are the steering program's own."""
+    budget: PrivacyLoss | None
+    words: str
+    steering: Steering
+
+    def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
+        table = self.question.table
+        validate(table, curator.catalog, curator.confined_to)
+        contribution_of(table, curator.catalog)
+        spends = self.steering.spends(budget)
+        price = Price(budget, spends)
+        price = Price(spends, spends) if spends.measure == budget.measure else price
+
+        def check() -> None:
+            for query in self.steering.queries():
+                check_on_engine(curator, shape_of(curator, query))
+
+        def run(stages: Stages) -> Any:
+            return self.steering.run(Tabulator(curator, table, stages), budget)
+
+        text = text_of(curator, self.question, {**self.tags, **TAGS})
+        return Prepared(price, run, check, text, partitions_of(curator, table))
+
+
+def census_of(table: plan.Table, column: plan.Field) -> plan.Aggregate:
+    return plan.Aggregate(table, (replace(column, name="key"),), (), (_LENGTH,))
+
+
+def coded(
+    table: plan.Table, catalog: Catalog, codes: Sequence[Expr], sizes: Sequence[int]
+) -> plan.Aggregate:
+    schema = describe(table, catalog).schema
+    within = (Call("within", (x,), (0, n - 1)) for x, n in zip(codes, sizes, strict=True))
+    fields = tuple(plan.Field("", *resolve(code, schema)) for code in within)
+    return plan.Aggregate(table, (), fields, (_LENGTH,))
+
+
+def contribution_of(table: plan.Table, catalog: Catalog) -> ContributionBounds:
+    """How far one person moves any marginal: all their rows may share a cell, or change cell.
+
+    A marginal is a count grouped by a row-wise function of the table, so this is the table's
+    bound on rows, with nothing assumed of the groups.
+    """
+    shape = analyse(plan.Aggregate(table, (), (), (_LENGTH,)), catalog)
+    if shape.stability.contribution(shape.by, None) is None:
+        raise InvalidInputError(
+            "Nothing limits how many rows one person has.\n"
+            "Call .truncate_per_group(k) before the contingency table."
+        )
+    rows = shape.contribution(None).rows
+    change = Change.REPLACE if shape.stability.replaced else Change.ADD_OR_REMOVE
+    return ContributionBounds(rows, rows, rows, change)
