@@ -147,11 +147,11 @@ class Frame:
         placed = []
         for statistic, exprs in statistics:
             kind, places = REGISTRY[statistic.kind], []
-            for expr in exprs:
+            for position, expr in enumerate(exprs):
                 field = Field("", *resolve(expr, self.schema))
                 if field.dtype.kind is Kind.BOOL and kind.numeric:
                     field = Field("", *resolve(Call("cast", (expr,), (INT,)), self.schema))
-                    if not (statistic.bounds or statistic.candidates):
+                    if not (position or statistic.bounds or statistic.candidates):
                         statistic = replace(statistic, bounds=(0.0, 1.0), auto_bounds=False)
                 if kind.inputs:
                     places.append(inputs.setdefault(field, len(inputs)))

@@ -20,6 +20,7 @@ from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import evaluate
 from reticent.io.source import Source
 from reticent.postprocess.answers import add_noise, calibrate, rehearse
+from reticent.postprocess.estimates import Prediction
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
@@ -121,8 +122,7 @@ def cost_for(
 ) -> PrivacyLoss:
     """The least loss, to six digits, at which one column reaches an accuracy."""
     statistic = _named(query, column)
-    target, level = _target(statistic, accuracy, group_size), read_alpha(alpha)
-    shape = analyse(query, curator.catalog)
+    shape, level = analyse(query, curator.catalog), read_alpha(alpha)
     if budget is None and curator.allocation is None:
         budget = curator.account.balance().remaining
     like = replace(curator.budget_for(budget)[0], unlimited=False)
@@ -137,6 +137,7 @@ def cost_for(
                 "Give the bound yourself, or take it from an earlier release's .chosen."
             )
         predicted = rehearse(calibration).estimates[statistic.name].predict(level)
+        target = _target(statistic, predicted, accuracy, group_size)
         return predicted.accuracy <= target, calibration.price.cost
 
     low, high = -1, _PER_DECADE * len(_DECADES) - 1
@@ -173,12 +174,14 @@ def _named(query: Aggregate, column: str | None) -> Statistic:
     return query.statistics[0] if column is None else statistics[column]
 
 
-def _target(statistic: Statistic, accuracy: Number, group_size: int | None) -> float:
+def _target(
+    statistic: Statistic, predicted: Prediction, accuracy: Number, group_size: int | None
+) -> float:
     """Restate a wanted accuracy in the units of the statistic's prediction."""
     target = float(rational(accuracy, "accuracy"))
     if target < 0:
         raise InvalidInputError(f"accuracy cannot be negative.\nPass {-target:g}, not {accuracy}.")
-    if statistic.kind not in (Stat.MEAN, Stat.VAR, Stat.STD):
+    if not predicted.aggregate.endswith("× count"):
         return target
     if group_size is None:
         raise InvalidInputError(

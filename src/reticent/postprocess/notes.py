@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reticent.core.errors import quoted
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.meter import Family
 from reticent.core.plan import expressions, tables
 from reticent.core.plan.codec import from_json
@@ -115,15 +116,16 @@ def _clamp(statistic: Statistic, query: Aggregate, answer: Answer | None) -> str
     )
     if not isinstance(bounds, tuple) or (bounds == (0, 1) and _is_flag(statistic, query)):
         return ""
-    low, high = map(_number, bounds)
-    how = " (bounds chosen privately)" * statistic.auto_bounds
-    return f"values are clamped to between {low} and {high}{how}"
+    pairs = bounds, *statistic.other_bounds
+    ranges = ", and ".join(f"between {_number(low)} and {_number(high)}" for low, high in pairs)
+    return f"values are clamped to {ranges}" + " (bounds chosen privately)" * statistic.auto_bounds
 
 
 def _is_flag(statistic: Statistic, query: Aggregate) -> bool:
-    """Whether its values are Booleans cast to 0 and 1, which no clamp changes."""
-    expr = query.inputs[statistic.inputs[0]].expr
-    return isinstance(expr, expressions.Call) and expr.op == "cast" and BOOL in expr.options[1:]
+    """Whether its one input is Booleans cast to 0 and 1, which no clamp changes."""
+    expr, *others = (query.inputs[i].expr for i in statistic.inputs)
+    is_cast = isinstance(expr, expressions.Call) and expr.op == "cast" and BOOL in expr.options[1:]
+    return is_cast and not others
 
 
 def _clip(statistic: Statistic, query: Aggregate, answer: Answer | None, who: str) -> str:
@@ -133,7 +135,8 @@ def _clip(statistic: Statistic, query: Aggregate, answer: Answer | None, who: st
     given = dict(norms).get(name) if isinstance(norms, tuple) else norms
     norm = given or answer.chosen.get(name, {}).get("norm")
     unscaled = isinstance(estimate, TotalEstimate) and not estimate.scaled
-    if not isinstance(norm, int | float) or unscaled or statistic.kind == Stat.QUANTILE:
+    is_clipped = REGISTRY[statistic.kind].clippable or isinstance(estimate, TotalEstimate)
+    if not isinstance(norm, int | float) or unscaled or not is_clipped:
         return ""
     norm = norm if given else float(f"{norm:.4g}")
     most = _some(norm, "row")

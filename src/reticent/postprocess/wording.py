@@ -27,7 +27,10 @@ def expression_in_words(expr: Expr) -> str:
 
 def _statistic(statistic: Statistic, inputs: tuple[plan.Field, ...]) -> str:
     parts = [_expr(inputs[i].expr) for i in statistic.inputs]
-    numbers = [*filter(None, [statistic.rank]), *(statistic.bounds or ())]
+    numbers = [
+        *filter(None, [statistic.rank]),
+        *sum(statistic.other_bounds, statistic.bounds or ()),
+    ]
     return f"{statistic.kind}({', '.join([*parts, *(f'{float(x):g}' for x in numbers)])})"
 
 

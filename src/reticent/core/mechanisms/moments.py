@@ -48,14 +48,14 @@ _MOST_EXACT_STEPS = 2**51
 _FINE = 2**20
 
 
-def grid_for(bounds: Bounds, kinds: Set[Stat], whole: bool) -> Grid:
+def grid_for(bounds: Bounds, kinds: Set[Stat], whole: bool, most: int = _MOST_STEPS) -> Grid:
     """The finest power-of-two grid across the bounds. A lone sum of integers keeps step 1."""
     low, high = map(Fraction, bounds)
     # A sum moves by a value's distance from 0, so its grid must reach that far.
     ends = [low, high, Fraction(0)] if kinds <= {Stat.SUM, Stat.LEN} else [low, high]
     span = max(ends) - min(ends)
-    exponent = math.floor(math.log2(_MOST_STEPS / span))
-    while span * Fraction(2) ** exponent > _MOST_STEPS - 1:
+    exponent = math.floor(math.log2(most / span))
+    while span * Fraction(2) ** exponent > most - 1:
         exponent -= 1
     unit_step = whole and kinds == {Stat.SUM} and span <= _MOST_EXACT_STEPS
     scale = Fraction(2) ** (0 if unit_step else exponent)

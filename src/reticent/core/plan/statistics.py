@@ -1,7 +1,7 @@
 """What a query asks for, in terms that both plans and mechanisms can read."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 from typing import TypeAlias
@@ -78,6 +78,12 @@ def read_bounds(bounds: object) -> Bounds:
             "Give a lower bound that is below the upper one."
         )
     return low, high
+
+
+def with_bounds(statistic: Statistic, pairs: Iterable[object]) -> Statistic:
+    """Give each of its inputs a user's bounds."""
+    first, *others = map(read_bounds, pairs)
+    return replace(statistic, bounds=first, other_bounds=tuple(others))
 
 
 def read_candidates(candidates: object) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -39,7 +39,7 @@ from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.frames import Frame, as_value, converted, edges_below, from_held, uploaded
 from reticent.engines.sql.relations import Relation, fresh, of_native
 from reticent.engines.sql.tables import Lowering, Tables
-from reticent.engines.sql.trees import NULL, Sql, cast, column, eq, is_null, negated, same
+from reticent.engines.sql.trees import Sql, cast, column, eq, is_null, negated, same
 from reticent.engines.trials import try_out
 from reticent.io.engine_tables import EngineTable, Private
 from reticent.io.source import reading
@@ -165,7 +165,7 @@ class SqlReading:
         integers: dict[Total, Ints] = {}
         if plain or keys is None:
             sums: dict[Total, list[Sql]] = {
-                need: totals.limb_totals(need, self._input(need), dialect)
+                need: totals.limb_totals(need, partial(self._input, need), dialect)
                 for need in plain or [Rows()]
             }
             keys, integers = self._by_key(self.frame.rows, sums, keys)
@@ -192,10 +192,8 @@ class SqlReading:
     def _by(self) -> list[str]:
         return [self.frame.names[name] for name in self.by]
 
-    def _input(self, need: RowTotal | Histogram) -> Sql:
-        if isinstance(need, Rows):
-            return NULL
-        name = f"v{need.input}"
+    def _input(self, need: RowTotal | Histogram, position: int) -> Sql:
+        name = f"v{position}"
         return self.frame.key(name) if isinstance(need, Distinct) else self.frame.column(name)
 
     def _fetch(self, groups: Relation) -> pl.DataFrame:
@@ -246,7 +244,7 @@ class SqlReading:
 
     def _binned(self, need: Histogram) -> tuple[str, Relation]:
         value, place, dialect = fresh(), fresh(), self.frame.dialect
-        rows = self.frame.rows.extend({value: cast(self._input(need), "DOUBLE")})
+        rows = self.frame.rows.extend({value: cast(self._input(need, need.input), "DOUBLE")})
         if isinstance(need.bins, Grid):
             found = totals.snapped(column(value), need.bins, dialect)
         else:

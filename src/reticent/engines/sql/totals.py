@@ -141,16 +141,16 @@ def count_distinct(x: Sql) -> Sql:
     return exp.Count(this=exp.Distinct(expressions=[x]))
 
 
-def limb_totals(need: RowTotal, x: Sql, dialect: Dialect) -> list[Sql]:
-    """Aggregates of the input `x` whose values, at `LIMB_BITS` bits apart, add up to the total."""
+def limb_totals(need: RowTotal, inputs: Callable[[int], Sql], dialect: Dialect) -> list[Sql]:
+    """Aggregates whose values, at `LIMB_BITS` bits apart, add up to the total."""
     match need:
         case Rows():
             return [ROWS]
         case Present():
-            return [fn("COUNT", x)]
+            return [fn("COUNT", inputs(need.input))]
         case Distinct():
-            return [count_distinct(x)]
-    return summed(term(need, x, dialect), need.grid.steps.bit_length(), dialect)
+            return [count_distinct(inputs(need.input))]
+    return summed(term(need, inputs(need.input), dialect), need.grid.steps.bit_length(), dialect)
 
 
 def summed(x: Sql, bits: int, dialect: Dialect) -> list[Sql]:

@@ -100,7 +100,8 @@ class ChainQuery:
         return ChainJob(self._chain, next(iter(self._missing), None), plan, self._budget, words)
 
     def __repr__(self) -> str:
-        return f"Query({' >> '.join([str(self._curator.values.space), *(c.name for c in self._calls)])})"
+        steps = str(self._curator.values.space), *(call.name for call in self._calls)
+        return f"Query({' >> '.join(steps)})"
 
     @cached_property
     def _missing(self) -> list[str]:

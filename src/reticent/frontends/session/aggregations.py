@@ -68,7 +68,7 @@ def _root_down(square: Fraction) -> Fraction:
 Keys: TypeAlias = KeySet | tuple[str, ...]
 """Listed keys, or the columns whose keys are left to the release."""
 
-Values: TypeAlias = Callable[[Frame], Expr | None]
+Inputs: TypeAlias = Callable[[Frame], tuple[Expr, ...]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +78,7 @@ class Query:
     _rows: Rows
     _keys: Keys
     _statistics: Sequence[Statistic] = ()
-    _values: Values = lambda _: None
+    _values: Inputs = lambda _: ()
     _mechanism: Mechanism = Mechanism.DEFAULT
     _least: float | None = None
 
@@ -90,9 +90,7 @@ class Query:
         if not by and not self._statistics:
             by = [name for name in frame.schema if name != frame.identifier]
         values = self._values(frame)
-        statistics = [
-            (statistic, () if values is None else (values,)) for statistic in self._statistics
-        ]
+        statistics = [(statistic, values) for statistic in self._statistics]
         return frame.aggregate([(name, Column(name)) for name in by], statistics, keys)
 
     def _finish(self, released: pl.DataFrame) -> pl.DataFrame:
@@ -146,7 +144,7 @@ class Aggregations:
             self._rows,
             self._keys,
             [Statistic(_named(name, usual), Stat.N_UNIQUE, signed=True)],
-            lambda frame: _fingerprint(frame, names or list(frame.schema)),
+            lambda frame: (_fingerprint(frame, names or list(frame.schema)),),
             read_mechanism(mechanism),
         )
 
@@ -225,7 +223,7 @@ class Aggregations:
             Statistic(_named(lower_bound_column, f"{column}_lower_bound"), Stat.LOWER_BOUND),
             Statistic(_named(upper_bound_column, f"{column}_upper_bound"), Stat.UPPER_BOUND),
         ]
-        return Query(self._rows, self._keys, statistics, lambda _: values)
+        return Query(self._rows, self._keys, statistics, lambda _: (values,))
 
     def _clamped(
         self,
@@ -240,7 +238,7 @@ class Aggregations:
         values, name = Column(read_name(column)), _named(name, f"{column}_{label}")
         statistic = Statistic(name, kind, bounds=read_bounds(bounds), rank=rank)
         return Query(
-            self._rows, self._keys, [statistic], lambda _: values, read_mechanism(mechanism)
+            self._rows, self._keys, [statistic], lambda _: (values,), read_mechanism(mechanism)
         )
 
 

@@ -5,8 +5,15 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
+from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.expressions import Call, Expr, Literal, Value
-from reticent.core.plan.statistics import Stat, Statistic, is_auto, read_bounds, read_rank
+from reticent.core.plan.statistics import (
+    Stat,
+    Statistic,
+    is_auto,
+    read_rank,
+    with_bounds,
+)
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Wanted
@@ -24,20 +31,20 @@ _ORDINARY = {
 @dataclass(frozen=True)
 class AggregateCall:
     function: str
-    argument: Typed
-    """A constant for COUNT(*)."""
+    arguments: tuple[Typed, ...]
+    """One for each input of its statistic. A constant for COUNT(*)."""
     column: str | None
-    """The argument's name, if it is a column."""
+    """The first argument's name, if it is a column."""
     distinct: bool
     settings: tuple[Value, ...]
     condition: Typed | None
 
     @property
-    def values(self) -> Expr:
-        """The argument, or null in the rows that FILTER leaves out."""
+    def values(self) -> tuple[Expr, ...]:
+        """The arguments, or null in the rows that FILTER leaves out."""
         if self.condition is None:
-            return self.argument.expr
-        return apply("case", self.condition, self.argument, None).expr
+            return tuple(each.expr for each in self.arguments)
+        return tuple(apply("case", self.condition, each, None).expr for each in self.arguments)
 
     @property
     def label(self) -> str:
@@ -51,14 +58,16 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
         where = parts(node, "this expression")["expression"]
         node, condition = node.this, rows.value(parts(where, "this")["this"])
     arguments = parts(node, "this expressions").get("expressions", [])
-    counts = AGGREGATES[function] is Stat.COUNT
+    kind = AGGREGATES[function]
+    counts, inputs = kind is Stat.COUNT, REGISTRY[kind].inputs if kind else 1
     distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
     if distinct:
         arguments = [*parts(arguments[0], "expressions").get("expressions", []), *arguments[1:]]
         if not counts:
             raise InvalidInputError(f"{function} does not take DISTINCT.\nOnly COUNT does.")
-    if not arguments or (counts and len(arguments) > 1):
-        raise InvalidInputError(f"{function} takes one value.\nWrite it like {function}(x).")
+    if len(arguments) < inputs or (counts and len(arguments) > 1):
+        values, example = ("one value", "x") if inputs == 1 else ("two values", "x, y")
+        raise InvalidInputError(f"{function} takes {values}.\nWrite it like {function}({example}).")
     first, *rest = map(bare, arguments)
     if isinstance(first, exp.Star) and counts and not distinct:
         parts(first, "")
@@ -66,8 +75,9 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
     else:
         argument = rows.value(first)
     column = first.name if isinstance(first, exp.Column) else None
-    settings = tuple(rows.value(each).constant for each in rest)
-    return AggregateCall(function, argument, column, distinct, settings, condition)
+    given = argument, *map(rows.value, rest)
+    settings = tuple(each.constant for each in given[inputs:])
+    return AggregateCall(function, given[:inputs], column, distinct, settings, condition)
 
 
 def ordinary(call: AggregateCall) -> Expr:
@@ -84,7 +94,7 @@ def ordinary(call: AggregateCall) -> Expr:
         )
 
     def of(function: str) -> Expr:
-        return Call(AGGREGATE, (call.values,), (function,))
+        return Call(AGGREGATE, call.values, (function,))
 
     if call.function == "SUM":
         has_values = Call("gt", (of("count"), constant(0).expr))
@@ -101,17 +111,19 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
             f"Use QUANTILE(x, {0.05 if call.function == 'MIN' else 0.95}) instead."
         )
     if kind is Stat.COUNT:
-        values, signed = call.values, call.function == "COUNT_SIGNED"
+        (values,), signed = call.values, call.function == "COUNT_SIGNED"
         if isinstance(values, Literal) and values.value is not None and not call.distinct:
             return Statistic("", Stat.LEN, signed=signed), ()
         return Statistic("", Stat.N_UNIQUE if call.distinct else kind, signed=signed), (values,)
-    if not call.argument.dtype.is_numeric and call.argument.kind is not Kind.BOOL:
-        raise InvalidInputError(
-            f"{call.function} needs numbers, not {call.argument}.\n"
-            "Use CAST(... AS DOUBLE). Values that do not convert are skipped."
-        )
+    for argument in call.arguments:
+        if not argument.dtype.is_numeric and argument.kind is not Kind.BOOL:
+            raise InvalidInputError(
+                f"{call.function} needs numbers, not {argument}.\n"
+                "Use CAST(... AS DOUBLE). Values that do not convert are skipped."
+            )
     statistic = Statistic("", kind, ddof=0 if call.function.endswith("_POP") else 1)
     settings, opening = call.settings, f"{call.function}({call.column or '...'}"
+    opening += ", ..." * (len(call.arguments) - 1)
     if call.function == "MEDIAN":
         statistic = replace(statistic, rank=read_rank(0.5))
     elif kind is Stat.QUANTILE:
@@ -121,7 +133,7 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
             )
         statistic = replace(statistic, rank=read_rank(settings[0]))
         settings, opening = settings[1:], f"{opening}, {settings[0]}"
-    return _bounded(statistic, settings, call, rows, opening), (call.values,)
+    return _bounded(statistic, settings, call, rows, opening), call.values
 
 
 def _bounded(
@@ -131,25 +143,30 @@ def _bounded(
     rows: Relation,
     opening: str,
 ) -> Statistic:
-    if len(settings) == 1 and is_auto(settings[0]):
+    """Each input has two numbers after all the inputs, or else its declared bounds."""
+    count = len(call.arguments)
+    example = opening + ", 0, 100" * count + ")"
+    if count == len(settings) == 1 and is_auto(settings[0]):
         return replace(statistic, auto_bounds=True)
-    if len(settings) == 2 and all(map(_is_number, settings)):
-        return replace(statistic, bounds=read_bounds(settings))
-    if settings:
+    pairs: list[object] = [settings[i : i + 2] for i in range(0, len(settings), 2)] or [
+        (0, 1) if each.kind is Kind.BOOL else known_of(each.expr, rows.known).bounds
+        for each in call.arguments
+    ]
+    if len(settings) not in (0, 2 * count) or not all(map(_is_number, settings)):
+        or_auto = ", or 'auto'" if count == 1 else " for each value"
         raise InvalidInputError(
-            f"The bounds of {call.function} must be two constant numbers, or 'auto'.\n"
-            f"Write it like {opening}, 0, 100)."
+            f"The bounds of {call.function} must be two constant numbers{or_auto}.\n"
+            f"Write it like {example}."
         )
-    is_flag = call.argument.kind is Kind.BOOL
-    bounds = (0, 1) if is_flag else known_of(call.argument.expr, rows.known).bounds
-    if bounds is None:
+    if None in pairs:
         raise InvalidInputError(
             f"{opening}) needs bounds, which limit what one row can add.\n"
-            f"Write the least and greatest plausible values, as in {opening}, 0, 100), or give "
-            "the column bounds in the declaration, which serve only while it is unchanged. "
-            f"Or write {opening}, 'auto') to choose them with part of the budget."
+            f"Write the least and greatest plausible values, as in {example}, or give "
+            "the column bounds in the declaration, which serve only while it is unchanged."
+            + f" Or write {opening}, 'auto') to choose them with part of the budget."
+            * (count == 1)
         )
-    return replace(statistic, bounds=read_bounds(bounds))
+    return with_bounds(statistic, pairs)
 
 
 def _is_number(value: Value) -> bool:

@@ -14,6 +14,7 @@ from reticent.core.plan.expressions import columns_of
 from reticent.core.plan.statistics import (
     AUTO_SHARE,
     Bounds,
+    Stat,
     Statistic,
     read_bounds,
     read_clip,
@@ -153,7 +154,11 @@ def _limited(table: Table, setting: str, limit: int) -> Table:
 
 def _bounded(query: Aggregate, bounds: Bounds, column: str | None) -> Aggregate:
     """Statistics of the same values change together, so that they go on sharing noise."""
-    bounded = [s for s in query.statistics if REGISTRY[s.kind].bounded and not s.candidates]
+    bounded = [
+        s
+        for s in query.statistics
+        if REGISTRY[s.kind].bounded and not (s.candidates or s.other_bounds)
+    ]
     inputs = {s.inputs for s in bounded if column in (None, s.name)}
     if len(inputs) != 1:
         raise _which("bounds", bounded, column)
@@ -171,7 +176,7 @@ def _clipped(query: Aggregate, norm: float, column: str | None) -> Aggregate:
         )
     if not isinstance(query.clip.norms, tuple):
         return replace(query, clip=replace(query.clip, norms=norm))
-    clipped = [s for s in query.statistics if REGISTRY[s.kind].additive]
+    clipped = [s for s in query.statistics if REGISTRY[s.kind].clippable or s.kind is Stat.N_UNIQUE]
     names = [s.name for s in clipped if column in (None, s.name)]
     if len(names) != 1:
         raise _which("norm", clipped, column)
