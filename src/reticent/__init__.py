@@ -48,6 +48,7 @@ from reticent.frontends.context.chains import register
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.statistics import cov
 from reticent.frontends.context.statistics import length as len
 from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import (
@@ -150,6 +151,7 @@ __all__ = [
     "bitvector_domain",
     "c",
     "change_one_distance",
+    "cov",
     "discrete_distance",
     "discrete_gaussian_scale_to_accuracy",
     "discrete_laplacian_scale_to_accuracy",

@@ -76,7 +76,14 @@ class Marginal:
     shape: tuple[int, ...]
 
 
-RowTotal: TypeAlias = Rows | Present | Distinct | GridSum | GridSquares
+@dataclass(frozen=True)
+class GridProduct:
+    """Over rows with all these inputs, the sum of the product of t for those with a grid."""
+
+    factors: tuple[tuple[int, Grid | None], ...]
+
+
+RowTotal: TypeAlias = Rows | Present | Distinct | GridSum | GridSquares | GridProduct
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ TAGS: Tags = {
     estimates.TotalEstimate: "total aggregate draw total whole signed scaled",
     estimates.MeanEstimate: "mean draw count total low high",
     estimates.VarianceEstimate: "variance mean squares ddof root",
+    estimates.CovarianceEstimate: "covariance x y products area ddof",
     estimates.QuantileEstimate: "quantile distribution scale choices chosen slack",
     estimates.BoundEstimate: "bound aggregate draw chosen",
 }

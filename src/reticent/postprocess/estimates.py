@@ -5,6 +5,7 @@ Each is plain data, so a release can give intervals at any level without new noi
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -191,6 +192,64 @@ class VarianceEstimate:
 
 
 @dataclass(frozen=True)
+class CovarianceEstimate:
+    """`products` adds up x·y, with both on the 0..1 scale of their means. `area` undoes that."""
+
+    x: MeanEstimate
+    y: MeanEstimate
+    products: Noisy
+    area: float
+    ddof: int
+
+    @property
+    def largest(self) -> float:
+        """On the 0..1 scale. It is as for a variance."""
+        return 0.5 if self.ddof else 0.25
+
+    def values(self) -> Values:
+        return self._unit_values() * self.area
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        """As for a variance, across intervals for both means, which share a tenth of alpha."""
+        count, largest = self.x.count, self.largest
+        freedom = Noisy(count.values - self.ddof, count.weights)
+        low, high = np.full_like(count.values, np.nan), np.full_like(count.values, np.nan)
+        centres = (np.linspace(*mean.unit_interval(alpha / 20), 5) for mean in (self.x, self.y))
+        for a, b in product(*centres):
+            # Shifted, so that the ratio lies between 0 and twice the largest.
+            values = self._around(a, b, "values") + largest * freedom.values
+            weights = self._around(a[:, None], b[:, None], "weights") + largest * freedom.weights
+            ends = _ratios(values, weights, freedom, 2 * largest, self.x.draw, alpha * 0.9)
+            low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
+        point = self._unit_values()
+        low, high = (end - largest for end in _settle(low, high, point + largest, 2 * largest))
+        return {
+            "low": np.minimum(low, point) * self.area,
+            "high": np.maximum(high, point) * self.area,
+        }
+
+    def predict(self, alpha: float) -> Prediction:
+        # The noise is largest where all the rows are in one corner, and any corner is like another.
+        return _predict(
+            "covariance × count", self.x.draw, [self.products.weights * self.area], alpha
+        )
+
+    def _around(self, a: Floats, b: Floats, part: str) -> Floats:
+        """The sum of (x - a)(y - b), in values or in the weights of their noise."""
+        terms = self.products, self.x.total, self.y.total, self.x.count
+        products, xs, ys, count = (getattr(each, part) for each in terms)
+        return np.asarray(products - b * xs - a * ys + a * b * count)
+
+    def _unit_values(self) -> Floats:
+        around = self._around(self.x.unit_values(), self.y.unit_values(), "values")
+        count = self.x.count
+        blur = self.x.draw.scale * float(np.linalg.norm(count.weights))
+        size = np.maximum(count.values, max(2.0, blur))
+        most = size / (size - self.ddof) / 4
+        return np.clip(around / np.maximum(count.values - self.ddof, 1), -most, most)
+
+
+@dataclass(frozen=True)
 class QuantileEstimate:
     """A chosen candidate. Its error is in ranks: rows between it and the true quantile."""
 
@@ -233,7 +292,12 @@ class BoundEstimate:
 
 
 Estimate: TypeAlias = (
-    TotalEstimate | MeanEstimate | VarianceEstimate | QuantileEstimate | BoundEstimate
+    TotalEstimate
+    | MeanEstimate
+    | VarianceEstimate
+    | CovarianceEstimate
+    | QuantileEstimate
+    | BoundEstimate
 )
 
 

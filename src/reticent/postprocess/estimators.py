@@ -1,5 +1,6 @@
 """From a measurement's noisy vectors to an estimate of each of its statistics."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ from reticent.core.mechanisms.moments import Form
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.postprocess.estimates import (
     BoundEstimate,
+    CovarianceEstimate,
     Estimate,
     MeanEstimate,
     Noisy,
@@ -63,6 +65,13 @@ def _moment(statistic: Statistic, of: Measurement) -> Estimate:
     return VarianceEstimate(mean, squares, statistic.ddof, root=kind is Stat.STD)
 
 
+def _covariance(statistic: Statistic, of: Measurement) -> Estimate:
+    neither, right, up, both = noisy_vectors(of)
+    count = neither + right + up + both
+    x, y = (MeanEstimate(of.draw, count, side + both, 0.0, 1.0) for side in (right, up))
+    return CovarianceEstimate(x, y, both, math.prod(of.terms["widths"]), statistic.ddof)
+
+
 def _quantile(statistic: Statistic, of: Measurement) -> Estimate:
     place = sorted({each.rank or 0 for each in of.statistics}).index(statistic.rank or 0)
     scale, slack = of.terms["errors"][place]
@@ -83,6 +92,7 @@ _ESTIMATORS: dict[str, Callable[[Statistic, Measurement], Estimate]] = {
     "count": _total,
     "sum": _total,
     "moments": _moment,
+    "corners": _covariance,
     "quantiles": _quantile,
     "range": _bound,
 }

@@ -262,6 +262,8 @@ class Shown:
             case estimates.VarianceEstimate(mean, _, ddof, root):
                 largest = (mean.high - mean.low) ** 2 / (2 if ddof else 4)
                 return Measure(column, "spread", (0, largest**0.5 if root else largest))
+            case estimates.CovarianceEstimate(area=area, largest=most):
+                return Measure(column, "mean", (-most * area, most * area))
             case estimates.QuantileEstimate():
                 return Measure(column, "quantile")
         rated = any(rate.name == column for rate in self.rates)

@@ -58,6 +58,7 @@ def queries(location):
     return {
         "moments": pure.select(dp.len(), X.dp.sum((0, 4)).alias("sum"), *spread),
         "median": pure.select(X.dp.median([0, 1, 2, 3])),
+        "covariance": pure.select(dp.cov("x", "wave", ((0, 4), (1, 2)))),
         "chosen bounds": loose.select(X.dp.sum("auto")),
         "private keys": loose.group_by(*KEYS).agg(dp.len()),
         "public keys": pure.group_by("text").agg(dp.len()).with_keys({"text": ["é'", "z"]}),

@@ -43,6 +43,7 @@ add_queries(
         "signed counts": lambda q: q.select(counts(True)),
         "moments": lambda q: q.select(moments((-0.1, 4))),
         "of a population": lambda q: q.select(X.dp.var((0, 4), ddof=0), X.dp.std((0, 4), ddof=0)),
+        "covariance": lambda q: q.select(dp.cov("x", "wave", ((0, 4), (1, 2)))),
         "whole sums": lambda q: q.select(pl.col.wave.dp.sum((0, 2)), (X > 1).dp.sum().alias("big")),
         "candidates": lambda q: q.select(X.dp.median([0, 1, 2.5]), X.dp.quantile(0.1, range(5))),
         "grids": lambda q: q.select(X.dp.median(bounds=(0, 4)), X.dp.quantile(1, bounds=(0, 4))),

@@ -16,7 +16,7 @@ from reticent.core.plan.tables import JoinKind
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import Margin, unit_of
 from reticent.frontends.context.query import Query
-from reticent.frontends.context.statistics import PrivateExpr, PrivateNamespace, length
+from reticent.frontends.context.statistics import PrivateExpr, PrivateNamespace, cov, length
 from reticent.frontends.session.query_builder import QueryBuilder
 from reticent.frontends.session.session import Session
 from reticent.frontends.steps import DropExcess, DropNonUnique
@@ -32,6 +32,7 @@ _DELTA = Fraction(1, 100)
 _SCHEMA = {"id": int, "g": str, "x": float, "n": int}
 _RANGE, _KEYS = (0, 10), ["a", "b", "c"]
 _X, _N, _ID = (PrivateNamespace(pl.col(name)) for name in ("x", "n", "id"))
+_COV = cov("x", "n", (_RANGE, _RANGE))
 _MEDIAN = _X.median([0, 5, 10])
 
 
@@ -80,6 +81,7 @@ def _statistics(loss: PrivacyLoss) -> Iterator[Case]:
         "mean": _X.mean(_RANGE),
         "var": _X.var(_RANGE),
         "std": _X.std(_RANGE),
+        "cov": _COV,
         "median": _MEDIAN,
         "quantile": _N.quantile(0.75, bounds=_RANGE),
     }.items():
@@ -119,6 +121,7 @@ def _gaussian_under_epsilon() -> Iterator[Case]:
 def _replaced(loss: PrivacyLoss) -> Iterator[Case]:
     replaced = _setting("replaced row", loss, changes=1)
     yield replaced.case("mean", replaced.rows.select(_X.mean(_RANGE)))
+    yield replaced.case("cov", replaced.rows.select(_COV))
     yield replaced.case("median", replaced.rows.select(_MEDIAN))
     # The person's key follows their value, so the replacement moves between two groups.
     moving = replaced.rows.group_by(high=pl.col("x") > 5)

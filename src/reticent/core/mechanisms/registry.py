@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reticent.core.errors import InvalidInputError, unknown_column
-from reticent.core.mechanisms import bounds, moments, quantiles
+from reticent.core.mechanisms import bounds, covariance, moments, quantiles
 from reticent.core.mechanisms.bounds import OPEN_NORM, BoundsChoice, Choice, NormChoice
 from reticent.core.mechanisms.clipping import PersonClip, Sum
 from reticent.core.mechanisms.measurement import Definition, Mechanism, Setting
@@ -26,7 +26,7 @@ from reticent.core.stability.contributions import Change, ContributionBounds
 
 REGISTRY: Mapping[Stat, Definition] = {
     kind: definition
-    for family in (moments, quantiles, bounds)
+    for family in (moments, quantiles, bounds, covariance)
     for kind, definition in family.DEFINITIONS.items()
 }
 

@@ -27,6 +27,7 @@ class Stat(StrEnum):
     MEAN = "mean"
     VAR = "var"
     STD = "std"
+    COV = "cov"
     QUANTILE = "quantile"
     LOWER_BOUND = "lower bound"
     UPPER_BOUND = "upper bound"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from threading import Lock
 
 import numpy as np
@@ -15,6 +16,7 @@ from reticent.core.totals import (
     ROUND_UP,
     Clipped,
     Grid,
+    GridProduct,
     GridSquares,
     GridSum,
     Histogram,
@@ -54,6 +56,14 @@ def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Exp
     for i, total in enumerate(totals):
         if isinstance(total, Rows):
             sums.append(pl.len().alias(f"t{i}"))
+            continue
+        if isinstance(total, GridProduct):
+            inputs = ((pl.col(f"v{place}"), grid) for place, grid in total.factors)
+            factors = (
+                _snap(x, grid) if grid else pl.when(x.is_not_null()).then(1) for x, grid in inputs
+            )
+            terms.append(reduce(pl.Expr.mul, factors).cast(pl.Int128).alias(f"t{i}"))
+            sums.append(pl.col(f"t{i}").sum())
             continue
         values = pl.col(f"v{total.input}")
         if isinstance(total, GridSum | GridSquares):

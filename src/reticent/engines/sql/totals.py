@@ -24,6 +24,7 @@ from reticent.core.totals import (
     Combination,
     Distinct,
     Grid,
+    GridProduct,
     GridSquares,
     GridSum,
     Marginal,
@@ -150,6 +151,12 @@ def limb_totals(need: RowTotal, inputs: Callable[[int], Sql], dialect: Dialect) 
             return [fn("COUNT", inputs(need.input))]
         case Distinct():
             return [count_distinct(inputs(need.input))]
+        case GridProduct(factors):
+            terms = (
+                term(GridSum(i, g) if g else Present(i), inputs(i), dialect) for i, g in factors
+            )
+            bits = sum(grid.steps.bit_length() for _, grid in factors if grid)
+            return summed(reduce(multiply, terms), bits, dialect)
     return summed(term(need, inputs(need.input), dialect), need.grid.steps.bit_length(), dialect)
 
 
@@ -346,6 +353,7 @@ def person_cells(frame: Frame, name: str, by: Sequence[str], vector: PersonVecto
             if isinstance(need, Distinct):
                 assert parts == ((1, need),), "a distinct count is never part of a design"
                 return [count_distinct(x)], lambda found: cast(found[0], "DOUBLE")
+            assert not isinstance(need, GridProduct), "a product is never clipped"
             terms.append(multiply(dialect.integer(weight), term(need, x, dialect)))
         # One row's terms add up to less than 2^62 in size.
         split = limbs(reduce(add, terms), 62, _PERSON_BITS, dialect)

@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.exact import Number
+from reticent.core.exact import Number, listed
 from reticent.core.plan.expressions import Expr
 from reticent.core.plan.statistics import (
     Stat,
@@ -18,6 +18,7 @@ from reticent.core.plan.statistics import (
     read_bounds,
     read_candidates,
     read_rank,
+    with_bounds,
 )
 from reticent.core.plan.types import Schema
 from reticent.frontends.frame import Wanted
@@ -48,6 +49,20 @@ class PrivateExpr:
 def length(*, signed: bool | None = False) -> PrivateExpr:
     """The number of rows. It is floored at 0 unless `signed`."""
     return PrivateExpr(Statistic("", Stat.LEN, signed=bool(signed)), ())
+
+
+def cov(
+    x: str | pl.Expr, y: str | pl.Expr, bounds: Sequence[tuple[Number, Number]], ddof: int = 1
+) -> PrivateExpr:
+    """The covariance of two columns, each clamped to its bounds, over the rows that have both."""
+    are_pairs = [len(listed(pair)) for pair in listed(bounds)] == [2, 2]
+    if not are_pairs or not all(isinstance(each, str | pl.Expr) for each in (x, y)):
+        raise InvalidInputError(
+            "A covariance takes two columns, and a pair of bounds for each.\n"
+            'Write it like dp.cov("x", "y", bounds=((0, 1), (0, 9))).'
+        )
+    columns = tuple(pl.col(each) if isinstance(each, str) else each for each in (x, y))
+    return PrivateExpr(with_bounds(Statistic("", Stat.COV, ddof=_read_ddof(ddof)), bounds), columns)
 
 
 @pl.api.register_expr_namespace("dp")

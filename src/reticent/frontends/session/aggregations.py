@@ -17,6 +17,7 @@ from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.statistics import Stat, Statistic, read_bounds, read_rank
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import INT, STRING, DataType, Kind
+from reticent.frontends.context.statistics import cov
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_name, read_names
 from reticent.frontends.session.keyset import KeySet
@@ -191,6 +192,14 @@ class Aggregations:
     ) -> Query:
         """The sample standard deviation of the values."""
         return self._clamped(Stat.STD, "stdev", column, (low, high), name, mechanism)
+
+    def covariance(
+        self, x: str, y: str, bounds: Sequence[tuple[Number, Number]], name: str | None = None
+    ) -> Query:
+        """The sample covariance of two columns, with a pair of bounds for each."""
+        columns = Column(read_name(x)), Column(read_name(y))
+        statistic = replace(cov(x, y, bounds)._statistic, name=_named(name, f"{x}_{y}_covariance"))
+        return Query(self._rows, self._keys, [statistic], lambda _: columns)
 
     def quantile(
         self, column: str, quantile: Number, low: Number, high: Number, name: str | None = None

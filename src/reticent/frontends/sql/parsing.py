@@ -24,6 +24,7 @@ AGGREGATES: dict[str, Stat | None] = {
     **dict.fromkeys(("AVG", "MEAN"), Stat.MEAN),
     **dict.fromkeys(("VARIANCE", "VAR_SAMP", "VAR_POP"), Stat.VAR),
     **dict.fromkeys(("STDDEV", "STDDEV_SAMP", "STDDEV_POP"), Stat.STD),
+    **dict.fromkeys(("COVAR_SAMP", "COVAR_POP"), Stat.COV),
     **dict.fromkeys(("MEDIAN", "QUANTILE", "QUANTILE_CONT", "QUANTILE_DISC"), Stat.QUANTILE),
     **dict.fromkeys(("MIN", "MAX")),
 }

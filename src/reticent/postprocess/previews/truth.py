@@ -118,6 +118,11 @@ def _ordinary(statistic: Statistic) -> pl.Expr:
             return numbers.var(statistic.ddof)
         case Stat.STD:
             return numbers.std(statistic.ddof)
+        case Stat.COV:
+            x, y = (pl.col(f"v{i}").cast(pl.Float64) for i in statistic.inputs)
+            x, y = (each.filter(x.is_not_null() & y.is_not_null()) for each in (x, y))
+            freedom = x.count().cast(pl.Int64) - statistic.ddof
+            return pl.when(freedom > 0).then(((x - x.mean()) * (y - y.mean())).sum() / freedom)
         case Stat.QUANTILE if statistic.rank is not None:
             # The value nearest the rank or, where two are as near, their middle.
             top, bottom = statistic.rank.numerator, statistic.rank.denominator
