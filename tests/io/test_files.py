@@ -4,6 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import reticent as dp
 from reticent.core.errors import DataError, InvalidInputError
 from reticent.io.frames import as_source, public_frame
 from reticent.io.reading import scan
@@ -127,3 +128,16 @@ def test_paths_that_cannot_be_read():
 def test_what_is_not_a_local_path(path):
     with pytest.raises(InvalidInputError):
         scan(path)
+
+
+@pytest.mark.parametrize("tracking", [{}, {"label": "v1"}, {"snapshot": "first"}], ids=str)
+def test_a_parquet_cell_that_is_not_utf8_is_refused_at_opening(tmp_path, tracking):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"s": pa.array([b"a", b"caf\xe9"]).view(pa.string())}), path)
+    place = {"ledger": tmp_path / "ledger.db", "dataset": "d"} if tracking else {}
+    terms = dp.unit_of(contributions=1), dp.loss_of(epsilon=1)
+    with pytest.raises(dp.ReticentError, match=r"(?i)utf-?8"):
+        dp.Context.compositor(dp.scan(path), *terms, **place, **tracking)

@@ -168,3 +168,14 @@ def test_reordered_names_are_another_snapshot_under_a_label(write, tmp_path):
     dp.Context.from_file(declare(tmp_path, source, {"a": "string", "b": "string"}, top=top))
     with pytest.raises(dp.LedgerError, match="not the snapshot"):
         dp.Context.from_file(declare(tmp_path, source, {"b": "string", "a": "string"}, top=top))
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [("1,2,x;y\n" + "7,8\n" * 50, 402), ("1,5;2,5\n" * 50, 125)],
+    ids=["one odd row", "decimal commas"],
+)
+def test_the_first_row_does_not_choose_the_separator_for_the_rest(tmp_path, text, total):
+    (tmp_path / "rows.csv").write_text(text)
+    source = dp.scan(tmp_path / "rows.csv", header_row=0, schema={"a": float, "b": float})
+    assert source.frame({"b": "b"}).collect()["b"].sum() == total

@@ -5,7 +5,7 @@ import pytest
 from wizard.visitor import MEAN, beside, words
 
 import reticent as dp
-from reticent.core import release as pipeline
+from reticent.core.ledger.account import Account
 from reticent_wizard.workspace import Workspace
 
 DECLARATION = """
@@ -84,7 +84,7 @@ def test_a_plan_that_was_kept_but_never_charged_is_not_free(start, staff, monkey
 def test_a_plan_that_was_charged_is_finished_for_free(start, staff, monkeypatch):
     user = start()
     user.prepare(staff, percent="70")
-    killed_after(user, monkeypatch, pipeline, "_draw")
+    killed_after(user, monkeypatch, Account, "charge")
     left = user.ledger().remaining
     page = words(user.get("/review/"))
     assert "costs nothing more" in page

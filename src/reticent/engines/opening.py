@@ -81,6 +81,10 @@ def open_curator(
     sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
     catalog = {name: Declaration(sources[name].schema, unit) for name, (_, unit) in tables.items()}
     terms = _terms(catalog, total, tracking.partitions)
+    if not tracking.durable or tracking.label is not None:  # A digest reads every cell anyway.
+        for source in sources.values():
+            if isinstance(source, Source):
+                source.check_text()
     engine = engine_for(sources, uniform_below_each, is_seeded, host)
     watchers = [_watcher(source, tracking.label) for source in given.values() if tracking.durable]
     stamps = tuple((watch, watch()) for watch in watchers)

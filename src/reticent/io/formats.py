@@ -107,7 +107,7 @@ def _read_csv(path: Path, text: str, layout: Layout, notes: Notes) -> tuple[Grid
     separator = layout.separator
     if hint := _SEPARATOR_HINT.match(text):
         separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or _find_separator(text)
+    separator = separator or _find_separator(text, has_header=layout.header_row != 0)
     if (line := layout.header_row) is None:
         line = find_header(path, _csv_head(text, separator), notes)
     if line:
@@ -142,16 +142,18 @@ def _csv_head(text: str, separator: str) -> dict[int, list[str]]:
     return rows
 
 
-def _find_separator(text: str) -> str:
+def _find_separator(text: str, has_header: bool) -> str:
     """The mark that cuts the most rows into the same number of cells."""
     scores = {}
     for separator in _CSV_SEPARATORS:
         widths = [len(row) for row in _csv_head(text, separator).values() if "".join(row).strip()]
         several = Counter(width for width in widths if width > 1)
-        if several and (widths[0] > 1 or 2 * several.total() >= len(widths)):
+        if several and ((has_header and widths[0] > 1) or 2 * several.total() >= len(widths)):
             width, rows = several.most_common(1)[0]
-            # A mark that cuts the first line as it cuts the rest is not just part of the cells.
-            scores[separator] = (widths[0] == width, rows, width)
+            # A mark that cuts the header as it cuts the rest is not just part of the cells. With
+            # no header to tell, a comma beside another mark is taken for a decimal one.
+            fits = has_header and widths[0] == width
+            scores[separator] = (fits, rows, not has_header and separator != ",", width)
     return max(scores, key=scores.__getitem__, default=",")
 
 

@@ -79,6 +79,14 @@ class Source:
             kept._rows, kept._files = self._rows.collect(engine="streaming").lazy(), ()
         return kept
 
+    def check_text(self) -> None:
+        """For contexts: decode a file's text now, since one bad cell would make a query fail."""
+        types = ((name, from_polars(dtype)) for name, dtype in self._stored.items())
+        slots = [self._slots[name] for name, dtype in types if (dtype.item or dtype).is_text]
+        if slots and self._files != ():
+            with reading("The table's text", "Write the file again, with all its text in UTF-8."):
+                self._rows.select(pl.col(slots).hash().max()).collect(engine="streaming")
+
     def described(self, recipe: str, marks: tuple[str, ...]) -> "Source":
         """For snapshots: the same table, knowing how its file was read and that file's digest."""
         known = copy(self)

@@ -4,6 +4,7 @@ import zoneinfo
 from collections import Counter
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from engine_support import ENGINES, Engine
@@ -125,3 +126,17 @@ def test_random_expressions_have_one_outcome_whatever_rows_reach_them(engine, se
     engine = engine and Engine(*engine)
     found = Counter(examine(seed, engine) for seed in seeds)
     assert found["answered"] > len(seeds) / 3
+
+
+def test_a_warning_from_a_map_does_not_show_a_row():
+    session = dp.Session.from_dataframe(dp.PureDPBudget(9), "t", pl.DataFrame({"x": [0.0, 1.0]}))
+
+    def count(least):
+        rows = dp.QueryBuilder("t").filter(f"x >= {least}")
+        mapped = rows.map(lambda row: {"y": np.log(row["x"])}, {"y": "DECIMAL"})
+        return session.evaluate(mapped.count(), dp.PureDPBudget(1)).columns
+
+    found = [
+        outcome(lambda n=n: count(n), lambda: session.remaining_privacy_budget) for n in (0, 1)
+    ]
+    assert found == [("answered", "['count']", True, [])] * 2

@@ -11,7 +11,7 @@ from models.synthesis.people import KEYS, chain
 from support import context
 
 import reticent as dp
-from reticent.core.plan.codec import to_json
+from reticent.core.plan.codec import TAGS, to_json
 from reticent.core.stored import value_from_bytes
 from reticent.mbi import AIM, MST, Count, Fixed
 from reticent.models import storing
@@ -85,7 +85,8 @@ def specimens():
 def test_a_stored_table_of_each_version_opens_and_answers_the_same_question(version):
     recorded = json.loads((FORMATS / f"{version}.json").read_text())
     for query, kept in zip(specimens(), recorded, strict=True):
-        assert to_json(query._plan, lone_table=True) == kept["plan"]
+        job = query._job()
+        assert to_json(job.question, True, tags=job.tags | TAGS) == kept["plan"]
         axes, survey = storing.from_plain(value_from_bytes(bytes.fromhex(kept["answer"])))
         table = dp.mbi.ContingencyTable(axes, survey, query.cost, "", True, 1)
         assert {name: list(map(str, keys)) for name, keys in table.keys.items()} == kept["keys"]
