@@ -9,16 +9,6 @@ from reticent.auditing.sampling import audit
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError
 from reticent.core.plan.declaration import Partitions
-from reticent.framework.accuracy import (
-    accuracy_to_discrete_gaussian_scale,
-    accuracy_to_discrete_laplacian_scale,
-    accuracy_to_gaussian_scale,
-    accuracy_to_laplacian_scale,
-    discrete_gaussian_scale_to_accuracy,
-    discrete_laplacian_scale_to_accuracy,
-    gaussian_scale_to_accuracy,
-    laplacian_scale_to_accuracy,
-)
 from reticent.framework.core import Measurement, Transformation
 from reticent.framework.distances import (
     absolute_distance,
@@ -43,13 +33,25 @@ from reticent.framework.domains import (
     user_domain,
     vector_domain,
 )
-from reticent.framework.search import binary_search, binary_search_chain, binary_search_param
+from reticent.framework.search import (
+    accuracy_to_discrete_gaussian_scale,
+    accuracy_to_discrete_laplacian_scale,
+    accuracy_to_gaussian_scale,
+    accuracy_to_laplacian_scale,
+    binary_search,
+    binary_search_chain,
+    binary_search_param,
+    discrete_gaussian_scale_to_accuracy,
+    discrete_laplacian_scale_to_accuracy,
+    gaussian_scale_to_accuracy,
+    laplacian_scale_to_accuracy,
+)
+from reticent.frontends.context.arguments import cov
+from reticent.frontends.context.arguments import length as len
 from reticent.frontends.context.chains import register
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
-from reticent.frontends.context.statistics import cov
-from reticent.frontends.context.statistics import length as len
 from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import (
     AverageMechanism,
@@ -69,13 +71,6 @@ from reticent.frontends.session.budgets import (
     RhoZCDPBudget,
 )
 from reticent.frontends.session.columns import AnalyticsDefault, ColumnDescriptor, ColumnType
-from reticent.frontends.session.constraints import (
-    Constraint,
-    MaxGroupsPerID,
-    MaxRowsPerGroupPerID,
-    MaxRowsPerID,
-    TruncationStrategy,
-)
 from reticent.frontends.session.declaration import (
     AddMaxRows,
     AddMaxRowsInMaxGroups,
@@ -86,6 +81,13 @@ from reticent.frontends.session.declaration import (
 from reticent.frontends.session.keyset import KeySet
 from reticent.frontends.session.query_builder import QueryBuilder, Row
 from reticent.frontends.session.session import Session
+from reticent.frontends.session.tables import (
+    Constraint,
+    MaxGroupsPerID,
+    MaxRowsPerGroupPerID,
+    MaxRowsPerID,
+    TruncationStrategy,
+)
 from reticent.frontends.steps import DropExcess, DropNonUnique
 from reticent.io.reading import scan
 from reticent.postprocess.previews.preview import Preview

@@ -42,10 +42,10 @@ from reticent.io.reading import ColumnSpec
 from reticent.io.reading import Layout as Layout
 from reticent.io.reading import Reading as Reading
 from reticent.io.reading import read_file as read_file
-from reticent.models.algorithms import Fixed
 from reticent.models.budgeting import share_out
 from reticent.models.choosing import Chooser
 from reticent.models.design import MOST_COLUMNS as MOST_COLUMNS
+from reticent.models.design import Fixed
 from reticent.models.fitting import require_mbi as require_mbi
 from reticent.models.releasing import ContingencyQuery as ContingencyQuery
 from reticent.models.table import require_room as require_room
@@ -67,9 +67,9 @@ if TYPE_CHECKING:
     from reticent.publishing.bundles import to_csv as to_csv
     from reticent.publishing.bundles import unwritten as unwritten
     from reticent.publishing.diagnostics import diagnose as diagnose
+    from reticent.publishing.plans import ALPHA as ALPHA
     from reticent.publishing.plans import Plan as Plan
     from reticent.publishing.plans import PlanFile as PlanFile
-    from reticent.publishing.shares import ALPHA as ALPHA
     from reticent.publishing.synthetic import Recipe as Recipe
     from reticent.publishing.synthetic import RecipeColumn as RecipeColumn
     from reticent.publishing.synthetic import as_file as as_file
@@ -86,8 +86,7 @@ else:
         "frontends.sql.parsing": "unused",
         "publishing.bundles": "problems publish to_csv unwritten",
         "publishing.diagnostics": "diagnose",
-        "publishing.plans": "Plan PlanFile",
-        "publishing.shares": "ALPHA",
+        "publishing.plans": "ALPHA Plan PlanFile",
         "publishing.synthetic": (
             "Recipe RecipeColumn as_file declared_query estimated_rows page_of write_rows"
         ),

@@ -1,17 +1,196 @@
-"""The three kinds of thing that can be audited, and the pairs of inputs that they run on."""
+"""What can be audited, the pairs of inputs that it runs on, and running a query with no charge."""
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from reticent.auditing import tables
+import numpy as np
+import polars as pl
+
 from reticent.auditing.events import Features, observe, require_not_a_ledger
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.engine import Cells, Reading
 from reticent.core.errors import InvalidInputError
+from reticent.core.measuring import Calibration
+from reticent.core.mechanisms.partition_selection import WeightedSelection
+from reticent.core.stability.queries import analyse
+from reticent.core.totals import BinCounts, Exact, Need
+from reticent.engines.opening import as_declared
+from reticent.engines.polars.engine import PolarsEngine, PolarsReading
+from reticent.engines.polars.tables import Frame, Lowering
 from reticent.framework.core import Measurement, require_member
 from reticent.frontends.context.query import Query
+from reticent.io.frames import as_source
+from reticent.postprocess.answers import Answer, add_noise, calibrate
+
+_CELLS_AT_ONCE = 500_000
+
+
+class _InOrder(Lowering):
+    def collect(
+        self, frame: Frame, keys: Sequence[pl.Expr]
+    ) -> tuple[pl.DataFrame, list[pl.Series]]:
+        schema = frame.lazy.collect_schema()
+        order = [name for name in frame.names.values() if not schema[name].is_nested()]
+        return super().collect(Frame(frame.lazy.sort(order), frame.names), keys)
+
+
+class _PairedEngine(PolarsEngine):
+    """Takes the same places among sorted rows wherever it would sample.
+
+    That pairs the samples of two neighbours, as the proofs of stability do.
+    """
+
+    lowering = _InOrder
+
+
+class _Remembered:
+    """A reading that computes each set of totals once."""
+
+    def __init__(self, reading: PolarsReading) -> None:
+        self._reading = reading
+        self._cells: dict[tuple[Need, ...], Cells] = {}
+        self._narrowed: dict[str | None, _Remembered] = {}
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        if tuple(needs) not in self._cells:
+            self._cells[tuple(needs)] = self._reading.cells(needs)
+        return self._cells[tuple(needs)]
+
+    def within(self, keys: pl.DataFrame) -> "_Remembered":
+        return self._narrowed.setdefault(repr(keys.rows()), _Remembered(self._reading.within(keys)))
+
+    def one_row_each(self) -> "_Remembered":
+        if None not in self._narrowed:
+            reading = self._reading
+            rows = reading.listed_rows.select(pl.col("^[kv][0-9]+$"))
+            order = [name for name, dtype in rows.collect_schema().items() if not dtype.is_nested()]
+            sampled = replace(reading, rows=rows.sort(order), keys=None).one_row_each()
+            self._narrowed[None] = _Remembered(replace(sampled, keys=reading.keys))
+        return self._narrowed[None]
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """Many copies of each group. Each gets its own noise, so one release is many runs.
+
+    A further key says which copy and which group a cell is.
+    """
+
+    reading: Reading
+    groups: Cells
+    places: np.ndarray
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        exact, group = self.reading.cells(needs).exact, self.places % self.groups.exact.groups
+        histograms = {}
+        for need, counts in exact.histograms.items():
+            starts = np.searchsorted(counts.group, np.arange(exact.groups + 1))
+            sizes = np.diff(starts)[group]
+            rows = np.repeat(starts[group] - np.cumsum(sizes) + sizes, sizes) + np.arange(
+                sizes.sum()
+            )
+            histograms[need] = BinCounts(
+                np.repeat(np.arange(len(group)), sizes), counts.bin[rows], counts.count[rows]
+            )
+        totals = {total: values[group] for total, values in exact.totals.items()}
+        keys = pl.DataFrame({f"k{i}": self.places for i in range(max(1, self.groups.keys.width))})
+        return Cells(keys, Exact(len(group), totals, histograms))
+
+    def within(self, keys: pl.DataFrame) -> "_Copies":
+        return replace(self, places=keys.to_series().to_numpy())
+
+    def one_row_each(self) -> "_Copies":
+        return replace(self, reading=self.reading.one_row_each())
+
+
+@dataclass(frozen=True)
+class TableRun:
+    """One query on one test input."""
+
+    calibration: Calibration
+    reading: Reading
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return self.calibration.price.cost
+
+    def answer(self) -> Answer:
+        return add_noise(self.calibration, self.reading)
+
+    def observe(self, runs: int) -> Features:
+        selection = self.calibration.selection and self.calibration.selection[0]
+        in_rounds = isinstance(selection, WeightedSelection)
+        if in_rounds or any(part.choices for part, _ in self.calibration.parts):
+            # A chosen bound, or a first round, bears on all groups: copies are not separate runs.
+            return observe(lambda: shown(self.answer()), runs)
+        groups = self.reading.cells([])
+        reading = self.reading.within(groups.keys) if groups.keys.width else self.reading
+        count = groups.exact.groups
+        labels = [str(row) for row in groups.keys.rows()] if groups.keys.width else [""]
+        names = ["the key", *(s.name for s in self.calibration.shape.query.statistics)]
+        table = np.full((len(names), runs * count), np.nan)
+        step = max(1, _CELLS_AT_ONCE // max(count, 1)) * max(count, 1)
+        for start in range(0, runs * count, step):
+            places = np.arange(start, min(start + step, runs * count))
+            answer = add_noise(self.calibration, _Copies(reading, groups, places))
+            kept = answer.keys.to_series().to_numpy() if answer.keys.width else places
+            table[:, kept] = [np.ones(len(kept)), *(e.values() for e in answer.estimates.values())]
+        features = {
+            f"{name} {label}".strip(): row[group::count]
+            for name, row in zip(names, table, strict=True)
+            for group, label in enumerate(labels)
+        }
+        return features | {"the number of keys": np.nansum(table[0].reshape(runs, count), axis=1)}
+
+
+def shown(answer: Answer) -> dict[str, object]:
+    """What a release shows, by key."""
+    labels = [str(row) for row in answer.keys.rows()] if answer.keys.width else [""]
+    values = {
+        f"{name} {label}".strip(): value
+        for name, estimate in answer.estimates.items()
+        for label, value in zip(labels, estimate.values().tolist(), strict=True)
+    }
+    return {"keys": labels, "types": str(answer.keys.schema), "chosen": answer.chosen, **values}
+
+
+def prepare(query: Query, data: object | None) -> TableRun:
+    """Put test data under a query's declarations, or with None use its own context's."""
+    curator = query._curator
+    if curator.account.database.durable:
+        raise InvalidInputError(
+            "An audit shows the data many times over, so it never runs on a ledger's dataset.\n"
+            "Build the query on made-up rows, in a context with no ledger=."
+        )
+    if data is None:
+        if not isinstance(curator.engine, PolarsEngine):
+            raise InvalidInputError(
+                "An audit runs on Polars.\nBuild the query on a Polars frame, or pass neighbours."
+            )
+        sources = curator.engine.sources
+    else:
+        tables = (
+            data if isinstance(data, Mapping) else dict.fromkeys(list(curator.catalog)[:1], data)
+        )
+        if tables.keys() != curator.catalog.keys():
+            raise InvalidInputError(
+                f"Each neighbour must be a dict of the tables {list(curator.catalog)}."
+            )
+        sources = {n: as_declared(as_source(tables[n]), d.unit) for n, d in curator.catalog.items()}
+        for name, source in sources.items():
+            if dict(source.schema) != dict(curator.catalog[name].schema):
+                raise InvalidInputError(
+                    f"A neighbour has the columns {source.schema}, but the query was built on "
+                    f"{curator.catalog[name].schema}.\nGive it the same names and types."
+                )
+    shape = analyse(query._statistics, curator.catalog)
+    reading = _PairedEngine(sources, np.zeros_like).read(
+        shape.query, shape.keys.schema, shape.person
+    )
+    return TableRun(calibrate(shape, curator.budget_for(query._budget)[0]), _Remembered(reading))
 
 
 class Neighbours(NamedTuple):
@@ -27,7 +206,7 @@ class Subject:
     """A mechanism on one input."""
 
     once: Callable[[], Any]
-    table: tables.TableRun | None = None
+    table: TableRun | None = None
 
     def observe(self, runs: int) -> Features:
         return self.table.observe(runs) if self.table else observe(self.once, runs)
@@ -35,7 +214,7 @@ class Subject:
 
 def subject_of(mechanism: object, data: Any) -> Subject:
     if isinstance(mechanism, Query):
-        return _of_table(tables.prepare(mechanism, data))
+        return _of_table(prepare(mechanism, data))
     if isinstance(mechanism, Measurement):
         require_member(mechanism.input_domain, data)
         return Subject(lambda: mechanism._function(copy.copy(data)))
@@ -51,7 +230,7 @@ def subject_of(mechanism: object, data: Any) -> Subject:
         require_not_a_ledger(error)
         result = None
     if isinstance(result, Query):
-        return _of_table(tables.prepare(result, None))
+        return _of_table(prepare(result, None))
     return Subject(lambda: mechanism(copy.copy(data)))
 
 
@@ -84,5 +263,5 @@ def read_claim(claim: object, subject: Subject) -> PrivacyLoss:
     return claimed
 
 
-def _of_table(run: tables.TableRun) -> Subject:
-    return Subject(lambda: tables.shown(run.answer()), run)
+def _of_table(run: TableRun) -> Subject:
+    return Subject(lambda: shown(run.answer()), run)

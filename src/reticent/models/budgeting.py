@@ -13,8 +13,7 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.plan.declaration import Catalog
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.stability.queries import analyse
-from reticent.models.algorithms import AIM, MST, Fixed
-from reticent.models.design import Design
+from reticent.models.design import AIM, MST, Design, Fixed
 
 _FOR_KEYS = 0.3
 """Where no column has known keys. For fewer, it falls as the square root of their number."""

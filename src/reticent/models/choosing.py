@@ -15,9 +15,8 @@ from typing import TypeAlias
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.contingency import Candidate, Clique, Marginals, noise_level
 from reticent.core.stability.contributions import ContributionBounds
-from reticent.models.algorithms import AIM, MST
 from reticent.models.budgeting import as_part
-from reticent.models.design import Design
+from reticent.models.design import AIM, MST, Design
 from reticent.models.fitting import sketch
 from reticent.models.network import Network, cells, components, model_cells
 from reticent.models.survey import Survey

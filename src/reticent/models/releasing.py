@@ -1,20 +1,162 @@
-"""Charging for a contingency table, taking its survey, and keeping it."""
+"""Steering a contingency table through its stages: keys, single columns, then marginals.
 
-from dataclasses import dataclass
+This steers the release, and sees only what the core has added noise to.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from reticent.core.accounting.loss import PrivacyLoss
-from reticent.core.contingency import ContingencyJob
+from reticent.core.contingency import (
+    Clique,
+    ContingencyJob,
+    Marginals,
+    Measured,
+    Tabulator,
+    census_of,
+    coded,
+)
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.tables import Contingency
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Expr
+from reticent.core.plan.tables import Aggregate, Contingency
+from reticent.core.plan.types import Kind
 from reticent.core.release import release
-from reticent.models.choosing import Progress
-from reticent.models.design import TAGS, Design
+from reticent.models.axes import Axis, constants
+from reticent.models.budgeting import Shares, share_out
+from reticent.models.choosing import Chooser, Progress
+from reticent.models.design import TAGS, Design, Fixed
 from reticent.models.fitting import require_mbi
-from reticent.models.storing import from_plain
-from reticent.models.surveying import Surveyor
+from reticent.models.storing import from_plain, to_plain
+from reticent.models.survey import LEFT_OUT, Survey, Target, merge, non_negative, one_way, total_of
 from reticent.models.table import ContingencyTable
+from reticent.postprocess.answers import ESTIMATOR
+from reticent.postprocess.estimates import TotalEstimate
 from reticent.postprocess.wording import table_in_words
+
+_NULL_STDS = 3.5
+"""Nulls are made only where their count is this many standard deviations above 0."""
+_MERGING_STDS, _WIDE = 12, 64
+"""How boldly a column of `_WIDE` categories is merged. One with fewer gains less from it."""
+_MOST_GROUPS, _MOST_PAIR_CELLS = 256, 2**24
+
+Groups = Sequence[Sequence[int] | NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    plan: Design
+    catalog: Catalog
+    progress: Progress
+
+    def spends(self, budget: PrivacyLoss) -> PrivacyLoss:
+        return share_out(self.plan, self.catalog, budget).whole
+
+    def queries(self) -> list[Aggregate]:
+        table, axes = self.plan.table, self.plan.axes
+        apart = coded(table, self.catalog, *_codes(axes, [range(axis.size) for axis in axes]))
+        return [apart, *(census_of(table, axis.field) for axis in axes if axis.is_open)]
+
+    def run(self, table: Tabulator, budget: PrivacyLoss) -> dict[str, Any]:
+        shares = share_out(self.plan, self.catalog, budget)
+        return to_plain(*take_survey(table, self.plan, shares, self.progress))
+
+
+def take_survey(
+    table: Tabulator, plan: Design, shares: Shares, progress: Progress
+) -> tuple[tuple[Axis, ...], Survey]:
+    axes, singles, found = list(plan.axes), [], {}
+    for i, share in shares.censuses.items():
+        progress(f'Choosing the categories of "{axes[i].name}"', 0.0)
+        found[i] = _census(table, axes[i], share)
+    most = plan.most_keys({i: len(keys) for i, (keys, _) in found.items()})
+    for i, (keys, sizes) in found.items():
+        kept = np.sort(np.argsort(-sizes.values, kind="stable")[:most])
+        axes[i] = replace(axes[i], keys=constants(keys.gather(kept)))
+        singles.append(Measured((i,), np.append(sizes.values[kept], np.nan), sizes.std))
+
+    progress("Counting each column", 0.0)
+    apart = [np.arange(axis.size) for axis in axes]
+    weights = shares.single_weights([axis.size for axis in axes])
+    singles += _measure(table.marginals(*_codes(axes, apart), shares.singles), weights)
+
+    if isinstance(plan.algorithm, Fixed):
+        progress("Measuring marginals", 0.5)
+        measured = _measure(table.marginals(*_codes(axes, apart), shares.marginals), plan.workload)
+        return tuple(axes), _unmerged(apart, singles, measured)
+    total = total_of(singles)
+    chooser = Chooser(plan, plan.algorithm, shares.contribution, shares.marginals, total)
+    groups = [_groups(plan, axis, one_way(singles, i), chooser) for i, axis in enumerate(axes)]
+    marginals = table.marginals(*_codes(axes, groups), shares.marginals)
+    return tuple(axes), chooser.run(marginals, Survey(tuple(singles), tuple(groups)), progress)
+
+
+def _census(table: Tabulator, axis: Axis, share: PrivacyLoss) -> tuple[pl.Series, Measured]:
+    """The keys that are published, but for null, and their noisy sizes."""
+    answer = ESTIMATOR.answer(table.census(axis.field, share, ESTIMATOR))
+    (sizes,), keys = answer.estimates.values(), answer.keys.to_series()
+    assert isinstance(sizes, TotalEstimate)
+    present = keys.is_not_null().to_numpy()
+    return keys.drop_nulls(), Measured((), sizes.total.values[present], sizes.draw.deviation)
+
+
+def _measure(marginals: Marginals, weights: dict[Clique, float]) -> list[Measured]:
+    marginals.read(list(weights))
+    whole = sum(map(Fraction, weights.values()))
+    return [marginals.release(c, _rounded(Fraction(w) / whole)) for c, w in weights.items()]
+
+
+def _rounded(part: Fraction) -> Fraction:
+    """Down to about six digits, which the samplers are quicker with."""
+    unit = 2 ** (20 + math.ceil(1 / part).bit_length())
+    return Fraction(math.floor(part * unit), unit)
+
+
+def _has_nulls(counts: Target) -> bool:
+    alone = len(counts.counts) == 1
+    return bool(alone or counts.counts[-1] * math.sqrt(counts.precision[-1]) > _NULL_STDS)
+
+
+def _groups(plan: Design, axis: Axis, counts: Target, chooser: Chooser) -> NDArray[np.int64]:
+    """Groups are few enough that a tree of pairs fits the model, and all pairs fit in memory."""
+    width, nulls = len(plan.axes), _has_nulls(counts)
+    if axis.size == 1:
+        return np.zeros(1, dtype=np.int64)
+    room = min(plan.most_cells // width, _MOST_PAIR_CELLS * 2 // width**2)
+    most = max(min(_MOST_GROUPS, math.isqrt(room) - 1), 1)
+    sizes = non_negative(counts.counts[: axis.size - (not nulls)], chooser.total)
+    least = _MERGING_STDS * chooser.std * math.sqrt(min(axis.size / _WIDE, 1))
+    groups = merge(sizes[: axis.size - 1], axis.dtype.kind is not Kind.STRING, least, most)
+    return np.append(groups, groups.max() + 1 if nulls else LEFT_OUT)
+
+
+def _unmerged(
+    apart: Sequence[NDArray[np.int64]], singles: Sequence[Measured], measured: Sequence[Measured]
+) -> Survey:
+    """Each category is its own group. The cells of a null that is left out are dropped."""
+    singles = [*singles, *(each for each in measured if len(each.columns) == 1)]
+    several = [each for each in measured if len(each.columns) > 1]
+    groups = [
+        own if _has_nulls(one_way([*singles, *several], i)) else np.append(own[:-1], LEFT_OUT)
+        for i, own in enumerate(apart)
+    ]
+    kept = [np.flatnonzero(each != LEFT_OUT) for each in groups]
+    cut = [replace(m, values=m.values[np.ix_(*(kept[i] for i in m.columns))]) for m in several]
+    return Survey(tuple(singles), tuple(groups), tuple(cut))
+
+
+def _codes(axes: Sequence[Axis], groups: Groups) -> tuple[list[Expr], list[int]]:
+    """Each column's group as an expression, and its number of groups."""
+    codes = [axis.code(list(map(int, own))) for axis, own in zip(axes, groups, strict=True)]
+    return codes, [int(max(own)) + 1 for own in groups]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,8 +20,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.state import loss_from_json
 from reticent.frontends.context.query import advising_on_fresh
 from reticent.frontends.ledger import Ledger
-from reticent.publishing.plans import Plan, Result
-from reticent.publishing.shares import ALPHA
+from reticent.publishing.plans import ALPHA, Plan, Result
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -25,8 +25,8 @@ from reticent.core.plan.expressions import Column
 from reticent.frontends.context.context import Context
 from reticent.frontends.declared import Budget, Declaration, Key, Positive, Section
 from reticent.frontends.frame import Hints
-from reticent.models.algorithms import AIM, MST
 from reticent.models.choosing import Progress
+from reticent.models.design import AIM, MST
 from reticent.models.network import cells, components
 from reticent.models.releasing import ContingencyQuery
 from reticent.models.survey import LEFT_OUT

@@ -21,7 +21,7 @@ from reticent.framework.fitting.bounds import read_box
 from reticent.framework.fitting.row_sums import RowBudget
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
-from reticent.models.algorithms import AIM, MST, Algorithm, Count, Fixed
+from reticent.models.design import AIM, MST, Algorithm, Count, Fixed
 from reticent.models.storing import from_plain
 
 # A whole release is too slow to sample, so it rests on the replay. Its two steps are sampled.

@@ -14,10 +14,9 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import columns_of
 from reticent.core.plan.types import Schema, from_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by
-from reticent.engines.polars import running as joining
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
-from reticent.engines.polars.running import run
+from reticent.engines.polars.running import join, run
 from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
 from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
 from reticent.io.source import Source
@@ -175,14 +174,14 @@ class Lowering:
         kept = keep_rows([encode(column) for column in columns], [], limit, how, self._tables.draw)
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
 
-    def _join(self, join: plan.Join, wanted: Wanted) -> Frame:
-        ours, theirs = zip(*join.on, strict=True)
-        left = self.table(join.left, also(wanted, ours))
-        right = self.table(join.right, also(wanted, theirs))
-        if join.caps:
+    def _join(self, step: plan.Join, wanted: Wanted) -> Frame:
+        ours, theirs = zip(*step.on, strict=True)
+        left = self.table(step.left, also(wanted, ours))
+        right = self.table(step.right, also(wanted, theirs))
+        if step.caps:
             left, right = (
-                self._cap(left, ours, join.caps[0]),
-                self._cap(right, theirs, join.caps[1]),
+                self._cap(left, ours, step.caps[0]),
+                self._cap(right, theirs, step.caps[1]),
             )
         keys = list(self._fresh(map(str, range(len(ours)))).values())
         sides = [
@@ -192,8 +191,8 @@ class Lowering:
             )
             for frame, names in ((left, ours), (right, theirs))
         ]
-        joined = joining.join(sides[0], sides[1], keys, join.how, nulls_equal=join.nulls_equal)
-        added = {} if join.how in ("semi", "anti") else right.names
+        joined = join(sides[0], sides[1], keys, step.how, nulls_equal=step.nulls_equal)
+        added = {} if step.how in ("semi", "anti") else right.names
         return Frame(joined, {**left.names, **{n: c for n, c in added.items() if n not in theirs}})
 
     def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:

@@ -1,6 +1,6 @@
 """Internal: the constructors behind `dp.m`."""
 
-from reticent.framework.core import then
+from reticent.framework.core import make_user_measurement, then
 from reticent.framework.measurements.noising import (
     make_gaussian,
     make_gaussian_threshold,
@@ -20,7 +20,6 @@ from reticent.framework.measurements.selection import (
     make_noisy_top_k,
     make_private_quantile,
 )
-from reticent.framework.plugins import make_user_measurement
 
 then_gaussian = then(make_gaussian)
 then_gaussian_threshold = then(make_gaussian_threshold)

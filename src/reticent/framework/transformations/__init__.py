@@ -1,7 +1,6 @@
 """Internal: the constructors behind `dp.t`."""
 
-from reticent.framework.core import then
-from reticent.framework.plugins import make_user_transformation
+from reticent.framework.core import make_user_transformation, then
 from reticent.framework.transformations.cleaning import (
     make_cast,
     make_cast_default,

@@ -17,13 +17,19 @@ from reticent.core.plan.tables import Aggregate, JoinKind
 from reticent.core.plan.types import to_polars
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts
-from reticent.frontends.context.arguments import SortBy, flatten, to_columns, to_keep, to_names
-from reticent.frontends.context.statistics import PrivateExpr, to_statistics
+from reticent.frontends.context.arguments import (
+    PrivateExpr,
+    SortBy,
+    flatten,
+    to_columns,
+    to_keep,
+    to_names,
+    to_statistics,
+)
 from reticent.frontends.frame import Frame, Named, public_table
 from reticent.frontends.rollups import plan_rollup, summarize_rollup
 from reticent.frontends.steps import join, per_person
-from reticent.models.algorithms import AIM, Algorithm
-from reticent.models.design import design
+from reticent.models.design import AIM, Algorithm, design
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview

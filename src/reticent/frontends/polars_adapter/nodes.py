@@ -6,21 +6,9 @@ from typing import TypeAlias
 import polars as pl
 
 from reticent.core.errors import InvalidInputError, unknown_column
-from reticent.core.plan.expressions import (
-    MAX_DEPTH,
-    Call,
-    Column,
-    Expr,
-    Literal,
-    too_complex,
-)
+from reticent.core.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
 from reticent.core.plan.types import BOOL, Kind, Schema
-from reticent.frontends.polars_adapter.functions import (
-    FUNCTIONS,
-    Function,
-    Invocation,
-    call,
-)
+from reticent.frontends.polars_adapter.functions import FUNCTIONS, Function, Invocation, call
 from reticent.frontends.polars_adapter.namespaces import STRING_FUNCTIONS, TEMPORAL_FUNCTIONS
 from reticent.frontends.polars_adapter.tree import (
     Node,

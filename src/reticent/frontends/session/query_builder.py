@@ -11,7 +11,6 @@ from reticent.core.plan.expressions import Column
 from reticent.core.plan.types import to_polars
 from reticent.frontends import steps
 from reticent.frontends.frame import Frame, public_table
-from reticent.frontends.session import columns as special_values
 from reticent.frontends.session.aggregations import (
     Aggregations,
     GroupbyCountQuery,
@@ -27,10 +26,17 @@ from reticent.frontends.session.arguments import (
     read_source_id,
 )
 from reticent.frontends.session.binning import BinningSpec, with_bins
-from reticent.frontends.session.columns import ColumnDescriptor, ColumnType, read_column_types
-from reticent.frontends.session.constraints import Constraint
+from reticent.frontends.session.columns import (
+    ColumnDescriptor,
+    ColumnType,
+    drop_infinite,
+    drop_missing,
+    read_column_types,
+    replace_infinite,
+    replace_missing,
+)
 from reticent.frontends.session.keyset import KeySet
-from reticent.frontends.session.tables import Rows, Step, Tables, unit_columns
+from reticent.frontends.session.tables import Constraint, Rows, Step, Tables, unit_columns
 
 Row: TypeAlias = dict[str, Any]
 NewColumns: TypeAlias = Mapping[str, ColumnType | ColumnDescriptor | str]
@@ -109,7 +115,7 @@ class QueryBuilder(Aggregations):
         """Fill in these columns, or every column with the `AnalyticsDefault` of its type."""
         given = {} if replace_with is None else replace_with
         values = read_mapping(given, "replace_with", '{"age": 0}')
-        return self._clean(special_values.replace_missing, values)
+        return self._clean(replace_missing, values)
 
     def replace_infinity(
         self, replace_with: Mapping[str, tuple[float, float]] | None = None
@@ -117,15 +123,15 @@ class QueryBuilder(Aggregations):
         """Replace the two infinities by a pair in these columns, or by 0 in every column."""
         given = {} if replace_with is None else replace_with
         pairs = read_mapping(given, "replace_with", '{"ratio": (-100, 100)}')
-        return self._clean(special_values.replace_infinite, pairs)
+        return self._clean(replace_infinite, pairs)
 
     def drop_null_and_nan(self, columns: Names | None = None) -> Self:
         """Drop the rows with a null or NaN in these columns, or in any."""
-        return self._clean(special_values.drop_missing, read_names(columns))
+        return self._clean(drop_missing, read_names(columns))
 
     def drop_infinity(self, columns: Names | None = None) -> Self:
         """Drop the rows with an infinity in these columns, or in any."""
-        return self._clean(special_values.drop_infinite, read_names(columns))
+        return self._clean(drop_infinite, read_names(columns))
 
     def join_public(
         self,

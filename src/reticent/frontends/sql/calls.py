@@ -7,13 +7,7 @@ from sqlglot import exp
 from reticent.core.errors import InvalidInputError
 from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.expressions import Call, Expr, Literal, Value
-from reticent.core.plan.statistics import (
-    Stat,
-    Statistic,
-    is_auto,
-    read_rank,
-    with_bounds,
-)
+from reticent.core.plan.statistics import Stat, Statistic, is_auto, read_rank, with_bounds
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Wanted

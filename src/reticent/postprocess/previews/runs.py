@@ -22,8 +22,7 @@ from reticent.engines.polars.engine import PolarsEngine
 from reticent.io.source import Source
 from reticent.postprocess.answers import Answer, add_noise, calibrate
 from reticent.postprocess.previews.plans import as_chosen, samples
-from reticent.postprocess.previews.tally import Tally
-from reticent.postprocess.previews.truth import Truth
+from reticent.postprocess.previews.truth import Tally, Truth
 
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 20, 1000, 0.25
 _SAMPLES = 20
