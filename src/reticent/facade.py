@@ -42,8 +42,7 @@ from reticent.io.reading import ColumnSpec
 from reticent.io.reading import Layout as Layout
 from reticent.io.reading import Reading as Reading
 from reticent.io.reading import read_file as read_file
-from reticent.models.budgeting import share_out
-from reticent.models.choosing import Chooser
+from reticent.models.choosing import Chooser, share_out
 from reticent.models.design import MOST_COLUMNS as MOST_COLUMNS
 from reticent.models.design import Fixed
 from reticent.models.fitting import require_mbi as require_mbi

@@ -2,8 +2,12 @@
 
 from fractions import Fraction
 
-from reticent.auditing.assertions import assert_budget_enforced, assert_close, assert_private
-from reticent.auditing.neighbours import neighbours
+from reticent.auditing.assertions import (
+    assert_budget_enforced,
+    assert_close,
+    assert_private,
+    neighbours,
+)
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.noise.entropy import seeded
 

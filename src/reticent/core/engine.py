@@ -52,7 +52,7 @@ Read: TypeAlias = tuple[Reading, Sequence[Need]]
 
 
 class Engine(Protocol):
-    def try_out(self, plan: Step, catalog: Catalog) -> None:
+    def try_out(self, query: Step, catalog: Catalog) -> None:
         """Refuse a plan with an expression that fails by itself on made-up rows."""
 
     def check(self, query: Aggregate, key_types: Schema, person: int | None) -> None:

@@ -5,10 +5,10 @@ show whether any row had passed the filters, joins and branches before it. So ev
 itself, on made-up columns in place of its arguments, and every expression runs whole as well.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Protocol
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import RANGES, Call, Column, Expr, Literal, Value, columns_of
 from reticent.core.plan.types import DataType, Kind, Schema, to_series
 from reticent.core.stability.rules import describe
-from reticent.engines.polars.public import collect
+from reticent.engines.polars.public import collect, count_rows
 from reticent.engines.polars.running import require_threads
 
 _HEIGHT = 8
@@ -29,13 +29,6 @@ _VALUES: dict[Kind, tuple[Value, ...]] = {
     **{kind: (1, 0, -1, 20_000, *ends) for kind, ends in RANGES.items()},
 }
 _MOST_REMEMBERED = 10_000
-
-
-class Engine(Protocol):
-    name: str
-
-    def failure_of(self, rows: plan.Public, fields: Sequence[plan.Field]) -> str | None:
-        """Compute every field on every one of some public rows, and give any error's message."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +42,35 @@ _passed: set[tuple[str, _Trial]] = set()
 """With the engine's name. A trial holds no user's column, so its outcome never changes."""
 
 
-def try_out(engine: Engine, catalog: Catalog, query: plan.Aggregate | plan.Table) -> None:
-    """Refuse a plan with a part that fails on made-up rows. This reads no private row."""
-    require_threads()
-    trials: dict[_Trial, None] = {}
-    for step in plan.steps_of(query):
-        if isinstance(step, plan.Apply):
-            _try_python(step, describe(step.table, catalog).schema)
-        calls = [each.expr for each in plan.fields_of(step) if isinstance(each.expr, Call)]
-        if calls:
-            schema = describe(plan.inputs_of(step)[0], catalog).schema
-            trials |= {trial: None for call in calls for trial in _trials_of(call, schema)}
-    new = [trial for trial in trials if (engine.name, trial) not in _passed]
-    if new and engine.failure_of(*_table_of(new)):
-        raise _refusal(engine, new)
-    if len(_passed) > _MOST_REMEMBERED:
-        _passed.clear()
-    _passed.update((engine.name, trial) for trial in new)
+class TriedEngine(ABC):
+    """What every engine does with public rows alone."""
+
+    name: str
+
+    @abstractmethod
+    def failure_of(self, rows: plan.Public, fields: Sequence[plan.Field]) -> str | None:
+        """Compute every field on every one of some public rows, and give any error's message."""
+
+    def count_rows(self, public: plan.Table) -> int:
+        return count_rows(public)
+
+    def try_out(self, query: plan.Step, catalog: Catalog) -> None:
+        """Refuse a plan with a part that fails on made-up rows. This reads no private row."""
+        require_threads()
+        trials: dict[_Trial, None] = {}
+        for step in plan.steps_of(query):
+            if isinstance(step, plan.Apply):
+                _try_python(step, describe(step.table, catalog).schema)
+            calls = [each.expr for each in plan.fields_of(step) if isinstance(each.expr, Call)]
+            if calls:
+                schema = describe(plan.inputs_of(step)[0], catalog).schema
+                trials |= {trial: None for call in calls for trial in _trials_of(call, schema)}
+        new = [trial for trial in trials if (self.name, trial) not in _passed]
+        if new and self.failure_of(*_table_of(new)):
+            raise _refusal(self, new)
+        if len(_passed) > _MOST_REMEMBERED:
+            _passed.clear()
+        _passed.update((self.name, trial) for trial in new)
 
 
 def _trials_of(whole: Call, schema: Schema) -> Iterator[_Trial]:
@@ -99,15 +104,8 @@ def _type_of(expr: Expr, schema: Schema) -> DataType:
 
 
 def _renamed(call: Call, names: dict[str, str]) -> Call:
-    args = (
-        _renamed(arg, names)
-        if isinstance(arg, Call)
-        else Column(names[arg.name])
-        if isinstance(arg, Column)
-        else arg
-        for arg in call.args
-    )
-    return replace(call, args=tuple(args))
+    args = [Column(names[arg.name]) if isinstance(arg, Column) else arg for arg in call.args]
+    return replace(call, args=tuple(_renamed(x, names) if isinstance(x, Call) else x for x in args))
 
 
 def _table_of(trials: Sequence[_Trial]) -> tuple[plan.Public, list[plan.Field]]:
@@ -153,7 +151,7 @@ def _try_python(step: plan.Apply, schema: Schema) -> None:
         ) from None
 
 
-def _refusal(engine: Engine, trials: Sequence[_Trial]) -> InvalidInputError:
+def _refusal(engine: TriedEngine, trials: Sequence[_Trial]) -> InvalidInputError:
     """Find the first trial that fails, by halves."""
     while len(trials) > 1:
         half = len(trials) // 2

@@ -23,7 +23,7 @@ from reticent.core.plan.types import BOOL, DataType, Kind, Schema, to_polars
 from reticent.core.plan.typing import common_type, resolve
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import Frame, Named
-from reticent.io.python_values import conform
+from reticent.io.conversion import conform
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
-"""From a stored value or a cell of text to its declared type.
+"""From a cell, or a Python value, to its declared type: row by row, and without failing.
 
 Each row is read alone and nothing here fails on a row: a value that does not fit becomes null.
 So one person's cells never change how another's are read.
 """
 
+import datetime
+import numbers
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
@@ -279,3 +283,27 @@ def _texts(values: Iterable[object]) -> pl.Series:
 
 def _folded_texts(values: Iterable[object]) -> pl.Series:
     return _texts(values).str.strip_chars().str.normalize("NFC").str.to_lowercase()
+
+
+def conform(value: Any, dtype: DataType) -> object:
+    """The value as a plain object that a column of this type can hold, or else None."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    with suppress(OverflowError, ValueError):
+        match dtype.kind:
+            case Kind.BOOL if isinstance(value, bool):
+                return value
+            case Kind.INT if isinstance(value, numbers.Real) and value == int(float(value)):
+                return int(float(value)) if abs(float(value)) < 2**63 else None
+            case Kind.INT if isinstance(value, int) and -(2**63) <= value < 2**63:
+                return value
+            case Kind.FLOAT if isinstance(value, numbers.Real):
+                return float(value)
+            case Kind.STRING if isinstance(value, str):
+                return str.encode(value).decode()
+            case Kind.DATETIME if isinstance(value, datetime.datetime):
+                moment = value.astimezone(datetime.UTC) if value.tzinfo else value
+                return datetime.datetime.combine(moment.date(), moment.time().replace(fold=0))
+            case Kind.DATE if isinstance(value, datetime.date):
+                return datetime.date(value.year, value.month, value.day)
+    return None

@@ -16,7 +16,7 @@ from reticent.core.errors import InvalidInputError, ReticentError, unknown_colum
 from reticent.core.exact import Floats, listed
 from reticent.core.plan.expressions import DAY, RANGES, Call, Column, Expr, Literal
 from reticent.core.plan.tables import Field
-from reticent.core.plan.types import INT, STRING, DataType, Kind, Schema, to_polars
+from reticent.core.plan.types import INT, STRING, DataType, Kind, Schema, to_constants, to_polars
 from reticent.io.frames import public_frame
 from reticent.models.survey import LEFT_OUT
 
@@ -98,11 +98,6 @@ def _tidy(values: Floats, low: Floats, high: Floats) -> Floats:
         scale = 10.0 ** np.maximum(2 - np.floor(np.log10(high - low)), 0)
         rounded = np.rint(values * scale) / scale
     return np.where((low <= rounded) & (rounded <= high), rounded + 0.0, values)
-
-
-def constants(values: pl.Series) -> tuple[Any, ...]:
-    """As a plan holds them."""
-    return tuple(values.to_physical() if values.dtype.is_temporal() else values)
 
 
 MOST_CUTS = 1000
@@ -251,7 +246,7 @@ def _read(name: str, dtype: DataType, given: object, what: str) -> tuple[Any, ..
             f'The {what} of "{name}" must be a list of {dtype} values, not {given!r:.100}.\n'
             "Write them in the column's type, or cast the column first."
         )
-    return constants(rows[what])
+    return tuple(to_constants(rows[what]))
 
 
 def _as_held(value: Any, dtype: DataType) -> Any:

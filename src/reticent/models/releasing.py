@@ -28,11 +28,10 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Expr
 from reticent.core.plan.tables import Aggregate, Contingency
-from reticent.core.plan.types import Kind
+from reticent.core.plan.types import Kind, to_constants
 from reticent.core.release import release
-from reticent.models.axes import Axis, constants
-from reticent.models.budgeting import Shares, share_out
-from reticent.models.choosing import Chooser, Progress
+from reticent.models.axes import Axis
+from reticent.models.choosing import Chooser, Progress, Shares, share_out
 from reticent.models.design import TAGS, Design, Fixed
 from reticent.models.fitting import require_mbi
 from reticent.models.storing import from_plain, to_plain
@@ -80,7 +79,7 @@ def take_survey(
     most = plan.most_keys({i: len(keys) for i, (keys, _) in found.items()})
     for i, (keys, sizes) in found.items():
         kept = np.sort(np.argsort(-sizes.values, kind="stable")[:most])
-        axes[i] = replace(axes[i], keys=constants(keys.gather(kept)))
+        axes[i] = replace(axes[i], keys=tuple(to_constants(keys.gather(kept))))
         singles.append(Measured((i,), np.append(sizes.values[kept], np.nan), sizes.std))
 
     progress("Counting each column", 0.0)

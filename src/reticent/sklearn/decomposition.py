@@ -9,8 +9,7 @@ import numpy as np
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, Number, positive_int, rational
 from reticent.framework.fitting import covariance
-from reticent.framework.fitting.bounds import Box, read_box
-from reticent.framework.fitting.cells import read_table, width_of
+from reticent.framework.fitting.cells import Box, read_box, read_table, width_of
 from reticent.framework.fitting.row_sums import row_by_row
 from reticent.frontends.context.context import Context
 from reticent.sklearn.estimator import (

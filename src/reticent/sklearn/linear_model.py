@@ -7,8 +7,7 @@ import numpy as np
 
 from reticent.core.exact import Floats, Number
 from reticent.framework.fitting import least_squares, log_odds
-from reticent.framework.fitting.bounds import read_box, read_classes
-from reticent.framework.fitting.cells import check_target, width_of
+from reticent.framework.fitting.cells import check_target, read_box, read_classes, width_of
 from reticent.frontends.context.context import Context
 from reticent.sklearn.estimator import (
     ClassifierMixin,

@@ -17,7 +17,7 @@ from reticent.core.contingency import Candidate, Marginals
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.stages import Stages
 from reticent.mbi import AIM, MST, Fixed
-from reticent.models.budgeting import share_out
+from reticent.models.choosing import share_out
 
 CASES = {case.name: case for case in contingency_cases()}
 

@@ -17,7 +17,7 @@ from reticent.core.release import release
 from reticent.core.stability.contributions import Change, ContributionBounds
 from reticent.core.stages import Stages
 from reticent.framework.fitting import covariance, least_squares, log_odds
-from reticent.framework.fitting.bounds import read_box
+from reticent.framework.fitting.cells import read_box
 from reticent.framework.fitting.row_sums import RowBudget
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of

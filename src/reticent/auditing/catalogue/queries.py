@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import polars as pl
 
+from reticent.auditing.assertions import neighbours
 from reticent.auditing.catalogue.cases import Case
-from reticent.auditing.neighbours import neighbours
 from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.plan.declaration import PrivacyUnit

@@ -9,8 +9,7 @@ import polars as pl
 
 from reticent.core.engine import Cells, Draw, Read
 from reticent.core.exact import Ints
-from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.tables import Aggregate, Field, Public, Step, Table
+from reticent.core.plan.tables import Aggregate, Field, Public
 from reticent.core.plan.types import Schema
 from reticent.core.totals import (
     BinCounts,
@@ -28,15 +27,14 @@ from reticent.core.totals import (
 )
 from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars import totals
-from reticent.engines.polars.public import count_rows
 from reticent.engines.polars.running import Passes, flags, join, run, run_together
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.truncation import encode, keep_rows
-from reticent.engines.trials import try_out
+from reticent.engines.trials import TriedEngine
 from reticent.io.source import Source
 
 
-class PolarsEngine:
+class PolarsEngine(TriedEngine):
     name = "Polars"
     lowering = Lowering
 
@@ -55,12 +53,6 @@ class PolarsEngine:
         except (Exception, pl.exceptions.PanicException) as error:
             return str(error) or type(error).__name__
         return None
-
-    def try_out(self, plan: Step, catalog: Catalog) -> None:
-        try_out(self, catalog, plan)
-
-    def count_rows(self, public: Table) -> int:
-        return count_rows(public)
 
     def cells(self, batch: Sequence[Read]) -> list[Cells]:
         """Sharing a scan has a cost, which is repaid once the average column is read twice."""

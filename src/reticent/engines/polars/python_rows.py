@@ -10,7 +10,7 @@ import polars as pl
 
 from reticent.core.plan.tables import Apply
 from reticent.core.plan.types import to_polars
-from reticent.io.python_values import conform
+from reticent.io.conversion import conform
 
 
 def apply(step: Apply, rows: pl.DataFrame, names: Mapping[str, str]) -> list[pl.Series]:

@@ -10,9 +10,8 @@ import polars as pl
 from reticent.core.engine import Cells, Draw, Read
 from reticent.core.errors import DataError, InvalidInputError, ReticentError
 from reticent.core.exact import Ints, combine
-from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column, too_complex
-from reticent.core.plan.tables import Aggregate, DeclaredKeys, Field, Product, Public, Step, Table
+from reticent.core.plan.tables import Aggregate, DeclaredKeys, Field, Product, Public, Table
 from reticent.core.plan.types import Schema, to_polars
 from reticent.core.totals import (
     BinCounts,
@@ -40,7 +39,7 @@ from reticent.engines.sql.frames import Frame, as_value, converted, edges_below,
 from reticent.engines.sql.relations import Relation, fresh, of_native
 from reticent.engines.sql.tables import Lowering, Tables
 from reticent.engines.sql.trees import Sql, cast, column, eq, is_null, negated, same
-from reticent.engines.trials import try_out
+from reticent.engines.trials import TriedEngine
 from reticent.io.engine_tables import EngineTable, Private
 from reticent.io.source import reading
 
@@ -48,7 +47,7 @@ from reticent.io.source import reading
 _MOST_SENT = 1_000_000
 
 
-class SqlEngine:
+class SqlEngine(TriedEngine):
     def __init__(
         self, sources: Mapping[str, Private], backend: Backend, draw: Draw, is_seeded: IsSeeded
     ) -> None:
@@ -65,12 +64,6 @@ class SqlEngine:
         except Exception as error:
             return str(error) or type(error).__name__
         return None
-
-    def try_out(self, plan: Step, catalog: Catalog) -> None:
-        try_out(self, catalog, plan)
-
-    def count_rows(self, public: Table) -> int:
-        return count_rows(public)
 
     def cells(self, batch: Sequence[Read]) -> list[Cells]:
         return [reading.cells(needs) for reading, needs in batch]

@@ -20,8 +20,7 @@ from reticent.core.plan.declaration import PrivacyUnit
 from reticent.core.release import Job, Prepared
 from reticent.core.stability.contributions import Change, ContributionBounds
 from reticent.core.stages import Stages
-from reticent.framework.fitting.bounds import Box
-from reticent.framework.fitting.cells import read_labels, read_numbers, read_table
+from reticent.framework.fitting.cells import Box, read_labels, read_numbers, read_table
 from reticent.framework.fitting.row_sums import RowBudget, gaussian_is_better
 from reticent.framework.fitting.solvers import logistic, scatter
 

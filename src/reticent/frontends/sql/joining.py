@@ -13,7 +13,7 @@ from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.sql.parsing import bare, parts, unused
 from reticent.frontends.sql.relations import Relation
 from reticent.frontends.sql_adapter.conversions import comparable
-from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.frontends.sql_adapter.site import pointing_at, refusal
 from reticent.frontends.steps import join
 
 _KINDS: dict[str, JoinKind] = {"": "inner", "INNER": "inner", "LEFT": "left", "LEFT OUTER": "left"}

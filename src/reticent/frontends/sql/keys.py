@@ -16,7 +16,7 @@ from reticent.frontends.sql.relations import Relation, known_of, typed
 from reticent.frontends.sql.selects import Item, Key
 from reticent.frontends.sql.sources import Tables, table_named
 from reticent.frontends.sql_adapter import Scope
-from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.frontends.sql_adapter.site import pointing_at, refusal
 
 _PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.BOOL: (bool,),

@@ -16,7 +16,7 @@ from reticent.frontends.sql_adapter.parsing import (
     parse_tokens,
     tokenize,
 )
-from reticent.frontends.sql_adapter.refusals import PlacedError, refusal
+from reticent.frontends.sql_adapter.site import PlacedError, refusal
 
 AGGREGATES: dict[str, Stat | None] = {
     **dict.fromkeys(("COUNT", "COUNT_SIGNED"), Stat.COUNT),

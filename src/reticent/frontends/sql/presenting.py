@@ -14,7 +14,7 @@ from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import public_table
 from reticent.frontends.sql.parsing import bare, parts, unused, whole_number
 from reticent.frontends.sql.selects import Groups, Select
-from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
+from reticent.frontends.sql_adapter.site import pointing_at, refusal
 from reticent.postprocess.shown import Presentation
 
 

@@ -15,8 +15,7 @@ from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Frame
 from reticent.frontends.sql.parsing import aggregate_name, parts
 from reticent.frontends.sql_adapter import Scope, duckdb, translate_node
-from reticent.frontends.sql_adapter.refusals import pointing_at
-from reticent.frontends.sql_adapter.site import column_among, match_name
+from reticent.frontends.sql_adapter.site import column_among, match_name, pointing_at
 
 _PLAIN = (Kind.NULL, Kind.INT, Kind.FLOAT, Kind.STRING)
 

@@ -13,8 +13,7 @@ from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql.parsing import aggregates_in, bare, parts, unused, whole_number
 from reticent.frontends.sql.relations import Relation, typed
 from reticent.frontends.sql_adapter import Scope, duckdb
-from reticent.frontends.sql_adapter.refusals import pointing_at, refusal
-from reticent.frontends.sql_adapter.site import column_among, match_name
+from reticent.frontends.sql_adapter.site import column_among, match_name, pointing_at, refusal
 
 _MOST_ITEMS = 2_000
 _MOST_KEYS = 32

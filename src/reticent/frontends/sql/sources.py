@@ -15,8 +15,7 @@ from reticent.frontends.sql.joining import joined
 from reticent.frontends.sql.parsing import parts, unused
 from reticent.frontends.sql.relations import Known, Relation, known_of
 from reticent.frontends.sql.selects import Groups, Key, Select, output_names, read_select
-from reticent.frontends.sql_adapter.refusals import pointing_at
-from reticent.frontends.sql_adapter.site import match_name
+from reticent.frontends.sql_adapter.site import match_name, pointing_at
 from reticent.frontends.steps import per_person
 
 Tables = Mapping[str, Relation]

@@ -13,8 +13,17 @@ from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql_adapter import conditions, numbers, text, times
 from reticent.frontends.sql_adapter.conversions import CAST_RULES, constant, read_number
 from reticent.frontends.sql_adapter.parsing import parse_expression
-from reticent.frontends.sql_adapter.refusals import construct, pointing_at, too_complex, unsupported
-from reticent.frontends.sql_adapter.site import Conventions, Rule, Scope, Site, set_args
+from reticent.frontends.sql_adapter.site import (
+    Conventions,
+    Rule,
+    Scope,
+    Site,
+    construct,
+    pointing_at,
+    set_args,
+    too_complex,
+    unsupported,
+)
 
 _MAX_DEPTH = 100
 

@@ -11,7 +11,7 @@ from sqlglot import Dialect, Parser, Token, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
 from reticent.core.errors import InvalidInputError
-from reticent.frontends.sql_adapter.refusals import PlacedError, subquery, too_complex
+from reticent.frontends.sql_adapter.site import PlacedError, subquery, too_complex
 
 _MAX_LENGTH = 50_000
 _MAX_NESTING = 24

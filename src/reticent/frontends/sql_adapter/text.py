@@ -9,8 +9,7 @@ from sqlglot import exp
 from reticent.core.plan.types import INT, Kind
 from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.sql_adapter.conversions import apply, as_text, cast, null_if
-from reticent.frontends.sql_adapter.refusals import unsupported
-from reticent.frontends.sql_adapter.site import Rule, Site, set_args
+from reticent.frontends.sql_adapter.site import Rule, Site, set_args, unsupported
 
 _PLAIN_REGEX = re.compile(r"(?:[^\\.^$*+?()\[\]{}|]|\\[\\.^$*+?()\[\]{}|])+")
 _MARK = "\uffff"

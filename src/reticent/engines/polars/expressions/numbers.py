@@ -11,7 +11,7 @@ from typing import TypeAlias
 import polars as pl
 
 from reticent.core.plan.expressions import RANGES, Literal, Value
-from reticent.core.plan.types import INT, DataType, Kind, to_polars
+from reticent.core.plan.types import INT, DataType, Kind, to_polars, to_series
 from reticent.engines.lowering import CallSite, balanced
 
 Site: TypeAlias = CallSite[pl.Expr]
@@ -28,13 +28,6 @@ def literal(value: Value, dtype: DataType) -> pl.Expr:
     if value is not None and dtype.kind in (Kind.DATE, Kind.DATETIME, Kind.DURATION):
         return pl.lit(value, pl.Int64).cast(to_polars(dtype))
     return pl.lit(value, to_polars(dtype))
-
-
-def series(values: Sequence[Value], dtype: DataType) -> pl.Series:
-    """Constants of exactly the Polars type of `dtype`."""
-    if dtype.kind in RANGES:
-        return pl.Series(values, dtype=pl.Int64).cast(to_polars(dtype))
-    return pl.Series(values, dtype=to_polars(dtype))
 
 
 def _ring(apply: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Rule:
@@ -165,12 +158,12 @@ def _clip(site: Site) -> pl.Expr:
 
 
 def _is_in(site: Site) -> pl.Expr:
-    return site.x.is_in(pl.lit(series(*site.options)).implode())
+    return site.x.is_in(pl.lit(to_series(*site.options)).implode())
 
 
 def _mapping(site: Site) -> pl.Expr:
     keys, key_type, values, value_type = site.options
-    old, new = series(keys, key_type), series(values, value_type)
+    old, new = to_series(keys, key_type), to_series(values, value_type)
     x, default = site.x, site.args[-1]
     if site.call.op == "replace" or isinstance(site.call.args[-1], Literal):
         return x.replace_strict(old, new, default=default, return_dtype=new.dtype)
@@ -188,7 +181,7 @@ def _bin(site: Site) -> pl.Expr:
     if labels is None:
         return index.cast(to_polars(INT))
     old = pl.Series(range(len(labels)), dtype=pl.UInt32)
-    new = series(labels, site.result)
+    new = to_series(labels, site.result)
     return index.replace_strict(
         old, new, default=literal(None, site.result), return_dtype=new.dtype
     )
