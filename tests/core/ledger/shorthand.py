@@ -1,5 +1,7 @@
 """A small dataset, and a way into its ledger that goes around Reticent."""
 
+import os
+import pwd
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -48,3 +50,23 @@ def connected(location):
 def run_sql(location, script):
     with connected(location) as connection:
         (connection.execute if is_postgres(location) else connection.executescript)(script)
+
+
+def column(location, query):
+    with connected(location) as connection:
+        return [value for (value,) in connection.execute(query).fetchall()]
+
+
+@contextmanager
+def read_only(path):
+    """Permissions do not bind root, so root becomes nobody."""
+    user = os.geteuid()
+    path.chmod(0o444)
+    path.parent.chmod(0o555)
+    os.seteuid(user or pwd.getpwnam("nobody").pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        path.parent.chmod(0o700)
+        path.chmod(0o600)

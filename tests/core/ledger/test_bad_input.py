@@ -1,7 +1,6 @@
 """Each failure is a clear error that shows no answer, and the context outlives it."""
 
 import os
-import pwd
 import resource
 import shutil
 import tempfile
@@ -10,7 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from core.ledger.shorthand import connected, is_postgres, people, run_sql, shown, spends, total
+from core.ledger.shorthand import (
+    connected,
+    is_postgres,
+    people,
+    read_only,
+    run_sql,
+    shown,
+    spends,
+    total,
+)
 from postgres_server import PASSWORD
 
 import reticent as dp
@@ -149,21 +157,6 @@ def test_a_locked_ledger(durable, monkeypatch):
         assert_all_refused(attempts, "locked by another program")
         other.execute("ROLLBACK")
         monkeypatch.undo()
-
-
-@contextmanager
-def read_only(path):
-    """Permissions do not bind root, so root becomes nobody."""
-    user = os.geteuid()
-    path.chmod(0o444)
-    path.parent.chmod(0o555)
-    os.seteuid(user or pwd.getpwnam("nobody").pw_uid)
-    try:
-        yield
-    finally:
-        os.seteuid(user)
-        path.parent.chmod(0o700)
-        path.chmod(0o600)
 
 
 def test_a_read_only_file_serves_stored_answers_alone():

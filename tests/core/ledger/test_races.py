@@ -1,7 +1,9 @@
 """Processes that share one budget."""
 
+import signal
+
 import pytest
-from core.ledger.shorthand import spends
+from core.ledger.shorthand import column, spends
 
 import reticent as dp
 
@@ -39,3 +41,16 @@ def test_a_context_opened_before_a_fork_keeps_one_budget(durable, in_processes):
     shares = [list(range(first, 105, 3)) for first in range(3)]
     outcomes = reports(in_processes(("spend_in_forks", durable, shares)))
     assert_exactly_100_succeeded(durable, outcomes, 105)
+
+
+def test_processes_that_finish_a_killed_release_share_each_stage(durable, in_processes):
+    outputs = "SELECT checksum FROM reticent_stages"
+    assert in_processes(("choose_bounds", durable, 2)) == [[-signal.SIGKILL, []]]
+    before = column(durable, outputs)
+    answers = reports(in_processes(*[("choose_bounds", durable, None)] * 4))
+    assert answers == answers[:1] * 4
+    after = column(durable, outputs)
+    assert (len(before), len(after), len({*before, *after})) == (2, 5, 5)
+    ledger = dp.Ledger(durable, "p")
+    ledger.verify()
+    assert spends(ledger) == 1

@@ -9,7 +9,7 @@ from support import context
 import reticent as dp
 from reticent.core.ledger.state import checksum, loss_to_json
 
-HISTORY = "reticent_events", "reticent_answers", "reticent_digests"
+HISTORY = "reticent_events", "reticent_answers", "reticent_digests", "reticent_stages"
 TABLES = (*HISTORY, "reticent_datasets", "reticent_questions")
 FORGED = checksum(b"forged")
 
@@ -66,6 +66,9 @@ def test_verify_finds_every_change(opened, durable):
         f"UPDATE reticent_answers SET answer = {forged} WHERE entry = 3",
         f"UPDATE reticent_answers SET answer = {forged}, checksum = '{FORGED}' WHERE entry = 3",
         "DELETE FROM reticent_answers WHERE entry = 5",
+        f"UPDATE reticent_stages SET output = {forged} WHERE entry = 3",
+        "UPDATE reticent_stages SET stage = 'another'",
+        "UPDATE reticent_stages SET entry = 4 WHERE entry = 3",
         f"UPDATE reticent_datasets SET state = '{refilled}'",
         f"UPDATE reticent_datasets SET state = '{refilled}', checksum = '{checksum(refilled)}'",
         f"UPDATE reticent_datasets SET state = 'forged', checksum = '{FORGED}'",

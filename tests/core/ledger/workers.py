@@ -5,6 +5,7 @@ query. It reads a list of jobs on each line, and answers with each one's exit co
 """
 
 import gc
+import itertools
 import json
 import os
 import signal
@@ -17,9 +18,11 @@ from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
+import polars as pl
 from core.ledger.shorthand import people, shown, total
 
 import reticent as dp
+from reticent.core.ledger.account import Account
 from reticent.core.noise.integers import discrete_laplace
 
 PACKAGE = Path(dp.__file__).parent
@@ -83,7 +86,31 @@ def die_on_a_timer(report, location, number, seconds):
     signal.pause()
 
 
-JOBS = {job.__name__: job for job in (spend, spend_in_forks, die_at_line, die_on_a_timer)}
+def verify(report, location, dataset):
+    report(dp.Ledger(location, dataset).verify())
+
+
+def choose_bounds(report, location, stages):
+    """Four columns get bounds in turn. It dies after storing that many `stages`, unless None."""
+    context, store = people(location), Account.store_stage
+    stored = itertools.count(1)
+
+    def dying(*arguments):
+        output = store(*arguments)
+        if next(stored) == stages:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return output
+
+    Account.store_stage = dying
+    sums = [(pl.col.x / n).dp.sum("auto").alias(str(n)) for n in range(1, 5)]
+    release = context.query(epsilon=0.01).select(sums).release()
+    report([release.entry, release.collect().row(0)])
+
+
+JOBS = {
+    job.__name__: job
+    for job in (spend, spend_in_forks, die_at_line, die_on_a_timer, verify, choose_bounds)
+}
 
 
 def _fork(action, *arguments):

@@ -32,7 +32,7 @@ MEASUREMENTS = "measurements"
 
 class Book:
     def __init__(self, execute: Execute, dataset: str, user: str) -> None:
-        self._has_stages = version_of(execute) > 1
+        self.has_stages = version_of(execute) > 1
         self.execute = execute
         self.dataset = dataset
         self._user = user
@@ -116,25 +116,21 @@ class Book:
             raise damaged(f"the answer of entry {entry} does not match its checksum")
         return None if row is None else row[0]
 
-    def stages(self, entry: int, key: str | None = None) -> list[bytes]:
-        """The stored outputs of a charge's stages, or of one of them."""
-        if not self._has_stages:
-            return []
-        rows = self.execute(
-            "SELECT stage, output, checksum FROM reticent_stages"
-            " WHERE dataset = ? AND entry = ? AND stage = COALESCE(?, stage)",
-            *(self.dataset, entry, key),
-        ).fetchall()
-        for stage, output, expected in rows:
-            if not (isinstance(output, bytes) and matches(expected, str(entry), stage, output)):
-                raise damaged(f"a stage of entry {entry} does not match its checksum")
-        return [output for _, output, _ in rows]
+    def stage(self, entry: int, key: str) -> bytes | None:
+        place = self.dataset, entry, key
+        where = "dataset = ? AND entry = ? AND stage = ?"
+        query = f"SELECT output, checksum FROM reticent_stages WHERE {where}"
+        row = self.execute(query, *place).fetchone() if self.has_stages else None
+        if row and not (isinstance(row[0], bytes) and matches(row[1], *map(str, place), row[0])):
+            raise damaged(f"a stage of entry {entry} does not match its checksum")
+        return None if row is None else row[0]
 
     def add_stage(self, entry: int, key: str, output: bytes) -> None:
-        if self._has_stages:
+        if self.has_stages:
             self.execute(
                 "INSERT INTO reticent_stages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *(self.dataset, entry, key, output, checksum(str(entry), key, output)),
+                *(self.dataset, entry, key, output),
+                checksum(self.dataset, str(entry), key, output),
             )
 
     def require_unfrozen(self) -> None:
@@ -245,14 +241,14 @@ class Account:
 
     def stage(self, entry: int, key: str) -> bytes | None:
         with self.book() as book:
-            return next(iter(book.stages(entry, key)), None)
+            return book.stage(entry, key)
 
     def store_stage(self, entry: int, key: str, output: bytes) -> bytes:
         """Make a stage's output durable, and give the first that was stored for it."""
         with self.book(write=True) as book:
             book.require_unfrozen()
             book.add_stage(entry, key, output)
-            return next(iter(book.stages(entry, key)), output)
+            return book.stage(entry, key) or output
 
     def store(self, entry: int, answer: bytes, measurements: bytes | None = None) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge."""

@@ -41,14 +41,14 @@ def _add_stages(execute: Execute, dialect: str) -> None:
     )
     _make_append_only(execute, dialect, "reticent_stages")
     if dialect == "postgres":
-        # Whoever may use the answers may use this table too, whichever of them creates it.
-        grants = execute(
-            "SELECT privilege_type, COALESCE(NULLIF(grantee, 0)::regrole::text, 'PUBLIC')"
+        # Whoever may use or share the answers may use or share this table, whoever creates it.
+        execute(
+            "DO $$ DECLARE step text; BEGIN FOR step IN SELECT 'GRANT ' || privilege_type"
+            " || ' ON reticent_stages TO ' || COALESCE(NULLIF(grantee, 0)::regrole::text, 'PUBLIC')"
+            " || CASE WHEN is_grantable OR grantee = relowner THEN ' WITH GRANT OPTION' ELSE '' END"
             " FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner)))"
-            " WHERE oid = 'reticent_answers'::regclass"
+            " WHERE oid = 'reticent_answers'::regclass LOOP EXECUTE step; END LOOP; END $$"
         )
-        for privilege, role in grants.fetchall():
-            execute(f"GRANT {privilege} ON reticent_stages TO {role.replace('%', '%%')}")
 
 
 def _make_append_only(execute: Execute, dialect: str, table: str) -> None:
@@ -83,6 +83,12 @@ def version_of(execute: Execute) -> int:
 
 def migrate(execute: Execute, dialect: str, version: int) -> None:
     """Run inside one writing transaction, so that a failure leaves the old version whole."""
+    if version and dialect == "postgres":
+        # New tables go beside the old, even if this user's search path starts elsewhere.
+        execute(
+            "SELECT set_config('search_path', relnamespace::regnamespace::text, true)"
+            " FROM pg_class WHERE oid = 'reticent_format'::regclass"
+        )
     for step in MIGRATIONS[version:]:
         step(execute, dialect)
     execute("UPDATE reticent_format SET version = ?", len(MIGRATIONS))

@@ -1,6 +1,7 @@
 """Checking a dataset's whole history."""
 
 import json
+from typing import Any
 
 from reticent.core.accounting.composition import covers
 from reticent.core.errors import LedgerError
@@ -42,7 +43,7 @@ def verify(book: Book, since: str | None) -> str:
     if state is None or state.to_text() != stored.to_text():
         raise damaged("its totals are not what its history adds up to")
 
-    def rows(columns: str, table: str) -> list[tuple[object, ...]]:
+    def rows(columns: str, table: str) -> list[tuple[Any, ...]]:
         text = f"SELECT {columns} FROM reticent_{table} WHERE dataset = ?"
         return list(book.execute(text, book.dataset).fetchall())
 
@@ -55,8 +56,8 @@ def verify(book: Book, since: str | None) -> str:
             raise damaged(f"its {table} do not match its history")
     for entry in answers:
         book.answer(entry)
-    for entry in {*answers, *unanswered}:
-        book.stages(entry)
+    for entry, key in rows("entry, stage", "stages") if book.has_stages else ():
+        book.stage(entry, key)
     if not found:
         raise LedgerError(
             "The history no longer holds that earlier hash, so it was rewound or replaced.\n"
