@@ -24,6 +24,7 @@ from reticent.core.totals import (
     Combination,
     Distinct,
     Grid,
+    GridProduct,
     GridSquares,
     GridSum,
     Marginal,
@@ -141,16 +142,22 @@ def count_distinct(x: Sql) -> Sql:
     return exp.Count(this=exp.Distinct(expressions=[x]))
 
 
-def limb_totals(need: RowTotal, x: Sql, dialect: Dialect) -> list[Sql]:
-    """Aggregates of the input `x` whose values, at `LIMB_BITS` bits apart, add up to the total."""
+def limb_totals(need: RowTotal, inputs: Callable[[int], Sql], dialect: Dialect) -> list[Sql]:
+    """Aggregates whose values, at `LIMB_BITS` bits apart, add up to the total."""
     match need:
         case Rows():
             return [ROWS]
         case Present():
-            return [fn("COUNT", x)]
+            return [fn("COUNT", inputs(need.input))]
         case Distinct():
-            return [count_distinct(x)]
-    return summed(term(need, x, dialect), need.grid.steps.bit_length(), dialect)
+            return [count_distinct(inputs(need.input))]
+        case GridProduct(factors):
+            terms = (
+                term(GridSum(i, g) if g else Present(i), inputs(i), dialect) for i, g in factors
+            )
+            bits = sum(grid.steps.bit_length() for _, grid in factors if grid)
+            return summed(reduce(multiply, terms), bits, dialect)
+    return summed(term(need, inputs(need.input), dialect), need.grid.steps.bit_length(), dialect)
 
 
 def summed(x: Sql, bits: int, dialect: Dialect) -> list[Sql]:
@@ -346,6 +353,7 @@ def person_cells(frame: Frame, name: str, by: Sequence[str], vector: PersonVecto
             if isinstance(need, Distinct):
                 assert parts == ((1, need),), "a distinct count is never part of a design"
                 return [count_distinct(x)], lambda found: cast(found[0], "DOUBLE")
+            assert not isinstance(need, GridProduct), "a product is never clipped"
             terms.append(multiply(dialect.integer(weight), term(need, x, dialect)))
         # One row's terms add up to less than 2^62 in size.
         split = limbs(reduce(add, terms), 62, _PERSON_BITS, dialect)

@@ -17,6 +17,7 @@ from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.statistics import Stat, Statistic, read_bounds, read_rank
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import INT, STRING, DataType, Kind
+from reticent.frontends.context.statistics import cov
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_name, read_names
 from reticent.frontends.session.keyset import KeySet
@@ -68,7 +69,7 @@ def _root_down(square: Fraction) -> Fraction:
 Keys: TypeAlias = KeySet | tuple[str, ...]
 """Listed keys, or the columns whose keys are left to the release."""
 
-Values: TypeAlias = Callable[[Frame], Expr | None]
+Inputs: TypeAlias = Callable[[Frame], tuple[Expr, ...]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +79,7 @@ class Query:
     _rows: Rows
     _keys: Keys
     _statistics: Sequence[Statistic] = ()
-    _values: Values = lambda _: None
+    _values: Inputs = lambda _: ()
     _mechanism: Mechanism = Mechanism.DEFAULT
     _least: float | None = None
 
@@ -90,9 +91,7 @@ class Query:
         if not by and not self._statistics:
             by = [name for name in frame.schema if name != frame.identifier]
         values = self._values(frame)
-        statistics = [
-            (statistic, () if values is None else (values,)) for statistic in self._statistics
-        ]
+        statistics = [(statistic, values) for statistic in self._statistics]
         return frame.aggregate([(name, Column(name)) for name in by], statistics, keys)
 
     def _finish(self, released: pl.DataFrame) -> pl.DataFrame:
@@ -146,7 +145,7 @@ class Aggregations:
             self._rows,
             self._keys,
             [Statistic(_named(name, usual), Stat.N_UNIQUE, signed=True)],
-            lambda frame: _fingerprint(frame, names or list(frame.schema)),
+            lambda frame: (_fingerprint(frame, names or list(frame.schema)),),
             read_mechanism(mechanism),
         )
 
@@ -194,6 +193,14 @@ class Aggregations:
         """The sample standard deviation of the values."""
         return self._clamped(Stat.STD, "stdev", column, (low, high), name, mechanism)
 
+    def covariance(
+        self, x: str, y: str, bounds: Sequence[tuple[Number, Number]], name: str | None = None
+    ) -> Query:
+        """The sample covariance of two columns, with a pair of bounds for each."""
+        columns = Column(read_name(x)), Column(read_name(y))
+        statistic = replace(cov(x, y, bounds)._statistic, name=_named(name, f"{x}_{y}_covariance"))
+        return Query(self._rows, self._keys, [statistic], lambda _: columns)
+
     def quantile(
         self, column: str, quantile: Number, low: Number, high: Number, name: str | None = None
     ) -> Query:
@@ -225,7 +232,7 @@ class Aggregations:
             Statistic(_named(lower_bound_column, f"{column}_lower_bound"), Stat.LOWER_BOUND),
             Statistic(_named(upper_bound_column, f"{column}_upper_bound"), Stat.UPPER_BOUND),
         ]
-        return Query(self._rows, self._keys, statistics, lambda _: values)
+        return Query(self._rows, self._keys, statistics, lambda _: (values,))
 
     def _clamped(
         self,
@@ -240,7 +247,7 @@ class Aggregations:
         values, name = Column(read_name(column)), _named(name, f"{column}_{label}")
         statistic = Statistic(name, kind, bounds=read_bounds(bounds), rank=rank)
         return Query(
-            self._rows, self._keys, [statistic], lambda _: values, read_mechanism(mechanism)
+            self._rows, self._keys, [statistic], lambda _: (values,), read_mechanism(mechanism)
         )
 
 
