@@ -25,8 +25,9 @@ def stages(location):
 
 
 def assert_every_answer_is_free(location, recorded):
-    for name, query in specimen.queries(location).items():
-        assert query.release().entry == recorded["answers"][name]["entry"]
+    queries = specimen.queries(location)
+    for name, answer in recorded["answers"].items():
+        assert queries[name].release().entry == answer["entry"]
     assert specimen.bounds(location) == recorded["bounds"]
     assert dp.Ledger(location, "specimen").verify() == recorded["head"]
 
