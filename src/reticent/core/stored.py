@@ -56,7 +56,7 @@ def pack(output: object, tags: Tags = TAGS) -> bytes:
                 return "integer", hex(value)
         return value
 
-    return bytes(msgpack.packb([FORMAT_VERSION, write(output)]))
+    return bytes(msgpack.packb([FORMAT_VERSION, write(output)], **_TEXT))
 
 
 def unpack(stored: bytes, tags: Tags = TAGS) -> Any:
@@ -67,7 +67,7 @@ def unpack(stored: bytes, tags: Tags = TAGS) -> Any:
             case "draw", (family, scale):
                 return Draw(Family(family), scale)
             case "statistic", text:
-                return from_json(text)
+                return from_json(text, outline=True)
             case "array", (dtype, data):
                 return np.frombuffer(data, dtype=dtype)
             case "keys", columns:
@@ -88,7 +88,7 @@ def unpack(stored: bytes, tags: Tags = TAGS) -> Any:
                 return kind(*(read(fields[name]) for name in names if name in fields))
         return value
 
-    return read(_body(msgpack.unpackb(stored, use_list=False)))
+    return read(_body(msgpack.unpackb(stored, use_list=False, **_TEXT)))
 
 
 def value_to_bytes(value: Any) -> bytes:
