@@ -17,7 +17,7 @@ from reticent.core.measuring import Calibration, LastRead, begin, rehearse
 from reticent.core.mechanisms.measurement import Advisor, NoisyTable
 from reticent.core.meter import Price
 from reticent.core.plan import tables as plan
-from reticent.core.plan.codec import TAGS, Tags, to_json
+from reticent.core.plan.codec import TAGS, Tags, check_form, to_json
 from reticent.core.plan.declaration import names_of
 from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.types import STRING
@@ -92,19 +92,19 @@ class PartitionJob(Job):
     is_stored = False
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
-        facts, column = validate(self.table, curator.catalog, curator.confined_to), self.column
-        tests = [
-            resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in self.values
-        ]
+        facts = validate(self.table, curator.catalog, curator.confined_to, plan.Table)
+        column, values = self.column, tuple(self.values)
+        check_form(Call("", (Column(column), *values)))
+        dtype = resolve(Column(column), facts.schema)[1]
+        tests = [resolve(Call("eq_missing", (Column(column), x)), facts.schema)[0] for x in values]
         if (stability := facts.stability) is None:
             raise InvalidInputError(
                 "A public table has no budget to partition.\nName a private one."
             )
         # They are in the column's own type, so no row can equal two that differ.
-        dtype = STRING if facts.schema[column].is_text else checked_type(facts.schema[column])
-        checked = (
-            checked_literal(x.value, dtype).constant for x in self.values if x.dtype == dtype
-        )
+        dtype = STRING if dtype.is_text else checked_type(dtype)
+        typed = (x for x in values if isinstance(x, Literal) and x.dtype == dtype)
+        checked = (checked_literal(x.value, dtype).constant for x in typed)
         different = {value if value == value else "NaN" for value in checked}
         if not 0 < len(different) == len(tests):
             raise InvalidInputError(
@@ -117,6 +117,8 @@ class PartitionJob(Job):
                 f'Partition a view that enforces MaxGroupsPerID("{column}", k) or MaxRowsPerID(k).'
             )
         most = min(int(groups) * stability.blocks * (1 + stability.replaced), len(tests))
+        # A partition may spend its budget on any noise, so it is no share of the exact curve.
+        budget = PrivacyLoss(**vars(budget))
         cost = replace(budget, amount=budget.amount * most, delta=budget.delta * most)
 
         def run(stages: Stages) -> list[tuple[Curator, plan.Table]]:
@@ -144,7 +146,7 @@ def _child(parent: Curator, budget: PrivacyLoss, rows: plan.Table) -> tuple[Cura
 
 
 def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
-    validate(query, curator.catalog, curator.confined_to)
+    validate(query, curator.catalog, curator.confined_to, plan.Aggregate)
     return analyse(query, curator.catalog)
 
 

@@ -6,26 +6,33 @@ nothing is charged or read until each of those has been worked out again here.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.mechanisms.registry import check_statistics
 from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import check_form
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.types import Kind, Schema, to_polars
+from reticent.core.plan.expressions import RANGES
+from reticent.core.plan.types import INT, OTHER, DataType, Kind, Schema, from_polars, to_polars
 from reticent.core.plan.typing import resolve
-from reticent.core.plan.typing.operands import checked_type
+from reticent.core.plan.typing.operands import checked_type, checked_values
 from reticent.core.stability.rules import Facts, after, describe
 
 
-def validate(root: plan.Step, catalog: Catalog, partition: plan.Table | None = None) -> Facts:
+def validate(
+    root: plan.Step, catalog: Catalog, partition: plan.Table | None = None, kind: Any = plan.Step
+) -> Facts:
     """Refuse a plan that is not sound. Gives the facts of the table, or of an aggregate's rows.
 
     Under the budget of a `partition`, private rows may be read only through that very step.
     """
     check_form(root)
-    if not isinstance(root, plan.Step):
-        raise _refusal("it is neither a table nor an aggregate")
+    _require(isinstance(root, kind), f"its job cannot start from {type(root).__name__}")
     return _checked(root, catalog, partition)
 
 
@@ -54,8 +61,9 @@ def _check_step(step: plan.Step, schemas: Sequence[Schema]) -> None:
     match step:
         case plan.Public(columns, rows):
             _distinct(name for name, _ in columns)
-            held = [to_polars(dtype) for _, dtype in columns]
-            _require(rows.dtypes == held, "a public table's rows are not of its types")
+            _require(rows.width == len(columns), "a public table's rows are not of its types")
+            for (_, dtype), column in zip(columns, rows, strict=True):
+                _check_public(dtype, column)
         case plan.Project(_, fields):
             _distinct(field.name for field in fields)
         case plan.Product():
@@ -88,6 +96,23 @@ def _check_step(step: plan.Step, schemas: Sequence[Schema]) -> None:
             _require(all(t == checked_type(t) for _, t in columns), "a new column claims levels")
         case plan.Aggregate():
             check_statistics(step)
+
+
+def _check_public(dtype: DataType, column: pl.Series) -> None:
+    """A time out of range fails once a row joins it. A false sorted flag hides repeated keys."""
+    if dtype.kind is Kind.INT:
+        checked_values("levels", dtype.levels or (), INT)
+        dtype = replace(dtype, levels=None)
+    typed = dtype in (from_polars(column.dtype), OTHER) and dtype == checked_type(dtype)
+    _require(typed and column.dtype == to_polars(dtype), "a public column is not of its type")
+    if (kind := (dtype.item or dtype).kind) in (Kind.DATE, Kind.DATETIME):
+        times = (column.explode() if dtype.item else column).alias("c").to_physical()
+        _require(times.is_between(*RANGES[kind]).all(), "a public time is out of range")
+    for descending, flag in ((False, "SORTED_ASC"), (True, "SORTED_DESC")):
+        if column.flags[flag] and dtype.is_scalar and column.count():
+            unflagged = column.alias("c").to_physical().gather(np.arange(len(column)))
+            holds = unflagged.is_sorted(descending=descending, nulls_last=unflagged[-1] is None)
+            _require(holds, "a public column is marked as sorted, and is not")
 
 
 def _check_join(join: plan.Join, left: Schema, right: Schema) -> None:
