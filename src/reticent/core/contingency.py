@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Protocol, TypeAlias
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -41,6 +42,7 @@ Clique: TypeAlias = tuple[int, ...]
 Counter: TypeAlias = Callable[[Sequence[Clique]], Sequence[Ints]]
 """Reads the rows once, and gives the exact table of each clique."""
 
+_T = TypeVar("_T")
 _LENGTH = Statistic("", Stat.LEN, signed=True)
 _STEPS = 16
 """An expected count is rounded to this fraction of a row."""
@@ -68,6 +70,17 @@ class Candidate:
     weight: float = 1.0
 
 
+def _step(stages: Stages, name: str, share: PrivacyLoss, draw: Callable[[], _T], reads: bool) -> _T:
+    """A resumed program has seen its earlier steps, so any other in their place is unpaid for."""
+    step = f"{name} at {type(share).__name__} {vars(share)}"
+    if stages.keep("step", PrivacyLoss("rho", Fraction(0)), lambda: step, reads=False) != step:
+        raise InvalidInputError(
+            "This release was interrupted, and now takes other steps than it did.\n"
+            "Ask at a slightly different budget, which is a new charge."
+        )
+    return stages.keep(name, share, draw, reads)
+
+
 class Marginals:
     def __init__(
         self, count: Counter, contribution: ContributionBounds, budget: PrivacyLoss, stages: Stages
@@ -91,7 +104,7 @@ class Marginals:
         def draw() -> Floats:
             return self._stages.meter.pay(noise).add_to(exact.ravel()).astype(np.float64)
 
-        noisy = self._stages.keep(f"marginal {columns} of {exact.shape}", share, draw, reads=False)
+        noisy = _step(self._stages, f"marginal {columns} of {exact.shape}", share, draw, False)
         return Measured(columns, noisy.reshape(exact.shape), noise.draw.deviation)
 
     def choose(self, candidates: Sequence[Candidate], part: Fraction) -> int:
@@ -103,18 +116,18 @@ class Marginals:
         has its log-ratios in a range of 2D/t, so is (2D/t)²/8-zCDP (Cesar and Rogers 2021).
         """
         share, offered = self._share(part), [each.columns for each in candidates]
-        return self._stages.keep(
-            f"one of {offered}", share, lambda: self._best(candidates, share), reads=False
-        )
+        draw = partial(self._best, candidates, share)
+        return _step(self._stages, f"one of {offered}", share, draw, False)
 
     def _best(self, candidates: Sequence[Candidate], share: PrivacyLoss) -> int:
         self._stages.meter.pay_to_select(share)
-        if not all(0 < each.weight < math.inf for each in candidates):
+        weights = [float(each.weight) for each in candidates]
+        if not all(0 < weight < math.inf for weight in weights):
             raise InvalidInputError("A marginal's weight must be above 0.")
-        heaviest = max(each.weight for each in candidates)
+        heaviest = max(weights)
         scores = [
-            math.ceil(each.weight / heaviest * _WEIGHTS) * self._distance(each)
-            for each in candidates
+            math.ceil(weight / heaviest * _WEIGHTS) * self._distance(each)
+            for weight, each in zip(weights, candidates, strict=True)
         ]
         if share.unlimited:
             return scores.index(max(scores))
@@ -126,10 +139,13 @@ class Marginals:
 
     def _distance(self, candidate: Candidate) -> int:
         """Expected counts are scaled to add up to at most 2^50, so 64 bits hold the sum."""
-        expected = np.clip(np.nan_to_num(candidate.expected), 0, _LARGEST)
+        exact, expected = self._exact[candidate.columns], np.array(candidate.expected, np.float64)
+        if expected.shape != exact.shape:
+            raise InvalidInputError("A marginal needs one expected count for each of its cells.")
+        expected = np.clip(np.nan_to_num(expected), 0, _LARGEST)
         expected = expected * (_STEPS * _LARGEST / max(expected.sum(), _LARGEST))
-        gaps = self._exact[candidate.columns] * _STEPS - np.rint(expected).astype(np.int64)
-        return int(np.abs(gaps).sum()) - round(candidate.handicap * _STEPS)
+        gaps = exact * _STEPS - np.rint(expected).astype(np.int64)
+        return int(np.abs(gaps).sum()) - round(float(candidate.handicap) * _STEPS)
 
     def _share(self, part: Fraction) -> PrivacyLoss:
         return replace(self._budget, amount=self._budget.amount * part, delta=Fraction(0))
@@ -157,17 +173,21 @@ class Tabulator:
             reading = self._curator.engine.read(shape.query, shape.keys.schema, shape.person)
             return measure(calibration, reading, stages.meter)
 
-        return stages.keep(f"keys of {to_json(column)}", calibration.price.spends, draw)
+        return _step(stages, f"keys of {to_json(column)}", calibration.price.spends, draw, True)
 
     def marginals(
         self, codes: Sequence[Expr], sizes: Sequence[int], budget: PrivacyLoss
     ) -> Marginals:
         """Of the columns that `codes` compute. A code that is not below its size is null."""
-        curator = self._curator
+        curator, sizes = self._curator, tuple(sizes)
         query = coded(self._table, curator.catalog, codes, sizes)
         check_on_engine(curator, shape_of(curator, query))
 
         def count(cliques: Sequence[Clique]) -> list[Ints]:
+            if not all(
+                x and all(type(i) is int and 0 <= i < len(sizes) for i in x) for x in cliques
+            ):
+                raise InvalidInputError("A marginal needs the positions of some of the columns.")
             needs = [Marginal(clique, tuple(sizes[i] for i in clique)) for clique in cliques]
             exact = curator.engine.read(query, {}, None).cells(needs).exact
             if self._stages.curator:
@@ -201,7 +221,7 @@ class ContingencyJob(Job):
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         table = self.question.table
-        validate(table, curator.catalog, curator.confined_to)
+        validate(table, curator.catalog, curator.confined_to, plan.Table)
         contribution_of(table, curator.catalog)
         spends = self.steering.spends(budget)
         price = Price(budget, spends)
