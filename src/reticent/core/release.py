@@ -16,13 +16,13 @@ from reticent.core.accounting.gaussian import ExactShare
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
-from reticent.core.ledger.account import Request
+from reticent.core.ledger.account import MEASUREMENTS, Request
 from reticent.core.ledger.state import loss_to_json, to_text
 from reticent.core.measuring import LastRead
 from reticent.core.mechanisms.measurement import NoisyTable
 from reticent.core.meter import Meter, Price
 from reticent.core.stages import Stages
-from reticent.core.stored import pack, value_from_bytes, value_to_bytes
+from reticent.core.stored import pack, unpack, value_from_bytes, value_to_bytes
 
 _MOST_IN_A_SCAN = 16
 
@@ -133,6 +133,8 @@ def _charges(
     budgets = [curator.budget_for(job.budget) for job in jobs]
     if (len(jobs) > 1 or together) and any(share is not None for _, share in budgets):
         raise InvalidInputError("Each job of a batch needs its own budget.")
+    if (together and len({*map(type, jobs)}) != 1) or any(b.delta >= 1 for b, _ in budgets):
+        raise InvalidInputError("A budget needs jobs of one kind to pay for, and a delta below 1.")
     parts = [job.prepare(curator, budget) for job, (budget, _) in zip(jobs, budgets, strict=True)]
 
     def request(words: str, part: Prepared, share: int | None) -> Request:
@@ -147,9 +149,9 @@ def _charges(
             for job, part, (_, share) in zip(jobs, parts, budgets, strict=True)
         ]
     # Their rhos add up, and the exact Gaussian curve holds only if it does for each of them.
-    costs = [part.price.cost for part in parts]
-    total = reduce(add, costs, PrivacyLoss("rho", Fraction(0)))
-    exact = all(isinstance(cost, ExactShare) for cost in costs if cost.amount)
+    prices = [part.price for part in parts]
+    total = reduce(add, (x.cost for x in prices), PrivacyLoss("rho", Fraction(0)))
+    exact = all(type(x.cost) is ExactShare and x.cost == x.spends for x in prices if x.cost.amount)
     price = Price(together, ExactShare(**vars(total)) if exact else total)
     # As parts of the whole, which do not depend on how an epsilon is converted to rho.
     whole = sum(budget.amount for budget, _ in budgets) or 1
@@ -188,12 +190,16 @@ def _stages(curator: Curator, charge: _Charge, position: int, part: Prepared) ->
 
 
 def _store(curator: Curator, charge: _Charge) -> None:
+    """Noise is stored before an estimator sees it, or one that failed could have it drawn anew."""
     curator.require_unchanged()
-    job, outputs = charge.jobs[0], charge.outputs
+    job, outputs, account = charge.jobs[0], charge.outputs, curator.account
+    is_kept = account.database.durable and job.is_stored
+    if is_kept and all(isinstance(x, NoisyTable) for x in outputs):
+        first = account.store_stage(charge.ticket.entry, MEASUREMENTS, drawn := pack(outputs))
+        outputs = outputs if first == drawn else unpack(first)
     answers = [each.answer(output) for each, output in zip(charge.jobs, outputs, strict=True)]
     charge.answer = answers if charge.joint else answers[0]
-    if curator.account.database.durable and job.is_stored:
-        measured = pack(outputs) if all(isinstance(x, NoisyTable) for x in outputs) else None
-        first = curator.account.store(charge.ticket.entry, job.to_bytes(charge.answer), measured)
+    if is_kept:
+        first = account.store(charge.ticket.entry, job.to_bytes(charge.answer))
         if charge.request.plan:
             charge.ticket = replace(charge.ticket, answer=first)

@@ -4,6 +4,7 @@ Each comes from an ordinary noisy histogram over powers of two, which the adviso
 and the measurement that follows split one share, so their costs add up to it whatever is chosen.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, Ints
 from reticent.core.mechanisms.clipping import PersonClip, Sum
 from reticent.core.mechanisms.measurement import (
@@ -57,7 +59,10 @@ class Ranges:
     def choose(self, counts: Ints, noise: Noise, error: float) -> tuple[Floats, Floats]:
         """Lower and upper bounds for each row of counts."""
         noisy = noise.add_to(counts.ravel()).astype(np.float64).reshape(counts.shape)
-        low, high = self.advisor.bounds(noisy, noise.draw, self._edges, error)
+        low, high = np.zeros(len(noisy)), np.ones(len(noisy))
+        # A failure here could quote the noisy counts, and a free retry would draw them anew.
+        with suppress(Exception):
+            low[:], high[:] = self.advisor.bounds(noisy, noise.draw, self._edges.copy(), error)
         return (0 - np.ceil(-low), np.ceil(high)) if self.whole else (low, high)
 
     def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
@@ -115,7 +120,9 @@ class BoundsChoice:
         counts = exact.histograms[self.needs(mechanism)].pooled(self.ranges.bins)
         noise = meter.pay(_histogram_noise(self.contribution, share))
         error = _error(self.ranges.contribution, rest, exact.groups)
-        return read_bounds([float(end[0]) for end in self.ranges.choose(counts, noise, error)])
+        with suppress(InvalidInputError):
+            return read_bounds([float(end[0]) for end in self.ranges.choose(counts, noise, error)])
+        return 0.0, 1.0
 
     def settle(self, mechanism: Any, bounds: Any) -> Any:
         if isinstance(mechanism, PersonClip):
@@ -148,8 +155,10 @@ class NormChoice:
         # A cut in an L1 norm is spread over all g groups. One in an L2 norm weighs between
         # 1/g and 1/sqrt(g) on each, as people are in few groups or many: take the middle.
         error = _error(self.contribution, rest, exact.groups ** (0.75 if clip.gaussian else 1))
-        norm = self.advisor.norm(noisy.astype(np.float64), noise.draw, np.array(need.edges), error)
-        return min(2 * need.edges[-1], max(need.edges[0], float(norm)))
+        with suppress(Exception):
+            norm = self.advisor.norm(noisy.astype(float), noise.draw, np.array(need.edges), error)
+            return min(2 * need.edges[-1], max(need.edges[0], float(norm)))
+        return OPEN_NORM
 
     def settle(self, clip: Any, norm: Any) -> Any:
         return replace(clip, norm=norm)
