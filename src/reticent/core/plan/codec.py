@@ -124,7 +124,10 @@ def from_json(text: str, lone_table: str = "", *, outline: bool = False) -> Any:
             case [("fraction", str(digits))]:
                 return Fraction(*map(int, digits.split("/")))
             case [("Pinned", [int(number), table])]:
-                return pins.setdefault(number, plan.Pinned(table))
+                first = pins.setdefault(number, plan.Pinned(table))
+                if first.table is not table and to_json(first.table) != to_json(table):
+                    raise ValueError("one pin names two tables")
+                return first
             case [(tag, dict(fields))] if tag in _CLASSES:
                 return _built(_CLASSES[tag], fields, lone_table, outline)
         return tagged
@@ -133,7 +136,7 @@ def from_json(text: str, lone_table: str = "", *, outline: bool = False) -> Any:
         raise _too_large()
     try:
         document = json.loads(text, object_hook=read)
-        if document.keys() != {"version", "plan"} or document["version"] != FORMAT_VERSION:
+        if document.keys() != {"version", "plan"} or repr(document["version"]) != "1":
             raise ValueError("its version is unknown")
     except RecursionError:
         raise _too_large() from None
@@ -157,14 +160,18 @@ def _built(kind: type, stored: dict[str, Any], lone_table: str, outline: bool) -
         fields["kind"] = (Kind if kind is DataType else Stat)(fields["kind"])
     if kind is Statistic and type(fields.get("inputs")) is int:
         fields["inputs"] = (fields["inputs"],)
-    if kind is plan.Scan:
-        fields["source"] = fields["source"] or lone_table
+    if kind is plan.Scan and fields["source"] == "":
+        fields["source"] = lone_table
     if kind is plan.Public:
         if not outline and "values" not in fields["rows"]:
             raise ValueError("a public table's rows are left out")
         pairs = () if outline else zip(fields["columns"], fields["rows"]["values"], strict=True)
         columns = (to_series(values, dtype) for (_, dtype), values in pairs)
-        fields["rows"] = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+        rows = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+        said = {**fields["rows"], "values": None}
+        if not outline and said != {"rows": rows.height, "sha256": _digest(rows), "values": None}:
+            raise ValueError("a public table's rows do not match their digest")
+        fields["rows"] = rows
     return kind(**fields)
 
 
