@@ -19,10 +19,10 @@ from reticent import Context, Ledger, LedgerError, PrivacyLoss, Query
 from reticent.auditing.sampling import EVIDENCE as EVIDENCE
 from reticent.charts import text
 from reticent.charts.text import label as label
-from reticent.core.accounting.composition import add
-from reticent.core.accounting.composition import covers as covers
-from reticent.core.accounting.composition import subtract as subtract
 from reticent.core.accounting.explanation import explain
+from reticent.core.accounting.loss import add
+from reticent.core.accounting.loss import covers as covers
+from reticent.core.accounting.loss import subtract as subtract
 from reticent.core.contingency import census_of, noise_level
 from reticent.core.errors import DataError as DataError
 from reticent.core.errors import InvalidInputError as InvalidInputError

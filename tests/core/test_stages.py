@@ -24,8 +24,7 @@ from reticent.core.jobs import TableJob
 from reticent.core.ledger.account import MEASUREMENTS, Account, Request
 from reticent.core.meter import Meter
 from reticent.core.plan.statistics import Stat
-from reticent.core.stages import Stages
-from reticent.core.stored import unpack
+from reticent.core.stages import Stages, unpack
 from reticent.postprocess.answers import ESTIMATOR
 
 X = pl.col.x

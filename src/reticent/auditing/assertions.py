@@ -11,8 +11,7 @@ import polars as pl
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
 from reticent.auditing.subjects import Neighbours, read_neighbours
-from reticent.core.accounting.composition import covers
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, covers
 from reticent.core.errors import BudgetExceededError, InvalidInputError, unknown_column
 from reticent.core.noise.entropy import is_seeded, seeded
 from reticent.core.plan.declaration import PrivacyUnit

@@ -6,9 +6,8 @@ from fractions import Fraction
 from functools import partial
 from typing import TypeAlias
 
-from reticent.core.accounting.composition import nothing, require_usable, split
 from reticent.core.accounting.gaussian import ExactShare, delta_for_keys, for_gaussian_noise
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, nothing, require_usable, split
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.measuring import Calibration, Selection, rehearse
 from reticent.core.mechanisms.measurement import Advisor, Setting

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from reticent.core.accounting.composition import Allocation
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import Allocation, PrivacyLoss
 from reticent.core.engine import Engine
 from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.ledger.account import Account

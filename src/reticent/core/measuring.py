@@ -11,8 +11,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import polars as pl
 
-from reticent.core.accounting.composition import split
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, split
 from reticent.core.engine import Cells, Reading
 from reticent.core.mechanisms.bounds import Choice
 from reticent.core.mechanisms.measurement import Chosen, Mechanism, NoisyTable

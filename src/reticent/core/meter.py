@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
-from reticent.core.accounting.composition import covers, subtract
 from reticent.core.accounting.gaussian import ExactShare, pays_for, smoothing
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, covers, subtract
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Ints, combine
 from reticent.core.noise.integers import (

@@ -11,9 +11,8 @@ from functools import reduce
 from itertools import groupby
 from typing import Any
 
-from reticent.core.accounting.composition import add
 from reticent.core.accounting.gaussian import ExactShare
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.account import MEASUREMENTS, Request
@@ -21,8 +20,7 @@ from reticent.core.ledger.state import loss_to_json, to_text
 from reticent.core.measuring import LastRead
 from reticent.core.mechanisms.measurement import NoisyTable
 from reticent.core.meter import Meter, Price
-from reticent.core.stages import Stages
-from reticent.core.stored import pack, unpack, value_from_bytes, value_to_bytes
+from reticent.core.stages import Stages, pack, unpack, value_from_bytes, value_to_bytes
 
 _MOST_IN_A_SCAN = 16
 

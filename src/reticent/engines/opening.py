@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from reticent.core.accounting.composition import Allocation
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import Allocation, PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.engine import Draw, Engine
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
@@ -15,7 +14,6 @@ from reticent.core.ledger.datasets import Contents, Terms, open_dataset
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import checksum, to_text
 from reticent.core.noise.entropy import is_seeded, uniform_below_each
-from reticent.core.plan.codec import plain_text
 from reticent.core.plan.declaration import (
     Declaration,
     Partitions,
@@ -27,7 +25,7 @@ from reticent.core.plan.tables import Scan
 from reticent.core.plan.types import DataType
 from reticent.engines.lowering import IsSeeded
 from reticent.engines.polars.engine import PolarsEngine
-from reticent.framework.jobs import Values
+from reticent.framework.jobs import Values, plain_text
 from reticent.io.digest import digest
 from reticent.io.engine_tables import EngineTable, Host, Private
 from reticent.io.source import Source

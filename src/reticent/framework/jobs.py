@@ -1,21 +1,22 @@
 """Plain values under a budget: what one person is in them, and the job that runs a chain."""
 
 import copy
+import json
 import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from reticent.core.accounting.composition import covers
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, covers
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.meter import Price
-from reticent.core.plan.declaration import DistanceUnit, PrivacyUnit
+from reticent.core.plan.declaration import PrivacyUnit
 from reticent.core.release import Job, Prepared
 from reticent.core.stages import Stages
 from reticent.framework import distances
@@ -24,6 +25,23 @@ from reticent.framework.core import Measurement, Space, require_member
 from reticent.framework.distances import ZCDP, read_measure
 from reticent.framework.domains import Domain, atom_domain, is_vector, read_domain, vector_domain
 from reticent.framework.search import binary_search
+
+
+@dataclass(frozen=True)
+class DistanceUnit:
+    """One person moves a plain value by at most this distance."""
+
+    metric: str
+    distance: Fraction
+
+    def __str__(self) -> str:
+        """Vectors are neighbours only at one length, and noise on each place shows it."""
+        words = f"One person moves the value by at most {self.distance} in {self.metric} distance."
+        if self.metric == "absolute":
+            return words
+        if self.metric == "local":
+            words = "The value is one person's, and may be replaced by any other."
+        return f"{words} The length of a vector is treated as public."
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,3 +188,27 @@ def _kind(value: object) -> type | None:
         if isinstance(value, of):
             return kind
     return None
+
+
+def plain_text(value: Any) -> str | None:
+    """Text that is equal only for equal plain data, or None for anything else."""
+
+    def encode(item: Any) -> Any:
+        if isinstance(item, np.ndarray | np.generic | range):
+            return encode(item.tolist() if hasattr(item, "tolist") else list(item))
+        if isinstance(item, list | tuple):
+            return [encode(each) for each in item]
+        if isinstance(item, Mapping):
+            return {"dict": sorted(json.dumps([encode(k), encode(v)]) for k, v in item.items())}
+        if isinstance(item, Fraction | Decimal | bytes) or (
+            isinstance(item, type) and item in (int, float, str, bool)
+        ):
+            return {"repr": repr(item)}
+        if item is None or type(item) in (bool, int, float, str):
+            return item
+        raise TypeError
+
+    try:
+        return json.dumps({"version": 1, "value": encode(value)})
+    except TypeError:
+        return None

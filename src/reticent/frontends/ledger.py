@@ -10,18 +10,17 @@ from typing import Any, Self
 
 import polars as pl
 
-from reticent.core.accounting.composition import covers
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, covers
 from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.exact import positive_int
 from reticent.core.ledger import datasets
 from reticent.core.ledger.account import Account, Book, read_label
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import Event, loss_from_json, loss_to_json
-from reticent.core.ledger.verification import verify
 from reticent.core.plan.declaration import Partitions, declared_names
-from reticent.core.stored import holds_value, value_from_bytes
+from reticent.core.stages import holds_value, value_from_bytes
 from reticent.engines.opening import contents_of, contents_of_values
+from reticent.frontends.verification import verify
 from reticent.io.frames import as_private
 from reticent.io.passwords import masked
 from reticent.models.storing import from_plain, is_survey

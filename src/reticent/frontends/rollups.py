@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reticent.core.accounting.composition import split
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, split
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column

@@ -8,9 +8,8 @@ from functools import cached_property
 from itertools import combinations
 from typing import TypeAlias
 
-from reticent.core.accounting.composition import require_usable, split
 from reticent.core.accounting.gaussian import for_gaussian_noise
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, require_usable, split
 from reticent.core.contingency import (
     Candidate,
     Clique,

@@ -23,7 +23,7 @@ from reticent.core.mechanisms.moments import Form
 from reticent.core.plan.codec import Tags
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.stability.queries import Shape
-from reticent.core.stored import pack, unpack
+from reticent.core.stages import pack, unpack
 from reticent.engines.polars.public import count_rows
 from reticent.postprocess import cutoffs, estimates
 from reticent.postprocess.estimates import (

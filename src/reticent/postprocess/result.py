@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from reticent.core.accounting.composition import add
 from reticent.core.accounting.explanation import as_text
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.curator import Curator
 from reticent.core.jobs import TableJob
 from reticent.core.mechanisms.measurement import Chosen

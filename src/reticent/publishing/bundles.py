@@ -14,8 +14,8 @@ from typing import Any
 
 import polars as pl
 
-from reticent.core.accounting.composition import add
 from reticent.core.accounting.explanation import explain
+from reticent.core.accounting.loss import add
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.state import loss_from_json
 from reticent.frontends.context.query import advising_on_fresh

@@ -13,9 +13,8 @@ import polars as pl
 from pydantic import Field
 
 from reticent.charts.figures import Figure
-from reticent.core.accounting.composition import covers, in_terms_of, split, subtract
 from reticent.core.accounting.gaussian import for_gaussian_noise, price
-from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.accounting.loss import PrivacyLoss, covers, in_terms_of, loss_of, split, subtract
 from reticent.core.calibration import is_additive
 from reticent.core.errors import BudgetExceededError, InvalidInputError, quoted
 from reticent.core.exact import rational

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import uuid4
 
-from reticent.core.accounting.composition import in_terms_of
-from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.accounting.loss import PrivacyLoss, in_terms_of, loss_of
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.exact import Floats, Number, positive_int

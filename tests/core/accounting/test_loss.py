@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import reticent as dp
-from reticent.core.accounting.composition import add, covers, split
+from reticent.core.accounting.loss import add, covers, split
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from core.ledger.shorthand import connected, is_postgres
 
 import reticent as dp
 from reticent.core.ledger.account import Request
-from reticent.core.ledger.format import MIGRATIONS
+from reticent.core.ledger.database import MIGRATIONS
 
 FORMATS = Path(__file__).parent / "formats"
 MOMENT = datetime.datetime(2024, 2, 29, 12, 30)

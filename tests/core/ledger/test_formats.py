@@ -8,7 +8,7 @@ from core.ledger import specimen
 from core.ledger.shorthand import connected
 
 import reticent as dp
-from reticent.core.ledger.format import MIGRATIONS
+from reticent.core.ledger.database import MIGRATIONS
 from reticent.core.plan.types import DataType, Kind, from_polars
 from reticent.postprocess.answers import TAGS
 

@@ -10,7 +10,7 @@ from core.ledger import specimen
 from core.ledger.shorthand import column, read_only, run_sql
 
 import reticent as dp
-from reticent.core.ledger.format import MIGRATIONS
+from reticent.core.ledger.database import MIGRATIONS
 
 NEWEST = len(MIGRATIONS)
 WRITING = "SELECT, INSERT, UPDATE"

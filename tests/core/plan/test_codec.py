@@ -14,7 +14,7 @@ from released import frozen_charges
 from support import context, noiseless
 
 import reticent as dp
-from reticent.core import stored
+from reticent.core import stages as stored
 from reticent.core.errors import ReticentError
 from reticent.core.jobs import TableJob
 from reticent.core.ledger.account import MEASUREMENTS

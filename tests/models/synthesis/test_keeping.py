@@ -12,7 +12,7 @@ from support import context
 
 import reticent as dp
 from reticent.core.plan.codec import TAGS, to_json
-from reticent.core.stored import value_from_bytes
+from reticent.core.stages import value_from_bytes
 from reticent.mbi import AIM, MST, Count, Fixed
 from reticent.models import storing
 

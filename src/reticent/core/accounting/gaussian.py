@@ -2,17 +2,9 @@
 
 Continuous Gaussian steps that hide L2 distances d with variances v are together one Gaussian
 step with mu² = the sum of d²/v = 2·rho, even if each is chosen after the last (Dong, Roth and
-Su 2022). Its exact curve (Balle and Wang 2018) allows less noise than any conversion from zCDP.
-
-That curve does not hold for a discrete Gaussian as it stands. It does for one with a little
-more variance, v + s. Add continuous noise of variance v, then move to an integer z with chance
-in proportion to the Gaussian density of variance s at the gap. By Poisson summation, that
-density summed over the integers is within 1 ± h for h = 2.1·exp(-2π²s). So each z comes out
-within a factor (1 + h)/(1 - h) of its chance under the discrete Gaussian of variance v + s
-(after Peikert 2010), and the moving is post-processing. Only cells that differ between two
-neighbours need be compared so. They are integers, so there are at most d² of them.
-`smoothing` makes 5·h·d² at most SLACK·rho for each step, so over all steps and both
-neighbours, chances are off by a factor of at most exp(SLACK·rho), which `_delta` allows for.
+Su 2022; Smith and Thakurta 2022). Its exact curve (Balle and Wang 2018) allows less noise than
+any conversion from zCDP. It holds for discrete noise with a little more variance, which
+`smoothing` adds and `_delta` allows for: see Theorem 1 of docs/proofs.md.
 """
 
 import math
@@ -21,9 +13,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from reticent.core.accounting.composition import covers, is_usable
 from reticent.core.accounting.conversions import epsilon_for, rho_for
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, covers, is_usable
 from reticent.core.exact import Ball, ball, precisely, upper
 
 SLACK = Fraction(1, 10**4)
@@ -103,10 +94,9 @@ def delta_for_keys(
     """How much delta a threshold may spend, though the noise was calibrated to all of it.
 
     After Wilkins, Kifer, Zhang and Karrer (2024). A person moves k sizes by 1, under noise that
-    takes `part` of the whole rho. Say that a of those keys are in one neighbour alone, and that
-    each passes with chance f. Outside that event, of chance a·f, the release is Gaussian noise
-    on k - a of them and on the other measurements. So a·f + the curve at rho - part·a/k must be
-    within delta for each a. This gives the largest such k·f, taking a in runs.
+    takes `part` of the whole rho, and a key of theirs alone passes with chance f. Then a·f + the
+    curve at rho - part·a/k must be within delta for each a up to k: see Theorem 2 of
+    docs/proofs.md. This gives the largest such k·f, taking a in runs.
     """
     most, first = delta, 1
     while first <= groups:

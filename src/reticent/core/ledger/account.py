@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import reduce
 
-from reticent.core.accounting.composition import add, nothing
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, add, nothing
 from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
-from reticent.core.ledger.database import Database, Execute
-from reticent.core.ledger.format import damaged, missing, parsing, version_of
+from reticent.core.ledger.database import Database, Execute, damaged, missing, parsing, version_of
 from reticent.core.ledger.state import (
     Balance,
     Event,
@@ -250,11 +248,9 @@ class Account:
             book.add_stage(entry, key, output)
             return book.stage(entry, key) or output
 
-    def store(self, entry: int, answer: bytes, measurements: bytes | None = None) -> bytes:
+    def store(self, entry: int, answer: bytes) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge."""
         with self.book(write=True) as book:
-            if measurements is not None and book.answer(entry) is None:
-                book.add_stage(entry, MEASUREMENTS, measurements)
             return store_in(book, entry, answer)
 
 

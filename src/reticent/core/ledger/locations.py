@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reticent.core.errors import InvalidInputError, ReadOnlyLedgerError
-from reticent.core.ledger.database import Database
-from reticent.core.ledger.format import MIGRATIONS, migrate, version_of
+from reticent.core.ledger.database import MIGRATIONS, Database, migrate, version_of
 from reticent.core.ledger.sqlite import Memory, SQLiteFile
 
 # A scheme, a user's password, a libpq setting, or a character that no path holds.

@@ -3,8 +3,14 @@
 from typing import Any
 
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
-from reticent.core.ledger.database import LOCK_WAIT_SECONDS, Database, Execute
-from reticent.core.ledger.format import damaged, migrate, missing
+from reticent.core.ledger.database import (
+    LOCK_WAIT_SECONDS,
+    Database,
+    Execute,
+    damaged,
+    migrate,
+    missing,
+)
 
 try:
     import psycopg

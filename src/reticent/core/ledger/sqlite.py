@@ -7,8 +7,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
-from reticent.core.ledger.database import LOCK_WAIT_SECONDS, Database, Execute
-from reticent.core.ledger.format import damaged, migrate, missing
+from reticent.core.ledger.database import (
+    LOCK_WAIT_SECONDS,
+    Database,
+    Execute,
+    damaged,
+    migrate,
+    missing,
+)
 
 
 class _SQLite(Database):

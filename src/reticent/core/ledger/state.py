@@ -8,8 +8,7 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import Any, TypeAlias
 
-from reticent.core.accounting.composition import add, covers, in_terms_of, nothing, subtract
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, add, covers, in_terms_of, nothing, subtract
 from reticent.core.errors import BudgetExceededError
 
 # Sums of unrelated fractions grow without end, so past this denominator they are rounded up.

@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reticent.core.accounting.composition import split
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, split
 from reticent.core.engine import Reading
 from reticent.core.exact import Ball, as_floats, ball, upper
 from reticent.core.mechanisms.measurement import Measurement

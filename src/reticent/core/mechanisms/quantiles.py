@@ -272,20 +272,12 @@ class Quantiles:
         return Listed(self.statistics[0].candidates or ())
 
 
-def rank_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
+def signed_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
     """How many rows each candidate is from the quantile, times twice the rank's denominator.
 
-    With the n values laid out from 0 to n, the quantile is at rank·(n - 1) + 1/2, so the
-    least and the greatest are the middles of the end ones. A candidate covers all the values
-    in its bin, so one that many people share has distance 0 if the quantile is among them.
-    """
-    return signed_distances(counts, rank).clip(min=0)
-
-
-def signed_distances(counts: NDArray[np.int64], rank: Fraction) -> NDArray[np.int64]:
-    """As `rank_distances`, but negative by how deep the quantile lies inside a tie.
-
-    That doubles the tie's lead for nothing. Each is the larger of two terms, which a new row
+    With the n values laid out from 0 to n, the quantile is at rank·(n - 1) + 1/2. A candidate
+    covers all the values in its bin, and is negative by how deep the quantile lies inside them.
+    That doubles a tie's lead for nothing. Each is the larger of two terms, which a new row
     moves by rank or by 1 - rank, and a replaced one by at most 1.
     """
     unit = 2 * rank.denominator

@@ -4,14 +4,12 @@ import dataclasses
 import json
 import typing
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from hashlib import sha256
 from types import UnionType
 from typing import Any, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
@@ -253,27 +251,3 @@ def _digest(rows: pl.DataFrame) -> str:
     else:
         text = json.dumps([column.to_list() for column in table.sort(table.columns)])
     return sha256(text.encode()).hexdigest()
-
-
-def plain_text(value: Any) -> str | None:
-    """Text that is equal only for equal plain data, or None for anything else."""
-
-    def encode(item: Any) -> Any:
-        if isinstance(item, np.ndarray | np.generic | range):
-            return encode(item.tolist() if hasattr(item, "tolist") else list(item))
-        if isinstance(item, list | tuple):
-            return [encode(each) for each in item]
-        if isinstance(item, Mapping):
-            return {"dict": sorted(json.dumps([encode(k), encode(v)]) for k, v in item.items())}
-        if isinstance(item, Fraction | Decimal | bytes) or (
-            isinstance(item, type) and item in (int, float, str, bool)
-        ):
-            return {"repr": repr(item)}
-        if item is None or type(item) in (bool, int, float, str):
-            return item
-        raise TypeError
-
-    try:
-        return json.dumps({"version": 1, "value": encode(value)})
-    except TypeError:
-        return None

@@ -4,7 +4,6 @@ import datetime
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import TypeAlias
 
 from reticent.core.errors import InvalidInputError, quoted
@@ -102,23 +101,6 @@ class PrivacyUnit:
             if by and by not in self.public_lengths
         ]
         return " ".join([words + ".", *facts])
-
-
-@dataclass(frozen=True)
-class DistanceUnit:
-    """One person moves a plain value by at most this distance."""
-
-    metric: str
-    distance: Fraction
-
-    def __str__(self) -> str:
-        """Vectors are neighbours only at one length, and noise on each place shows it."""
-        words = f"One person moves the value by at most {self.distance} in {self.metric} distance."
-        if self.metric == "absolute":
-            return words
-        if self.metric == "local":
-            words = "The value is one person's, and may be replaced by any other."
-        return f"{words} The length of a vector is treated as public."
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,8 @@ class Lowering:
             case plan.Scan(name):
                 return self._scan(self.tables.sources[name], wanted)
             case plan.Public(columns, rows, origin):
-                if self.in_place and origin and self.tables.backend.shares(origin.host):
+                usable = origin and origin not in self.tables.sources.values()
+                if self.in_place and usable and self.tables.backend.shares(origin.host):
                     return self._scan(origin, wanted)
                 return self._upload(rows, dict(columns))
             case plan.DeclaredKeys(source, fields):

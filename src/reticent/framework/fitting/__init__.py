@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.core.accounting.composition import is_usable
 from reticent.core.accounting.gaussian import for_gaussian_noise
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, is_usable
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats

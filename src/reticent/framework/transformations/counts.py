@@ -14,7 +14,7 @@ import numpy as np
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, listed, magnitude, positive_int, sqrt_up
-from reticent.core.mechanisms.quantiles import rank_distances
+from reticent.core.mechanisms.quantiles import signed_distances
 from reticent.core.plan.statistics import read_rank
 from reticent.framework.core import Transformation, misfit
 from reticent.framework.distances import ABSOLUTE, L01INF, L1, L2, Metric, linf_distance
@@ -131,7 +131,7 @@ def make_quantile_score_candidates(
 
     def scores(values: Array) -> Array:
         counts = np.bincount(nearest(values[~np.isnan(values)]), minlength=len(points))
-        return np.ravel(rank_distances(counts[None, :], rank))
+        return np.ravel(signed_distances(counts[None, :], rank)).clip(min=0)
 
     unit = 2 * rank.denominator
     bound = rows.sized_bound(unit * max(rank, 1 - rank), unit)

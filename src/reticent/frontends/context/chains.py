@@ -10,12 +10,11 @@ from typing import Any
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, quoted
-from reticent.core.plan.codec import plain_text
 from reticent.core.release import release
 from reticent.framework import measurements, transformations
 from reticent.framework.core import Measurement, Transformation, takes_space
 from reticent.framework.distances import PURE, ZCDP
-from reticent.framework.jobs import ChainJob
+from reticent.framework.jobs import ChainJob, plain_text
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
     name.removeprefix("make_"): getattr(module, name)

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reticent.core.accounting.composition import allocation_of, in_terms_of
-from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.accounting.loss import PrivacyLoss, in_terms_of, loss_of
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import Number
-from reticent.core.plan.declaration import DistanceUnit, Partitions, PrivacyUnit
+from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
-from reticent.framework.jobs import to_values
+from reticent.framework.jobs import DistanceUnit, to_values
 from reticent.frontends.context.chains import ChainQuery
-from reticent.frontends.context.declarations import Margin, with_margins
+from reticent.frontends.context.declarations import Margin, allocation_of, with_margins
 from reticent.frontends.context.query import Query
 from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 import polars as pl
 
+from reticent.core.accounting.loss import Allocation
 from reticent.core.errors import InvalidInputError
-from reticent.core.exact import Number, positive_int, rational
-from reticent.core.plan.declaration import DistanceUnit, GroupLimit, PrivacyUnit
+from reticent.core.exact import Number, listed, positive_int, rational
+from reticent.core.plan.declaration import GroupLimit, PrivacyUnit
+from reticent.framework.jobs import DistanceUnit
 
 
 @dataclass(frozen=True)
@@ -129,3 +132,31 @@ def _from_bounds(bounds: Sequence[Bound]) -> PrivacyUnit:
         for bound in bounds
     ]
     return PrivacyUnit.within(limits)
+
+
+def allocation_of(
+    evenly_over: int | None, weights: Iterable[Number] | None, ratio: Number | None
+) -> Allocation | None:
+    if sum(policy is not None for policy in (evenly_over, weights, ratio)) > 1:
+        raise InvalidInputError(
+            "A budget is split in one way.\nPass only one of split_evenly_over, "
+            "split_by_weights and split_geometrically."
+        )
+    if evenly_over is not None:
+        return Allocation((Fraction(1, positive_int(evenly_over, "split_evenly_over")),))
+    if ratio is not None:
+        shrink = rational(ratio, "split_geometrically")
+        if not 0 < shrink < 1:
+            raise InvalidInputError(
+                f"split_geometrically must be between 0 and 1, not {ratio}.\n"
+                "With 0.9, the first release takes a tenth, and each later one 0.9 of the last."
+            )
+        return Allocation((1 - shrink,), shrink)
+    if weights is None:
+        return None
+    exact = [rational(weight, "Each weight") for weight in listed(weights)]
+    if not exact or min(exact) <= 0:
+        raise InvalidInputError(
+            f"split_by_weights must list numbers above 0, such as [1, 1, 2], not {weights!r}."
+        )
+    return Allocation(tuple(weight / sum(exact) for weight in exact))

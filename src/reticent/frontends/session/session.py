@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from reticent.core.accounting.composition import in_terms_of
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, in_terms_of
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, ReticentError, quoted
 from reticent.core.jobs import PartitionJob

@@ -11,20 +11,12 @@ from reticent.core.plan.expressions import (
     too_complex,
 )
 from reticent.core.plan.types import DataType, Schema
-from reticent.core.plan.typing import choices as expression_choices
-from reticent.core.plan.typing import numbers as expression_numbers
-from reticent.core.plan.typing import text as expression_text
-from reticent.core.plan.typing import times as expression_times
+from reticent.core.plan.typing import choices, functions
 from reticent.core.plan.typing.operands import Rule, Typed, checked_literal, common_type
 
 __all__ = ["RULES", "common_type", "resolve"]
 
-RULES: dict[str, Rule] = {
-    **expression_numbers.RULES,
-    **expression_choices.RULES,
-    **expression_text.RULES,
-    **expression_times.RULES,
-}
+RULES: dict[str, Rule] = {**functions.RULES, **choices.RULES}
 
 _MAX_NODES = 20_000
 _MAX_BRANCHES = 256

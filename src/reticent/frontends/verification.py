@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from reticent.core.accounting.composition import covers
+from reticent.core.accounting.loss import covers
 from reticent.core.errors import LedgerError
 from reticent.core.ledger.account import Book
-from reticent.core.ledger.format import damaged, parsing
+from reticent.core.ledger.database import damaged, parsing
 from reticent.core.ledger.state import Event, State, matches
 
 
