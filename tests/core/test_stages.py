@@ -52,16 +52,23 @@ class Interruption(BaseException):
     pass
 
 
+def names_a_step(output):
+    """A contingency table stores the public name of each step before it draws."""
+    value = unpack(output)
+    return isinstance(value, str) and value.startswith(("keys of ", "marginal ", "one of "))
+
+
 @contextmanager
 def interrupted(after):
     """The release stops as soon as that many of its stages are durable."""
     store, stored = Account.store_stage, []
 
     def stopping(*arguments):
-        stored.append(store(*arguments))
+        if not names_a_step(output := store(*arguments)):
+            stored.append(output)
         if len(stored) == after:
             raise Interruption
-        return stored[-1]
+        return output
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Account, "store_stage", stopping)
@@ -77,7 +84,7 @@ def watched():
     def keeping(self, name, *arguments, **options):
         before = len(payments)
         output = keep(self, name, *arguments, **options)
-        if self.curator:
+        if self.curator and name != "step":
             seen.append((name, output, len(payments) > before))
         return output
 
@@ -93,7 +100,7 @@ def watched():
 
 def outputs(location):
     query = f"SELECT output FROM reticent_stages WHERE stage != '{MEASUREMENTS}'"
-    return column(location, query)
+    return [output for output in column(location, query) if not names_a_step(output)]
 
 
 def resumed(location, build, after, **options):
@@ -286,7 +293,7 @@ def test_threads_that_both_draw_every_stage_go_on_from_the_first(durable, monkey
     assert_frame_equal(first.intervals(), second.intervals(), check_exact=True)
     ours, theirs = kept.values()
     assert ours == theirs
-    assert sorted(ours) == sorted(outputs(durable))
+    assert sorted(ours) == sorted(column(durable, "SELECT output FROM reticent_stages"))
     assert dp.Ledger(durable, "p").spent == dp.loss_of(1, 1e-6)
     assert_measurements_give_the_answer(opened(durable), first.entry)
 
@@ -314,7 +321,7 @@ def test_a_source_that_changes_after_the_charge_stores_nothing(path, tmp_path, m
     with pytest.raises(dp.LedgerError, match="has changed"):
         build(people).release()
     assert people.ledger.history()["status"][-1] == "no answer stored"
-    assert column(path, "SELECT stage FROM reticent_stages") == []
+    assert all(map(names_a_step, column(path, "SELECT output FROM reticent_stages")))
 
 
 def test_a_freeze_stops_a_release_between_stages(path, monkeypatch):

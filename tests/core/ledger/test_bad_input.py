@@ -149,8 +149,7 @@ def test_a_newer_ledger(durable):
 
 
 def test_a_locked_ledger(durable, monkeypatch):
-    module = "postgres" if is_postgres(durable) else "sqlite"
-    monkeypatch.setattr(f"reticent.core.ledger.{module}.LOCK_WAIT_SECONDS", 0.02)
+    monkeypatch.setattr("reticent.core.ledger.database.LOCK_WAIT_SECONDS", 0.02)
     with surviving(durable) as context, connected(durable) as other:
         attempts = uses(durable, context)
         other.execute("BEGIN; LOCK reticent_format" if is_postgres(durable) else "BEGIN EXCLUSIVE")

@@ -3,14 +3,7 @@
 from typing import Any
 
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
-from reticent.core.ledger.database import (
-    LOCK_WAIT_SECONDS,
-    Database,
-    Execute,
-    damaged,
-    migrate,
-    missing,
-)
+from reticent.core.ledger import database
 
 try:
     import psycopg
@@ -49,7 +42,7 @@ _REFUSALS = {
 }
 
 
-class Postgres(Database):
+class Postgres(database.Database):
     """No message holds any part of the URL: a stray character can put a password in any."""
 
     dialect = "postgres"
@@ -83,23 +76,23 @@ class Postgres(Database):
 
         if execute("SHOW synchronous_commit").fetchone()[0] == "off":
             execute("SET synchronous_commit = on")
-        execute(f"SET lock_timeout = {round(LOCK_WAIT_SECONDS * 1000)}")
+        execute(f"SET lock_timeout = {round(database.LOCK_WAIT_SECONDS * 1000)}")
         # A client that stalls or vanishes in a transaction must not lock the others out for good.
         execute("SET idle_in_transaction_session_timeout = '5min'")
         if exists():
             return
         if not self._create:
-            raise missing("The ledger in this PostgreSQL database")
+            raise database.missing("The ledger in this PostgreSQL database")
         execute("SELECT pg_advisory_lock(?)", _CREATION_LOCK)
         with connection.transaction():
             if not exists():
-                migrate(execute, self.dialect, 0)
+                database.migrate(execute, self.dialect, 0)
         execute("SELECT pg_advisory_unlock(?)", _CREATION_LOCK)
 
     def statement(self, text: str) -> str:
         return text.replace("?", "%s")
 
-    def begin(self, execute: Execute, write: bool) -> None:
+    def begin(self, execute: database.Execute, write: bool) -> None:
         if write:
             execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             execute("LOCK TABLE reticent_format IN EXCLUSIVE MODE")
@@ -122,6 +115,6 @@ class Postgres(Database):
                 "a release that was already charged finishes for free, if it is not made fresh."
             )
         if not causes:
-            return damaged(f"PostgreSQL reports {type(error).__name__}")
+            return database.damaged(f"PostgreSQL reports {type(error).__name__}")
         kind = ReadOnlyLedgerError if state in _READ_ONLY else LedgerError
         return kind(f"The PostgreSQL ledger {causes[0]}")

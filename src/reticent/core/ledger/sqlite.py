@@ -7,22 +7,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
-from reticent.core.ledger.database import (
-    LOCK_WAIT_SECONDS,
-    Database,
-    Execute,
-    damaged,
-    migrate,
-    missing,
-)
+from reticent.core.ledger import database
 
 
-class _SQLite(Database):
+class _SQLite(database.Database):
     dialect = "sqlite"
     failures = (sqlite3.Error, OSError, UnicodeError)
     where: str
 
-    def begin(self, execute: Execute, write: bool) -> None:
+    def begin(self, execute: database.Execute, write: bool) -> None:
         execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def explain(self, error: Exception) -> LedgerError:
@@ -39,7 +32,7 @@ class _SQLite(Database):
         elif isinstance(error, OSError):
             cause = f"cannot be used: {error.strerror}.\nCheck the path, its folder and the disk."
         else:
-            return damaged(f"{self.where} is corrupt, empty or not a Reticent ledger")
+            return database.damaged(f"{self.where} is corrupt, empty or not a Reticent ledger")
         return LedgerError(f"The ledger {self.where} {cause}")
 
 
@@ -59,14 +52,14 @@ class SQLiteFile(_SQLite):
     def connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             if not self._create:
-                raise missing(f"The ledger {self.where}")
+                raise database.missing(f"The ledger {self.where}")
             self._publish_empty()
         self._create = False
         self._file = self._path.stat()
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             uri=True,
-            timeout=LOCK_WAIT_SECONDS,
+            timeout=database.LOCK_WAIT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
@@ -124,5 +117,5 @@ class Memory(_SQLite):
 
 def _create_tables(connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN")
-    migrate(lambda text, *values: connection.execute(text, values), "sqlite", 0)
+    database.migrate(lambda text, *values: connection.execute(text, values), "sqlite", 0)
     connection.execute("COMMIT")

@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, Ints, magnitude, rational
-from reticent.core.noise.bernoulli import (
-    HUGE,
-    LazyUniform,
-    bernoulli_exp,
-    bernoulli_exp_lazy,
-    estimate_ratio,
-    exp_bounds,
-)
+from reticent.core.noise import bernoulli
 from reticent.core.noise.entropy import (
     collect,
     positive,
@@ -44,7 +37,7 @@ def propose_geometric(scale: Fraction, tries: int) -> Ints:
         offsets = np.zeros(tries, dtype=np.int64)
     else:
         offsets = uniform_below(a, tries)
-        offsets = offsets[bernoulli_exp(offsets, Fraction(_STEPS * a))]
+        offsets = offsets[bernoulli.bernoulli_exp(offsets, Fraction(_STEPS * a))]
     steps = _draw_steps(offsets.size)
     reach = a * (int(steps.max(initial=0)) + 1)
     if reach <= b:
@@ -69,7 +62,7 @@ def _draw_steps(size: int) -> NDArray[np.int64]:
         longer = prefixes[unsettled].astype(np.int64) << 16 | random_unsigned(16, unsettled.size)
         least, most = _bracket(longer, longer)
         for at in (least != most).nonzero()[0]:
-            uniform = LazyUniform(int(longer[at]), 32)
+            uniform = bernoulli.LazyUniform(int(longer[at]), 32)
             while uniform.is_below_exp(Fraction(int(least[at]) + 1, _STEPS)):
                 least[at] += 1
         steps[unsettled] = least
@@ -92,7 +85,7 @@ def _bracket(first: Ints, last: Ints) -> tuple[Ints, Ints]:
 @cache
 def _thresholds() -> tuple[Ints, Ints]:
     """Lower and upper bounds on 2^32 · exp(-k/32), rising, from the first below 1 back to k = 1."""
-    ratio_low, ratio_high = exp_bounds(Fraction(1, _STEPS), 96)
+    ratio_low, ratio_high = bernoulli.exp_bounds(Fraction(1, _STEPS), 96)
     low = high = 1 << 96
     lows, highs = [], []
     while low >> 64:
@@ -179,7 +172,7 @@ def discrete_gaussian(variance: Fraction, size: int) -> Ints:
 
     def propose(tries: int) -> Ints:
         magnitudes = propose_geometric(scale, tries)
-        kept = bernoulli_exp_lazy(
+        kept = bernoulli.bernoulli_exp_lazy(
             _estimate_exponents(magnitudes, scale, variance),
             lambda at: (int(magnitudes[at]) - variance / scale) ** 2 / (2 * variance),
         )
@@ -198,8 +191,8 @@ def _estimate_exponents(magnitudes: Ints, scale: Fraction, variance: Fraction) -
     """
     top = variance.numerator * scale.denominator**2
     bottom = variance.denominator * scale.numerator**2
-    estimates = estimate_ratio(magnitudes, scale)
+    estimates = bernoulli.estimate_ratio(magnitudes, scale)
     estimates -= top / bottom
     estimates *= estimates
-    estimates *= min(bottom, 2 * top * HUGE) / (2 * top)
+    estimates *= min(bottom, 2 * top * bernoulli.HUGE) / (2 * top)
     return estimates

@@ -8,18 +8,10 @@ from functools import reduce
 import polars as pl
 
 from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.plan import tables
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column
 from reticent.core.plan.statistics import Stat, Statistic
-from reticent.core.plan.tables import (
-    Aggregate,
-    DeclaredKeys,
-    Field,
-    Product,
-    Public,
-    Table,
-    TruncateGroups,
-)
 from reticent.core.plan.types import STRING, DataType, Kind, Schema, to_polars
 from reticent.core.stability.contributions import ContributionBounds, Grouping, Lineage, Stability
 from reticent.core.stability.rules import describe, source_column
@@ -28,16 +20,16 @@ from reticent.core.stability.rules import describe, source_column
 @dataclass(frozen=True)
 class Keys:
     schema: Schema
-    table: Table | None
+    table: tables.Table | None
     """Every key to publish, or None where they must be chosen privately."""
     counted: bool = True
     """Whether `table` can be counted without reading a private table."""
 
 
-def keys_of(query: Aggregate, by: Mapping[str, Lineage], catalog: Catalog) -> Keys:
+def keys_of(query: tables.Aggregate, by: Mapping[str, Lineage], catalog: Catalog) -> Keys:
     """Combine the listed keys with those that types and margins make public."""
     schema = {field.name: field.dtype for field in query.by}
-    parts: list[Table] = []
+    parts: list[tables.Table] = []
     unlisted = list(query.by)
     if query.keys is not None:
         listed = describe(query.keys, catalog).public_schema
@@ -48,13 +40,13 @@ def keys_of(query: Aggregate, by: Mapping[str, Lineage], catalog: Catalog) -> Ke
     parts += [_levels(field) for field in unlisted if _has_levels(field.dtype)]
     unknown = [field for field in unlisted if not _has_levels(field.dtype)]
     if declared := unknown and _declared(unknown, by, catalog):
-        return Keys(schema, reduce(Product, [*parts, declared]), counted=False)
+        return Keys(schema, reduce(tables.Product, [*parts, declared]), counted=False)
     if unknown and query.keys is not None:
         raise InvalidInputError(
             f"The keys have no column for {quoted(field.name for field in unknown)}.\n"
             "List keys for every grouping column, or for none to have them chosen privately."
         )
-    return Keys(schema, None if unknown or not parts else reduce(Product, parts))
+    return Keys(schema, None if unknown or not parts else reduce(tables.Product, parts))
 
 
 def _key_type(name: str, listed: DataType, grouped: Schema) -> DataType:
@@ -81,15 +73,15 @@ def _has_levels(dtype: DataType) -> bool:
     return dtype.kind in (Kind.BOOL, Kind.NULL) or dtype.levels is not None
 
 
-def _levels(field: Field) -> Public:
+def _levels(field: tables.Field) -> tables.Public:
     levels = (False, True) if field.dtype.kind is Kind.BOOL else field.dtype.levels or ()
     rows = pl.Series([*levels, None], dtype=to_polars(field.dtype)).to_frame()
-    return Public(((field.name, field.dtype),), rows)
+    return tables.Public(((field.name, field.dtype),), rows)
 
 
 def _declared(
-    fields: Sequence[Field], by: Mapping[str, Lineage], catalog: Catalog
-) -> DeclaredKeys | None:
+    fields: Sequence[tables.Field], by: Mapping[str, Lineage], catalog: Catalog
+) -> tables.DeclaredKeys | None:
     """The keys of unchanged columns that one margin declares public.
 
     They come from the table as declared: which of them pass a filter is private.
@@ -99,7 +91,7 @@ def _declared(
             names = {source_column(source, name, catalog): name for name in margin}
             if all(by[field.name] in names for field in fields):
                 read = (replace(f, expr=Column(names[by[f.name]])) for f in fields)
-                return DeclaredKeys(source, tuple(read))
+                return tables.DeclaredKeys(source, tuple(read))
     return None
 
 
@@ -112,7 +104,7 @@ _MOST_KEYS = 100
 class Shape:
     """All that calibration needs to know of a query."""
 
-    query: Aggregate
+    query: tables.Aggregate
     """With every public key spelled out, and the identifier among the inputs."""
     keys: Keys
     by: Grouping
@@ -169,7 +161,7 @@ class Shape:
         )
 
 
-def analyse(query: Aggregate, catalog: Catalog) -> Shape:
+def analyse(query: tables.Aggregate, catalog: Catalog) -> Shape:
     facts = describe(query.table, catalog)
     if facts.stability is None:
         raise InvalidInputError("This table is public, so it needs no noise.\nRead it directly.")
@@ -180,16 +172,16 @@ def analyse(query: Aggregate, catalog: Catalog) -> Shape:
     keys = keys_of(query, by, catalog)
     keys_alone = not query.statistics and keys.table is None and facts.identifiers
     if keys_alone and facts.stability.contribution_of_people(frozenset(by.values()), None) is None:
-        limited = TruncateGroups(query.table, facts.identifiers[0], query.by, _MOST_KEYS)
+        limited = tables.TruncateGroups(query.table, facts.identifiers[0], query.by, _MOST_KEYS)
         return analyse(replace(query, table=limited), catalog)
-    identifiers = [Field("", Column(name), facts.schema[name]) for name in facts.identifiers]
+    identifiers = [tables.Field("", Column(name), facts.schema[name]) for name in facts.identifiers]
     inputs = tuple(dict.fromkeys([*query.inputs, *identifiers[:1]]))
     people = tuple(i for i, field in enumerate(inputs) if field in identifiers)
     spelled = replace(query, inputs=inputs, keys=keys.table)
     return Shape(spelled, keys, frozenset(by.values()), facts.stability, people)
 
 
-def _check_names(query: Aggregate) -> None:
+def _check_names(query: tables.Aggregate) -> None:
     names = Counter([*(f.name for f in query.by), *(s.name for s in query.statistics)])
     if not names:
         raise InvalidInputError("The query would release nothing.\nName a column to group by.")

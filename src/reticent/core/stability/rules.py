@@ -10,18 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from reticent.core.errors import InvalidInputError
+from reticent.core.plan import tables
 from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.tables import (
-    Apply,
-    Field,
-    Join,
-    KeyCap,
-    PerPerson,
-    Public,
-    TruncateGroups,
-    TruncateRows,
-)
 from reticent.core.plan.types import Schema
 from reticent.core.stability.contributions import (
     EVERYTHING,
@@ -61,10 +52,10 @@ class Facts:
         person = self.stability and self.stability.person
         return [name for name, c in self.columns.items() if person and c == person.identifier]
 
-    def derive(self, fields: Iterable[Field]) -> dict[str, Lineage]:
+    def derive(self, fields: Iterable[tables.Field]) -> dict[str, Lineage]:
         return {field.name: derive(field.expr, field.dtype, self.columns) for field in fields}
 
-    def keys(self, fields: Iterable[Field]) -> dict[str, Lineage]:
+    def keys(self, fields: Iterable[tables.Field]) -> dict[str, Lineage]:
         """The lineages of fields that rows are grouped or sorted by."""
         keys = self.derive(fields)
         for name, key in keys.items():
@@ -101,14 +92,14 @@ class Facts:
         return self.stability
 
 
-def after_truncation(step: TruncateRows | TruncateGroups, facts: Facts) -> Facts:
+def after_truncation(step: tables.TruncateRows | tables.TruncateGroups, facts: Facts) -> Facts:
     """Each block is cut down by looking at that block alone, so no other changes.
 
     What is left is a subset, so earlier limits still hold, beside the new one.
     """
     stability = facts.by_person("Truncation", step.identifier)
     limit = (frozenset(facts.keys(step.by).values()), step.limit)
-    if isinstance(step, TruncateGroups):
+    if isinstance(step, tables.TruncateGroups):
         return replace(facts, stability=replace(stability, groups=(*stability.groups, limit)))
     if isinstance(step.keep, tuple):
         facts.keys(order.field for order in step.keep)
@@ -117,7 +108,7 @@ def after_truncation(step: TruncateRows | TruncateGroups, facts: Facts) -> Facts
     return replace(facts, stability=replace(stability, rows=(*stability.rows, limit)))
 
 
-def after_per_person(step: PerPerson, facts: Facts) -> Facts:
+def after_per_person(step: tables.PerPerson, facts: Facts) -> Facts:
     """Each group lies in one block, and its summaries are exact, so no other block changes.
 
     A group's row stands for one of its input rows, so earlier limits still hold.
@@ -138,7 +129,7 @@ def after_per_person(step: PerPerson, facts: Facts) -> Facts:
     return Facts(keys | summaries, after)
 
 
-def after_apply(step: Apply, facts: Facts) -> Facts:
+def after_apply(step: tables.Apply, facts: Facts) -> Facts:
     """Each row becomes at most `most_rows` rows in the same groups, or a block is made anew."""
     made = {name: fresh(dtype) for name, dtype in step.columns}
     columns = {name: facts.columns[name] for name in step.kept} | made
@@ -165,7 +156,7 @@ def _require_order(stability: Stability, what: str, fix: str) -> None:
         )
 
 
-def after_join(join: Join, left: Facts, right: Facts) -> Facts:
+def after_join(join: tables.Join, left: Facts, right: Facts) -> Facts:
     dropped = {name for _, name in join.on}
     added = [] if join.how in ("semi", "anti") else [n for n in right.columns if n not in dropped]
     if right.stability is None:
@@ -180,7 +171,7 @@ def after_join(join: Join, left: Facts, right: Facts) -> Facts:
     return Facts(columns, _by_key(join, join.caps, left.stability, right.stability))
 
 
-def _with_public(join: Join, left: Facts, right: Facts, added: list[str]) -> Facts:
+def _with_public(join: tables.Join, left: Facts, right: Facts, added: list[str]) -> Facts:
     """A private row meets at most m public rows, or stays as one row if it meets none.
 
     No other row's output changes, and the copies stay in the row's groups. Where m is 1,
@@ -197,13 +188,13 @@ def _with_public(join: Join, left: Facts, right: Facts, added: list[str]) -> Fac
     return Facts(columns, after)
 
 
-def _most_matches(join: Join) -> int:
-    if not isinstance(join.right, Public):
+def _most_matches(join: tables.Join) -> int:
+    if not isinstance(join.right, tables.Public):
         raise InvalidInputError("A public table must be evaluated before a private one joins it.")
     return max(1, join.right.most_with_one_key(tuple(n for _, n in join.on), join.nulls_equal))
 
 
-def _on_identifier(join: Join, left: Facts, right: Facts, added: list[str]) -> Facts:
+def _on_identifier(join: tables.Join, left: Facts, right: Facts, added: list[str]) -> Facts:
     """Rows meet only inside one identifier's blocks, so the result has blocks too.
 
     With a rows in a group on the left and b in one on the right, the pair of groups has at
@@ -254,7 +245,7 @@ def _on_identifier(join: Join, left: Facts, right: Facts, added: list[str]) -> F
 
 
 def _by_key(
-    join: Join, caps: tuple[KeyCap, KeyCap], left: Stability, right: Stability
+    join: tables.Join, caps: tuple[tables.KeyCap, tables.KeyCap], left: Stability, right: Stability
 ) -> Stability:
     """Truncating by key touches other people's rows, so only a count of rows survives.
 
