@@ -8,6 +8,7 @@ import pytest
 from support import context, noiseless, spendthrift
 
 import reticent as dp
+from reticent.core.errors import InvalidInputError
 from reticent.postprocess.rollups import fit, level_weights
 from reticent.publishing.bundles import to_csv
 
@@ -129,3 +130,19 @@ def test_any_name_can_be_shown(key, count, tmp_path):
     days = context({key: [datetime.date(2024, 1, 1)] * 500}, ledger=tmp_path / "l.db", dataset="e")
     counts = days.query(epsilon=1, delta=1e-6).group_by(key).agg(dp.len().alias(count)).release()
     assert "2024-01-01" in counts._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda q: q.count(name="\ud800"),
+        lambda q: q.rename({"x": "\ud800"}).groupby(["\ud800"]).count(),
+    ],
+    ids=["statistic", "key"],
+)
+def test_a_name_that_no_frame_can_hold_is_refused_before_the_charge(ask):
+    total = dp.ApproxDPBudget(1, 1e-6)
+    session = dp.Session.from_dataframe(total, "p", pl.DataFrame({"x": [1, 2]}))
+    with pytest.raises(InvalidInputError, match="not valid Unicode"):
+        session.evaluate(ask(dp.QueryBuilder("p")), total)
+    assert session.remaining_privacy_budget == total

@@ -12,6 +12,8 @@ from reticent.core.curator import Curator
 from reticent.core.jobs import TableJob
 from reticent.core.mechanisms.measurement import Chosen
 from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.types import STRING
+from reticent.core.plan.typing.operands import checked_literal
 from reticent.core.release import release
 from reticent.core.stability.queries import analyse
 from reticent.postprocess.answers import ESTIMATOR
@@ -152,6 +154,10 @@ Queries: TypeAlias = Sequence[tuple[Aggregate, PrivacyLoss | None]]
 
 
 def jobs_for(queries: Queries) -> list[TableJob]:
+    """A name that no frame can hold is refused here, since it would fail once it was paid for."""
+    for query, _ in queries:
+        for name in [*(field.name for field in query.by), *(s.name for s in query.statistics)]:
+            checked_literal(name, STRING)
     return [TableJob(query, budget, in_words(query), ESTIMATOR) for query, budget in queries]
 
 
