@@ -24,6 +24,7 @@ _ROWS_AT_ONCE = 2**16
 
 def digest(source: Source) -> tuple[str, str | None]:
     """One digest that covers the columns' names, and one that does not unless there is no row."""
+    source.check_text()  # Polars 1.36 ends its batches early on a bad cell, without raising.
     names = sorted(source.schema)
     frame = source.frame({name: str(i) for i, name in enumerate(names)})
     with reading("The table", "Check that its file is whole."):
