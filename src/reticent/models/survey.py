@@ -2,10 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +26,6 @@ class Target:
 
     counts: Floats
     precision: Floats
-
-
-Targets: TypeAlias = Mapping[Clique, Target]
 
 
 @dataclass(frozen=True)
