@@ -66,9 +66,9 @@ if TYPE_CHECKING:
     from reticent.publishing.bundles import to_csv as to_csv
     from reticent.publishing.bundles import unwritten as unwritten
     from reticent.publishing.diagnostics import diagnose as diagnose
+    from reticent.publishing.plan_files import PlanFile as PlanFile
     from reticent.publishing.plans import ALPHA as ALPHA
     from reticent.publishing.plans import Plan as Plan
-    from reticent.publishing.plans import PlanFile as PlanFile
     from reticent.publishing.synthetic import Recipe as Recipe
     from reticent.publishing.synthetic import RecipeColumn as RecipeColumn
     from reticent.publishing.synthetic import as_file as as_file
@@ -85,7 +85,8 @@ else:
         "frontends.sql.parsing": "unused",
         "publishing.bundles": "problems publish to_csv unwritten",
         "publishing.diagnostics": "diagnose",
-        "publishing.plans": "ALPHA Plan PlanFile",
+        "publishing.plan_files": "PlanFile",
+        "publishing.plans": "ALPHA Plan",
         "publishing.synthetic": (
             "Recipe RecipeColumn as_file declared_query estimated_rows page_of write_rows"
         ),

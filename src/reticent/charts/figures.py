@@ -46,6 +46,10 @@ class Figure:
     differences: tuple[Difference, ...] = ()
     remarks: tuple[str, ...] = ()
     """Sentences on what shaped the numbers besides noise."""
+    agrees: bool = False
+    """Whether it was measured with others. Its counts are then signed floats that add up."""
+    missing: str = "(missing)"
+    """The label of a null key."""
 
 
 # What a page says of a synthetic table's model. Its text is already fit to show.

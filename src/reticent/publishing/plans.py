@@ -7,10 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
 
 import polars as pl
-from pydantic import Field
 
 from reticent.charts.figures import Figure
 from reticent.core.accounting.gaussian import for_gaussian_noise, price
@@ -23,10 +21,11 @@ from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.query import Query, advising_on_fresh, release_together
 from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Budget, Key, Positive, Section, load
+from reticent.frontends.declared import load
 from reticent.postprocess.answers import errors, is_better
 from reticent.postprocess.result import Release, jobs_for
 from reticent.postprocess.shown import MissingGroupError
+from reticent.publishing.plan_files import Entry, PlanFile, Rate, expand
 
 ALPHA = 0.05
 
@@ -147,42 +146,6 @@ def _errors(sharing: Sharing) -> list[float]:
     return [each for query in sharing.queries for each in errors(query._rehearse()._shown.answer)]
 
 
-class Rate(Section):
-    of: str
-    table: str | None = None
-    per: str | float
-    name: str = "rate"
-
-
-class Comparison(Section):
-    column: str
-    first: Key | list[Key]
-    second: Key | list[Key]
-
-
-class Entry(Section):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
-    sql: str
-    title: str | None = None
-    note: str = ""
-    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    accuracy: float | None = None
-    column: str | None = None
-    group_size: Positive | None = None
-    rollup: bool = False
-    rate: Rate | None = None
-    compare: list[Comparison] = Field(default_factory=list)
-
-
-class PlanFile(Section):
-    version: Positive = 1
-    dataset: str
-    title: str = "Report"
-    introduction: str = ""
-    budget: Budget
-    query: Annotated[list[Entry], Field(min_length=1)]
-
-
 @dataclass(frozen=True)
 class Result:
     entry: Entry
@@ -197,20 +160,19 @@ class Plan:
     def __init__(self, path: str | os.PathLike[str], rehearsal: bool) -> None:
         self.path = Path(path)
         self.file = load(self.path, PlanFile)
-        names = [entry.name.lower() for entry in self.file.query]
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
-            raise InvalidInputError(
-                f"In {path}, several queries are named {quoted(repeated)}.\nName each once."
-            )
         self.dataset = Dataset(self.path.parent / self.file.dataset)
+        try:
+            self.entries = expand(self.file, self.dataset.declared.columns)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"In {path}, {error}") from None
         self.context = Context(self.dataset.open(rehearsal=rehearsal), _hints=self.dataset.hints)
         with self._naming("budget"):
             self.budget = loss_of(**self.file.budget.model_dump())
             in_terms_of(self.dataset.total, self.budget)
-        claims = [self._claim(entry) for entry in self.file.query]
+        claims = [self._claim(entry) for entry in self.entries]
         self._sharing = share_plan(claims, self.budget, self._naming_query)
         self.queries, self.whole = self._sharing.queries, self._sharing.whole
-        for entry, query in zip(self.file.query, self.queries, strict=True):
+        for entry, query in zip(self.entries, self.queries, strict=True):
             with self._naming_query(entry.name):
                 self._finish(entry, query, query._rehearse())
 
@@ -223,7 +185,7 @@ class Plan:
                     pl.lit(self._share(query)).alias("share"),
                     pl.all(),
                 )
-                for entry, query in zip(self.file.query, self.queries, strict=True)
+                for entry, query in zip(self.entries, self.queries, strict=True)
             ),
             how="diagonal",
         )
@@ -236,7 +198,7 @@ class Plan:
         """Charge for all the queries at once, or for none."""
         with advising_on_fresh(self.context._curator, fresh):
             releases, results = self._sharing.release(fresh), []
-            for entry, query, release in zip(self.file.query, self.queries, releases, strict=True):
+            for entry, query, release in zip(self.entries, self.queries, releases, strict=True):
                 with self._naming(f'the query "{entry.name}", whose answer is now stored'):
                     results.append(self._finish(entry, query, release))
         return results
