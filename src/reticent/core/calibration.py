@@ -19,6 +19,7 @@ from reticent.core.mechanisms.partition_selection import (
 )
 from reticent.core.mechanisms.registry import REGISTRY, Part, clipped_parts_for, parts_for
 from reticent.core.meter import Price
+from reticent.core.plan.missing import is_complete
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Table
 from reticent.core.stability.contributions import Change
@@ -97,7 +98,9 @@ def _share_out(
     answered = selection.statistics if selection else ()
     statistics = [statistic for statistic in query.statistics if statistic not in answered]
     types = [field.dtype for field in query.inputs]
-    setting = Setting(types, shape.votes, budget.measure == "rho", advisor, keys if query.by else 1)
+    complete = [i for i, field in enumerate(query.inputs) if is_complete(field.expr, query.table)]
+    gaussian, groups = budget.measure == "rho", keys if query.by else 1
+    setting = Setting(types, shape.votes, gaussian, advisor, groups, complete)
     parts = _parts(shape, statistics, keys, setting)
     if selection:
         _require_delta(shape, budget)

@@ -98,6 +98,13 @@ def combine(weights: Sequence[int], arrays: Sequence[Ints]) -> Ints:
     return total
 
 
+def sum_over(table: Ints, axes: Sequence[bool]) -> Ints:
+    """The exact sums along the axes that are marked."""
+    dtype = np.int64 if magnitude(table) * table.size < _INT64_LIMIT else object
+    along = tuple(i for i, marked in enumerate(axes) if marked)
+    return np.asarray(table.astype(dtype, copy=False).sum(along), dtype=dtype)
+
+
 Ball: TypeAlias = Any
 """An interval that holds the true value. A comparison is true only when it is certain."""
 

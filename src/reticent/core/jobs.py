@@ -40,8 +40,24 @@ class Estimator(Advisor, Protocol):
     def from_bytes(self, stored: bytes) -> Any: ...
 
 
+class MeasuringJob(Job):
+    """A job whose output is measurements, from which an estimator draws its answer."""
+
+    estimator: Estimator
+    can_join = True
+
+    def answer(self, output: NoisyTable) -> Any:
+        return self.estimator.answer(output)
+
+    def to_bytes(self, answer: Any) -> bytes:
+        return self.estimator.to_bytes(answer)
+
+    def from_bytes(self, stored: bytes) -> Any:
+        return self.estimator.from_bytes(stored)
+
+
 @dataclass(frozen=True)
-class TableJob(Job):
+class TableJob(MeasuringJob):
     query: plan.Aggregate
     budget: PrivacyLoss | None
     words: str
@@ -63,15 +79,6 @@ class TableJob(Job):
         text = text_of(curator, query)
         partitions, scan = partitions_of(curator, query.table), row_wise_source(shape.query.table)
         return Prepared(calibration.price, run, check, text, partitions, scan)
-
-    def answer(self, output: NoisyTable) -> Any:
-        return self.estimator.answer(output)
-
-    def to_bytes(self, answer: Any) -> bytes:
-        return self.estimator.to_bytes(answer)
-
-    def from_bytes(self, stored: bytes) -> Any:
-        return self.estimator.from_bytes(stored)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Job(ABC):
     """For the history."""
 
     is_stored = True
+    can_join = False
+    """Whether it can share a charge and a stored answer with jobs of other kinds that can."""
 
     @abstractmethod
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
@@ -120,9 +122,11 @@ def release(
     return receipts
 
 
-def is_paid(curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None) -> bool:
-    """Whether earlier charges cover the same call of `release`."""
-    return all(curator.account.find(x.request) for x in _charges(curator, jobs, together, False))
+def requests_for(
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None
+) -> list[Request]:
+    """What the same call of `release` would ask of the ledger."""
+    return [each.request for each in _charges(curator, jobs, together, False)]
 
 
 def _charges(
@@ -131,7 +135,8 @@ def _charges(
     budgets = [curator.budget_for(job.budget) for job in jobs]
     if (len(jobs) > 1 or together) and any(share is not None for _, share in budgets):
         raise InvalidInputError("Each job of a batch needs its own budget.")
-    if (together and len({*map(type, jobs)}) != 1) or any(b.delta >= 1 for b, _ in budgets):
+    kinds = {job.can_join or type(job) for job in jobs}
+    if (together and len(kinds) != 1) or any(b.delta >= 1 for b, _ in budgets):
         raise InvalidInputError("A budget needs jobs of one kind to pay for, and a delta below 1.")
     parts = [job.prepare(curator, budget) for job, (budget, _) in zip(jobs, budgets, strict=True)]
 
@@ -157,7 +162,10 @@ def _charges(
     plans = [part.plan for part in parts]
     plan = to_text(list(zip(plans, shares, strict=True))) if all(plans) else None
     words = f"{len(jobs)} queries together: " + "; ".join(job.words for job in jobs[:5])
-    joint = replace(parts[0], price=price, plan=plan, partitions=None)
+    # Someone in none of the partitions that its parts read loses nothing by it.
+    read = {name for part in parts for name in part.partitions or ()}
+    partitions = tuple(sorted(read)) if all(part.partitions for part in parts) else None
+    joint = replace(parts[0], price=price, plan=plan, partitions=partitions)
     return [_Charge(request(words, joint, None), jobs, parts, joint=True)]
 
 
@@ -201,3 +209,8 @@ def _store(curator: Curator, charge: _Charge) -> None:
         first = account.store(charge.ticket.entry, job.to_bytes(charge.answer))
         if charge.request.plan:
             charge.ticket = replace(charge.ticket, answer=first)
+
+
+def is_paid(curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None) -> bool:
+    """Whether earlier charges cover the same call of `release`."""
+    return all(map(curator.account.find, requests_for(curator, jobs, together)))

@@ -67,13 +67,14 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Marginal:
-    """Over all groups, the rows with each combination of some inputs, and none missing.
+    """Over all groups, a total of the rows with each combination of some inputs, and none missing.
 
     Each input is an integer from 0 to below its place in `shape`.
     """
 
     inputs: tuple[int, ...]
     shape: tuple[int, ...]
+    total: Rows | Present | GridSum = Rows()
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import polars as pl
 
@@ -16,17 +17,20 @@ from reticent.core.curator import Curator
 from reticent.core.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
 from reticent.core.ledger.datasets import Contents
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
+from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
-from reticent.core.plan.types import Kind, to_polars
+from reticent.core.plan.types import STRING, DataType, Kind, Schema, to_constants, to_polars
 from reticent.engines.opening import Tracking, as_declared, contents_of, open_curator
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
-from reticent.frontends.declared import Declaration, load, mark_created
+from reticent.frontends.declared import Declaration, Key, load, mark_created
 from reticent.frontends.frame import Hints, public_table
 from reticent.frontends.ledger import Ledger
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
 from reticent.io.reading import ColumnSpec, Layout, Reading, read_file, scan
+
+_Table = TypeVar("_Table", bound=Private)
 
 
 class _Unreadable(DataError):
@@ -39,6 +43,19 @@ def _quoting() -> Iterator[None]:
         yield
     except DataError as error:
         raise _Unreadable(str(error)) from error
+
+
+def _check_beside_keys(said: Sized | bool | None, keys: list[Key] | None) -> None:
+    if said is None or said is False:
+        return
+    if not keys or len(set(keys)) < len(keys):
+        raise InvalidInputError(
+            "This needs the column's keys, each once.\nList them in keys = [...]."
+        )
+    if said is not True and len(said) != len(keys):
+        raise InvalidInputError(
+            f"There are {len(said)} of these, and {len(keys)} keys.\nGive one for each, in order."
+        )
 
 
 class Dataset:
@@ -95,6 +112,52 @@ class Dataset:
 
     @cached_property
     def source(self) -> Private:
+        return self.admitted(self._all_rows)
+
+    def admitted(self, table: _Table) -> _Table:
+        """The rows that have one of the keys of every exhaustive column."""
+        keys = self._exhaustive(table.schema)
+        if not keys:
+            return table
+        recipe = json.dumps([table.recipe, keys], sort_keys=True)
+        return cast(_Table, table.keeping(keys, recipe))
+
+    def _exhaustive(self, schema: Schema) -> dict[str, tuple[Value, ...]]:
+        found = {}
+        for name, column in self.declared.columns.items():
+            keys = self._keys(name, schema[name])
+            if column.exhaustive:
+                dtype = STRING if schema[name].is_text else schema[name]
+                found[name] = tuple(to_constants(pl.Series(keys).cast(to_polars(dtype))))
+        return found
+
+    def _keys(self, name: str, dtype: DataType) -> tuple[object, ...] | None:
+        """A column's keys, checked with what is said of them."""
+        column = self.declared.columns[name]
+        for title in ("labels", "scores", "exhaustive"):
+            with self._naming(f"columns.{name}.{title}"):
+                _check_beside_keys(getattr(column, title), column.keys)
+        with self._naming(f"columns.{name}.scores"):
+            if column.scores:
+                scores = [x for x in column.scores if x == x] or [math.nan]
+                read_bounds((min(scores), max(scores)))
+        if column.keys is None:
+            return None
+        with self._naming(f"columns.{name}.keys"):
+            given = public_table({name: column.keys}).schema[name]
+            if (
+                given.kind not in (dtype.kind, Kind.NULL)
+                and (given.kind, dtype.kind) != (Kind.INT, Kind.FLOAT)
+                and not (given.is_text and dtype.is_text)
+            ):
+                raise InvalidInputError(
+                    f"These are of type {given}, but the column is {dtype}.\n"
+                    f"Write them as {dtype} values."
+                )
+        return tuple(column.keys)
+
+    @cached_property
+    def _all_rows(self) -> Private:
         """An engine reads Parquet by itself. Other files are read here, and handed to it."""
         place, specs = self.declared.source, self._specs
         if self.host is not None and "://" in place:
@@ -168,7 +231,7 @@ class Dataset:
     @cached_property
     def contents(self) -> Contents:
         """What a ledger tells this state of the local file by."""
-        return contents_of({"": self.reading.source}, self.declared.label)
+        return contents_of({"": self.admitted(self.reading.source)}, self.declared.label)
 
     def column_types(self) -> dict[str, tuple[str, pl.DataType]]:
         """Each column's kind and its type in Polars, as a query sees them."""
@@ -190,19 +253,8 @@ class Dataset:
                             "Correct the type, or remove them."
                         )
                     bounds[name] = read_bounds(column.bounds)
-            if column.keys is not None:
-                with self._naming(f"columns.{name}.keys"):
-                    given = public_table({name: column.keys}).schema[name]
-                    if (
-                        given.kind not in (dtype.kind, Kind.NULL)
-                        and (given.kind, dtype.kind) != (Kind.INT, Kind.FLOAT)
-                        and not (given.is_text and dtype.is_text)
-                    ):
-                        raise InvalidInputError(
-                            f"These are of type {given}, but the column is {dtype}.\n"
-                            f"Write them as {dtype} values."
-                        )
-                    keys[name] = tuple(column.keys)
+            if (listed := self._keys(name, dtype)) is not None:
+                keys[name] = listed
         for name, source in self.declared.public.items():
             if self._beside(source).resolve() == self._beside(self.declared.source).resolve():
                 with self._naming(f"public.{name}"):
@@ -210,8 +262,12 @@ class Dataset:
                         "This is the private file.\nName one that anyone may see."
                     )
             public[name] = public_table(scan(self._beside(source)))
+        unit, columns = self.declared.unit, self.declared.columns.items()
         return Hints(
-            bounds, keys, public, self.declared.unit.max_rows, self.declared.unit.max_groups
+            *(bounds, keys, public, unit.max_rows, unit.max_groups),
+            {name: tuple(c.labels) for name, c in columns if c.labels},
+            {n: tuple(x if x == x else None for x in c.scores) for n, c in columns if c.scores},
+            self._exhaustive(self.source.schema),
         )
 
     def context(self, rehearsal: bool = False) -> Context:

@@ -58,6 +58,9 @@ class DeclaredColumn(Section):
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     keys: list[Key] | None = None
     missing: list[Key] = []
+    labels: list[str] | None = None
+    scores: list[float] | None = None
+    exhaustive: bool = False
 
 
 class Read(Section):

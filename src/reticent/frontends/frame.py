@@ -10,7 +10,7 @@ from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import positive_int
 from reticent.core.mechanisms.registry import REGISTRY, check_statistics
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.expressions import Call, Column, Expr, Literal, Value
 from reticent.core.plan.statistics import Bounds, Clip, Statistic
 from reticent.core.plan.tables import (
     Aggregate,
@@ -185,3 +185,8 @@ class Hints:
     """With an identifier: the most rows of a person to keep in each group, or in all."""
     max_groups: int | None = None
     """With an identifier: the most groups of a person to keep."""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    scores: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict)
+    """These and the labels follow a column's keys."""
+    exhaustive: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    """For each column whose rows all have one of its keys, those keys as a plan's constants."""

@@ -25,7 +25,7 @@ from reticent.io.frames import as_private
 from reticent.io.passwords import masked
 from reticent.models.storing import from_plain, is_survey
 from reticent.models.table import ContingencyTable
-from reticent.postprocess.answers import ESTIMATOR, Answer
+from reticent.postprocess.answers import ESTIMATOR, Answer, Answers
 from reticent.postprocess.notes import stored_limits
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
@@ -133,7 +133,7 @@ class Ledger:
     def answer(self, entry: int) -> Any:
         """The stored `Release`, table or plain value of a charge, even one that was retracted.
 
-        A plan that was calibrated as a whole has a list of releases.
+        A plan that was calibrated as a whole, or tables that agree, have a list of releases.
         """
         with self._account.book() as book:
             book.require_unfrozen()
@@ -154,14 +154,21 @@ class Ledger:
                 return ContingencyTable(*from_plain(value), cost, words, True, entry)
             return value
 
-        def shown(answer: Answer, position: int | None = None) -> Release:
-            limits = stored_limits(charge["plan"], book.state.declaration, answer, position)
-            return Release(Shown(answer, limits=limits), cost, words, True, (entry,))
+        def shown(answer: Answer | Answers, position: int | None = None) -> list[Release]:
+            if isinstance(answer, Answers):
+                views = [
+                    Shown(x, limits=n) for x, n in zip(answer.answers, answer.notes, strict=True)
+                ]
+            else:
+                limits = stored_limits(charge["plan"], book.state.declaration, answer, position)
+                views = [Shown(answer, limits=limits)]
+            return [Release(view, cost, words, True, (entry,)) for view in views]
 
         found = ESTIMATOR.from_bytes(stored)
         if isinstance(found, list):
-            return [shown(each, position) for position, each in enumerate(found)]
-        return shown(found)
+            return [x for position, each in enumerate(found) for x in shown(each, position)]
+        releases = shown(found)
+        return releases if len(releases) > 1 else releases[0]
 
     def register_snapshot(
         self, data: object, name: str | None = None, *, label: str | None = None

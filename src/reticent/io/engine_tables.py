@@ -1,7 +1,7 @@
 """Private tables that stay where they are, in Spark or DuckDB."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -92,6 +92,11 @@ class EngineTable:
     """For some columns, what to read in place of some values. Text is looked up folded."""
     recipe: str | None = None
     marks: tuple[str, ...] = ()
+    required: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """For some columns, the values without which a row is dropped as it is read."""
+
+    def keeping(self, keys: Mapping[str, Sequence[Any]], recipe: str) -> "EngineTable":
+        return replace(self, required=keys, recipe=recipe)
 
     def narrowed(self, names: Mapping[int, str]) -> "EngineTable":
         """The columns at some positions, under new names."""

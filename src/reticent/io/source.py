@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from reticent.core.errors import DataError, ReticentError
-from reticent.core.plan.types import STRING, DataType, Kind, Schema, from_polars
+from reticent.core.plan.expressions import Value
+from reticent.core.plan.types import STRING, DataType, Kind, Schema, from_polars, to_series
 from reticent.io.conversion import check_conversion, clean, convert
 from reticent.io.passwords import has_password, masked
 from reticent.io.schema import read_declaration
@@ -92,6 +93,18 @@ class Source:
         known = copy(self)
         known.recipe, known.marks = recipe, marks
         return known
+
+    def keeping(self, keys: Mapping[str, Sequence[Value]], recipe: str) -> "Source":
+        """For declarations: only the rows with one of these values in each of these columns."""
+        tests = (
+            self._read(name).is_in(to_series(values, self._schema[name]).implode())
+            for name, values in keys.items()
+        )
+        kept = copy(self)
+        # A filter on a computed column cannot be moved into the scan.
+        tested = self._rows.with_columns(passes=pl.all_horizontal(tests))
+        kept._rows, kept.recipe = tested.filter("passes").drop("passes"), recipe
+        return kept
 
     def stamp(self) -> list[tuple[int, int] | None]:
         """For snapshots: what changes when a file is rewritten. No row is read."""

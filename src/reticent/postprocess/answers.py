@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -38,10 +38,14 @@ from reticent.postprocess.estimates import (
     VarianceEstimate,
     as_integers,
 )
+from reticent.postprocess.joint.covariance import Margin, Table
+from reticent.postprocess.joint.estimates import Basis, JointMean, JointTotal
 from reticent.postprocess.rollups import RolledEstimate
 
 # Here the radii of Laplace and Gaussian noise stand as their standard deviations do.
 _ALPHA = 0.1
+
+AnyEstimate: TypeAlias = Estimate | RolledEstimate | JointTotal | JointMean
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,19 @@ class Answer:
     """Everything that a release shows. It holds nothing exact that is not public."""
 
     keys: pl.DataFrame
-    estimates: Mapping[str, Estimate | RolledEstimate]
+    estimates: Mapping[str, AnyEstimate]
     sizes: Sizes | None
     """Present where the keys were chosen privately."""
     chosen: Chosen
     """For each statistic with open bounds, what they were set to."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Of the queries of a workload, each with the sentences that are to go with it."""
+
+    answers: list[Answer]
+    notes: list[tuple[str, ...]]
 
 
 # These tags and names are the stored format, whatever the classes and fields come to be called.
@@ -83,10 +95,16 @@ TAGS: Tags = {
     estimates.CovarianceEstimate: "covariance x y products area ddof",
     estimates.QuantileEstimate: "quantile distribution scale choices chosen slack",
     estimates.BoundEstimate: "bound aggregate draw chosen",
+    Answers: "answers answers notes",
+    JointTotal: "joint_total aggregate family shown centres deviations signed basis",
+    JointMean: "joint_mean family shown totals counts covariances low high basis presence",
+    Basis: "basis draw tables variances rows",
+    Table: "sums margins scored scores",
+    Margin: "margin axis groups count",
 }
 
 
-class _Estimator:
+class Estimator:
     """What the core asks of post-processing, during a table query and after it."""
 
     bounds, norm = staticmethod(cutoffs.bounds), staticmethod(cutoffs.norm_cutoff)
@@ -113,7 +131,7 @@ class _Estimator:
         return unpack(stored, TAGS)
 
 
-ESTIMATOR = _Estimator()
+ESTIMATOR = Estimator()
 
 
 def calibrate(shape: Shape, budget: PrivacyLoss) -> Calibration:
@@ -174,7 +192,7 @@ def _total(statistic: Statistic, of: Measurement, total: Noisy | None = None) ->
 
 def _moment(statistic: Statistic, of: Measurement) -> Estimate:
     kind, grid = statistic.kind, of.terms["grid"]
-    forms = *of.terms["design"], _COUNT_FORMS[Stat.LEN]
+    forms = *of.terms["design"], _COUNT_FORMS[Stat.COUNT if "complete" in of.terms else Stat.LEN]
     known = dict(zip(forms, noisy_vectors(of), strict=False))
     if kind in _COUNT_FORMS:
         return _total(statistic, of, _solve(_COUNT_FORMS[kind], known))

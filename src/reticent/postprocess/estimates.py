@@ -122,7 +122,7 @@ class MeanEstimate:
     def unit_interval(self, alpha: float) -> tuple[Floats, Floats]:
         weights = self.total.weights[None, :]
         low, high = _ratios(self.total.values, weights, self.count, 1.0, self.draw, alpha)
-        return _settle(low, high, self.unit_values(), 1.0)
+        return settle(low, high, self.unit_values(), 1.0)
 
     def _rescale(self, unit: Floats) -> Floats:
         return np.clip(self.low + unit * (self.high - self.low), self.low, self.high)
@@ -156,7 +156,7 @@ class VarianceEstimate:
             values, weights = self._deviations(centre), self._deviation_weights(centre[:, None])
             ends = _ratios(values, weights, freedom, largest, self.mean.draw, alpha * 0.9)
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
-        low, high = _settle(low, high, self._unit_values(), largest)
+        low, high = settle(low, high, self._unit_values(), largest)
         return {"low": self._rescale(low), "high": self._rescale(high)}
 
     def predict(self, alpha: float) -> Prediction:
@@ -222,7 +222,7 @@ class CovarianceEstimate:
             ends = _ratios(values, weights, freedom, 2 * largest, self.x.draw, alpha * 0.9)
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
         point = self._unit_values()
-        low, high = (end - largest for end in _settle(low, high, point + largest, 2 * largest))
+        low, high = (end - largest for end in settle(low, high, point + largest, 2 * largest))
         return {
             "low": np.minimum(low, point) * self.area,
             "high": np.maximum(high, point) * self.area,
@@ -304,20 +304,27 @@ Estimate: TypeAlias = (
 def _ratios(
     top: Floats, top_weights: Floats, bottom: Noisy, largest: float, draw: Draw, alpha: float
 ) -> tuple[Floats, Floats]:
+    radius = tails.radius_per_norm(draw, len(bottom.weights), alpha)
+    return ratios(top, top_weights, bottom, largest, radius)
+
+
+def ratios(
+    top: Floats, top_weights: Floats, bottom: Noisy, largest: float, radius: float
+) -> tuple[Floats, Floats]:
     """The least and greatest r in 0..largest that top/bottom could be; NaN if none could.
 
     For the true r, top - r·bottom is noise alone, however small the group (Fieller's method).
-    It is within its radius where a quadratic in r is not positive, so the extremes are among
-    that quadratic's roots and the ends of the range.
+    It is within `radius` times its weights' norm where a quadratic in r is not positive, so the
+    extremes are among that quadratic's roots and the ends of the range.
     """
-    bound = tails.radius_per_norm(draw, len(bottom.weights), alpha) ** 2
-    a = bottom.values**2 - bound * (bottom.weights @ bottom.weights)
-    b = top * bottom.values - bound * (top_weights @ bottom.weights)
-    c = top**2 - bound * np.sum(top_weights**2, axis=1)
+    bound, both = radius**2, np.sum(top_weights * bottom.weights, axis=1)
+    above, below = np.sum(top_weights**2, axis=1), np.sum(bottom.weights**2, axis=-1)
+    a = bottom.values**2 - bound * below
+    b = top * bottom.values - bound * both
+    c = top**2 - bound * above
     # b² - a·c, with the products of the large values cancelled by hand.
     crossed = top[:, None] * bottom.weights - bottom.values[:, None] * top_weights
-    gram = np.sum(top_weights**2, axis=1) * (bottom.weights @ bottom.weights)
-    gram -= (top_weights @ bottom.weights) ** 2
+    gram = above * below - both**2
     discriminant = bound * (np.sum(crossed**2, axis=1) - bound * gram)
     with np.errstate(divide="ignore", invalid="ignore"):
         roots = [(b + sign * np.sqrt(discriminant)) / a for sign in (-1, 1)]
@@ -331,7 +338,7 @@ def _ratios(
     return np.fmin.reduce(points), np.fmax.reduce(points)
 
 
-def _settle(low: Floats, high: Floats, point: Floats, largest: float) -> tuple[Floats, Floats]:
+def settle(low: Floats, high: Floats, point: Floats, largest: float) -> tuple[Floats, Floats]:
     """Make intervals hold their estimate. Where no value fits the noise, rule none out."""
     low, high = np.nan_to_num(low, nan=0.0), np.nan_to_num(high, nan=largest)
     return np.minimum(low, point), np.maximum(high, point)

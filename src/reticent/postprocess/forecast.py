@@ -20,7 +20,6 @@ from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import evaluate
 from reticent.io.source import Source
 from reticent.postprocess.answers import add_noise, calibrate, rehearse
-from reticent.postprocess.estimates import Prediction
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
@@ -77,6 +76,18 @@ def summarize(
     return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
 
 
+def summary_of(shown: Shown, alpha: float | None) -> pl.DataFrame:
+    """The same, from a rehearsal of a workload. It gives the largest error of any row."""
+    level = 0.05 if alpha is None else read_alpha(alpha)
+    rows = [
+        (name, str(p.aggregate), p.distribution, p.scale, p.accuracy, None)
+        for name, estimate in shown.answer.estimates.items()
+        for p in [estimate.predict(level)]
+    ]
+    summary = pl.DataFrame(rows, schema=_SUMMARY, orient="row")
+    return summary.drop("threshold", *["accuracy"] * (alpha is None))
+
+
 def noting_pairs(summary: pl.DataFrame, keys: Table) -> pl.DataFrame:
     """Say so where the keys of a dict are not every combination of its values."""
     rows = pl.DataFrame({f"k{i}": column for i, column in enumerate(evaluate(keys))})
@@ -121,7 +132,7 @@ def cost_for(
     group_size: int | None,
 ) -> PrivacyLoss:
     """The least loss, to six digits, at which one column reaches an accuracy."""
-    statistic = _named(query, column)
+    statistic = statistic_named(query, column)
     shape, level = analyse(query, curator.catalog), read_alpha(alpha)
     if budget is None and curator.allocation is None:
         budget = curator.account.balance().remaining
@@ -137,7 +148,8 @@ def cost_for(
                 "Give the bound yourself, or take it from an earlier release's .chosen."
             )
         predicted = rehearse(calibration).estimates[statistic.name].predict(level)
-        target = _target(statistic, predicted, accuracy, group_size)
+        per_row = predicted.aggregate.endswith("× count")
+        target = target_of(statistic, per_row, accuracy, group_size)
         return predicted.accuracy <= target, calibration.price.cost
 
     low, high = -1, _PER_DECADE * len(_DECADES) - 1
@@ -163,7 +175,7 @@ def _open_units(calibration: Calibration, name: str) -> str:
     )
 
 
-def _named(query: Aggregate, column: str | None) -> Statistic:
+def statistic_named(query: Aggregate, column: str | None) -> Statistic:
     statistics = {statistic.name: statistic for statistic in query.statistics}
     if column is None and len(statistics) > 1:
         raise InvalidInputError(
@@ -174,14 +186,14 @@ def _named(query: Aggregate, column: str | None) -> Statistic:
     return query.statistics[0] if column is None else statistics[column]
 
 
-def _target(
-    statistic: Statistic, predicted: Prediction, accuracy: Number, group_size: int | None
+def target_of(
+    statistic: Statistic, per_row: bool, accuracy: Number, group_size: int | None
 ) -> float:
-    """Restate a wanted accuracy in the units of the statistic's prediction."""
+    """Restate a wanted accuracy in the units of its prediction, which may be times a count."""
     target = float(rational(accuracy, "accuracy"))
     if target < 0:
         raise InvalidInputError(f"accuracy cannot be negative.\nPass {-target:g}, not {accuracy}.")
-    if not predicted.aggregate.endswith("× count"):
+    if not per_row:
         return target
     if group_size is None:
         raise InvalidInputError(

@@ -1,22 +1,25 @@
 """A released answer, as its user sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
+from reticent.charts.figures import Difference
 from reticent.core.accounting.explanation import as_text
 from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import TableJob
 from reticent.core.mechanisms.measurement import Chosen
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import STRING
 from reticent.core.plan.typing.operands import checked_literal
-from reticent.core.release import release
+from reticent.core.release import Receipt, release
 from reticent.core.stability.queries import analyse
 from reticent.postprocess.answers import ESTIMATOR
+from reticent.postprocess.comparisons import difference, differences
 from reticent.postprocess.notes import limits_of
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
@@ -108,20 +111,26 @@ class Release:
         return self._with(self._shown.with_rate(column, denominator, name))
 
     def compare(
-        self, column: str, first: object, second: object, alpha: float = 0.05
+        self,
+        column: str,
+        first: object,
+        second: object,
+        alpha: float = 0.05,
+        *,
+        other: "Release | None" = None,
     ) -> pl.DataFrame:
-        """One group's statistic less another's, with its interval. A group is named by its keys."""
-        found = self._shown.difference(column, first, second, read_alpha(alpha))
-        return pl.DataFrame(
-            {
-                "first": found.first,
-                "second": found.second,
-                "difference": found.value,
-                "difference_low": found.low,
-                "difference_high": found.high,
-                "distinguishable": found.low > 0 or found.high < 0,
-            }
-        )
+        """One group's statistic less another's, with its interval. A group is named by its keys.
+
+        The second may be of an `other` release. Where that has no groups, it is None.
+        """
+        theirs = self._shown if other is None else _as_release(other)._shown
+        found = difference(self._shown, column, first, theirs, second, read_alpha(alpha))
+        return _compared({"first": [found.first], "second": [found.second]}, [found])
+
+    def compare_to(self, other: "Release", column: str, alpha: float = 0.05) -> pl.DataFrame:
+        """This release's statistic less the other's, in each group that both have."""
+        theirs, level = _as_release(other)._shown, read_alpha(alpha)
+        return _compared(*differences(self._shown, column, theirs, level))
 
     def plot(self, alpha: float = 0.05, title: str = "") -> "Figure":
         """A Matplotlib figure whose main marks are the intervals."""
@@ -150,6 +159,22 @@ class Release:
         return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])
 
 
+def _as_release(other: object) -> Release:
+    if not isinstance(other, Release):
+        raise InvalidInputError("A release is compared with another.\nPass what .release() gave.")
+    return other
+
+
+def _compared(groups: Mapping[str, Any], found: Sequence[Difference]) -> pl.DataFrame:
+    columns = {
+        "difference": pl.Series([each.value for each in found], dtype=pl.Float64),
+        "difference_low": pl.Series([each.low for each in found], dtype=pl.Float64),
+        "difference_high": pl.Series([each.high for each in found], dtype=pl.Float64),
+        "distinguishable": pl.Series([x.low > 0 or x.high < 0 for x in found], dtype=pl.Boolean),
+    }
+    return pl.DataFrame({name + "_" * (name in columns): x for name, x in groups.items()} | columns)
+
+
 Queries: TypeAlias = Sequence[tuple[Aggregate, PrivacyLoss | None]]
 
 
@@ -161,14 +186,15 @@ def jobs_for(queries: Queries) -> list[TableJob]:
     return [TableJob(query, budget, in_words(query), ESTIMATOR) for query, budget in queries]
 
 
+def release_of(curator: Curator, query: Aggregate, paid: Receipt) -> Release:
+    limits = limits_of(analyse(query, curator.catalog).query, curator.catalog, paid.answer)
+    shown = Shown(paid.answer, limits=limits)
+    return Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,))
+
+
 def release_tables(
     curator: Curator, queries: Queries, fresh: bool, together: PrivacyLoss | None = None
 ) -> list[Release]:
     """Have the core release queries under one charge each, or one `together`, all or none."""
-    releases, catalog = [], curator.catalog
     receipts = release(curator, jobs_for(queries), together, fresh)
-    for (query, _), paid in zip(queries, receipts, strict=True):
-        limits = limits_of(analyse(query, catalog).query, catalog, paid.answer)
-        shown = Shown(paid.answer, limits=limits)
-        releases.append(Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,)))
-    return releases
+    return [release_of(curator, q, paid) for (q, _), paid in zip(queries, receipts, strict=True)]

@@ -52,11 +52,7 @@ class RolledEstimate:
         return Prediction(self.aggregate, self.family, scale, scale * self._radius(alpha))
 
     def _radius(self, alpha: float) -> float:
-        """A sum of many draws lies between a few of them and a Gaussian of the same variance."""
-        fine = 1e12
-        ratio = math.sqrt(2) if self.family is Family.LAPLACE else 1
-        laws = Draw(self.family, fine), Draw(Family.GAUSSIAN, fine * ratio)
-        return max(tails.radius_per_norm(law, 3, alpha) for law in laws) / fine
+        return Draw(self.family, 1).deviation * tails.radius_per_deviation(self.family, alpha)
 
 
 def level_weights(parents: Parents, gaussian: bool) -> tuple[int, ...]:

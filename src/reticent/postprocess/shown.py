@@ -1,19 +1,22 @@
 """An answer as the columns and rows that were asked for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from reticent.charts.figures import Difference, Figure, Measure
+from reticent.charts.figures import Figure, Measure
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
-from reticent.core.exact import Floats, listed, rational
+from reticent.core.exact import Floats, rational
 from reticent.io.frames import public_frame
 from reticent.postprocess import estimates
-from reticent.postprocess.answers import Answer
-from reticent.postprocess.estimates import Estimate, Values
+from reticent.postprocess.answers import Answer, AnyEstimate
+from reticent.postprocess.estimates import Values
+from reticent.postprocess.joint.estimates import JointMean, JointTotal
 from reticent.postprocess.notes import floor_notes
 from reticent.postprocess.rollups import RolledEstimate
 
@@ -26,19 +29,23 @@ class Presentation:
     """From the released frame to the one shown, and the released row behind each of its rows."""
     sources: Mapping[str, str]
     """For each shown column that is a key or a statistic unchanged, which one."""
+    labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    """For some released keys, the words that a chart shows for their values."""
+    has_others: bool = False
+    """Whether, in a workload, a null key stands for all the values that are not listed."""
 
-
-# An answer as the columns and rows that were asked for. All of this is post-processing.
 
 DEPTH = "depth"
 """In a roll-up, the column that says how many of the keys a row has."""
 
 # The chance that noise alone is taken for a mistake.
 _SURE = 1e-9
+_Total = estimates.TotalEstimate | RolledEstimate | JointTotal
 
 
-class MissingGroupError(InvalidInputError):
-    """No released group has the given keys."""
+def grouping_column(key: str) -> str:
+    """With grouping sets, the column that is 1 where a row is a total over that key."""
+    return f"grouping({key})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +76,7 @@ class Shown:
 
     def with_margins(self, alpha: float) -> pl.DataFrame:
         """Each statistic is followed by its margins. A name that is taken gains a `_`."""
-        values, margins = self.values(), self._margins(alpha)
+        values, margins = self.values(), self.margins(alpha)
         columns = {}
 
         def add(name: str, series: pl.Series) -> None:
@@ -84,13 +91,13 @@ class Shown:
         if self.answer.sizes is not None:
             add(
                 "biased_upward",
-                pl.Series(self.answer.sizes.biased_upward(alpha)[self._arranged[1]]),
+                pl.Series(self.answer.sizes.biased_upward(alpha)[self.rows]),
             )
         return pl.DataFrame(columns)
 
     def with_rate(self, column: str, denominator: object, name: str) -> "Shown":
         frame = self.values()
-        if not isinstance(self._estimate(column), estimates.TotalEstimate | RolledEstimate):
+        if not isinstance(self.estimate(column), _Total):
             raise InvalidInputError(f'"{column}" is not a count or a sum.\nA rate needs one.')
         if not isinstance(name, str) or name in frame.columns:
             raise InvalidInputError(f"There is already a column {name!r}.\nPass another name=.")
@@ -107,7 +114,7 @@ class Shown:
                 denominator,
             )
         rate = Rate(name, column, sizes)
-        least = rate.apply(self._margins(_SURE)[column]["low"].to_numpy(), clipped=False)
+        least = rate.apply(self.margins(_SURE)[column]["low"].to_numpy(), clipped=False)
         if (least > 1 + _SURE).any() or (sizes < 0).any():
             raise InvalidInputError(
                 f'"{column}" is surely above its denominator, so this is no rate from 0 to 100%.\n'
@@ -115,95 +122,100 @@ class Shown:
             )
         return replace(self, rates=(*self.rates, rate))
 
-    def difference(self, column: str, first: object, second: object, alpha: float) -> Difference:
-        """Groups have independent noise, so half-widths combine like the sides of a right angle.
-
-        That fails for intervals cut short by a limit, and within a roll-up, whose rows share
-        noise. There each interval takes half of alpha, and they are subtracted end to end.
-        """
-        values = self.values()
-        if "low" not in self._margins(alpha).get(column, {}):
-            self._estimate(column)
-            raise InvalidInputError(
-                f'"{column}" has no interval.\nCompare a count, sum, mean or rate.'
-            )
-        groups = [self._group(group) for group in (first, second)]
-        if groups[0] == groups[1]:
-            raise InvalidInputError("Both groups are the same.\nName two different ones.")
-        rows = [self._row(values, group) for group in groups]
-
-        def ends(level: float) -> Floats:
-            margins = self._margins(level)[column]
-            return np.array(
-                [
-                    s.to_numpy()[rows].astype(np.float64)
-                    for s in (margins["low"], values[column], margins["high"])
-                ]
-            )
-
-        (a_low, b_low), (a, b), (a_high, b_high) = found = ends(alpha)
-        if self.rolled or np.isin(found, self._measure(column).limits or ()).any():
-            (a_low, b_low), _, (a_high, b_high) = ends(alpha / 2)
-            low, high = a_low - b_high, a_high - b_low
-        else:
-            low, high = (
-                a - b - np.hypot(a - a_low, b_high - b),
-                a - b + np.hypot(a_high - a, b - b_low),
-            )
-        labels = [
-            ", ".join(str(values[key][row]) for key in self.keys if values[key][row] is not None)
-            for row in rows
-        ]
-        return Difference(
-            column, labels[0] or "All", labels[1] or "All", float(a - b), float(low), float(high)
-        )
-
     def figure(self, title: str, alpha: float) -> Figure:
         values = self.values()
         margins = {
             f"{n}_{suffix}": s
-            for n, each in self._margins(alpha, clipped=False).items()
+            for n, each in self.margins(alpha, clipped=False).items()
             for suffix, s in each.items()
         }
         # Here a margin keeps its name, and a column that has it gives way.
         names = {n: n + "_" * (n in margins or n == "biased_upward") for n in values.columns}
         frame = {names[n]: series for n, series in values.to_dict().items()} | margins
         if self.answer.sizes is not None:
-            frame["biased_upward"] = pl.Series(
-                self.answer.sizes.biased_upward(alpha)[self._arranged[1]]
-            )
+            frame["biased_upward"] = pl.Series(self.answer.sizes.biased_upward(alpha)[self.rows])
         keys = [
             n
             for n in values.columns
-            if n in self.keys
-            or (n not in self._margins(alpha) and not values[n].dtype.is_numeric())
+            if n in self.keys or (n not in self.margins(alpha) and not values[n].dtype.is_numeric())
         ]
         others = [n for n in values.columns if n not in keys and not (self.rolled and n == DEPTH)]
-        measures = tuple(replace(self._measure(n), name=names[n]) for n in others)
+        measures = tuple(replace(self.measure(n), name=names[n]) for n in others)
+        keys = [n for n in keys if self._sources.get(n) not in self._totals]
+        measures = tuple(m for m in measures if self._sources.get(m.name) not in self._totals)
+        joint = any(isinstance(x, JointTotal | JointMean) for x in self.answer.estimates.values())
+        missing = "Other or missing" if joint and self._has_others else "(missing)"
+        depth, flags = DEPTH if self.rolled else None, [self._totalled(n) for n in keys]
+        if self._totals and all((a <= b).all() for a, b in pairwise(flags)) and flags:
+            frame[depth := f"{DEPTH} of the total"] = pl.Series(len(flags) - np.sum(flags, 0))
+        for name, totalled in zip(keys, flags, strict=True):
+            frame[names[name]] = self._labelled(name, values[name], totalled)
         return Figure(
             title,
             pl.DataFrame(frame),
             tuple(map(names.__getitem__, keys)),
             measures,
             1 - alpha,
-            depth=DEPTH if self.rolled else None,
+            depth=depth,
             remarks=self.notes,
+            agrees=joint and (depth is not None or not self._totals),
+            missing=missing,
         )
+
+    @property
+    def _has_others(self) -> bool:
+        return self.presentation is not None and self.presentation.has_others
+
+    @cached_property
+    def _totals(self) -> set[str]:
+        """The released columns that say which rows are totals."""
+        columns = self.answer.keys.columns
+        return set(map(grouping_column, columns)).intersection(columns)
+
+    def _totalled(self, key: str) -> np.ndarray:
+        flags = grouping_column(self._sources.get(key, ""))
+        if flags not in self._totals:
+            return np.zeros(len(self.rows), np.int64)
+        return self.answer.keys[flags].gather(self.rows).to_numpy()
+
+    def label(self, key: str, value: object) -> str | None:
+        """A key's value in the declaration's words, if it has any."""
+        labels = self.presentation.labels if self.presentation else {}
+        words = labels.get(self._sources.get(key, ""), {})
+        return None if value is None else words.get(value, str(value))
+
+    def groups(self, keys: Sequence[str]) -> list[tuple[object, ...]]:
+        """For each row, what tells its group from the others, even a total from a null key."""
+        frame = self._arranged[0]
+        parts = [x for key in keys for x in (frame[key].to_list(), self._totalled(key).tolist())]
+        return list(zip(*parts, strict=True)) if keys else [()] * frame.height
+
+    def _labelled(self, key: str, values: pl.Series, totalled: np.ndarray) -> pl.Series:
+        labels = self.presentation.labels if self.presentation else {}
+        if self._sources.get(key) not in labels and not totalled.any():
+            return values
+        pairs = zip(values.to_list(), totalled, strict=True)
+        return pl.Series(
+            ["All" if total else self.label(key, x) for x, total in pairs], dtype=pl.String
+        )
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The released row behind each row that is shown."""
+        return self._arranged[1]
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        return (*floor_notes(self.answer, self._arranged[1]), *self.limits)
+        return (*floor_notes(self.answer, self.rows), *self.limits)
 
     @property
     def is_complete(self) -> bool:
         """Whether its groups were listed beforehand, and all are shown."""
-        return self.answer.sizes is None and len(self._arranged[1]) == max(
-            self.answer.keys.height, 1
-        )
+        return self.answer.sizes is None and len(self.rows) == max(self.answer.keys.height, 1)
 
     @cached_property
     def keys(self) -> list[str]:
-        released = set(self.answer.keys.columns) - ({DEPTH} if self.rolled else set())
+        released = set(self.answer.keys.columns) - ({DEPTH} if self.rolled else self._totals)
         return [n for n in self._arranged[0].columns if self._sources.get(n) in released]
 
     @cached_property
@@ -225,21 +237,21 @@ class Shown:
             return self.presentation.sources
         return {name: name for name in self._arranged[0].columns}
 
-    def _estimate(self, column: str) -> Estimate | RolledEstimate | None:
+    def estimate(self, column: str) -> AnyEstimate | None:
         if column not in self.values().columns:
             raise unknown_column(str(column), self.values().columns)
         return self.answer.estimates.get(self._sources[column]) if column in self._sources else None
 
-    def _margins(self, alpha: float, clipped: bool = True) -> dict[str, dict[str, pl.Series]]:
+    def margins(self, alpha: float, clipped: bool = True) -> dict[str, dict[str, pl.Series]]:
         """A chart takes counts and rates before clipping, which makes noise look smaller."""
 
-        def of(estimate: Estimate | RolledEstimate) -> dict[str, Values]:
-            if not clipped and isinstance(estimate, estimates.TotalEstimate | RolledEstimate):
+        def of(estimate: AnyEstimate) -> dict[str, Values]:
+            if not clipped and isinstance(estimate, _Total):
                 estimate = replace(estimate, signed=True)
             return estimate.margins(alpha)
 
         margins = {
-            name: {suffix: pl.Series(x[self._arranged[1]]) for suffix, x in of(estimate).items()}
+            name: {suffix: pl.Series(x[self.rows]) for suffix, x in of(estimate).items()}
             for name, source in self._sources.items()
             if (estimate := self.answer.estimates.get(source))
         }
@@ -249,15 +261,19 @@ class Shown:
             }
         return margins
 
-    def _measure(self, column: str) -> Measure:
-        match self._estimate(column):
-            case estimates.TotalEstimate(aggregate) | RolledEstimate(aggregate):
+    def measure(self, column: str) -> Measure:
+        match self.estimate(column):
+            case (
+                estimates.TotalEstimate(aggregate)
+                | RolledEstimate(aggregate)
+                | JointTotal(aggregate)
+            ):
                 return (
                     Measure(column, "sum")
                     if aggregate == "sum"
                     else Measure(column, "count", (0, np.inf))
                 )
-            case estimates.MeanEstimate(low=low, high=high):
+            case estimates.MeanEstimate(low=low, high=high) | JointMean(low=low, high=high):
                 return Measure(column, "mean", (low, high))
             case estimates.VarianceEstimate(mean, _, ddof, root):
                 largest = (mean.high - mean.low) ** 2 / (2 if ddof else 4)
@@ -268,31 +284,6 @@ class Shown:
                 return Measure(column, "quantile")
         rated = any(rate.name == column for rate in self.rates)
         return Measure(column, "rate", (0, 1)) if rated else Measure(column, "other")
-
-    def _group(self, group: object) -> dict[str, object]:
-        """A group is its one key, its keys in order, or a dict of them. A total has fewer."""
-        if not self.keys:
-            raise InvalidInputError("This result has no groups to compare.\nGroup it first.")
-        given = group if isinstance(group, Mapping) else listed(group) or [group]
-        wanted = (
-            dict(given) if isinstance(given, Mapping) else dict(zip(self.keys, given, strict=False))
-        )
-        needed = self.keys[: len(given)] if self.rolled else self.keys
-        if len(wanted) != len(given) or wanted.keys() != set(needed):
-            raise InvalidInputError(
-                f"{group!r} does not name one group.\nGive a value for each of {quoted(self.keys)}."
-            )
-        return wanted
-
-    def _row(self, values: pl.DataFrame, group: Mapping[str, object]) -> int:
-        wanted = {**group, DEPTH: len(group)} if self.rolled else group
-        columns = [values[name].to_list() for name in wanted]
-        for row in range(values.height):
-            if [column[row] for column in columns] == list(wanted.values()):
-                return row
-        raise MissingGroupError(
-            f"No released group is {dict(group)}.\nCheck its keys and their types."
-        )
 
 
 def denominators_for(

@@ -41,6 +41,13 @@ def radius_per_norm(draw: Draw, draws: int, alpha: float) -> float:
     return draw.scale * unit + math.sqrt(draws)
 
 
+def radius_per_deviation(family: Family, alpha: float) -> float:
+    """A sum of many Laplace draws lies between a few and a Gaussian of the same variance."""
+    if family is not Family.LAPLACE:
+        return _normal_radius(alpha)
+    return max(_widest_laplace_radius(3, alpha) / math.sqrt(2), _normal_radius(alpha))
+
+
 def _least_integer_radius(draw: Draw, alpha: float) -> int:
     if draw.family is Family.LAPLACE:
         # P(|Z| > a) = 2·exp(-(a + 1)/scale) / (1 + exp(-1/scale))

@@ -65,6 +65,14 @@ def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
         f"{example}. Correct them or the type, or list them under missing."
         for name, (count, example) in unreadable.items()
     ]
+    if hints.exhaustive:
+        kept = dataset.admitted(reading.source).frame({}).collect().height
+        lacking = {n: (outside(n) or 0) + rows[names[n]].null_count() for n in hints.exhaustive}
+        each = ", ".join(f'{count:,} in "{name}"' for name, count in lacking.items() if count)
+        notes.append(
+            f"{rows.height - kept:,} rows are dropped from every query, for having none of the "
+            f"keys of an exhaustive column{f': {each}' if each else ''}."
+        )
     person = identifier or dataset.unit.identifier
     if person is None:
         notes.append("To check that nobody has more rows than declared, pass --identifier COLUMN.")

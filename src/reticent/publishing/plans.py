@@ -1,149 +1,28 @@
-"""A plan: many queries under one budget, which is divided by weights and accuracy targets."""
+"""A plan file as a batch of queries, with the rates and comparisons that its report shows."""
 
-import decimal
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from pathlib import Path
 
 import polars as pl
 
-from reticent.charts.figures import Figure
-from reticent.core.accounting.gaussian import for_gaussian_noise, price
-from reticent.core.accounting.loss import PrivacyLoss, covers, in_terms_of, loss_of, split, subtract
-from reticent.core.calibration import is_additive
-from reticent.core.errors import BudgetExceededError, InvalidInputError, quoted
+from reticent.charts.figures import Difference, Figure
+from reticent.core.accounting.loss import in_terms_of, loss_of
+from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import rational
-from reticent.core.release import is_paid
 from reticent.engines.polars.public import evaluate
+from reticent.frontends.context.batch import Batch, Claim, claim_of, require_consistent
 from reticent.frontends.context.context import Context
-from reticent.frontends.context.query import Query, advising_on_fresh, release_together
+from reticent.frontends.context.query import Query, advising_on_fresh
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import load
-from reticent.postprocess.answers import errors, is_better
-from reticent.postprocess.result import Release, jobs_for
-from reticent.postprocess.shown import MissingGroupError
-from reticent.publishing.plan_files import Entry, PlanFile, Rate, expand
-
-ALPHA = 0.05
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A query with an accuracy to reach, or else a weight."""
-
-    name: str
-    query: Query
-    weight: Fraction
-    accuracy: float | None = None
-    column: str | None = None
-    group_size: int | None = None
-
-
-@dataclass(frozen=True)
-class Sharing:
-    queries: list[Query]
-    """Each with its share as its budget."""
-    whole: PrivacyLoss | None = None
-    """The cost of them all, where they were calibrated together. Their shares are then in rho."""
-
-    def is_paid(self) -> bool:
-        wanted = [part for query in self.queries for part in query._parts()[0]]
-        return is_paid(self.queries[0]._curator, jobs_for(wanted), self.whole)
-
-    def release(self, fresh: bool) -> list[Release]:
-        """Charge for all the queries at once, or for none."""
-        return release_together(self.queries, fresh, self.whole)
-
-
-Naming = Callable[[str], AbstractContextManager[None]]
-
-
-def share_plan(claims: Sequence[Claim], budget: PrivacyLoss, naming: Naming) -> Sharing:
-    """Add up epsilons or, where a delta makes that better, treat the plan as one Gaussian release.
-
-    The second is sound only because every query is fixed before any answer is seen.
-    """
-    keyed = []
-    for claim in claims:
-        with naming(claim.name):
-            keyed.append(claim.query._rehearse()._shown.answer.sizes is not None)
-    together = _together(claims, keyed, budget, naming)
-    try:
-        apart = Sharing(_divided(claims, keyed, budget, naming))
-    except BudgetExceededError:
-        if together is None:
-            raise
-        return together
-    if together is None or together.whole is None:
-        return apart
-    if all(claim.accuracy is not None for claim in claims):
-        spent = sum(query._rehearse().cost.amount for query in apart.queries)
-        return together if together.whole.amount < spent else apart
-    return together if is_better(_errors(together), _errors(apart)) else apart
-
-
-def _together(
-    claims: Sequence[Claim], keyed: Sequence[bool], budget: PrivacyLoss, naming: Naming
-) -> Sharing | None:
-    """Half of delta goes to thresholds, if there are any, and the rest buys the noise."""
-    additive = all(is_additive(claim.query._statistics) for claim in claims)
-    if (allowed := for_gaussian_noise(budget, additive, any(keyed))) is None:
-        return None
-    try:
-        queries = _divided(claims, keyed, allowed, naming)
-        spent = sum((query._rehearse().cost.amount for query in queries), Fraction(0))
-    except (BudgetExceededError, InvalidInputError):
-        return None
-    if not spent:
-        return None
-    exact = price(replace(allowed, amount=spent), budget.delta - allowed.delta)
-    least = Fraction(
-        decimal.Context(6, decimal.ROUND_CEILING).divide(exact.numerator, exact.denominator)
-    )
-    weighted = any(claim.accuracy is None for claim in claims) and spent == allowed.amount
-    return Sharing(
-        queries, budget if weighted else replace(budget, amount=min(least, budget.amount))
-    )
-
-
-def _divided(
-    claims: Sequence[Claim], keyed: Sequence[bool], budget: PrivacyLoss, naming: Naming
-) -> list[Query]:
-    """Accuracy targets take what they need, and weights divide the rest.
-
-    Delta goes in equal parts to the queries that choose their keys.
-    """
-    deltas = [budget.delta / sum(keyed) if needs else Fraction(0) for needs in keyed]
-    left, shares = replace(budget, delta=Fraction(0)), {}
-    for i, claim in enumerate(claims):
-        if claim.accuracy is not None:
-            with naming(claim.name):
-                trial = replace(claim.query, _budget=replace(budget, delta=deltas[i]))
-                cost = trial.cost_for(
-                    claim.accuracy, ALPHA, claim.column, group_size=claim.group_size
-                )
-            shares[i] = replace(left, amount=cost.amount)
-            if not covers(left, shares[i]):
-                raise BudgetExceededError(
-                    f'The accuracy of "{claim.name}" needs {shares[i]}, but the plan '
-                    f"has only {left} left.\n"
-                    "Nothing was charged. Allow a larger error, or give the plan more.",
-                    shares[i],
-                    left,
-                )
-            left = replace(left, amount=subtract(left, shares[i]).amount)
-    weights = {i: claim.weight for i, claim in enumerate(claims) if i not in shares}
-    shares |= dict(zip(weights, split(left, list(weights.values())), strict=True))
-    return [
-        replace(c.query, _budget=replace(shares[i], delta=deltas[i])) for i, c in enumerate(claims)
-    ]
-
-
-def _errors(sharing: Sharing) -> list[float]:
-    return [each for query in sharing.queries for each in errors(query._rehearse()._shown.answer)]
+from reticent.postprocess.comparisons import MissingGroupError, difference
+from reticent.postprocess.joint.strategy import ALPHA as ALPHA
+from reticent.postprocess.result import Release
+from reticent.publishing.guesses import Sizes
+from reticent.publishing.plan_files import Entry, Guess, PlanFile, Rate, expand
 
 
 @dataclass(frozen=True)
@@ -152,6 +31,7 @@ class Result:
     query: Query
     release: Release
     figure: Figure
+    summary: pl.DataFrame
 
 
 class Plan:
@@ -170,89 +50,124 @@ class Plan:
             self.budget = loss_of(**self.file.budget.model_dump())
             in_terms_of(self.dataset.total, self.budget)
         claims = [self._claim(entry) for entry in self.entries]
-        self._sharing = share_plan(claims, self.budget, self._naming_query)
-        self.queries, self.whole = self._sharing.queries, self._sharing.whole
-        for entry, query in zip(self.entries, self.queries, strict=True):
+        with self._naming("nonnegative"):
+            require_consistent(self.file.consistent, self.file.nonnegative)
+        self._batch = Batch(
+            claims, self.budget, self.file.consistent, self.file.nonnegative, self._naming_query
+        )
+        self.queries, self.whole = list(self._batch._queries().values()), self._batch._whole
+        with self._naming("guess"):
+            self._sizes = self._guessed()
+        # Whatever could fail for a rate or a comparison fails here.
+        rehearsals = self._rated(self._batch._rehearsals(), "")
+        for entry in self.entries:
             with self._naming_query(entry.name):
-                self._finish(entry, query, query._rehearse())
+                self._compared(entry, rehearsals)
 
     def forecast(self) -> pl.DataFrame:
-        """Each query's share and predicted error."""
-        return pl.concat(
-            (
-                query.summarize(ALPHA).select(
-                    pl.lit(entry.name).alias("query"),
-                    pl.lit(self._share(query)).alias("share"),
-                    pl.all(),
+        """Each query's share and error, and how it is measured, who pays and what is too noisy."""
+        found = self._batch.summarize(ALPHA)
+        if (found["measured"] == "alone").all():
+            found = found.drop("measured")
+        if self.dataset.partitions:
+            payers = {n: ", ".join(x) if x else "all" for n, x in self._batch._payers().items()}
+            found = found.with_columns(partitions=pl.col("query").replace_strict(payers))
+        if self._sizes:
+            rehearsals = self._batch._rehearsals()
+            noisy = {
+                entry.name: self._sizes.too_noisy(
+                    query._statistics, rehearsals[entry.name]._shown, entry.group_size, ALPHA
                 )
                 for entry, query in zip(self.entries, self.queries, strict=True)
-            ),
-            how="diagonal",
-        )
+            }
+            cells = [noisy[name].get(column) for name, column in found["query", "column"].rows()]
+            found = found.with_columns(too_noisy=pl.Series(cells, dtype=pl.String))
+        return found
 
     def is_paid(self) -> bool:
         """Whether the ledger already holds every charge that a release would make."""
-        return self._sharing.is_paid()
+        return self._batch._is_paid()
 
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
+        stored, summaries, results = (
+            ", whose answer is now stored",
+            self._batch._summaries(ALPHA),
+            [],
+        )
         with advising_on_fresh(self.context._curator, fresh):
-            releases, results = self._sharing.release(fresh), []
-            for entry, query, release in zip(self.entries, self.queries, releases, strict=True):
-                with self._naming(f'the query "{entry.name}", whose answer is now stored'):
-                    results.append(self._finish(entry, query, release))
+            releases = self._rated(self._batch.release(fresh=fresh), stored)
+            for entry, query in zip(self.entries, self.queries, strict=True):
+                with self._naming(f'the query "{entry.name}"{stored}'):
+                    figure = self._figure(entry, releases)
+                results.append(
+                    Result(entry, query, releases[entry.name], figure, summaries[entry.name])
+                )
         return results
 
     def _claim(self, entry: Entry) -> Claim:
         with self._naming_query(entry.name):
-            if entry.accuracy is not None and entry.weight is not None:
-                raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
             query = self.context.sql(entry.sql, self.budget)
             query = query.rollup() if entry.rollup else query
-        weight = rational(entry.weight or 1, "weight")
-        return Claim(entry.name, query, weight, entry.accuracy, entry.column, entry.group_size)
+            weight = None if entry.weight is None else rational(entry.weight, "weight")
+            return claim_of(
+                entry.name, query, weight, entry.accuracy, entry.column, entry.group_size
+            )
 
-    def _share(self, query: Query) -> str:
-        cost = query._rehearse().cost
-        if self.whole is None:
-            return str(cost)
-        rho = sum(each._budget.amount for each in self.queries if each._budget)
-        return f"{float(cost.amount / rho):.1%} of {self.whole}"
+    def _guessed(self) -> Sizes | None:
+        """Where tables agree, the declared population stands in for a guess at the rows."""
+        guess, population = self.file.guess, self.dataset.declared.population
+        if guess is None and self.file.consistent and population:
+            guess = Guess(rows=population)
+        keys, catalog = self.dataset.hints.keys, self.context._curator.catalog
+        return None if guess is None else Sizes(guess, keys, catalog)
 
     def _naming_query(self, name: str) -> AbstractContextManager[None]:
         return self._naming(f'the query "{name}"')
 
-    def _finish(self, entry: Entry, query: Query, release: Release) -> Result:
-        if rate := entry.rate:
-            release = release.rate(rate.of, self._denominator(rate, release), name=rate.name)
-        figure = release._shown.figure(entry.title or entry.name, ALPHA)
-        if rate:
-            # The page shows the rate alone. The tables have the count too.
-            figure = replace(
-                figure,
-                measures=tuple(
-                    m
-                    for m in figure.measures
-                    if m.name != rate.of or any(c.column == m.name for c in entry.compare)
-                ),
-            )
-        differences, note = [], entry.note
+    def _rated(self, releases: Mapping[str, Release], stage: str) -> dict[str, Release]:
+        rated = dict(releases)
+        for entry in self.entries:
+            if rate := entry.rate:
+                with self._naming(f'the query "{entry.name}"{stage}'):
+                    denominator = self._denominator(rate, releases[entry.name])
+                    rated[entry.name] = releases[entry.name].rate(
+                        rate.of, denominator, name=rate.name
+                    )
+        return rated
+
+    def _figure(self, entry: Entry, releases: Mapping[str, Release]) -> Figure:
+        figure = releases[entry.name]._shown.figure(entry.title or entry.name, ALPHA)
+        # The page shows a rate without its count, unless that is compared. The tables have both.
+        hidden = {entry.rate.of} - {each.column for each in entry.compare} if entry.rate else ()
+        measures = tuple(measure for measure in figure.measures if measure.name not in hidden)
+        differences, note = self._compared(entry, releases)
+        return replace(figure, measures=measures, note=note, differences=differences)
+
+    def _compared(
+        self, entry: Entry, releases: Mapping[str, Release]
+    ) -> tuple[tuple[Difference, ...], str]:
+        """Its differences, and its note with a sentence for each that cannot be given."""
+        differences, note, ours = [], entry.note, releases[entry.name]._shown
         for each in entry.compare:
-            try:
-                differences.append(
-                    release._shown.difference(each.column, each.first, each.second, ALPHA)
+            if each.query is not None and each.query not in releases:
+                raise InvalidInputError(
+                    f'There is no query "{each.query}" to compare with.\n'
+                    f"Name one of {quoted(releases)}."
                 )
+            theirs = releases[each.query or entry.name]._shown
+            try:
+                found = difference(ours, each.column, each.first, theirs, each.second, ALPHA)
             except MissingGroupError:
                 # Which groups are shown may rest on the noise, and is then no mistake.
-                if release._shown.is_complete:
+                if ours.is_complete and theirs.is_complete:
                     raise
                 note += f" {each.first} and {each.second} cannot be compared: one is not shown."
-        return Result(
-            entry,
-            query,
-            release,
-            replace(figure, note=note.strip(), differences=tuple(differences)),
-        )
+                continue
+            title = next((x.title or x.name for x in self.entries if x.name == each.query), None)
+            elsewhere = f"{found.second} in “{title}”" if theirs is not ours else found.second
+            differences.append(replace(found, second=elsewhere))
+        return tuple(differences), note.strip()
 
     def _denominator(self, rate: Rate, release: Release) -> object:
         if not isinstance(rate.per, str):

@@ -1,6 +1,6 @@
 """What a mechanism is, what it gives, and how a kind of statistic says which one measures it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -91,6 +91,8 @@ class Setting:
     advisor: Advisor
     groups: int | None = None
     """The number of groups in the output, where that is public."""
+    complete: Collection[int] = ()
+    """The inputs that cannot be missing."""
 
     def is_whole(self, statistic: Statistic) -> bool:
         """Whether its values, and its bounds or candidates, are integers."""

@@ -188,6 +188,8 @@ class Moments:
     whole: bool
     """Whether the values and their bounds are integers."""
     gaussian: bool
+    complete: bool = False
+    """Whether no value can be missing. No sensitivity rests on that."""
 
     weight = 1
 
@@ -197,7 +199,8 @@ class Moments:
 
     @cached_property
     def design(self) -> Design:
-        return design_for(self._kinds, self.grid, self.contribution, self.gaussian)
+        design = design_for(self._kinds, self.grid, self.contribution, self.gaussian)
+        return design[:-1] if self._public_count else design
 
     @property
     def needs(self) -> tuple[RowTotal, ...]:
@@ -229,6 +232,7 @@ class Moments:
             "grid": self.grid,
             "bounds": self.bounds,
             "whole": self.whole,
+            **({"complete": True} if self._public_count else {}),
         }
         return Measurement("moments", self.statistics, draw, as_floats(vectors), terms)
 
@@ -239,6 +243,13 @@ class Moments:
     @property
     def _public_length(self) -> bool:
         return self.contribution.change is Change.REPLACE_IN_PLACE
+
+    @property
+    def _public_count(self) -> bool:
+        """Whether the length is the count of values, so that missing ones need no draw."""
+        divided = self._kinds - {Stat.SUM}
+        averaged = bool(divided) and divided <= {Stat.MEAN, Stat.VAR, Stat.STD}
+        return self._public_length and self.complete and averaged
 
     @cached_property
     def _totals(self) -> dict[int, RowTotal]:
@@ -264,7 +275,13 @@ def moments(statistics: tuple[Statistic, ...], setting: Setting) -> Moments:
     """The first statistic has the bounds, if any has."""
     first = statistics[0]
     column = first.inputs[0], bounds_of(first), setting.is_whole(first)
-    return Moments(statistics, setting.contribution, *column, setting.gaussian)
+    return Moments(
+        statistics,
+        setting.contribution,
+        *column,
+        setting.gaussian,
+        first.inputs[0] in setting.complete,
+    )
 
 
 DEFINITIONS = {

@@ -49,6 +49,8 @@ TAGS: Tags = {
     plan.PerPerson: "PerPerson table by summaries",
     plan.Aggregate: "Aggregate table by inputs statistics keys clip",
     plan.Contingency: "Contingency table axes algorithm",
+    plan.Dimension: "Dimension values size bounds",
+    plan.Workload: "Workload table dimensions asked",
 }
 _CLASSES = {words.split()[0]: kind for kind, words in TAGS.items()}
 _NODES = {*TAGS, plan.Pinned, plan.Apply, plan.DeclaredKeys}

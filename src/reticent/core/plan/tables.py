@@ -9,7 +9,7 @@ import polars as pl
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.declaration import Declaration
 from reticent.core.plan.expressions import Call, Column, Expr
-from reticent.core.plan.statistics import Clip, Statistic
+from reticent.core.plan.statistics import Bounds, Clip, Statistic
 from reticent.core.plan.types import BOOL, FLOAT, INT, DataType, Kind
 from reticent.core.plan.typing import resolve
 
@@ -231,6 +231,28 @@ class Contingency:
     table: Table
     axes: Any
     algorithm: Any
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """An axis of a workload's tables. Its `values` are codes from 0 to below `size`.
+
+    With `bounds` they are numbers instead, and a row is divided between the two bounds by how near
+    it is to each. A missing number goes to a third category, or at size 2 to the lower bound.
+    """
+
+    values: Expr
+    size: int
+    bounds: Bounds | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Tables by some of the dimensions. `asked` only tells questions apart."""
+
+    table: Table
+    dimensions: tuple[Dimension, ...]
+    asked: str
 
 
 Step: TypeAlias = Table | Aggregate

@@ -143,26 +143,36 @@ def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> P
 
 
 def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> Passes[dict[Marginal, Ints]]:
+    """Polars holds fewer than 2^32 rows, so terms of 31 bits add up within 64."""
     if not needs:
         return {}
     inputs = sorted({i for need in needs for i in need.inputs})
+    terms: dict[RowTotal, pl.Expr] = {}
+    for total in (need.total for need in needs if not isinstance(need.total, Rows)):
+        values = pl.col(f"v{total.input}")
+        term = _snap(values, total.grid) if isinstance(total, GridSum) else values.is_not_null()
+        terms[total] = term.cast(pl.Int64).fill_null(0)
     tables, adding = {need: np.zeros(need.shape, np.int64) for need in needs}, Lock()
 
     def add(batch: pl.DataFrame) -> None:
-        columns = dict(zip(inputs, batch, strict=True))
+        columns = dict(zip([*inputs, *terms], batch, strict=False))
         codes = {i: column.fill_null(0).to_numpy() for i, column in columns.items()}
         present = {i: x.is_not_null().to_numpy() for i, x in columns.items() if x.has_nulls()}
         for need, table in tables.items():
-            cell = codes[need.inputs[0]]
-            for i, size in zip(need.inputs[1:], need.shape[1:], strict=True):
-                cell = cell * size + codes[i]
-            if masks := [present[i] for i in need.inputs if i in present]:
-                cell = cell[np.logical_and.reduce(masks)]
-            counts = np.bincount(cell)
+            cell = np.zeros(batch.height, np.int64)
+            for i, size in zip(need.inputs, need.shape, strict=True):
+                cell *= size
+                cell += codes[i]
+            masks = [present[i] for i in need.inputs if i in present]
+            kept = np.logical_and.reduce(masks) if masks else slice(None)
+            amounts = codes[need.total][kept] if need.total in codes else 1
             with adding:
-                table.reshape(-1)[: len(counts)] += counts
+                np.add.at(table.reshape(-1), cell[kept], amounts)
 
-    yield rows.select(f"v{i}" for i in inputs).sink_batches(add, maintain_order=False, lazy=True)
+    # The last column keeps the number of rows where there is no other.
+    wanted = [*(pl.col(f"v{i}") for i in inputs), *terms.values(), pl.first().is_null()]
+    named = rows.select(column.alias(str(place)) for place, column in enumerate(wanted))
+    yield named.sink_batches(add, maintain_order=False, lazy=True)
     return tables
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from reticent.core.engine import Cells, Draw, Read
 from reticent.core.errors import DataError, InvalidInputError, ReticentError
-from reticent.core.exact import Ints, combine
+from reticent.core.exact import Ints
 from reticent.core.plan.expressions import Column, too_complex
 from reticent.core.plan.tables import Aggregate, DeclaredKeys, Field, Product, Public, Table
 from reticent.core.plan.types import Schema, to_polars
@@ -207,10 +207,7 @@ class SqlReading:
         elif by:
             found = run(join(keys.lazy(), found.lazy(), by, "left", in_order=True))
         integers = {
-            need: combine(
-                [2 ** (totals.LIMB_BITS * i) for i in range(len(parts))],
-                [to_ints(found[name]) for name in parts],
-            )
+            need: totals.joined_limbs([found[name] for name in parts])
             for need, parts in limbs.items()
         }
         return found.select(by), integers

@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from reticent.core.engine import Draw
 from reticent.core.plan import tables as plan
-from reticent.core.plan.expressions import columns_of
-from reticent.core.plan.types import Schema, to_polars
+from reticent.core.plan.expressions import Call, Column, columns_of
+from reticent.core.plan.types import BOOL, Schema, to_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
@@ -113,6 +113,7 @@ class Lowering:
 
     def _scan(self, source: Private, wanted: Wanted) -> Frame:
         backend = self.tables.backend
+        wanted = also(wanted, source.required) if isinstance(source, EngineTable) else wanted
         types = {n: t for n, t in source.schema.items() if wanted is None or n in wanted}
         if not isinstance(source, EngineTable):
             held = source.frame({name: str(i) for i, name in enumerate(types)})
@@ -123,7 +124,11 @@ class Lowering:
             rows = rows.extend({slot: backend.dialect.opaque(column(slot))})
         rows = rows.select({names[name]: stored_column(source, name, backend) for name in types})
         stored = Frame(rows, names, {n: source.stored[n].dtype for n in types}, backend.dialect)
-        return stored.compute([plan.Field(n, as_declared(source, n), t) for n, t in types.items()])
+        frame = stored.compute([plan.Field(n, as_declared(source, n), t) for n, t in types.items()])
+        for name, keys in source.required.items():
+            test = Call("is_in", (Column(name),), (tuple(keys), types[name], types[name], BOOL))
+            frame = frame.filter(test)
+        return frame
 
     def _upload(self, rows: pl.DataFrame, types: Schema) -> Frame:
         return uploaded(rows.clear() if self.dry else rows, types, self.tables.backend)

@@ -12,9 +12,10 @@ from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 from sqlglot import exp
 
-from reticent.core.exact import Ints
+from reticent.core.exact import Ints, combine
 from reticent.core.plan.tables import Summary
 from reticent.core.plan.types import Kind
 from reticent.core.totals import (
@@ -160,6 +161,10 @@ def limb_totals(need: RowTotal, inputs: Callable[[int], Sql], dialect: Dialect) 
     return summed(term(need, inputs(need.input), dialect), need.grid.steps.bit_length(), dialect)
 
 
+def joined_limbs(found: Sequence[pl.Series]) -> Ints:
+    return combine([2 ** (LIMB_BITS * i) for i in range(len(found))], list(map(to_ints, found)))
+
+
 def summed(x: Sql, bits: int, dialect: Dialect) -> list[Sql]:
     return [total(limb, dialect) for limb in limbs(x, bits, LIMB_BITS, dialect)]
 
@@ -196,16 +201,20 @@ _AT_ONCE = 500
 def count_marginals(
     frame: Frame, needs: Sequence[Marginal], backend: Backend
 ) -> dict[Marginal, Ints]:
+    """All the totals of one table come from one statement, and so from the same rows."""
+    tables = list(dict.fromkeys(need.inputs for need in needs))
     found: dict[Marginal, Ints] = {}
-    for start in range(0, len(needs), _AT_ONCE):
-        found |= _count(frame, needs[start : start + _AT_ONCE], backend)
+    for start in range(0, len(tables), _AT_ONCE):
+        some = set(tables[start : start + _AT_ONCE])
+        found |= _count(frame, [need for need in needs if need.inputs in some], backend)
     return found
 
 
 def _count(frame: Frame, needs: Sequence[Marginal], backend: Backend) -> dict[Marginal, Ints]:
     """The cells of all the tables are numbered in a row. Each row becomes one number a table."""
-    dialect, place, count = frame.dialect, fresh(), fresh()
-    starts = list(accumulate((math.prod(need.shape) for need in needs), initial=0))
+    dialect, place = frame.dialect, fresh()
+    tables = list(dict.fromkeys(Marginal(need.inputs, need.shape) for need in needs))
+    starts = list(accumulate((math.prod(each.shape) for each in tables), initial=0))
 
     def cell(need: Marginal, start: int) -> Sql:
         number, stride = dialect.integer(start), math.prod(need.shape)
@@ -214,13 +223,25 @@ def _count(frame: Frame, needs: Sequence[Marginal], backend: Backend) -> dict[Ma
             number = add(number, multiply(frame.column(f"v{i}"), dialect.integer(stride)))
         return number
 
-    cells = dialect.unnested(list(map(cell, needs, starts)))
-    rows = frame.rows.select({place: cells}).filter(negated(is_null(column(place))))
-    found = backend.fetch(rows.group([place], {count: ROWS}))
-    counts = np.zeros(starts[-1], dtype=np.int64)
-    counts[to_ints(found[place])] = to_ints(found[count])
-    tables = np.split(counts, starts[1:-1])
-    return {need: table.reshape(need.shape) for need, table in zip(needs, tables, strict=True)}
+    limbs = {
+        total: {fresh(): x for x in limb_totals(total, lambda i: frame.column(f"v{i}"), dialect)}
+        for total in dict.fromkeys(need.total for need in needs)
+    }
+    numbers = [frame.names[f"v{total.input}"] for total in limbs if not isinstance(total, Rows)]
+    cells = dialect.unnested(list(map(cell, tables, starts)))
+    rows = frame.rows.select({place: cells, **kept(numbers)})
+    sums = {name: x for parts in limbs.values() for name, x in parts.items()}
+    found = backend.fetch(rows.filter(negated(is_null(column(place)))).group([place], sums))
+    split = {}
+    for total, parts in limbs.items():
+        values = joined_limbs([found[name] for name in parts])
+        dense = np.zeros(starts[-1], dtype=values.dtype)
+        dense[to_ints(found[place])] = values
+        split[total] = dict(zip(tables, np.split(dense, starts[1:-1]), strict=True))
+    return {
+        need: split[need.total][Marginal(need.inputs, need.shape)].reshape(need.shape)
+        for need in needs
+    }
 
 
 # Exact totals of one person's rows.

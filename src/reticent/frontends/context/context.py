@@ -13,6 +13,7 @@ from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
 from reticent.framework.jobs import DistanceUnit, to_values
+from reticent.frontends.context.batch import Batch, claims_of
 from reticent.frontends.context.chains import ChainQuery
 from reticent.frontends.context.declarations import Margin, allocation_of, with_margins
 from reticent.frontends.context.query import Query
@@ -117,7 +118,7 @@ class Context:
             raise InvalidInputError(
                 f"The query needs to name its table.\nPass table=, one of {quoted(catalog)}."
             )
-        return Query(self._curator, budget, private_table(name, catalog))
+        return Query(self._curator, budget, private_table(name, catalog), _hints=self._hints)
 
     def sql(
         self,
@@ -137,8 +138,52 @@ class Context:
             raise InvalidInputError("SQL needs a private table, and its public ones as a dict.")
         public = {name: public_table(table) for name, table in (tables or {}).items()}
         hints = replace(self._hints, public={**self._hints.public, **public})
-        frame, aggregate, presentation = compile_sql(text, self._curator.catalog, hints)
-        return Query(self._curator, budget, frame, aggregate, _presentation=presentation)
+        frame, aggregate, presentation, wording = compile_sql(text, self._curator.catalog, hints)
+        query = Query(
+            self._curator,
+            budget,
+            frame,
+            aggregate,
+            _presentation=presentation,
+            _hints=hints,
+            _wording=wording,
+        )
+        if wording.sets is not None:
+            _ = query._joint
+        return query
+
+    def batch(
+        self,
+        queries: Mapping[str, Query],
+        loss: PrivacyLoss | None = None,
+        *,
+        epsilon: Number | None = None,
+        delta: Number | None = None,
+        rho: Number | None = None,
+        weights: Mapping[str, Number] | None = None,
+        accuracy: Mapping[str, Number] | None = None,
+        consistent: bool = True,
+        nonnegative: bool = False,
+    ) -> Batch:
+        """Many queries under one budget. Those that are tables by listed keys agree exactly.
+
+        By name, a query may have a weight, which is 1 by default, or an `accuracy` to reach with
+        95% confidence. With `nonnegative`, the tables have no negative count, at some bias.
+        """
+        budget, claims = (
+            self._read_budget(loss, epsilon, delta, rho),
+            claims_of(queries, weights, accuracy),
+        )
+        if any(claim.query._curator is not self._curator for claim in claims):
+            raise InvalidInputError(
+                "A batch's queries must be of its own context.\nBuild them there."
+            )
+        if budget is None and not (budget := self._curator.account.balance().total).unlimited:
+            raise InvalidInputError(
+                "A batch needs a budget of its own.\n"
+                f"Pass {budget.measure}=..., in a context whose budget is not split in advance."
+            )
+        return Batch(claims, budget, bool(consistent), bool(nonnegative))
 
     def remaining_privacy_loss(self) -> PrivacyLoss:
         """What is left of the budget."""

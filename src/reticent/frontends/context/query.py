@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, LedgerError, ReticentError
 from reticent.core.exact import Number, listed
@@ -15,6 +16,7 @@ from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.core.plan.tables import Aggregate, JoinKind
 from reticent.core.plan.types import to_polars
+from reticent.core.release import Job, Receipt, release
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts
 from reticent.frontends.context.arguments import (
@@ -26,14 +28,16 @@ from reticent.frontends.context.arguments import (
     to_names,
     to_statistics,
 )
-from reticent.frontends.frame import Frame, Named, public_table
+from reticent.frontends.frame import Frame, Hints, Named, public_table
 from reticent.frontends.rollups import plan_rollup, summarize_rollup
 from reticent.frontends.steps import join, per_person
+from reticent.frontends.workloads.joint import Joint
+from reticent.frontends.workloads.members import Asked, Member, NotATable, Wording
 from reticent.models.design import AIM, Algorithm, design
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
-from reticent.postprocess.result import Release, release_tables
+from reticent.postprocess.result import Queries, Release, jobs_for, release_of
 from reticent.postprocess.shown import Presentation
 
 
@@ -53,6 +57,8 @@ class Query:
     _rolled: bool = False
     _paired: bool = False
     """Whether its keys came as a dict, which is easily taken for every combination."""
+    _hints: Hints = field(default_factory=Hints)
+    _wording: Wording = field(default_factory=Wording)
 
     def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
         """Keep the rows for which every predicate is true."""
@@ -198,8 +204,11 @@ class Query:
                 "A roll-up may be several releases, so it cannot take one share of a split.\n"
                 "Open the context without the split, and give this query its own budget."
             )
+        if self._wording.sets is not None:
+            raise InvalidInputError("This query has its totals already.\nLeave out the roll-up.")
         rolled = replace(self, _rolled=True)
-        _ = rolled._rehearse().collect()
+        # One that is meant for a batch has no budget yet.
+        _ = replace(rolled, _budget=self._budget or loss_of(epsilon=1))._rehearse().collect()
         return rolled
 
     def contingency_table(
@@ -233,6 +242,8 @@ class Query:
         """The noise in each statistic and, given `alpha`, its accuracy. This is free."""
         if self._rolled:
             summary = summarize_rollup(self._rehearse(), alpha)
+        elif self._wording.sets is not None:
+            summary = forecast.summary_of(self._rehearse()._shown, alpha)
         else:
             summary = forecast.summarize(self._curator, self._statistics, self._budget, alpha)
         keys = self._statistics.keys
@@ -247,7 +258,7 @@ class Query:
         group_size: int | None = None,
     ) -> PrivacyLoss:
         """The least loss at which `column` is within `accuracy` with chance 1 - `alpha`."""
-        if self._rolled:
+        if self._rolled or self._wording.sets is not None:
             raise InvalidInputError(
                 "A roll-up has an error at each level.\nGive it a budget, and see its summary."
             )
@@ -260,10 +271,10 @@ class Query:
 
         This is free, and reads no private row. Several tables go in a dict, by name.
         """
-        if self._rolled:
+        if self._rolled or self._wording.sets is not None:
             raise InvalidInputError(
                 "A roll-up has an error at each level, so it has no preview.\n"
-                "Preview the query before .rollup(), and see the roll-up's summary for its noise."
+                "Preview the query without its totals, and see the roll-up's summary for its noise."
             )
         return Preview(self._curator, self._statistics, self._budget, public_data, repeats)
 
@@ -273,15 +284,13 @@ class Query:
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
         """
         with advising_on_fresh(self._curator, fresh):
-            if self._rolled:
-                return release_together([self], fresh)[0]
-            released = release_tables(self._curator, [(self._statistics, self._budget)], fresh)[0]
-        return self._present(released)
+            jobs, finish = self._jobs()
+            return finish(release(self._curator, jobs, None, fresh))
 
     def __repr__(self) -> str:
         if self._aggregate is None:
             return f"Query(columns={list(self._frame.schema)})"
-        by = [field.name for field in self._aggregate.by]
+        by = [each.name for each in self._aggregate.by]
         return f"Query(by={by}, statistics={[s.name for s in self._aggregate.statistics]})"
 
     @property
@@ -302,13 +311,34 @@ class Query:
             )
         return self._aggregate
 
-    def _parts(
-        self,
-    ) -> tuple[list[tuple[Aggregate, PrivacyLoss]], Callable[[list[Release]], Release]]:
+    @cached_property
+    def _joint(self) -> Joint:
+        """Its grouping sets, as a workload."""
+        try:
+            member = Member(Asked("", self._statistics, self._wording), self._curator.catalog)
+        except NotATable as reason:
+            raise InvalidInputError(
+                f"This query cannot have ROLLUP, CUBE or GROUPING SETS, since {reason}.\n"
+                "Use COUNT, and SUM or AVG with bounds, and list the keys in the declaration or "
+                "with USING KEYS."
+            ) from None
+        return Joint(self._curator, self._hints, [member])
+
+    def _jobs(self) -> tuple[Sequence[Job], Callable[[Sequence[Receipt]], Release]]:
+        """What the core is asked for, and how to make the release of what it gives."""
+        if self._wording.sets is not None:
+            job = self._joint.job(self._budget)
+            return [job], lambda paid: self._present(self._joint.releases(paid[0])[0])
+        parts, combine = self._parts()
+        return jobs_for(parts), lambda paid: combine(
+            [release_of(self._curator, q, each) for (q, _), each in zip(parts, paid, strict=True)]
+        )
+
+    def _parts(self) -> tuple[Queries, Callable[[list[Release]], Release]]:
         """The releases that make up this query, and how to put them together."""
-        budget = self._curator.budget_for(self._budget)[0]
         if not self._rolled:
-            return [(self._statistics, budget)], lambda releases: self._present(releases[0])
+            return [(self._statistics, self._budget)], lambda releases: self._present(releases[0])
+        budget = self._curator.budget_for(self._budget)[0]
         rollup = plan_rollup(self._statistics, self._curator.catalog, budget)
         return list(rollup.queries.values()), lambda releases: self._present(
             rollup.combine(releases)
@@ -318,6 +348,8 @@ class Query:
         return release._with(replace(release._shown, presentation=self._presentation))
 
     def _rehearse(self) -> Release:
+        if self._wording.sets is not None:
+            return self._present(self._joint.rehearse(self._curator.budget_for(self._budget)[0])[0])
         parts, combine = self._parts()
         return combine([forecast.mock_release(self._curator, *part) for part in parts])
 
@@ -374,13 +406,3 @@ def advising_on_fresh(curator: Curator, fresh: bool) -> Iterator[None]:
                     "finished for free. With fresh=True it may be charged again.",
                 )
         raise
-
-
-def release_together(
-    queries: Sequence[Query], fresh: bool = False, together: PrivacyLoss | None = None
-) -> list[Release]:
-    """Release queries of one context, charging for all of them or for none."""
-    planned = [query._parts() for query in queries]
-    wanted = [part for parts, _ in planned for part in parts]
-    releases = iter(release_tables(queries[0]._curator, wanted, fresh, together))
-    return [combine([next(releases) for _ in parts]) for parts, combine in planned]

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import polars as pl
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.expressions import Call, Expr, Literal, Value
-from reticent.core.plan.statistics import Stat, Statistic, is_auto, read_rank, with_bounds
-from reticent.core.plan.types import Kind
+from reticent.core.plan.statistics import Bounds, Stat, Statistic, is_auto, read_rank, with_bounds
+from reticent.core.plan.types import FLOAT, STRING, Kind, to_constants, to_polars
+from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Wanted
 from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
@@ -71,7 +73,8 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
     column = first.name if isinstance(first, exp.Column) else None
     given = argument, *map(rows.value, rest)
     settings = tuple(each.constant for each in given[inputs:])
-    return AggregateCall(function, given[:inputs], column, distinct, settings, condition)
+    read = given[:inputs] if counts or not kind else (_scored(x, rows) for x in given[:inputs])
+    return AggregateCall(function, tuple(read), column, distinct, settings, condition)
 
 
 def ordinary(call: AggregateCall) -> Expr:
@@ -130,6 +133,18 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
     return _bounded(statistic, settings, call, rows, opening), call.values
 
 
+def _scored(argument: Typed, rows: Relation) -> Typed:
+    """A column with scores stands for them. A value that is not among its keys has none."""
+    known = known_of(argument.expr, rows.known)
+    if known.scores is None:
+        return argument
+    dtype = STRING if argument.dtype.is_text else argument.dtype
+    keys = tuple(to_constants(pl.Series(known.keys).cast(to_polars(dtype))))
+    options = keys, dtype, known.scores, FLOAT
+    lookup = Call("lookup", (argument.expr, Literal(None, FLOAT)), options)
+    return Typed(*resolve(lookup, rows.frame.schema))
+
+
 def _bounded(
     statistic: Statistic,
     settings: tuple[Value, ...],
@@ -143,7 +158,7 @@ def _bounded(
     if count == len(settings) == 1 and is_auto(settings[0]):
         return replace(statistic, auto_bounds=True)
     pairs: list[object] = [settings[i : i + 2] for i in range(0, len(settings), 2)] or [
-        (0, 1) if each.kind is Kind.BOOL else known_of(each.expr, rows.known).bounds
+        (0, 1) if each.kind is Kind.BOOL else _known_bounds(each.expr, rows)
         for each in call.arguments
     ]
     if len(settings) not in (0, 2 * count) or not all(map(_is_number, settings)):
@@ -161,6 +176,13 @@ def _bounded(
             * (count == 1)
         )
     return with_bounds(statistic, pairs)
+
+
+def _known_bounds(expr: Expr, rows: Relation) -> Bounds | None:
+    if isinstance(expr, Call) and expr.op == "lookup":
+        scores = [x for x in known_of(expr.args[0], rows.known).scores or () if x is not None]
+        return (min(scores), max(scores)) if scores else None
+    return known_of(expr, rows.known).bounds
 
 
 def _is_number(value: Value) -> bool:

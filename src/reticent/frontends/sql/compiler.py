@@ -22,10 +22,14 @@ from reticent.frontends.sql.joining import join_on_values
 from reticent.frontends.sql.keys import known_keys, listed_keys
 from reticent.frontends.sql.parsing import Statement, parse_statement, unused
 from reticent.frontends.sql.presenting import presentation
+from reticent.frontends.sql.relations import known_of
 from reticent.frontends.sql.selects import Groups, Key, Select
 from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
 from reticent.frontends.sql_adapter.site import PlacedError, pointing_at, refusal, too_complex
-from reticent.postprocess.shown import Presentation
+from reticent.frontends.workloads.members import Wording
+from reticent.postprocess.shown import Presentation, grouping_column
+
+Compiled = tuple[Frame, Aggregate, Presentation, Wording]
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ def _within_keys(frame: Frame, request: Request) -> Frame:
     return frame
 
 
-def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[Frame, Aggregate, Presentation]:
+def compile_sql(text: str, catalog: Catalog, hints: Hints) -> Compiled:
     """The rows that are aggregated, the plan, and how to show its release. It reads no row."""
     try:
         statement = parse_statement(text)
@@ -119,9 +123,7 @@ def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[Frame, Aggre
         raise explained(error, text, start) from None
 
 
-def _compile(
-    statement: Statement, catalog: Catalog, hints: Hints
-) -> tuple[Frame, Aggregate, Presentation]:
+def _compile(statement: Statement, catalog: Catalog, hints: Hints) -> Compiled:
     tables = declared_tables(catalog, hints)
     select, tables = open_select(statement.select, tables, "order limit offset")
     keys = select.keys()
@@ -133,11 +135,22 @@ def _compile(
         listed = [listed_keys(statement.keys, keys, tables)]
     request = Request([(key.name, key.value.expr) for key in keys], statistics, listed)
     frame, query = limited(select.rows.frame, request, hints)
+    sets, is_limited = select.sets(keys), query.clip or frame is not select.rows.frame
+    known = {key.name: known_of(key.value.expr, select.rows.known) for key in keys}
+    declared = statement.keys is None and sets is None
+    wording = Wording(select.rows.frame.table if is_limited else None, declared, sets)
     schema = {
         **analyse(query, catalog).keys.schema,
-        **{statistic.name: _released_type(statistic, query) for statistic in query.statistics},
+        **{grouping_column(key.name): INT for key in keys if sets is not None},
+        **{s.name: FLOAT if sets else _released_type(s, query) for s in query.statistics},
     }
-    return frame, query, presentation(select, Groups(select, keys, names, schema), schema)
+    shown = presentation(select, Groups(select, keys, names, schema), schema)
+    labels = {
+        name: dict(zip(each.keys, each.labels, strict=True))
+        for name, each in known.items()
+        if each.keys and each.labels
+    }
+    return frame, query, replace(shown, labels=labels, has_others=declared), wording
 
 
 def _refuse_rows(select: Select, keys: list[Key]) -> None:

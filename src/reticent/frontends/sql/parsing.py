@@ -80,6 +80,8 @@ def aggregates_in(*nodes: exp.Expression) -> Iterator[exp.Expression]:
         node = pending.pop()
         if aggregate_name(node):
             yield node
+        elif isinstance(node, exp.Grouping | exp.GroupingId):
+            continue
         elif isinstance(node, exp.AggFunc):
             raise refusal(
                 node,

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import Column, Expr
-from reticent.core.plan.types import Kind, Schema, to_polars
+from reticent.core.plan.types import DataType, Kind, Schema, to_polars
 from reticent.core.plan.typing.operands import Typed
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import public_table
@@ -60,15 +60,18 @@ class _Arrangement:
     def _evaluate(self, released: pl.DataFrame, columns: Mapping[str, Expr]) -> pl.DataFrame:
         """The columns, and the position as "row", of the rows that HAVING keeps."""
         row = unused("row", self.schema)
-        inputs = {
-            name: released[name].cast(to_polars(dtype), strict=False)
-            for name, dtype in self.schema.items()
-        }
+        inputs = {name: _typed(released[name], dtype) for name, dtype in self.schema.items()}
         inputs[row] = pl.int_range(released.height, eager=True)
         frame = public_table(pl.DataFrame(inputs))
         if self.having is not None:
             frame = frame.filter(self.having)
         return evaluate(frame.select([("row", Column(row)), *columns.items()]).table)
+
+
+def _typed(values: pl.Series, dtype: DataType) -> pl.Series:
+    """In a workload a count is not whole, and an expression of it takes the nearest that is."""
+    rounded = values.round() if values.dtype.is_float() and dtype.kind is Kind.INT else values
+    return rounded.cast(to_polars(dtype), strict=False)
 
 
 def presentation(select: Select, groups: Groups, schema: Schema) -> Presentation:

@@ -26,6 +26,8 @@ class Known:
 
     bounds: Bounds | None = None
     keys: tuple[object, ...] | None = None
+    labels: tuple[str, ...] | None = None
+    scores: tuple[float | None, ...] | None = None
 
 
 @dataclass(frozen=True)

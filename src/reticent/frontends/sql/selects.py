@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import Column
-from reticent.core.plan.types import Schema
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.types import INT, Schema
+from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.sql.grouping_sets import GROUPING, grouping_sets
 from reticent.frontends.sql.parsing import aggregates_in, bare, parts, unused, whole_number
 from reticent.frontends.sql.relations import Relation, typed
 from reticent.frontends.sql_adapter import Scope, duckdb
 from reticent.frontends.sql_adapter.site import column_among, match_name, pointing_at, refusal
+from reticent.postprocess.shown import grouping_column
 
 _MOST_ITEMS = 2_000
 _MOST_KEYS = 32
@@ -90,7 +94,7 @@ class Select:
     def _reads_one_row(self, node: exp.Expression) -> bool:
         """Whether an item has no aggregate, and no name of another item."""
         columns = node.find_all(exp.Column)
-        return not any(aggregates_in(node)) and all(
+        return not (any(aggregates_in(node)) or node.find(*GROUPING)) and all(
             column.table or self.rows.has(column.name) for column in columns
         )
 
@@ -102,11 +106,29 @@ class Select:
                     "SELECT DISTINCT cannot go with GROUP BY or an aggregate.\nRemove DISTINCT."
                 )
             return [item.node for item in self.items]
-        group = parts(self.clauses["group"], "expressions all") if "group" in self.clauses else {}
-        if "all" in group and "expressions" not in group:
+        group = (
+            parts(self.clauses["group"], "expressions all rollup cube grouping_sets")
+            if "group" in self.clauses
+            else {}
+        )
+        if group.keys() == {"all"}:
             nodes = (item.node for item in self.items if item.node.find(exp.Column))
             return list(filter(self._reads_one_row, nodes))
-        return [self._meant(bare(node)) for node in group.get("expressions", ())]
+        sets = self._sets or [group.get("expressions", ())]
+        named = {id(node): node for each in sets for node in each}
+        return [self._meant(bare(node)) for node in named.values()]
+
+    @cached_property
+    def _sets(self) -> list[list[exp.Expression]] | None:
+        return grouping_sets(self.clauses["group"]) if "group" in self.clauses else None
+
+    def sets(self, keys: Sequence[Key]) -> tuple[tuple[int, ...], ...] | None:
+        """The positions of the keys in each grouping set, if it has any."""
+        if self._sets is None:
+            return None
+        places = {key.value: place for place, key in enumerate(keys)}
+        values = ([self.rows.value(self._meant(bare(x))) for x in each] for each in self._sets)
+        return tuple(tuple(sorted({places[value] for value in each})) for each in values)
 
     def _meant(self, node: exp.Expression) -> exp.Expression:
         """In GROUP BY, a column comes before an alias."""
@@ -216,6 +238,8 @@ class Groups:
         name = self._aggregates.get(id(node)) or self._key(node)
         if name is not None:
             return Typed(Column(name), self._scope.schema[name])
+        if isinstance(node, GROUPING):
+            return self._grouping_bits(node)
         if not isinstance(node, exp.Column):
             return None
         if output := self.output(node):
@@ -225,6 +249,25 @@ class Groups:
             f'"{node.name}" has a value for each row, not one for each group.\n'
             "Add it to GROUP BY, or put it in an aggregate such as AVG."
         )
+
+    def _grouping_bits(self, node: exp.Expression) -> Typed:
+        """A bit for each of some keys, the last one lowest, which is set where it is totalled."""
+        bits: list[Expr] = []
+        for each in map(bare, parts(node, "expressions").get("expressions", ())):
+            value = self.value(each).expr
+            flag = grouping_column(value.name) if isinstance(value, Column) else ""
+            if flag not in self._scope.schema:
+                bits = []
+                break
+            bits = [
+                Call("add", (Call("multiply", (x, Literal(2, INT))), Column(flag))) for x in bits
+            ] or [Column(flag)]
+        if not bits:
+            raise InvalidInputError(
+                "GROUPING takes keys of a ROLLUP, a CUBE or GROUPING SETS.\n"
+                "Write it like SELECT a, GROUPING(a), COUNT(*) FROM data GROUP BY ROLLUP (a)."
+            )
+        return Typed(*resolve(bits[0], self._scope.schema))
 
     def _key(self, node: exp.Expression) -> str | None:
         if type(node) not in self._key_types:

@@ -30,7 +30,12 @@ def declared_tables(catalog: Catalog, hints: Hints) -> Tables:
             raise InvalidInputError(
                 f'Both a public and a private table are named "{name}".\nRename the public one.'
             )
-        known = {c: Known(hints.bounds.get(c), hints.keys.get(c)) for c in declaration.schema}
+        known = {
+            c: Known(
+                hints.bounds.get(c), hints.keys.get(c), hints.labels.get(c), hints.scores.get(c)
+            )
+            for c in declaration.schema
+        }
         tables[name] = Relation.of(private_table(name, catalog), known)
         if len(catalog) == 1:
             tables.setdefault("data", tables[name])
@@ -121,6 +126,10 @@ def _subquery(node: exp.Expression, tables: Tables) -> Relation:
 
 def _per_person(select: Select) -> Relation:
     rows, keys = select.rows, select.keys()
+    if select.sets(keys) is not None:
+        raise InvalidInputError(
+            "ROLLUP, CUBE and GROUPING SETS cannot go in a subquery.\nUse a plain GROUP BY there."
+        )
     if not groups_by_person(rows.frame, keys):
         fix = "Aggregate in the outermost SELECT"
         if rows.frame.identifier is not None:

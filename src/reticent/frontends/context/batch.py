@@ -1,0 +1,382 @@
+"""Many queries under one budget, which is divided by weights and accuracy targets."""
+
+import decimal
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, reduce
+from itertools import cycle
+from typing import Any
+
+import polars as pl
+
+from reticent.core.accounting.gaussian import for_gaussian_noise, price
+from reticent.core.accounting.loss import PrivacyLoss, add, covers, split, subtract
+from reticent.core.calibration import is_additive
+from reticent.core.errors import BudgetExceededError, InvalidInputError, quoted
+from reticent.core.exact import rational
+from reticent.core.plan.codec import to_json
+from reticent.core.plan.statistics import Stat
+from reticent.core.release import Job, Receipt, is_paid, release, requests_for
+from reticent.core.stability.queries import analyse
+from reticent.frontends.context.query import Query, advising_on_fresh
+from reticent.frontends.workloads.joint import Joint
+from reticent.frontends.workloads.members import Asked, Member, NotATable
+from reticent.postprocess.answers import errors, is_better
+from reticent.postprocess.forecast import summary_of
+from reticent.postprocess.joint.strategy import ALPHA
+from reticent.postprocess.result import Release
+
+Naming = Callable[[str], AbstractContextManager[None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    query: Query
+    asked: Asked
+
+
+@dataclass(frozen=True, eq=False)
+class _Funded:
+    """Some claims with their share: one query, or all the tables of a workload."""
+
+    claims: Sequence[Claim]
+    budget: PrivacyLoss
+    jobs: Sequence[Job]
+    finish: Callable[[Sequence[Receipt]], list[Release]]
+    rehearsals: list[Release]
+    summaries: Callable[[float | None], list[pl.DataFrame]]
+    how: str
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return self.rehearsals[0].cost
+
+
+class _Alone:
+    def __init__(self, claim: Claim, reason: str, naming: Naming) -> None:
+        self._claim, self._naming, self._how = claim, naming, f"alone{reason and ': '}{reason}"
+        self.name, asked = claim.asked.name, claim.asked
+        self.weight = Fraction(0) if asked.accuracy is not None else asked.weight or Fraction(1)
+        shape = analyse(asked.query, claim.query._curator.catalog)
+        self.chooses_keys = bool(asked.query.by) and shape.keys.table is None
+        self.is_additive = is_additive(asked.query)
+
+    def least(self, like: PrivacyLoss) -> PrivacyLoss | None:
+        asked = self._claim.asked
+        if asked.accuracy is None:
+            return None
+        with self._naming(self.name):
+            trial = replace(self._claim.query, _budget=like)
+            return trial.cost_for(asked.accuracy, ALPHA, asked.column, group_size=asked.group_size)
+
+    def at(self, budget: PrivacyLoss) -> _Funded:
+        query = replace(self._claim.query, _budget=budget)
+        with self._naming(self.name):
+            (jobs, finish), rehearsal = query._jobs(), query._rehearse()
+        return _Funded(
+            [replace(self._claim, query=query)],
+            budget,
+            jobs,
+            lambda paid: [finish(paid)],
+            [rehearsal],
+            lambda alpha: [query.summarize(alpha)],
+            self._how,
+        )
+
+
+class _Shared:
+    chooses_keys, is_additive = False, True
+
+    def __init__(self, members: Mapping[Member, Claim], nonnegative: bool, number: str) -> None:
+        first = next(iter(members.values())).query
+        self._joint = Joint(first._curator, first._hints, list(members), nonnegative)
+        self._claims = [members[member] for member in self._joint.members]
+        self.weight, self.least = self._joint.weight, self._joint.least
+        aimed = (each.asked for each in members.values() if each.asked.accuracy is not None)
+        self.name, self._how = next(aimed, self._claims[0].asked).name, f"jointly{number}"
+
+    def at(self, budget: PrivacyLoss) -> _Funded:
+        def shown(releases: Sequence[Release]) -> list[Release]:
+            return [c.query._present(r) for c, r in zip(self._claims, releases, strict=True)]
+
+        rehearsals = shown(self._joint.rehearse(budget))
+        return _Funded(
+            self._claims,
+            budget,
+            [self._joint.job(budget)],
+            lambda paid: shown(self._joint.releases(paid[0])),
+            rehearsals,
+            lambda alpha: [summary_of(each._shown, alpha) for each in rehearsals],
+            self._how,
+        )
+
+
+_Part = _Alone | _Shared
+
+
+class Batch:
+    """Queries that are charged all at once or not at all. Make one with `context.batch`."""
+
+    def __init__(
+        self,
+        _claims: Sequence[Claim],
+        _budget: PrivacyLoss,
+        _consistent: bool,
+        _nonnegative: bool,
+        _naming: Naming | None = None,
+    ) -> None:
+        require_consistent(_consistent, _nonnegative)
+        self._names, self._curator = [c.asked.name for c in _claims], _claims[0].query._curator
+        parts = _parts(_claims, _consistent, _nonnegative, _naming or naming_query)
+        self._funded, self._whole = _share(parts, _budget)
+
+    def summarize(self, alpha: float | None = None) -> pl.DataFrame:
+        """How each query is measured, its share, its noise and, given `alpha`, its accuracy."""
+        measured = {c.asked.name: each.how for each in self._funded for c in each.claims}
+        columns = {"query": dict(zip(measured, measured, strict=True)), "share": self._shares}
+        summaries = self._summaries(alpha)
+        names = [name for name, rows in summaries.items() for _ in range(rows.height)]
+        front = {
+            title: [texts[name] for name in names]
+            for title, texts in (columns | {"measured": measured}).items()
+        }
+        rows = pl.concat(summaries.values(), how="diagonal")
+        return pl.DataFrame(front, dict.fromkeys(front, pl.String)).hstack(rows)
+
+    def cost(self) -> PrivacyLoss:
+        """The privacy loss of all its queries together."""
+        return self._whole or reduce(add, (each.cost for each in self._funded))
+
+    def release(self, *, fresh: bool = False) -> dict[str, Release]:
+        """Charge the budget, and give each query's release by its name.
+
+        With a durable ledger a repeat gives the stored answers for free, unless `fresh`.
+        """
+        with advising_on_fresh(self._curator, fresh):
+            paid = iter(release(self._curator, self._jobs, self._whole, fresh))
+            return self._by_name(lambda each: each.finish([next(paid) for _ in each.jobs]))
+
+    def __repr__(self) -> str:
+        return f"Batch({quoted(self._names)}, at {self.cost()})"
+
+    @property
+    def _jobs(self) -> list[Job]:
+        return [job for each in self._funded for job in each.jobs]
+
+    def _by_name(self, of: Callable[[_Funded], Sequence[Any]]) -> dict[str, Any]:
+        found = {
+            claim.asked.name: value
+            for each in self._funded
+            for claim, value in zip(each.claims, of(each), strict=True)
+        }
+        return {name: found[name] for name in self._names}
+
+    def _queries(self) -> dict[str, Query]:
+        """Each that is measured alone has its share as its budget."""
+        return self._by_name(lambda each: [claim.query for claim in each.claims])
+
+    def _rehearsals(self) -> dict[str, Release]:
+        return self._by_name(lambda each: each.rehearsals)
+
+    def _summaries(self, alpha: float | None) -> dict[str, pl.DataFrame]:
+        return self._by_name(lambda each: each.summaries(alpha))
+
+    def _is_paid(self) -> bool:
+        return is_paid(self._curator, self._jobs, self._whole)
+
+    def _payers(self) -> dict[str, tuple[str, ...] | None]:
+        """The partitions that each query is charged to, or None for the whole table."""
+        balance, scopes = self._curator.account.balance(), []
+        for request in requests_for(self._curator, self._jobs, self._whole):
+            try:
+                scopes.append(balance.place(request.cost, request.partitions))
+                balance = balance.after(request.cost, scopes[-1])
+            except BudgetExceededError:
+                scopes.append(request.partitions)
+        by_job = dict(zip(map(id, self._jobs), cycle(scopes)))
+        return self._by_name(lambda each: [by_job[id(each.jobs[-1])]] * len(each.claims))
+
+    @cached_property
+    def _shares(self) -> dict[str, str]:
+        rho = sum(each.budget.amount for each in self._funded)
+
+        def words(each: _Funded) -> list[str]:
+            share = f"{float(each.cost.amount / rho):.1%} of {self._whole}" if self._whole else ""
+            shared = f", between {len(each.claims)} queries" * (len(each.claims) > 1)
+            return [f"{share or each.cost}{shared}"] * len(each.claims)
+
+        return self._by_name(words)
+
+
+def require_consistent(consistent: bool, nonnegative: bool) -> None:
+    if nonnegative and not consistent:
+        raise InvalidInputError(
+            "nonnegative is for tables that are measured together.\nSet consistent too."
+        )
+
+
+@contextmanager
+def naming_query(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise InvalidInputError(f'In the query "{name}": {error}') from None
+
+
+def claims_of(queries: object, weights: object, accuracies: object) -> list[Claim]:
+    """Read the arguments of `context.batch`."""
+    if not isinstance(queries, Mapping) or not queries or {*map(type, queries.values())} != {Query}:
+        raise InvalidInputError(
+            "A batch takes a dict of queries on tables, by name.\n"
+            'Write, for example, context.batch({"men": context.sql(text)}, rho=0.5).'
+        )
+    aims = []
+    for title, given in ("weights", weights or {}), ("accuracy", accuracies or {}):
+        if not isinstance(given, Mapping) or not given.keys() <= queries.keys():
+            raise InvalidInputError(
+                f"{title} must be a dict from the names of queries to numbers.\n"
+                f"Use any of {quoted(map(str, queries))}."
+            )
+        aims.append({name: rational(x, f'{title}["{name}"]') for name, x in given.items()})
+    claims = []
+    for name, query in queries.items():
+        with naming_query(name):
+            weight, accuracy = (aim.get(name) for aim in aims)
+            if not isinstance(name, str) or query._budget is not None:
+                raise InvalidInputError(
+                    "A batch's queries are named by text, and have no budget of their own.\n"
+                    "Start it with context.query() or context.sql(text), and give the batch one."
+                )
+            claims.append(claim_of(name, query, weight, accuracy))
+    return claims
+
+
+def claim_of(
+    name: str,
+    query: Query,
+    weight: Fraction | None,
+    accuracy: float | Fraction | None,
+    column: str | None = None,
+    group_size: int | None = None,
+) -> Claim:
+    if accuracy is not None and weight is not None:
+        raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
+    if weight is not None and not 0 < weight < 10**300:
+        raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
+    aim = None if accuracy is None else float(accuracy)
+    form = query._statistics, query._wording, query._rolled
+    return Claim(query, Asked(name, *form, weight, aim, column, group_size))
+
+
+def _parts(
+    claims: Sequence[Claim], consistent: bool, nonnegative: bool, naming: Naming
+) -> list[_Part]:
+    """A workload takes the place of its first query."""
+    reasons: dict[Claim, str] = {}
+    workloads: dict[object, dict[Member, Claim]] = defaultdict(dict)
+    for claim in claims:
+        if not consistent and claim.asked.wording.sets is None:
+            reasons[claim] = ""
+            continue
+        with naming(claim.asked.name):
+            try:
+                member = Member(claim.asked, claim.query._curator.catalog)
+                rows = (to_json(member.base) or member.base) if consistent else claim
+                workloads[rows][member] = claim
+            except NotATable as reason:
+                reasons[claim] = str(reason)
+    for key, members in list(workloads.items()):
+        if len(members) == 1 and not _gains_alone(*members):
+            reasons[next(iter(workloads.pop(key).values()))] = "no other table has the same rows"
+    parts: dict[Claim, _Part] = {c: _Alone(c, reason, naming) for c, reason in reasons.items()}
+    for number, members in enumerate(workloads.values(), 1):
+        label = f", in set {number}" * (len(workloads) > 1)
+        parts[next(iter(members.values()))] = _Shared(members, nonnegative, label)
+    return [parts[claim] for claim in claims if claim in parts]
+
+
+def _gains_alone(member: Member) -> bool:
+    """Whether a lone table is as good in a workload: it has totals, or is plain counts of rows."""
+    stability = member.shape.stability
+    is_plain = not (stability.person or stability.replaced or stability.groups)
+    counts = all(each.statistic.kind is Stat.LEN for each in member.values)
+    return member.asked.wording.sets is not None or (is_plain and counts)
+
+
+def _share(parts: Sequence[_Part], budget: PrivacyLoss) -> tuple[list[_Funded], PrivacyLoss | None]:
+    """Add up epsilons or, where a delta makes that better, make one Gaussian release of them all.
+
+    The second is sound only because every query is fixed before any answer is seen. Its cost is
+    given too, and the shares are then in rho.
+    """
+    together = _together(parts, budget)
+    try:
+        apart = _divided(parts, budget)
+    except BudgetExceededError:
+        if together is None:
+            raise
+        return together
+    if together is None:
+        return apart, None
+    if not any(part.weight for part in parts):
+        is_best = together[1].amount < sum(each.cost.amount for each in apart)
+    else:
+        is_best = is_better(_errors(together[0]), _errors(apart))
+    return together if is_best else (apart, None)
+
+
+def _together(
+    parts: Sequence[_Part], budget: PrivacyLoss
+) -> tuple[list[_Funded], PrivacyLoss] | None:
+    """Half of delta goes to thresholds, if there are any, and the rest buys the noise."""
+    additive, keyed = all(x.is_additive for x in parts), any(x.chooses_keys for x in parts)
+    if (allowed := for_gaussian_noise(budget, additive, keyed)) is None:
+        return None
+    try:
+        funded = _divided(parts, allowed)
+    except (BudgetExceededError, InvalidInputError):
+        return None
+    if not (spent := sum((each.cost.amount for each in funded), Fraction(0))):
+        return None
+    exact = price(replace(allowed, amount=spent), budget.delta - allowed.delta)
+    least = Fraction(
+        decimal.Context(6, decimal.ROUND_CEILING).divide(exact.numerator, exact.denominator)
+    )
+    weighted = any(part.weight for part in parts) and spent == allowed.amount
+    return funded, budget if weighted else replace(budget, amount=min(least, budget.amount))
+
+
+def _divided(parts: Sequence[_Part], budget: PrivacyLoss) -> list[_Funded]:
+    """Accuracy targets take what they need, and weights divide the rest.
+
+    Delta goes in equal parts to the queries that choose their keys.
+    """
+    keyed = sum(part.chooses_keys for part in parts)
+    deltas = [budget.delta / keyed if part.chooses_keys else Fraction(0) for part in parts]
+    left, needs = replace(budget, delta=Fraction(0)), []
+    for part, delta in zip(parts, deltas, strict=True):
+        cost = part.least(replace(budget, delta=delta))
+        needed = replace(left, amount=cost.amount if cost else Fraction(0))
+        if not covers(left, needed):
+            raise BudgetExceededError(
+                f'The accuracy of "{part.name}" needs {needed}, but the plan '
+                f"has only {left} left.\n"
+                "Nothing was charged. Allow a larger error, or give the plan more.",
+                needed,
+                left,
+            )
+        left = replace(left, amount=subtract(left, needed).amount)
+        needs.append(needed.amount)
+    weights = [part.weight for part in parts]
+    extras = [each.amount for each in split(left, weights)] if any(weights) else weights
+    return [
+        part.at(replace(budget, amount=need + extra, delta=delta))
+        for part, need, extra, delta in zip(parts, needs, extras, deltas, strict=True)
+    ]
+
+
+def _errors(funded: Sequence[_Funded]) -> list[float]:
+    return [x for each in funded for one in each.rehearsals for x in errors(one._shown.answer)]

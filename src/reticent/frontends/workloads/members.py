@@ -1,0 +1,207 @@
+"""Reading one query as a table: its rows, filters, keys and values. Or why it is not one."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reticent.core.errors import InvalidInputError
+from reticent.core.mechanisms.residuals import MOST_CELLS
+from reticent.core.plan import tables as plan
+from reticent.core.plan.codec import to_json
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.types import Schema
+from reticent.core.plan.typing import resolve
+from reticent.core.stability.queries import Shape, analyse
+from reticent.core.stability.rules import describe
+from reticent.engines.polars.public import count_rows, keys
+from reticent.frontends.workloads.categories import substituted
+
+_LINEAR = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM, Stat.MEAN)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What SQL says of a query that its plan does not."""
+
+    rows: plan.Table | None = None
+    """The table before the declaration's limits on a person, where those were applied."""
+    declared_keys: bool = False
+    """Whether the keys came from the declaration, so that other values may have a row too."""
+    sets: tuple[tuple[int, ...], ...] | None = None
+    """The positions of the keys in each grouping set."""
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """A query with an accuracy to reach, or else a weight. With neither, its weight is 1."""
+
+    name: str
+    query: plan.Aggregate
+    wording: Wording = field(default_factory=Wording)
+    rolled: bool = False
+    weight: Fraction | None = None
+    accuracy: float | None = None
+    column: str | None = None
+    group_size: int | None = None
+
+
+class NotATable(InvalidInputError):
+    """Its message is the reason, as a clause."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A statistic's values, in the rows that pass its own tests. A count of rows has none."""
+
+    statistic: Statistic
+    expr: Expr | None
+    tests: tuple[Expr, ...]
+
+
+class Member:
+    """A query whose expressions all read `base`, which is its last step that is not row-wise."""
+
+    def __init__(self, asked: Asked, catalog: Catalog) -> None:
+        self.asked, query = asked, asked.query
+        self.shape = analyse(query, catalog)
+        _require_table(asked, self.shape)
+        self.base, tests, columns = peeled(asked.wording.rows or query.table, catalog)
+        self.facts = describe(self.base, catalog)
+        assert self.facts.stability is not None
+        if self.facts.stability.most_rows() == math.inf and not asked.wording.rows:
+            raise NotATable("nothing limits a person's rows in all")
+
+        def inlined(expr: Expr) -> Expr:
+            return _inlined(expr, columns, self.facts.schema)
+
+        self.tests = list(dict.fromkeys(tests))
+        self.by = [inlined(each.expr) for each in query.by]
+        if len(set(self.by)) < len(self.by):
+            raise NotATable("it groups by one value twice")
+        self.values = [
+            _value(each, inlined(query.inputs[each.inputs[0]].expr) if each.inputs else None)
+            for each in query.statistics
+        ]
+
+    @cached_property
+    def sets(self) -> Sequence[tuple[int, ...]]:
+        every = tuple(range(len(self.by)))
+        if self.asked.wording.sets is not None:
+            return self.asked.wording.sets
+        return [every[:depth] for depth in range(len(every) + 1)] if self.asked.rolled else [every]
+
+    @property
+    def has_totals(self) -> bool:
+        return self.asked.rolled or self.asked.wording.sets is not None
+
+    @cached_property
+    def listing(self) -> tuple[list[pl.Series], NDArray[np.int64]]:
+        """Each key's values in order, and for each listed group the places of its own."""
+        if self.shape.keys.table is None:
+            return [], np.zeros((1, 0), np.int64)
+        if (groups := count_rows(self.shape.keys.table)) > MOST_CELLS:
+            raise too_large(self.asked.name, f"{groups:,} cells", MOST_CELLS)
+        rows = keys(self.shape.keys.table, self.shape.keys.schema)
+        values = [column.unique().sort(nulls_last=True) for column in rows]
+        ranks = [x.rank("dense").fill_null(len(v)) - 1 for x, v in zip(rows, values, strict=True)]
+        return values, np.stack([rank.to_numpy().astype(np.int64) for rank in ranks], axis=1)
+
+    @cached_property
+    def tied(self) -> list[int]:
+        """The keys whose values are not listed in every combination with those of the others."""
+        values, places = self.listing
+        if len(places) == math.prod(map(len, values)):
+            return []
+        others = (len(np.unique(np.delete(places, i, 1), axis=0)) for i in range(len(values)))
+        return [i for i, rest in enumerate(others) if rest * len(values[i]) != len(places)]
+
+    @cached_property
+    def text(self) -> str:
+        """Equal for the same question. How SQL would limit a person alone makes no difference."""
+        asked, query = self.asked, self.asked.query
+        table = asked.wording.rows or query.table
+        parts = table, query.by, query.inputs, query.statistics, query.keys
+        form = asked.wording.declared_keys, asked.wording.sets, asked.rolled
+        aim = asked.weight, asked.accuracy, asked.column, asked.group_size
+        return to_json([parts, form, aim], lone_table=True) or ""
+
+
+def too_large(name: str, size: str, limit: int) -> InvalidInputError:
+    table = f'"{name}"' if name else "this query"
+    return InvalidInputError(
+        f"With {table}, the tables that are measured together have {size}, and the limit is "
+        f"{limit:,}.\nGroup or filter it by fewer columns or keys, or release it by itself. "
+        "Nothing was charged."
+    )
+
+
+def _require_table(asked: Asked, shape: Shape) -> None:
+    query = asked.query
+    if query.by and shape.keys.table is None:
+        raise NotATable("its keys are chosen privately")
+    if not shape.keys.counted or (shape.keys.table and not count_rows(shape.keys.table)):
+        raise NotATable("its keys are not listed")
+    for each in query.statistics:
+        if each.kind not in _LINEAR:
+            kind = "distinct count" if each.kind is Stat.N_UNIQUE else each.kind
+            raise NotATable(f"a {kind} is not a count, a sum or a mean")
+        if each.kind in (Stat.SUM, Stat.MEAN) and each.bounds is None:
+            raise NotATable("it has no given bounds")
+    if not query.statistics:
+        raise NotATable("it has no statistic")
+    if query.clip and not asked.wording.rows:
+        raise NotATable("it clips people")
+
+
+def peeled(table: plan.Table, catalog: Catalog) -> tuple[plan.Table, list[Expr], dict[Expr, Expr]]:
+    """The table under the last row-wise steps, their tests, and what their columns stand for."""
+    sources = [plan.people_of(name, declared) for name, declared in catalog.items()]
+    steps = []
+    while isinstance(table, plan.Filter | plan.Project) and table not in sources:
+        steps.append(table)
+        table = table.table
+    schema = describe(table, catalog).schema
+    tests: list[Expr] = []
+    columns: dict[Expr, Expr] = {}
+    for step in reversed(steps):
+        if isinstance(step, plan.Filter):
+            tests += _conjuncts(_inlined(step.predicate, columns, schema))
+        else:
+            columns = {Column(f.name): _inlined(f.expr, columns, schema) for f in step.fields}
+    return table, tests, columns
+
+
+def _inlined(expr: Expr, columns: Mapping[Expr, Expr], schema: Schema) -> Expr:
+    if not columns or not isinstance(expr, Call):
+        return columns.get(expr, expr)
+    try:
+        return resolve(substituted(expr, columns), schema)[0]
+    except InvalidInputError:
+        raise NotATable("its expressions are too large") from None
+
+
+def _conjuncts(test: Expr) -> Iterator[Expr]:
+    if isinstance(test, Call) and test.op == "and":
+        for arg in test.args:
+            yield from _conjuncts(arg)
+    else:
+        yield test
+
+
+def _value(statistic: Statistic, expr: Expr | None) -> Value:
+    """Values that are null unless a test holds, as after FILTER, are those of fewer rows."""
+    match expr:
+        case Call("case", (test, inner, Literal(None))) if statistic.kind is not Stat.NULL_COUNT:
+            within = _value(statistic, inner)
+            return Value(statistic, within.expr, (*_conjuncts(test), *within.tests))
+        case Literal(constant) if statistic.kind is Stat.COUNT and constant == constant is not None:
+            return Value(statistic, None, ())
+    return Value(statistic, expr, ())

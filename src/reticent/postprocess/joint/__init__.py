@@ -1,0 +1,1 @@
+"""Tables that are measured together: what to measure, and estimates that agree."""

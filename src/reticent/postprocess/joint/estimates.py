@@ -1,0 +1,167 @@
+"""Counts, sums and means that rest on shared measurements, with intervals from their covariance."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reticent.core.exact import Floats
+from reticent.core.meter import Family
+from reticent.postprocess import tails
+from reticent.postprocess.estimates import Noisy, Prediction, Values, ratios, settle
+from reticent.postprocess.joint.covariance import Table, covariance
+
+# Laplace noise on counts is in whole steps. Half of one covers its tail as if it were not.
+_HALF_STEP = 0.5
+
+
+@dataclass(frozen=True)
+class Basis:
+    """How each row of an estimate rests on a workload's noise."""
+
+    draw: str
+    """Equal for estimates from the same measurements."""
+    tables: list[Table]
+    variances: list[Floats]
+    """For each table, those of its residuals."""
+    rows: NDArray[np.int64]
+    """The place of each row among the cells of all the tables."""
+
+    def cell(self, row: int, scores: list[Floats] | None = None) -> "Cell":
+        place = int(self.rows[row])
+        for i, table in enumerate(self.tables):
+            if place < (size := math.prod(margin.count for margin in table.margins)):
+                scored = table if scores is None else replace(table, scores=scores[i])
+                return Cell(self.draw, scored.cell(place), self.variances[i])
+            place -= size
+        raise IndexError(row)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The noise in one published value, or for a mean its linear part."""
+
+    draw: str
+    weights: dict[int, Floats]
+    variances: Floats
+
+    def covariance(self, other: "Cell") -> float:
+        shared = self.draw == other.draw
+        return covariance(self.weights, other.weights, self.variances) if shared else 0.0
+
+
+def deviation_for(accuracy: float, is_whole: bool, family: Family, alpha: float) -> float:
+    """The largest standard deviation at which a count, or else another sum, has this accuracy."""
+    radius = tails.radius_per_deviation(family, alpha)
+    step = _HALF_STEP * (is_whole and family is Family.LAPLACE)
+    return max((accuracy - step) / radius, accuracy / (radius + 1))
+
+
+@dataclass(frozen=True)
+class JointTotal:
+    """The `shown` values differ from the unbiased `centres` only where none may be negative."""
+
+    aggregate: str
+    family: str
+    shown: Floats
+    centres: Floats
+    deviations: Floats
+    signed: bool
+    basis: Basis
+
+    def values(self) -> Values:
+        return self.shown
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        radius = self.radius(self.deviations, alpha)
+        low = np.minimum(self.centres - radius, self.shown)
+        high = np.maximum(self.centres + radius, self.shown)
+        return {"low": low if self.signed else np.maximum(low, 0), "high": high}
+
+    def predict(self, alpha: float) -> Prediction:
+        deviation = self.deviations.max(initial=0, keepdims=True)
+        accuracy = float(self.radius(deviation, alpha)[0])
+        return Prediction(self.aggregate, self.family, _scale(self.family, deviation[0]), accuracy)
+
+    def radius(self, deviations: Floats, alpha: float) -> Floats:
+        is_coarse = self.family == Family.LAPLACE and self.aggregate != "sum"
+        steps = np.minimum(deviations, _HALF_STEP * is_coarse)
+        return deviations * tails.radius_per_deviation(Family(self.family), alpha) + steps
+
+    def linear(self, row: int) -> tuple[float, Cell] | None:
+        return float(self.centres[row]), self.basis.cell(row)
+
+
+@dataclass(frozen=True)
+class JointMean:
+    """`totals` add up values rescaled from low..high to 0..1, as `shown` is."""
+
+    family: str
+    shown: Floats
+    totals: Floats
+    counts: Floats
+    covariances: tuple[Floats, Floats, Floats]
+    """Of the total with itself, of the total with the count, and of the count with itself."""
+    low: float
+    high: float
+    basis: Basis
+    presence: list[Floats]
+    """For each table, the scores that give the count."""
+
+    def values(self) -> Values:
+        return self._rescale(self.shown)
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        """The covariance is written as weights on two independent draws, for Fieller's method."""
+        totals, both, counts = self.covariances
+        spread = np.sqrt(counts)
+        along = np.divide(both, spread, out=np.zeros_like(both), where=spread > 0)
+        weights = np.stack([along, np.sqrt(np.maximum(totals - along**2, 0))], axis=1)
+        count = Noisy(self.counts, np.stack([spread, np.zeros_like(spread)], axis=1))
+        radius = tails.radius_per_deviation(Family(self.family), alpha)
+        low, high = settle(*ratios(self.totals, weights, count, 1.0, radius), self.shown, 1.0)
+        return {"low": self._rescale(low), "high": self._rescale(high)}
+
+    def predict(self, alpha: float) -> Prediction:
+        totals, both, counts = self.covariances
+        worst = np.maximum(totals, totals - 2 * both + counts).max(initial=0)
+        deviation = math.sqrt(worst) * (self.high - self.low)
+        accuracy = float(self.radius(np.array(deviation), alpha))
+        return Prediction("mean × count", self.family, _scale(self.family, deviation), accuracy)
+
+    def radius(self, deviations: Floats, alpha: float) -> Floats:
+        return deviations * tails.radius_per_deviation(Family(self.family), alpha)
+
+    def linear(self, row: int) -> tuple[float, Cell] | None:
+        """None where the count is too uncertain for the mean to be all but linear in the noise."""
+        count = self.counts[row]
+        if count <= 10 * math.sqrt(self.covariances[2][row]):
+            return None
+        mean, width = self.totals[row] / count, self.high - self.low
+        pairs = zip(self.basis.tables, self.presence, strict=True)
+        scores = [(table.scores - mean * ones) * width / count for table, ones in pairs]
+        return float(self.low + mean * width), self.basis.cell(row, scores)
+
+    def _rescale(self, unit: Floats) -> Floats:
+        return np.clip(self.low + unit * (self.high - self.low), self.low, self.high)
+
+
+def difference(
+    first: JointTotal | JointMean, a: int, second: JointTotal | JointMean, b: int, alpha: float
+) -> tuple[float, float] | None:
+    """An interval for one row less another, if both are linear in the noise."""
+    ours, theirs = first.linear(a), second.linear(b)
+    if ours is None or theirs is None:
+        return None
+    (x, f), (y, g) = ours, theirs
+    apart = f.covariance(f) + g.covariance(g)
+    variance = apart - 2 * f.covariance(g)
+    deviation = np.array(math.sqrt(variance) if variance > 1e-12 * apart else 0.0)
+    radius = max(float(each.radius(deviation, alpha)) for each in (first, second))
+    return x - y - radius, x - y + radius
+
+
+def _scale(family: str, deviation: float) -> float:
+    """Of one draw with that standard deviation."""
+    return float(deviation) / (math.sqrt(2) if family == Family.LAPLACE else 1)
