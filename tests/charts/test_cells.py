@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from reticent.charts.cells import cell
+from reticent.charts.cells import Cell, axis, cell
 from reticent.charts.figures import Measure
 from reticent.charts.text import outward
 
@@ -53,6 +53,22 @@ def test_rounding_holds_the_range_and_widens_it_little():
         below, above = outward(low, high)
         assert 0 <= 3 * (low - below) < high - low
         assert 0 <= 3 * (above - high) < high - low
+
+
+@pytest.mark.parametrize(
+    ("measure", "span", "labels"),
+    [
+        (COUNT, (12_100, 12_600), ["0", "5k", "10k", "15k"]),
+        (COUNT, (1, 2), ["0", "1", "2", "3"]),
+        (COUNT, (0, 0), ["0", "1"]),
+        (SUM, (-1_300, -700), ["−1,500", "−1,000", "−500", "0"]),
+        (MEAN, (3.6, 3.7), ["3.55", "3.6", "3.65", "3.7", "3.75"]),
+        (RATE, (91, 100), ["85%", "90%", "95%", "100%"]),
+    ],
+)
+def test_ticks_are_round_and_stay_within_the_limits(measure, span, labels):
+    found = axis(measure, [Cell("range", "", span, sum(span) / 2)])
+    assert [text for _, text in found.ticks] == labels
 
 
 def test_values_without_a_range():

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from io import BytesIO
 
 import matplotlib
@@ -11,7 +12,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from reticent.charts.drawing import plot
-from reticent.charts.figures import Difference, Figure, Measure
+from reticent.charts.figures import Battery, Difference, Figure, Measure
 from reticent.charts.pages import fragment, report
 
 ODD = "\"'><script>document.title='ran'</script><img src=x.png>$\\x{$\x00\x1b\u202e"
@@ -34,8 +35,18 @@ def figure(labels, radius=40.0):
 AWKWARD = figure([ODD, "日本語", "فريق", "W" * 500, "", None])
 
 
+def batteries():
+    """One of means and one of histograms, with odd text wherever a user's can stand."""
+    means = replace(AWKWARD, frame=AWKWARD.frame.drop("biased_upward"), remarks=(ODD,))
+    answers = pl.DataFrame({"a": [ODD, *"123456789", None], "n": 1e5, "n_low": 9e4, "n_high": 11e4})
+    cells = pl.DataFrame({ODD: [ODD, "W" * 500]}).join(answers, how="cross")
+    counts = Figure(ODD, cells, (ODD, "a"), (Measure("n", "count"),), agrees=True, missing=ODD)
+    words = {"q": [ODD, "W" * 500], "g": [ODD, "b"]}
+    return [Battery(lambda _: ODD, words, [each] * 4) for each in (means, counts)]
+
+
 def page():
-    figures = [AWKWARD, figure([]), figure(["exact"], radius=0)]
+    figures = [AWKWARD, figure([]), figure(["exact"], radius=0), *batteries()]
     return report(ODD, ODD, figures, [ODD], [(ODD, "f" * 64)])
 
 
@@ -52,6 +63,15 @@ def test_a_report_does_not_vary_even_with_matplotlib_settings():
         {"lines.marker": "o", "savefig.bbox": "tight", "path.sketch": (1, 100, 2)}
     ):
         assert page() == first
+
+
+def test_a_plot_and_a_page_put_a_bar_in_the_same_place():
+    frame = pl.DataFrame({"n": [70], "n_low": [60], "n_high": [80]})
+    shown = Figure("", frame, (), (Measure("n", "count"),))
+    (plane,) = plot(shown).axes
+    assert plane.get_xlim() == (0, 100)
+    assert list(plane.lines[1].get_xdata()) == pytest.approx([60, 80])
+    assert '<line x1="60.00%" x2="80.00%" y1="50%"' in fragment(shown, "")
 
 
 def test_a_fragment_styles_only_itself():
@@ -87,7 +107,8 @@ def test_in_a_browser(tmp_path):
         for width in (1200, 390):
             tab.set_viewport_size({"width": width, "height": 800})
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
-            assert tab.locator(".rt-marks").first.bounding_box()["width"] > 100
+            for drawing in ".rt-marks", ".rt-ranges .rt-marks", ".rt-stack":
+                assert tab.locator(drawing).first.bounding_box()["width"] > 100
         assert tab.evaluate("document.scripts.length") == 0
         assert "<script>" in tab.title()
         browser.close()

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import groupby
 from typing import Any, Literal
 
-from matplotlib.ticker import MaxNLocator
-
 from reticent.charts.figures import Figure, Measure
+from reticent.charts.rounding import whole_counts
 from reticent.charts.text import decimal, label, outward, significant, written, written_range
 
 _ABBREVIATIONS = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
@@ -22,6 +21,21 @@ class Cell:
     span: tuple[float, float] | None = None
     """The range as it is written, so that bars, text and sentences agree."""
     estimate: float | None = None
+    whole: int | None = None
+    """In a table that agrees with others, a count that is rounded to add up with the rest."""
+
+    @property
+    def number(self) -> str:
+        return "" if self.whole is None else written(Decimal(self.whole))
+
+
+def cells_of(figure: Figure, measure: Measure, included: Sequence["Row"]) -> list[Cell]:
+    """A measure's cells in the first rows of a figure."""
+    cells = [cell(measure, row.values) for row in included]
+    adds_up = figure.agrees and measure.kind == "count"
+    if not adds_up or (wholes := whole_counts(figure, measure.name)) is None:
+        return cells
+    return [replace(each, whole=whole) for each, whole in zip(cells, wholes, strict=False)]
 
 
 def cell(measure: Measure, row: Mapping[str, Any]) -> Cell:
@@ -128,8 +142,7 @@ def axis(measure: Measure, cells: Sequence[Cell]) -> Axis | None:
         low, high = min(low, 0), max(high, 0)
     # Ticks that are close together for their size have long labels, so there are fewer.
     steps = 5 if high - low > max(abs(low), abs(high)) / 1000 else 2
-    locator = MaxNLocator(steps, steps=[1, 2, 5, 10], integer=measure.kind == "count")
-    ticks = [float(tick) for tick in locator.tick_values(low, high)]
+    ticks = _ticks(low, high, steps, whole=measure.kind == "count")
     low, high = max(ticks[0], min(least, low)), min(ticks[-1], max(greatest, high))
     if low >= high:
         low, high = low - 1, high + 1
@@ -137,6 +150,16 @@ def axis(measure: Measure, cells: Sequence[Cell]) -> Axis | None:
     ticks = [round(tick, 1 - place) for tick in ticks]
     labelled = ((tick, _brief(tick, place) + unit(measure)) for tick in ticks)
     return Axis(low, high, tuple(tick for tick in labelled if low <= tick[0] <= high))
+
+
+def _ticks(low: float, high: float, steps: int, whole: bool) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten, which cover from low to high in few steps."""
+    start, end = decimal(low), decimal(high)
+    least = max((end - start) / steps, Decimal(whole)) or Decimal(1)
+    sizes = (Decimal(factor).scaleb(least.adjusted()) for factor in (1, 2, 5, 10))
+    step = next(size for size in sizes if size >= least)
+    first, last = math.floor(start / step), math.ceil(end / step)
+    return [float(index * step) for index in range(first, max(last, first + 1) + 1)]
 
 
 def _brief(tick: float, place: int) -> str:
@@ -166,7 +189,7 @@ class Row:
 
 def rows(figure: Figure, most: int) -> list[Row]:
     records = figure.frame.head(most).to_dicts()
-    paths = [tuple(label(record[key]) for key in figure.keys) for record in records]
+    paths = [tuple(label(record[key], figure.missing) for key in figure.keys) for record in records]
     keyed = zip(paths, records, strict=True)
     if figure.depth is not None:
         return [_rolled_up(path, record, record[figure.depth]) for path, record in keyed]

@@ -1,4 +1,4 @@
-"""A figure as a matplotlib plot, one panel a measure, and the marks that pages draw too."""
+"""A figure as a matplotlib plot, one panel a measure."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -11,9 +11,10 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 from matplotlib.lines import Line2D
 from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
-from reticent.charts.cells import Axis, Cell
+from reticent.charts.cells import Axis
 from reticent.charts.figures import Figure
 from reticent.charts.layout import Layout, Panel, layout
+from reticent.charts.marks import BAR, BIASED_BAR, THICKNESS, Mark, marks
 from reticent.charts.text import code_point, shortened
 
 _MOST_ROWS = 100
@@ -25,10 +26,6 @@ _EM = 1 / 72
 _BUNDLED_FONT = "DejaVu Sans"
 
 GRID = "#dde2e8"
-_BAR, _BIASED_BAR, _TICK, _POINT = "#2563a0", "#b36200", "#ffffff", "#55606e"
-_THICKNESS = 11
-# As shares of the axis: a bar is never too thin to see, nor mostly hidden by its tick.
-_THINNEST, _TICKED = 0.012, 0.08
 
 
 class _Plot(Canvas):
@@ -119,7 +116,7 @@ def _table(sheet: Sheet, shown: Layout, panel: Panel) -> None:
         indent + _width(label, bold=True) for indent, label in zip(indents, labels, strict=True)
     ]
     values = MARGIN + max(*widths, _width(keys, bold=True)) + 0.25
-    texts = [_fitted(cell.text, 2.8) for cell in panel.cells]
+    texts = [_fitted(f"{c.number} ({c.text})" if c.number else c.text, 2.8) for c in panel.cells]
     left = values + max(map(_width, texts)) + 0.45
     sheet.write(MARGIN, sheet.y + _ROW / 2, keys, bold=True, color=MUTED)
     title = _fitted(panel.title, _WIDTH - values - 2 * MARGIN)
@@ -140,8 +137,8 @@ def _table(sheet: Sheet, shown: Layout, panel: Panel) -> None:
         sheet.write(values, y, text, color=INK if cell.estimate is not None else MUTED)
         if panel.axis:
             plane.axhline(line, color=GRID, linewidth=0.5, linestyle=":", zorder=0)
-            for mark in marks(cell, panel.axis, line, row.biased):
-                plane.add_line(mark)
+            for mark in marks(cell, panel.axis, BIASED_BAR if row.biased else BAR):
+                plane.add_line(_stroke(mark, panel.axis, line))
         line += 1
     sheet.y += lines * _ROW + 0.38
 
@@ -158,25 +155,11 @@ def _scale(plane: Axes, panel: Panel, lines: int, tall: bool) -> None:
     plane.spines[:].set_visible(False)
 
 
-def marks(cell: Cell, axis: Axis, y: float, biased: bool) -> list[Line2D]:
-    """Lines in the data's coordinates. A cell that is too noisy has none."""
-    if cell.estimate is None:
-        return []
-    length = axis.high - axis.low
-    if cell.span is None:
-        return [_stroke(cell.estimate, length / 120, y, _POINT)]
-    low, high = cell.span
-    width = max(high - low, _THINNEST * length)
-    lines = [_stroke((low + high) / 2, width, y, _BIASED_BAR if biased else _BAR)]
-    if width >= _TICKED * length:
-        lines.append(_stroke(cell.estimate, length / 250, y, _TICK, alpha=0.4))
-    return lines
-
-
-def _stroke(middle: float, width: float, y: float, colour: str, alpha: float = 1) -> Line2D:
-    """Every mark is a level stroke, whose thickness stays the same however tall its row is."""
-    line = Line2D([middle - width / 2, middle + width / 2], [y, y], color=colour, alpha=alpha)
-    line.set(linewidth=_THICKNESS, linestyle="-", marker="none")
+def _stroke(mark: Mark, axis: Axis, y: float) -> Line2D:
+    """A mark in the data's coordinates. Its thickness is the same however tall its row is."""
+    ends = [axis.low + share * (axis.high - axis.low) for share in (mark.start, mark.end)]
+    line = Line2D(ends, [y, y], color=mark.colour, alpha=mark.opacity)
+    line.set(linewidth=THICKNESS, linestyle="-", marker="none")
     line.set(solid_capstyle="butt", clip_on=False, path_effects=[], snap=False)
     line.set_sketch_params(None)
     return line

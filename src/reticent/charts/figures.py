@@ -1,7 +1,7 @@
 """Released numbers and models, ready to be shown. Nothing here is private."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
@@ -50,6 +50,22 @@ class Figure:
     """Whether it was measured with others. Its counts are then signed floats that add up."""
     missing: str = "(missing)"
     """The label of a null key."""
+
+
+@dataclass(frozen=True, eq=False)
+class Battery:
+    """The figures that one query gives for every combination of its placeholders' values."""
+
+    title: Callable[[Mapping[str, str]], str]
+    """From the words for each placeholder."""
+    placeholders: Mapping[str, Sequence[str]]
+    """The words for each value of each."""
+    figures: Sequence[Figure]
+    """The last placeholder changes fastest."""
+    orders: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    """The keys of columns, in the order in which they were declared."""
+    is_complete: bool = True
+    """Whether every figure has all of its groups, without which counts give no shares."""
 
 
 # What a page says of a synthetic table's model. Its text is already fit to show.

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from reticent.charts.cells import Axis, Cell, Row, axis, cell, judging_limits, rows, shown
+from reticent.charts.cells import Axis, Cell, Row, axis, cells_of, judging_limits, rows, shown
 from reticent.charts.figures import Difference, Figure, Measure
 from reticent.charts.text import (
     decimal,
@@ -28,7 +28,7 @@ _BIASED = (
 )
 _MOST_NAMES = 6
 _MOST_FAMILIES = 8
-_ADVICE = "Treat two groups as different only where their ranges do not overlap."
+ADVICE = "Treat two groups as different only where their ranges do not overlap."
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,8 @@ class Layout:
 def layout(figure: Figure, most_rows: int) -> Layout:
     included = rows(figure, most_rows)
     panels = [_panel(figure, measure, included) for measure in figure.measures if included]
-    measures = {measure.name: measure for measure in figure.measures}
-    differences = [
-        _difference(found, measures.get(found.measure, Measure(found.measure, "other")))
-        for found in figure.differences
-    ]
-    has_ranges = bool(differences) or any(panel.ranged for panel in panels)
+    stated = differences(figure)
+    has_ranges = bool(stated) or any(panel.ranged for panel in panels)
     return Layout(
         title=visible(figure.title),
         note=visible(figure.note),
@@ -71,9 +67,25 @@ def layout(figure: Figure, most_rows: int) -> Layout:
         keys=" / ".join(map(heading, figure.keys)) or "Group",
         rows=included,
         panels=panels,
-        differences=differences,
+        differences=stated,
         footnotes=list(_footnotes(figure, included, has_ranges)),
     )
+
+
+def title_of(measure: Measure) -> str:
+    return "Count" if measure.name == "len" else heading(measure.name)
+
+
+def confidence(figure: Figure) -> str:
+    return f"{written(decimal(figure.confidence).scaleb(2).normalize())}%"
+
+
+def differences(figure: Figure) -> list[str]:
+    measures = {measure.name: measure for measure in figure.measures}
+    return [
+        _difference(found, measures.get(found.measure, Measure(found.measure, "other")))
+        for found in figure.differences
+    ]
 
 
 def _footnotes(figure: Figure, included: Sequence[Row], has_ranges: bool) -> Iterator[str]:
@@ -85,26 +97,28 @@ def _footnotes(figure: Figure, included: Sequence[Row], has_ranges: bool) -> Ite
     if any(row.biased for row in included):
         yield _BIASED
     if has_ranges:
-        percent = written(decimal(figure.confidence).scaleb(2).normalize())
-        yield f"Each range allows for the added noise with {percent}% confidence."
+        yield f"Each range allows for the added noise with {confidence(figure)} confidence."
 
 
 def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
-    cells = [cell(measure, row.values) for row in included]
-    caveats = _caveats(measure, included, cells)
+    cells = cells_of(figure, measure, included)
+    said = caveats(measure, included, cells)
+    wholes = [each.whole for each in cells if each.whole is not None]
+    if figure.depth is None and 1 < len(wholes) == figure.frame.height:
+        said.insert(0, f"These counts add up to {written(decimal(sum(wholes)))}.")
     directed = any(
         found.measure == measure.name and not found.low <= 0 <= found.high
         for found in figure.differences
     )
     if directed:
-        caveats.append("A difference stated with its own range is a finer test than overlap.")
+        said.append("A difference stated with its own range is a finer test than overlap.")
     return Panel(
-        title="Count" if measure.name == "len" else heading(measure.name),
+        title=title_of(measure),
         cells=cells,
         axis=axis(measure, cells),
         ranged=f"{measure.name}_low" in figure.frame.columns,
         comparisons=_comparisons(included, cells),
-        caveats=caveats,
+        caveats=said,
     )
 
 
@@ -128,7 +142,7 @@ def _difference(found: Difference, measure: Measure) -> str:
     return f"{name}: {first} is {direction} than {second} by {size}{points}."
 
 
-def _caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
+def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
     """Why some of a measure's cells show no range."""
     columns = rows[0].values
     if f"{measure.name}_rank_error" in columns:
@@ -146,7 +160,13 @@ def _caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> li
         return []
     if judging_limits(measure):
         return ["“Too noisy to use” means that the range covers over half of the possible values."]
-    return ["“Too noisy to use” means that the range is wider than the estimate is large."]
+    said = ["“Too noisy to use” means that the range is wider than the estimate is large."]
+    wholes = [cell.whole for cell in cells if cell.whole is not None]
+    if wholes:
+        said.append("Such a count is shown only so that the table adds up.")
+    if any(whole < 0 for whole in wholes):
+        said.append("Noise can take a small count below 0. Raising it would inflate the totals.")
+    return said
 
 
 def _comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
@@ -169,7 +189,7 @@ def _comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
         alike = sum(len(set().union(*found)) for found in sets.values())
         return [
             f"{alike} groups cannot be told apart from at least one other under the same "
-            f"heading. {_ADVICE}"
+            f"heading. {ADVICE}"
         ]
     top = "Top level: " if any(row.family for row in rows) else ""
     said = []
@@ -180,7 +200,7 @@ def _comparisons(rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
             sentence = _alike(names, sets[family], family not in incomplete)
             said.append(place + sentence)
     unnamed = any(map(_too_many, sets.values()))
-    return [*said, _ADVICE] if unnamed else said
+    return [*said, ADVICE] if unnamed else said
 
 
 def _overlapping(spans: Sequence[Span]) -> list[list[int]]:
@@ -209,7 +229,7 @@ def _alike(names: Sequence[str], sets: Sequence[Sequence[int]], complete: bool) 
         if alike == len(names):
             return f"None of the {groups} stands apart: each range overlaps at least one other."
         return f"{alike} of the {groups} cannot be told apart from at least one other."
-    first, *others = (_listed([names[index] for index in found]) for found in sets)
+    first, *others = (listed([names[index] for index in found]) for found in sets)
     rest = "".join(f"; nor can {other}" for other in others)
     return f"{first} cannot be told apart{rest}."
 
@@ -218,5 +238,5 @@ def _too_many(sets: Sequence[Sequence[int]]) -> bool:
     return sum(map(len, sets)) > _MOST_NAMES
 
 
-def _listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

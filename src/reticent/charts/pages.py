@@ -3,26 +3,19 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
-from io import StringIO
-from typing import Any
-from xml.etree import ElementTree
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure as Canvas
 
-from reticent.charts.drawing import marks
-from reticent.charts.figures import Figure, ModelCard
-from reticent.charts.layout import Layout, Panel, layout
+from reticent.charts import svg
+from reticent.charts.batteries import BatteryLayout, battery_layout
+from reticent.charts.figures import Battery, Figure, ModelCard
+from reticent.charts.layout import Layout, layout
 from reticent.charts.text import visible
 
 _MOST_IN_FRAGMENT = 60
 _MOST_IN_REPORT = 300
-
-_SVG = "{http://www.w3.org/2000/svg}"
-_INCH = 72
+_MOST_WITHOUT_CONTENTS = 4
 
 
 def fragment(figure: Figure, footer: str) -> str:
@@ -38,17 +31,31 @@ def fragment(figure: Figure, footer: str) -> str:
 def report(
     title: str,
     introduction: str,
-    figures: Sequence[Figure],
+    figures: Sequence[Figure | Battery],
     guarantee: Sequence[str],
     facts: Sequence[tuple[str, str]],
 ) -> str:
     """One page that runs no script and fetches nothing. The same input gives the same bytes."""
+    sections = [section for each in figures for section in _sections(each)]
+    charts = sum(len(each.charts) if isinstance(each, BatteryLayout) else 1 for each in sections)
+    batteries = any(isinstance(each, BatteryLayout) and len(each.charts) > 1 for each in sections)
+    members = (each.figures if isinstance(each, Battery) else [each] for each in figures)
     return _render(
         "report.html",
         introduction=_paragraphs(introduction, "\n\n"),
-        figures=[layout(figure, _MOST_IN_REPORT) for figure in figures],
-        **_page(title, guarantee, facts, "figure.css", "report.css"),
+        sections=sections,
+        has_contents=batteries or charts > _MOST_WITHOUT_CONTENTS,
+        agrees=any(figure.agrees for each in members for figure in each),
+        **_page(title, guarantee, facts, "figure.css", "battery.css", "report.css"),
     )
+
+
+def _sections(shown: Figure | Battery) -> list[Layout | BatteryLayout]:
+    if isinstance(shown, Figure):
+        return [layout(shown, _MOST_IN_REPORT)]
+    if compact := battery_layout(shown):
+        return [compact]
+    return [layout(figure, _MOST_IN_REPORT) for figure in shown.figures]
 
 
 def synthetic_page(
@@ -91,46 +98,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals["strips"] = strips
+    environment.globals["svg"] = svg
     return environment
-
-
-@dataclass(frozen=True)
-class Strip:
-    """One row of a drawing, as the attributes of an SVG element and of its paths."""
-
-    view_box: str
-    paths: list[dict[str, str]]
-
-
-def strips(shown: Layout, panel: Panel) -> list[Strip]:
-    """Draw a panel once, an inch a row, and cut it into strips that stretch to fit a table.
-
-    Only the paths are kept. They hold no text, ids or dates, so the result never varies.
-    """
-    if panel.axis is None:
-        return []
-    count = len(panel.cells)
-    canvas = Canvas(figsize=(1, count))
-    plane = canvas.add_axes((0, 0, 1, 1), xlim=(panel.axis.low, panel.axis.high), ylim=(count, 0))
-    plane.set_axis_off()
-    for index, (row, cell) in enumerate(zip(shown.rows, panel.cells, strict=True)):
-        for order, line in enumerate(marks(cell, panel.axis, index + 0.5, row.biased)):
-            line.set_gid(f"row-{index}-{order}")
-            plane.add_line(line)
-    canvas.set_layout_engine("none")
-    drawn = StringIO()
-    svg: Any = FigureCanvasSVG(canvas)
-    svg.print_svg(drawn)
-    result = [Strip(f"0 {index * _INCH} {_INCH} {_INCH}", []) for index in range(count)]
-    for group in ElementTree.fromstring(drawn.getvalue()).iter(f"{_SVG}g"):
-        if (name := group.get("id", "")).startswith("row-"):
-            result[int(name.split("-")[1])].paths.extend(map(_attributes, group))
-    return result
-
-
-def _attributes(path: ElementTree.Element) -> dict[str, str]:
-    """A path's style as attributes, which a strict Content-Security-Policy allows."""
-    style = (part.partition(":") for part in path.attrib["style"].split(";"))
-    attributes = {name.strip(): value.strip() for name, _, value in style}
-    return {"d": " ".join(path.attrib["d"].split()), **attributes}

@@ -28,9 +28,9 @@ def shortened(text: str, most: int) -> str:
     return f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
-def label(key: object) -> str:
+def label(key: object, missing: str = "(missing)") -> str:
     if key is None:
-        return "(missing)"
+        return visible(missing)
     text = shortened(visible(str(key)), 160)
     return text if text.strip() else "(blank)"
 

@@ -20,6 +20,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.state import loss_from_json
 from reticent.frontends.context.query import advising_on_fresh
 from reticent.frontends.ledger import Ledger
+from reticent.publishing.batteries import long_tables, sections
 from reticent.publishing.plans import ALPHA, Plan, Result
 
 FORMAT_VERSION = 1
@@ -94,10 +95,13 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
     if ledger is not None and not found:
         status = dict(ledger.history().select("entry", "status").rows())
         with ledger._account.book() as book:
+            # Queries that were calibrated together share one answer, which is read once.
+            entries = {entry for query in manifest["queries"] for entry in query["answers"]}
+            stored = ((entry, book.answer(int(entry))) for entry in entries)
+            digests = {entry: sha256(answer).hexdigest() for entry, answer in stored if answer}
             for query in manifest["queries"]:
                 for entry, digest in query["answers"].items():
-                    stored = book.answer(int(entry))
-                    if stored is None or sha256(stored).hexdigest() != digest:
+                    if digests.get(entry) != digest:
                         found.append(f'The answer of "{query["name"]}" is not in this ledger.')
                     elif status[int(entry)] == "retracted":
                         found.append(f'The answer of "{query["name"]}" was retracted.')
@@ -107,22 +111,22 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
 def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
     from reticent.charts.pages import report
 
-    files = {}
-    for result in results:
-        table, parquet = result.release.intervals(ALPHA), io.BytesIO()
-        table.write_parquet(parquet)
-        files[f"{result.entry.name}.csv"] = to_csv(table).encode()
-        files[f"{result.entry.name}.parquet"] = parquet.getvalue()
+    files, tables = {}, {r.entry.name: r.release.intervals(ALPHA) for r in results}
+    for name, table in tables.items():
+        table.write_parquet(parquet := io.BytesIO())
+        files[f"{name}.csv"] = to_csv(table).encode()
+        files[f"{name}.parquet"] = parquet.getvalue()
+    for stem, table in long_tables(plan.file.query, tables).items():
+        files[f"{stem}.csv"] = to_csv(table).encode()
 
     curator = plan.context._curator
     with curator.account.book() as book:
         # Each charge counts once, however many queries rest on it.
-        charges = [book.event(n) for n in sorted({n for r in results for n in r.release._entries})]
+        entries = sorted({n for result in results for n in result.release._entries})
+        charges = [book.event(n) for n in entries]
         cost = reduce(add, (loss_from_json(charge["cost"]) for charge in charges if charge))
-        answers = [
-            {str(n): sha256(book.answer(n) or b"").hexdigest() for n in r.release._entries}
-            for r in results
-        ]
+        digests = {n: sha256(book.answer(n) or b"").hexdigest() for n in entries}
+    answers = [{str(n): digests[n] for n in result.release._entries} for result in results]
     words = explain(cost.measure, cost.amount, cost.delta, 0.5, plan.dataset.declared.population)
     facts = [
         ("Dataset", plan.dataset.declared.name),
@@ -131,7 +135,7 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
     ]
     guarantee = [f"This report is differentially private at {cost}. {curator.protects}", *words]
     page = report(
-        plan.file.title, plan.file.introduction, [r.figure for r in results], guarantee, facts
+        plan.file.title, plan.file.introduction, list(sections(plan, results)), guarantee, facts
     )
     files["report.html"] = page.encode()
 
@@ -151,7 +155,7 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
                 "name": result.entry.name,
                 "sql": result.entry.sql,
                 "cost": str(result.release.cost),
-                "mechanisms": result.query.summarize(ALPHA).to_dicts(),
+                "mechanisms": result.summary.to_dicts(),
                 "chosen": result.release.chosen,
                 "notes": result.release.notes,
                 "answers": stored,
@@ -193,6 +197,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+_UNSAFE = re.compile(f"{_FORMULA}|{_CONTROL}")
 
 
 def to_csv(frame: pl.DataFrame) -> str:
@@ -204,7 +209,9 @@ def to_csv(frame: pl.DataFrame) -> str:
             column = column.list.join(", ")
         elif column.dtype == pl.Duration:
             column = column.dt.to_string()
-        if column.dtype in (pl.String, pl.Enum):
+        # Most text needs no change, and looking is quicker than having Polars replace nothing.
+        is_text = column.dtype in (pl.String, pl.Enum)
+        if is_text and any(text and _UNSAFE.search(text) for text in set(column.to_list())):
             column = column.cast(pl.String).str.replace(_FORMULA, "'${1}")
             column = column.str.replace_all(_CONTROL, "\ufffd")
         name = re.sub(_CONTROL, "\ufffd", re.sub(_FORMULA, r"'\1", title))
