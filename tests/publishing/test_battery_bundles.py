@@ -35,7 +35,7 @@ for_each = { who = ["=first", "O'Neil"] }
 """
 
 
-def test_a_battery_is_published_with_its_charts_and_its_long_table(tmp_path):
+def publish(plan, tmp_path):
     rows = {
         "job grade": [1, 1, 1, 2],
         "order": ["=first", "O'Neil", "O'Neil", "O'Neil"],
@@ -44,9 +44,19 @@ def test_a_battery_is_published_with_its_charts_and_its_long_table(tmp_path):
     }
     pl.concat([pl.DataFrame(rows)] * 100).write_csv(tmp_path / "t.csv")
     (tmp_path / "t.toml").write_text(DECLARATION)
-    (tmp_path / "plan.toml").write_text(PLAN)
-    releases = dp.publish(tmp_path / "plan.toml", out := tmp_path / "out")
+    (tmp_path / "plan.toml").write_text(plan)
+    return dp.publish(tmp_path / "plan.toml", tmp_path / "out")
 
+
+def test_a_subtotal_is_never_stacked_as_an_answer(tmp_path):
+    publish(PLAN.replace("GROUP BY ALL", "GROUP BY CUBE({g}, {q})"), tmp_path)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<h2>q1_by_order</h2>" in page
+    assert 'class="rt-stack"' not in page
+
+
+def test_a_battery_is_published_with_its_charts_and_its_long_table(tmp_path):
+    releases, out = publish(PLAN, tmp_path), tmp_path / "out"
     assert releases["of_O_Neil"].collect().item() == 300
     assert bundles.problems(out) == []
     own = {f"{name}.{kind}" for name in releases for kind in ("csv", "parquet")}

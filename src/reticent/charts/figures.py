@@ -65,7 +65,7 @@ class Battery:
     orders: Mapping[str, Sequence[object]] = field(default_factory=dict)
     """The keys of columns, in the order in which they were declared."""
     is_complete: bool = True
-    """Whether every figure has all of its groups, without which counts give no shares."""
+    """Whether every figure has all of its groups and no subtotals. Only then are there shares."""
 
 
 # What a page says of a synthetic table's model. Its text is already fit to show.

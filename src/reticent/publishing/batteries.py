@@ -25,7 +25,7 @@ def sections(plan: Plan, results: Sequence[Result]) -> Iterator[Figure | Battery
             {key: list(map(str, values)) for key, values in choices(entry).items()},
             [result.figure for result in own],
             {name: order for name, order in orders.items() if order},
-            all(result.release._shown.is_complete for result in own),
+            all(r.release._shown.is_complete and not r.release._shown._totals for r in own),
         )
 
 
