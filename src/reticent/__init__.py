@@ -48,6 +48,7 @@ from reticent.framework.search import (
 )
 from reticent.frontends.context.arguments import cov
 from reticent.frontends.context.arguments import length as len
+from reticent.frontends.context.batch import Batch
 from reticent.frontends.context.chains import register
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
@@ -102,6 +103,7 @@ __all__ = [
     "AnalyticsDefault",
     "ApproxDPBudget",
     "AverageMechanism",
+    "Batch",
     "BinningSpec",
     "BudgetExceededError",
     "ColumnDescriptor",

@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +12,25 @@ import polars as pl
 
 from reticent.auditing.events import Features, observe, require_not_a_ledger
 from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
 from reticent.core.engine import Cells, Reading
 from reticent.core.errors import InvalidInputError
+from reticent.core.jobs import TableJob
 from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.partition_selection import WeightedSelection
+from reticent.core.meter import Meter
+from reticent.core.release import Job
 from reticent.core.stability.queries import analyse
 from reticent.core.totals import BinCounts, Exact, Need
+from reticent.core.workload import Tables, WorkloadJob, calibrate_tables
 from reticent.engines.opening import as_declared
 from reticent.engines.polars.engine import PolarsEngine, PolarsReading
 from reticent.engines.polars.tables import Frame, Lowering
 from reticent.framework.core import Measurement, require_member
+from reticent.frontends.context.batch import Batch
 from reticent.frontends.context.query import Query
 from reticent.io.frames import as_source
-from reticent.postprocess.answers import Answer, add_noise, calibrate
+from reticent.postprocess.answers import Answer, Answers, add_noise, calibrate
 
 _CELLS_AT_ONCE = 500_000
 
@@ -157,9 +164,8 @@ def shown(answer: Answer) -> dict[str, object]:
     return {"keys": labels, "types": str(answer.keys.schema), "chosen": answer.chosen, **values}
 
 
-def prepare(query: Query, data: object | None) -> TableRun:
-    """Put test data under a query's declarations, or with None use its own context's."""
-    curator = query._curator
+def _engine_on(curator: Curator, data: object | None) -> PolarsEngine:
+    """Put test data under a context's declarations, or with None use its own."""
     if curator.account.database.durable:
         raise InvalidInputError(
             "An audit shows the data many times over, so it never runs on a ledger's dataset.\n"
@@ -186,11 +192,44 @@ def prepare(query: Query, data: object | None) -> TableRun:
                     f"A neighbour has the columns {source.schema}, but the query was built on "
                     f"{curator.catalog[name].schema}.\nGive it the same names and types."
                 )
-    shape = analyse(query._statistics, curator.catalog)
-    reading = _PairedEngine(sources, np.zeros_like).read(
-        shape.query, shape.keys.schema, shape.person
-    )
+    return _PairedEngine(sources, np.zeros_like)
+
+
+def prepare(query: Query, data: object | None) -> TableRun:
+    curator = query._curator
+    engine, shape = _engine_on(curator, data), analyse(query._statistics, curator.catalog)
+    reading = engine.read(shape.query, shape.keys.schema, shape.person)
     return TableRun(calibrate(shape, curator.budget_for(query._budget)[0]), _Remembered(reading))
+
+
+def _of_jobs(curator: Curator, jobs: Sequence[Job], cost: PrivacyLoss, data: object) -> "Subject":
+    """A batch, or a query with totals. Its workloads are counted once, and drawn in each run."""
+    engine, runs = _engine_on(curator, data), []
+    for job in jobs:
+        budget = curator.budget_for(job.budget)[0]
+        if isinstance(job, WorkloadJob):
+            tables = calibrate_tables(curator, job.question, job.planner(budget), budget)
+            cells = engine.read(tables.shape.query, {}, None).cells(tables.needs)
+            runs.append(partial(_draw_tables, job, tables, cells))
+        elif isinstance(job, TableJob):
+            shape = analyse(job.query, curator.catalog)
+            if shape.query.by and shape.keys.table is None:
+                raise InvalidInputError(
+                    "A batch that chooses keys privately cannot be audited whole.\n"
+                    "Audit those queries one by one, and the batch without them."
+                )
+            reading = _Remembered(engine.read(shape.query, shape.keys.schema, shape.person))
+            runs.append(partial(_draw_table, TableRun(calibrate(shape, budget), reading)))
+    return Subject(lambda: [shown(answer) for run in runs for answer in run()], cost=cost)
+
+
+def _draw_tables(job: WorkloadJob, tables: Tables, cells: Cells) -> Sequence[Answer]:
+    answers: Answers = job.answer(tables.measure(cells, Meter(tables.price)))
+    return answers.answers
+
+
+def _draw_table(run: TableRun) -> Sequence[Answer]:
+    return [run.answer()]
 
 
 class Neighbours(NamedTuple):
@@ -207,12 +246,18 @@ class Subject:
 
     once: Callable[[], Any]
     table: TableRun | None = None
+    cost: PrivacyLoss | None = None
+    """What it would be charged, where that is known."""
 
     def observe(self, runs: int) -> Features:
         return self.table.observe(runs) if self.table else observe(self.once, runs)
 
 
 def subject_of(mechanism: object, data: Any) -> Subject:
+    if isinstance(mechanism, Batch):
+        return _of_jobs(mechanism._curator, mechanism._jobs, mechanism.cost(), data)
+    if isinstance(mechanism, Query) and mechanism._wording.sets is not None:
+        return _of_jobs(mechanism._curator, mechanism._jobs()[0], mechanism._rehearse().cost, data)
     if isinstance(mechanism, Query):
         return _of_table(prepare(mechanism, data))
     if isinstance(mechanism, Measurement):
@@ -255,7 +300,7 @@ def read_neighbours(neighbours: object) -> list[Neighbours]:
 
 
 def read_claim(claim: object, subject: Subject) -> PrivacyLoss:
-    claimed = subject.table.cost if claim is None and subject.table else claim
+    claimed = subject.cost if claim is None else claim
     if not isinstance(claimed, PrivacyLoss) or claimed.unlimited:
         raise InvalidInputError(
             "An audit needs a finite claim to test.\nPass claim=dp.loss_of(epsilon=...), or rho=."
@@ -264,4 +309,4 @@ def read_claim(claim: object, subject: Subject) -> PrivacyLoss:
 
 
 def _of_table(run: TableRun) -> Subject:
-    return Subject(lambda: shown(run.answer()), run)
+    return Subject(lambda: shown(run.answer()), run, run.cost)

@@ -49,37 +49,37 @@ class _Side:
         words = (self.shown.label(key, self.values[key][row]) for key in self.shown.keys)
         return ", ".join(each for each in words if each is not None) or "All"
 
-    def row(self, group: object) -> int:
+    def group(self, group: object) -> dict[str, object]:
         """A group is its one key, its keys in order, or a dict of them. A total has fewer."""
         keys, rolled = self.shown.keys, self.shown.rolled
-        if not keys and group in (None, (), []):
-            return 0
-        if not keys:
+        if not keys and not (group is None or group in ((), [])):
             raise InvalidInputError("This result has no groups to compare.\nGroup it first.")
-        given = group if isinstance(group, Mapping) else listed(group) or [group]
+        given = group if isinstance(group, Mapping) else listed(group) or [group] * bool(keys)
         wanted = dict(given) if isinstance(given, Mapping) else dict(zip(keys, given, strict=False))
-        if len(wanted) != len(given) or wanted.keys() != set(
-            keys[: len(given)] if rolled else keys
-        ):
+        if len(wanted) != len(given) or {*wanted} != set(keys[: len(given)] if rolled else keys):
             raise InvalidInputError(
                 f"{group!r} does not name one group.\nGive a value for each of {quoted(keys)}."
             )
-        sought = {**wanted, DEPTH: len(wanted)} if rolled else wanted
-        for row, own in enumerate(zip(*(self.values[x].to_list() for x in sought), strict=True)):
-            if list(own) == list(sought.values()):
+        return wanted
+
+    def row(self, group: Mapping[str, object]) -> int:
+        sought = {**group, DEPTH: len(group)} if self.shown.rolled else group
+        columns = [self.values[name].to_list() for name in sought]
+        for row in range(self.values.height):
+            if [column[row] for column in columns] == list(sought.values()):
                 return row
-        raise MissingGroupError(f"No released group is {wanted}.\nCheck its keys and their types.")
+        raise MissingGroupError(f"No released group is {group}.\nCheck its keys and their types.")
 
 
 def difference(
     ours: Shown, column: str, first: object, theirs: Shown, second: object, alpha: float
 ) -> Difference:
     one, other = _sides(ours, column, theirs)
-    rows = one.row(first), other.row(second)
-    if ours is theirs and rows[0] == rows[1]:
+    a, b = one.group(first), other.group(second)
+    if ours is theirs and a == b:
         fix = "Name two different ones." if ours.keys else "Group it first."
         raise InvalidInputError(f"Both groups are the same.\n{fix}")
-    return _between(one, rows[0], other, rows[1], alpha)
+    return _between(one, one.row(a), other, other.row(b), alpha)
 
 
 def differences(

@@ -52,6 +52,7 @@ def query_cases() -> list[Case]:
     cases: list[Case] = []
     for loss in (_EPSILON, _RHO):
         cases += [*_statistics(loss), *_replaced(loss), *_private_keys(loss), *_people(loss)]
+        cases += _workloads(loss)
     return [*cases, *_gaussian_under_epsilon(), *_joins(_EPSILON), *_capped_joins(_EPSILON)]
 
 
@@ -164,6 +165,26 @@ def _people(loss: PrivacyLoss) -> Iterator[Case]:
     yield person.case("clipped mean by key", _by_key(rows.clip_per_person(3), _X.mean(_RANGE)))
     chosen = rows.clip_per_person().select(length())
     yield person.case("chosen norm", chosen, _RUNS_WITH_CHOICES)
+
+
+def _workloads(loss: PrivacyLoss) -> Iterator[Case]:
+    units: dict[str, dict[str, Any]] = {
+        "added row": {"contributions": 1},
+        "replaced row": {"changes": 1},
+        "identifier": {"identifier": "id"},
+    }
+    for name, declared in units.items():
+        setting = _setting(name, loss, **declared)
+        rows = replace(setting.rows, _curator=replace(setting.rows._curator, allocation=None))
+        rows = rows.truncate_per_group(2) if name == "identifier" else rows
+        tables = {
+            "by key": _by_key(rows, length(), _X.mean(_RANGE)),
+            "filtered": _by_key(rows.filter(pl.col("n") > 5), length()),
+            "total": rows.select(_N.sum(_RANGE)),
+        }
+        batch = Context(rows._curator).batch(tables, loss)
+        title = f"tables that agree; {setting.name}"
+        yield Case(title, batch, setting.pairs, None, _RUNS_WITH_CHOICES, replayable=True)
 
 
 def _joins(loss: PrivacyLoss) -> Iterator[Case]:

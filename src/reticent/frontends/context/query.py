@@ -274,7 +274,7 @@ class Query:
         if self._rolled or self._wording.sets is not None:
             raise InvalidInputError(
                 "A roll-up has an error at each level, so it has no preview.\n"
-                "Preview the query without its totals, and see the roll-up's summary for its noise."
+                "Preview the query before .rollup(), or without ROLLUP, and see its summary."
             )
         return Preview(self._curator, self._statistics, self._budget, public_data, repeats)
 
