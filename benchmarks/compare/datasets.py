@@ -53,11 +53,15 @@ def copied(table, copies):
     return whole
 
 
+def require_public():
+    if not PUBLIC.is_dir():
+        sys.exit(f"{PUBLIC} is missing.\nPut there the files that docs/comparison.md lists.")
+
+
 def save():
     import polars as pl
 
-    if not PUBLIC.is_dir():
-        sys.exit(f"{PUBLIC} is missing.\nPut there the files that docs/comparison.md lists.")
+    require_public()
 
     def read(file, column):
         values = pl.read_csv(PUBLIC / file, columns=[column], infer_schema=False)[column]

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import chart
 import timing
+import workloads
+import workloads_page
 from common import HERE, markdown
 from libraries import PACKAGES, PEERS, versions
 from ratios import ratios
@@ -106,6 +108,16 @@ def write(accuracy_is_measured):
         chart.draw(found, DOCS / "images" / "comparison.png")
     if timing.RESULTS.exists():
         parts["time"] = time_tables(json.loads(timing.RESULTS.read_text()))
+    _replace(parts)
+    write_workloads()
+
+
+def write_workloads():
+    if all(workloads.results_file(library).exists() for library in workloads.LIBRARIES):
+        _replace({"workloads": workloads_page.tables()})
+
+
+def _replace(parts):
     page = DOCS / "comparison.md"
     text = page.read_text()
     for name, content in parts.items():
