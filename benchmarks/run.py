@@ -1,12 +1,13 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [synthetic] [models]
+                                [batches] [synthetic] [models]
 """
 
 import os
 import sys
 
+import batches
 import engines
 import ledger
 import models
@@ -85,6 +86,7 @@ SUITES = {
     "startup": show_startup,
     "spark": show_spark,
     "scale": show_scale,
+    "batches": batches.show,
     "synthetic": synthetic.show,
     "models": models.show,
 }
