@@ -1,6 +1,7 @@
 """Error and cost, predicted from public facts. Nothing is read or charged."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -19,7 +20,7 @@ from reticent.core.stability.queries import analyse
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import evaluate
 from reticent.io.source import Source
-from reticent.postprocess.answers import add_noise, calibrate, rehearse
+from reticent.postprocess.answers import Answer, add_noise, calibrate, rehearse
 from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
@@ -55,9 +56,12 @@ class _Noted(pl.DataFrame):
 def summarize(
     curator: Curator, query: Aggregate, budget: PrivacyLoss | None, alpha: float | None
 ) -> pl.DataFrame:
-    level = 0.05 if alpha is None else read_alpha(alpha)
     calibration = calibrate(analyse(query, curator.catalog), curator.budget_for(budget)[0])
-    answer = rehearse(calibration)
+    return summary_at(calibration, rehearse(calibration), alpha)
+
+
+def summary_at(calibration: Calibration, answer: Answer, alpha: float | None) -> pl.DataFrame:
+    level, query = 0.05 if alpha is None else read_alpha(alpha), calibration.shape.query
     estimates = list(answer.estimates.items())
     thresholds: dict[str, int] = {}
     if calibration.selection and answer.sizes:
@@ -72,8 +76,7 @@ def summarize(
         for p in [estimate.predict(level)]
         for aggregate in [p.aggregate + _open_units(calibration, name)]
     ]
-    unused = ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds)
-    return pl.DataFrame(rows, schema=_SUMMARY, orient="row").drop(unused)
+    return _summary(rows, ["accuracy"] * (alpha is None) + ["threshold"] * (not thresholds))
 
 
 def summary_of(shown: Shown, alpha: float | None) -> pl.DataFrame:
@@ -84,8 +87,18 @@ def summary_of(shown: Shown, alpha: float | None) -> pl.DataFrame:
         for name, estimate in shown.answer.estimates.items()
         for p in [estimate.predict(level)]
     ]
-    summary = pl.DataFrame(rows, schema=_SUMMARY, orient="row")
-    return summary.drop("threshold", *["accuracy"] * (alpha is None))
+    return _summary(rows, ["threshold", *["accuracy"] * (alpha is None)])
+
+
+def _summary(rows: Sequence[tuple[object, ...]], unused: Sequence[str]) -> pl.DataFrame:
+    columns = ((i, name, dtype) for i, (name, dtype) in enumerate(_SUMMARY.items()))
+    return pl.DataFrame(
+        [
+            pl.Series(name, [row[i] for row in rows], dtype)
+            for i, name, dtype in columns
+            if name not in unused
+        ]
+    )
 
 
 def noting_pairs(summary: pl.DataFrame, keys: Table) -> pl.DataFrame:

@@ -72,7 +72,7 @@ class Shown:
     def values(self) -> pl.DataFrame:
         frame = self._arranged[0]
         rates = {rate.name: rate.apply(frame[rate.of].to_numpy()) for rate in self.rates}
-        return pl.DataFrame({**frame.to_dict(), **rates})
+        return pl.DataFrame({**frame.to_dict(), **rates}) if rates else frame.clone()
 
     def with_margins(self, alpha: float) -> pl.DataFrame:
         """Each statistic is followed by its margins. A name that is taken gains a `_`."""
@@ -124,10 +124,9 @@ class Shown:
 
     def figure(self, title: str, alpha: float) -> Figure:
         values = self.values()
+        by_column = self.margins(alpha, clipped=False)
         margins = {
-            f"{n}_{suffix}": s
-            for n, each in self.margins(alpha, clipped=False).items()
-            for suffix, s in each.items()
+            f"{n}_{suffix}": s for n, each in by_column.items() for suffix, s in each.items()
         }
         # Here a margin keeps its name, and a column that has it gives way.
         names = {n: n + "_" * (n in margins or n == "biased_upward") for n in values.columns}
@@ -137,7 +136,7 @@ class Shown:
         keys = [
             n
             for n in values.columns
-            if n in self.keys or (n not in self.margins(alpha) and not values[n].dtype.is_numeric())
+            if n in self.keys or (n not in by_column and not values[n].dtype.is_numeric())
         ]
         others = [n for n in values.columns if n not in keys and not (self.rolled and n == DEPTH)]
         measures = tuple(replace(self.measure(n), name=names[n]) for n in others)
@@ -238,8 +237,8 @@ class Shown:
         return {name: name for name in self._arranged[0].columns}
 
     def estimate(self, column: str) -> AnyEstimate | None:
-        if column not in self.values().columns:
-            raise unknown_column(str(column), self.values().columns)
+        if column not in (names := [*self._arranged[0].columns, *(x.name for x in self.rates)]):
+            raise unknown_column(str(column), names)
         return self.answer.estimates.get(self._sources[column]) if column in self._sources else None
 
     def margins(self, alpha: float, clipped: bool = True) -> dict[str, dict[str, pl.Series]]:

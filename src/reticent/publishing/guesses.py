@@ -104,4 +104,4 @@ class Sizes:
         if not variable.adopt(test):
             return 1.0
         passes = dict(zip(variable.atoms, variable.results[test], strict=True))
-        return float(self._shares[name] @ np.array([bool(passes.get(x)) for x in listed]))
+        return float(self._shares[name] @ np.array([passes.get(x) == 1 for x in listed]))

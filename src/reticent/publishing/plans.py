@@ -59,8 +59,10 @@ class Plan:
         with self._naming("guess"):
             self._sizes = self._guessed()
         # Whatever could fail for a rate or a comparison fails here.
-        rehearsals = self._rated(self._batch._rehearsals(), "")
-        for entry in self.entries:
+        names = {x.name for x in self.entries if x.rate or x.compare}
+        names |= {each.query for x in self.entries for each in x.compare if each.query}
+        rehearsals = self._rated(self._batch._rehearsals(names), "")
+        for entry in filter(lambda entry: entry.compare, self.entries):
             with self._naming_query(entry.name):
                 self._compared(entry, rehearsals)
 
@@ -73,7 +75,7 @@ class Plan:
             payers = {n: ", ".join(x) if x else "all" for n, x in self._batch._payers().items()}
             found = found.with_columns(partitions=pl.col("query").replace_strict(payers))
         if self._sizes:
-            rehearsals = self._batch._rehearsals()
+            rehearsals = self._batch._rehearsals({entry.name for entry in self.entries})
             noisy = {
                 entry.name: self._sizes.too_noisy(
                     query._statistics, rehearsals[entry.name]._shown, entry.group_size, ALPHA
@@ -153,7 +155,7 @@ class Plan:
             if each.query is not None and each.query not in releases:
                 raise InvalidInputError(
                     f'There is no query "{each.query}" to compare with.\n'
-                    f"Name one of {quoted(releases)}."
+                    f"Name one of {quoted(x.name for x in self.entries)}."
                 )
             theirs = releases[each.query or entry.name]._shown
             try:

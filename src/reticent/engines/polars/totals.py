@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from threading import Lock
 
@@ -146,34 +147,35 @@ def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> Passes[dic
     """Polars holds fewer than 2^32 rows, so terms of 31 bits add up within 64."""
     if not needs:
         return {}
-    inputs = sorted({i for need in needs for i in need.inputs})
+    cells: dict[Marginal, pl.Expr] = {}
     terms: dict[RowTotal, pl.Expr] = {}
-    for total in (need.total for need in needs if not isinstance(need.total, Rows)):
-        values = pl.col(f"v{total.input}")
-        term = _snap(values, total.grid) if isinstance(total, GridSum) else values.is_not_null()
-        terms[total] = term.cast(pl.Int64).fill_null(0)
-    tables, adding = {need: np.zeros(need.shape, np.int64) for need in needs}, Lock()
+    for need in needs:
+        # A cell past the last takes the rows with a missing input.
+        cell, size = pl.lit(0, pl.UInt32), math.prod(need.shape)
+        for i, length in zip(need.inputs, need.shape, strict=True):
+            cell = cell * length + pl.col(f"code {i}")
+        cells[replace(need, total=Rows())] = cell.fill_null(size)
+        if not isinstance(total := need.total, Rows):
+            values = pl.col(f"v{total.input}")
+            term = _snap(values, total.grid) if isinstance(total, GridSum) else values.is_not_null()
+            terms[total] = term.cast(pl.Int64).fill_null(0)
+    sums, adding = {need: np.zeros(math.prod(need.shape) + 1, np.int64) for need in needs}, Lock()
 
     def add(batch: pl.DataFrame) -> None:
-        columns = dict(zip([*inputs, *terms], batch, strict=False))
-        codes = {i: column.fill_null(0).to_numpy() for i, column in columns.items()}
-        present = {i: x.is_not_null().to_numpy() for i, x in columns.items() if x.has_nulls()}
-        for need, table in tables.items():
-            cell = np.zeros(batch.height, np.int64)
-            for i, size in zip(need.inputs, need.shape, strict=True):
-                cell *= size
-                cell += codes[i]
-            masks = [present[i] for i in need.inputs if i in present]
-            kept = np.logical_and.reduce(masks) if masks else slice(None)
-            amounts = codes[need.total][kept] if need.total in codes else 1
-            with adding:
-                np.add.at(table.reshape(-1), cell[kept], amounts)
+        columns = {key: x.to_numpy() for key, x in zip([*cells, *terms], batch, strict=True)}
+        with adding:
+            for need, table in sums.items():
+                np.add.at(table, columns[replace(need, total=Rows())], columns.get(need.total, 1))
 
-    # The last column keeps the number of rows where there is no other.
-    wanted = [*(pl.col(f"v{i}") for i in inputs), *terms.values(), pl.first().is_null()]
-    named = rows.select(column.alias(str(place)) for place, column in enumerate(wanted))
+    inputs = {i for need in needs for i in need.inputs}
+    codes = (
+        pl.col(f"v{i}").cast(pl.UInt32, wrap_numerical=True).alias(f"code {i}") for i in inputs
+    )
+    wanted = {f"sum {i}": x for i, x in enumerate([*cells.values(), *terms.values()])}
+    # Adding columns keeps the number of rows, where selecting constants would not.
+    named = rows.with_columns(codes).with_columns(**wanted).select(*wanted)
     yield named.sink_batches(add, maintain_order=False, lazy=True)
-    return tables
+    return {need: table[:-1].reshape(need.shape) for need, table in sums.items()}
 
 
 # Exact totals of one person's rows, and scaling them to a norm.

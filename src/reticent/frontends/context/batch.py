@@ -2,11 +2,11 @@
 
 import decimal
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from itertools import cycle
 from typing import Any
 
@@ -24,8 +24,8 @@ from reticent.core.stability.queries import analyse
 from reticent.frontends.context.query import Query, advising_on_fresh
 from reticent.frontends.workloads.joint import Joint
 from reticent.frontends.workloads.members import Asked, Member, NotATable
-from reticent.postprocess.answers import errors, is_better
-from reticent.postprocess.forecast import summary_of
+from reticent.postprocess.answers import calibrate, errors, is_better, rehearse
+from reticent.postprocess.forecast import summary_at, summary_of
 from reticent.postprocess.joint.strategy import ALPHA
 from reticent.postprocess.result import Release
 
@@ -46,13 +46,11 @@ class _Funded:
     budget: PrivacyLoss
     jobs: Sequence[Job]
     finish: Callable[[Sequence[Receipt]], list[Release]]
-    rehearsals: list[Release]
+    cost: PrivacyLoss
+    errors: Callable[[], list[float]]
+    rehearsals: Callable[[], list[Release]]
     summaries: Callable[[float | None], list[pl.DataFrame]]
     how: str
-
-    @property
-    def cost(self) -> PrivacyLoss:
-        return self.rehearsals[0].cost
 
 
 class _Alone:
@@ -60,8 +58,8 @@ class _Alone:
         self._claim, self._naming, self._how = claim, naming, f"alone{reason and ': '}{reason}"
         self.name, asked = claim.asked.name, claim.asked
         self.weight = Fraction(0) if asked.accuracy is not None else asked.weight or Fraction(1)
-        shape = analyse(asked.query, claim.query._curator.catalog)
-        self.chooses_keys = bool(asked.query.by) and shape.keys.table is None
+        self._shape = analyse(asked.query, claim.query._curator.catalog)
+        self.chooses_keys = bool(asked.query.by) and self._shape.keys.table is None
         self.is_additive = is_additive(asked.query)
 
     def least(self, like: PrivacyLoss) -> PrivacyLoss | None:
@@ -74,15 +72,25 @@ class _Alone:
 
     def at(self, budget: PrivacyLoss) -> _Funded:
         query = replace(self._claim.query, _budget=budget)
+        rehearsal = cache(query._rehearse)
         with self._naming(self.name):
-            (jobs, finish), rehearsal = query._jobs(), query._rehearse()
+            (jobs, finish), summary = query._jobs(), query.summarize
+            if query._rolled:
+                cost, answer = rehearsal().cost, rehearsal()._shown.answer
+            else:
+                calibration = calibrate(self._shape, budget)
+                cost, answer = calibration.price.cost, rehearse(calibration)
         return _Funded(
             [replace(self._claim, query=query)],
             budget,
             jobs,
             lambda paid: [finish(paid)],
-            [rehearsal],
-            lambda alpha: [query.summarize(alpha)],
+            cost,
+            lambda: errors(answer),
+            lambda: [rehearsal()],
+            lambda alpha: [
+                summary(alpha) if query._rolled else summary_at(calibration, answer, alpha)
+            ],
             self._how,
         )
 
@@ -102,14 +110,17 @@ class _Shared:
         def shown(releases: Sequence[Release]) -> list[Release]:
             return [c.query._present(r) for c, r in zip(self._claims, releases, strict=True)]
 
-        rehearsals = shown(self._joint.rehearse(budget))
+        job = self._joint.job(budget)
+        rehearsals = cache(lambda: shown(self._joint.rehearse(budget)))
         return _Funded(
             self._claims,
             budget,
-            [self._joint.job(budget)],
+            [job],
             lambda paid: shown(self._joint.releases(paid[0])),
+            self._joint.cost(budget),
+            lambda: [error for each in rehearsals() for error in errors(each._shown.answer)],
             rehearsals,
-            lambda alpha: [summary_of(each._shown, alpha) for each in rehearsals],
+            lambda alpha: [summary_of(each._shown, alpha) for each in rehearsals()],
             self._how,
         )
 
@@ -178,8 +189,14 @@ class Batch:
         """Each that is measured alone has its share as its budget."""
         return self._by_name(lambda each: [claim.query for claim in each.claims])
 
-    def _rehearsals(self) -> dict[str, Release]:
-        return self._by_name(lambda each: each.rehearsals)
+    def _rehearsals(self, names: Collection[str]) -> dict[str, Release]:
+        """Releases of no rows, for these queries and any that are measured with them."""
+        return {
+            claim.asked.name: rehearsal
+            for each in self._funded
+            if any(claim.asked.name in names for claim in each.claims)
+            for claim, rehearsal in zip(each.claims, each.rehearsals(), strict=True)
+        }
 
     def _summaries(self, alpha: float | None) -> dict[str, pl.DataFrame]:
         return self._by_name(lambda each: each.summaries(alpha))
@@ -379,4 +396,4 @@ def _divided(parts: Sequence[_Part], budget: PrivacyLoss) -> list[_Funded]:
 
 
 def _errors(funded: Sequence[_Funded]) -> list[float]:
-    return [x for each in funded for one in each.rehearsals for x in errors(one._shown.answer)]
+    return [error for each in funded for error in each.errors()]

@@ -28,6 +28,9 @@ _PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.DATETIME: (datetime,),
 }
 
+_MOST_KNOWN = 256
+_known: dict[tuple[str, DataType, str], Frame] = {}
+
 
 def listed_keys(node: exp.Expression, keys: Sequence[Key], tables: Tables) -> Frame:
     with pointing_at(node):
@@ -49,7 +52,7 @@ def known_keys(keys: Sequence[Key], rows: Relation) -> list[Frame]:
         values, dtype = known_of(key.value.expr, rows.known).keys, key.value.dtype
         if values is not None:
             with pointing_at(key.node):
-                factors.append(_table([key], [[_fit(value, key)] for value in values]))
+                factors.append(_known_table(key, values))
         elif dtype.kind is not Kind.BOOL and dtype.levels is None:
             return []
     return factors
@@ -127,3 +130,13 @@ def _table(keys: Sequence[Key], rows: Sequence[Sequence[object]]) -> Frame:
         dtype = pl.String() if key.value.dtype.is_text else to_polars(key.value.dtype)
         columns[key.name] = pl.Series([row[index] for row in rows], dtype=dtype, strict=False)
     return public_table(pl.DataFrame(columns))
+
+
+def _known_table(key: Key, values: tuple[object, ...]) -> Frame:
+    """A plan's many queries share one table for each column. Values that print alike are alike."""
+    label = key.name, key.value.dtype, repr(values)
+    if (table := _known.get(label)) is None:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        table = _known[label] = _table([key], [[_fit(value, key)] for value in values])
+    return table

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
@@ -38,6 +39,9 @@ class _Arrangement:
 
     def __call__(self, released: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
         computed = {name: e for name, e in self.outputs.items() if not isinstance(e, Column)}
+        if not (computed or self.having or self.order or self.offset or self.limit is not None):
+            same = {name: released[getattr(e, "name", "")] for name, e in self.outputs.items()}
+            return pl.DataFrame(same), pl.Series(np.arange(released.height))
         labels = {name: f"value {index}" for index, name in enumerate(computed)}
         sorting = {f"order {index}": each.value for index, each in enumerate(self.order)}
         rows = self._evaluate(released, {labels[n]: e for n, e in computed.items()} | sorting)

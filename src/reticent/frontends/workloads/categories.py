@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from reticent.core.exact import Floats
 from reticent.core.plan.expressions import RANGES, Call, Column, Expr, Literal, Value, columns_of
 from reticent.core.plan.tables import Public
 from reticent.core.plan.types import FLOAT, INT, STRING, DataType, Kind, to_series
@@ -94,13 +95,15 @@ class Variable:
         return [*self._listed, *self._gaps.values()]
 
     @cached_property
-    def results(self) -> dict[Expr, pl.Series]:
-        """Each adopted function's value on each atom."""
+    def results(self) -> dict[Expr, Floats]:
+        """Each adopted function's value on each atom, as a number. Null is NaN."""
         rows = Public((("x", self.dtype),), to_series(self.atoms, self.dtype).to_frame())
         names = {str(i): function for i, function in enumerate(self._functions)}
         own = ((name, substituted(f, {self.expr: Column("x")})) for name, f in names.items())
         found = collect(Frame(rows, {}).select([("x", Column("x")), *own]).table)
-        return {function: found[name] for name, function in names.items()}
+        return {
+            function: found[name].cast(pl.Float64).to_numpy() for name, function in names.items()
+        }
 
     def code(self, classes: Sequence[int | None]) -> Expr:
         """The expression that gives each row the class of its atom."""

@@ -99,6 +99,9 @@ class Joint:
             for member, answer, notes in answers
         ]
 
+    def cost(self, budget: PrivacyLoss) -> PrivacyLoss:
+        return rehearse_tables(self._curator, self.job(budget), budget)[0]
+
     def rehearse(self, budget: PrivacyLoss) -> list[Release]:
         """Releases of zeros, with the real ones' keys, errors and cost."""
         cost, table = rehearse_tables(self._curator, self.job(budget), budget)

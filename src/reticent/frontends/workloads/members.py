@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -16,13 +16,14 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.expressions import Value as Constant
 from reticent.core.plan.statistics import Stat, Statistic
-from reticent.core.plan.types import Schema
+from reticent.core.plan.types import DataType, Schema, to_constants
 from reticent.core.plan.typing import resolve
 from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stability.rules import describe
 from reticent.engines.polars.public import count_rows, keys
-from reticent.frontends.workloads.categories import substituted
+from reticent.frontends.workloads.categories import plain, substituted
 
 _LINEAR = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM, Stat.MEAN)
 
@@ -105,14 +106,21 @@ class Member:
     @cached_property
     def listing(self) -> tuple[list[pl.Series], NDArray[np.int64]]:
         """Each key's values in order, and for each listed group the places of its own."""
-        if self.shape.keys.table is None:
-            return [], np.zeros((1, 0), np.int64)
-        if (groups := count_rows(self.shape.keys.table)) > MOST_CELLS:
+        table, schema = self.shape.keys.table, self.shape.keys.schema
+        if table and (groups := count_rows(table)) > MOST_CELLS:
             raise too_large(self.asked.name, f"{groups:,} cells", MOST_CELLS)
-        rows = keys(self.shape.keys.table, self.shape.keys.schema)
-        values = [column.unique().sort(nulls_last=True) for column in rows]
-        ranks = [x.rank("dense").fill_null(len(v)) - 1 for x, v in zip(rows, values, strict=True)]
-        return values, np.stack([rank.to_numpy().astype(np.int64) for rank in ranks], axis=1)
+        values: dict[str, pl.Series] = {}
+        places = np.zeros((1, 0), np.int64)
+        for factor in _factors(table):
+            types = tuple((name, schema[name]) for name in describe(factor, {}).schema)
+            own, ranks = _distinct(factor, types)
+            values |= own
+            places = np.hstack([np.repeat(places, len(ranks), 0), np.tile(ranks, (len(places), 1))])
+        return [values[name] for name in schema], places[:, list(map([*values].index, schema))]
+
+    @cached_property
+    def constants(self) -> list[list[Constant]]:
+        return [list(map(plain, to_constants(values))) for values in self.listing[0]]
 
     @cached_property
     def tied(self) -> list[int]:
@@ -128,10 +136,29 @@ class Member:
         """Equal for the same question. How SQL would limit a person alone makes no difference."""
         asked, query = self.asked, self.asked.query
         table = asked.wording.rows or query.table
-        parts = table, query.by, query.inputs, query.statistics, query.keys
+        parts = table, query.by, query.inputs, query.statistics, self.constants
         form = asked.wording.declared_keys, asked.wording.sets, asked.rolled
         aim = asked.weight, asked.accuracy, asked.column, asked.group_size
-        return to_json([parts, form, aim], lone_table=True) or ""
+        pairs = sorted(self.listing[1].tolist()) if self.tied else []
+        return to_json([parts, pairs, form, aim], lone_table=True) or ""
+
+
+def _factors(table: plan.Table | None) -> list[plan.Table]:
+    if isinstance(table, plan.Product):
+        return _factors(table.left) + _factors(table.right)
+    return [table] if table else []
+
+
+@lru_cache(256)
+def _distinct(
+    table: plan.Table, types: tuple[tuple[str, DataType], ...]
+) -> tuple[dict[str, pl.Series], NDArray[np.int64]]:
+    """Each column's values in order, and for each distinct row the places of its own."""
+    rows = keys(table, dict(types))
+    values = [column.unique().sort(nulls_last=True) for column in rows]
+    ranks = [x.rank("dense").fill_null(len(v)) - 1 for x, v in zip(rows, values, strict=True)]
+    places = np.stack([rank.to_numpy().astype(np.int64) for rank in ranks], axis=1)
+    return dict(zip(dict(types), values, strict=True)), places
 
 
 def too_large(name: str, size: str, limit: int) -> InvalidInputError:

@@ -19,10 +19,10 @@ from reticent.core.mechanisms.residuals import MOST_CELLS
 from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
 from reticent.core.plan.statistics import Bounds, Stat
 from reticent.core.plan.tables import Dimension
-from reticent.core.plan.types import FLOAT, INT, Kind, Schema, to_constants
+from reticent.core.plan.types import FLOAT, INT, Kind, Schema
 from reticent.core.plan.typing import resolve
 from reticent.core.workload import grid_of
-from reticent.frontends.workloads.categories import Variable, mapped, plain
+from reticent.frontends.workloads.categories import Variable, mapped
 from reticent.frontends.workloads.members import Member, Value, too_large
 from reticent.postprocess.joint.answers import Summed, Tabulated
 from reticent.postprocess.joint.covariance import Margin, Table
@@ -31,6 +31,8 @@ from reticent.postprocess.shown import DEPTH, grouping_column
 Ints = NDArray[np.int64]
 Tie = tuple[Variable, ...]
 Number = tuple[Expr, Bounds]
+Listing = tuple[Ints, list[Ints]]
+"""For each of a query's groups the places of its keys, and for each key the place of each atom."""
 
 # Past this many categories, a mean is far noisier from its histogram than measured as a number.
 _MOST_SCORED = 16
@@ -69,8 +71,8 @@ class Tabulation:
         self._numbers: dict[Number, bool] = {}
         """Whether each needs its count of values too."""
         for member in members:
-            for expr, values in zip(member.by, member.listing[0], strict=True):
-                self._variable(expr).group_by(to_constants(values))
+            for expr, keys in zip(member.by, member.constants, strict=True):
+                self._variable(expr).group_by(keys)
         self._grouped = list(self._variables.values())
         sources = [[self._source(value) for value in member.values] for member in members]
         statistics = [
@@ -169,43 +171,36 @@ class Tabulation:
 
     # Each table, over atoms.
 
-    def _listing(
-        self, member: Member, statistics: Sequence[_Statistic]
-    ) -> tuple[list[pl.Series], Ints, list[Ints]]:
-        """Each key's values, their places in each group, and the place of each of its atoms.
-
-        Declared keys gain a null for the other values, unless a filter leaves none of those.
-        """
-        values, places = member.listing
-        values, of_atoms = list(values), []
-        for i, variable in enumerate(map(self._variables.__getitem__, member.by)):
-            known = {plain(x): place for place, x in enumerate(to_constants(values[i]))}
+    def _listing(self, member: Member, statistics: Sequence[_Statistic]) -> Listing:
+        """Declared keys gain a null for the other values, unless a filter leaves none of those."""
+        places, sizes, of_atoms = member.listing[1], [], []
+        for expr, keys in zip(member.by, member.constants, strict=True):
+            variable, known = self._variables[expr], {x: place for place, x in enumerate(keys)}
             found = np.array([known.get(atom, -1) for atom in variable.atoms])
             if member.asked.wording.declared_keys and not member.has_totals:
-                passing = (self._passing(each, variable) for each in statistics)
-                if None not in known and any(each[found < 0].any() for each in passing):
-                    known[None] = len(known)
-                    values[i] = pl.concat([values[i], values[i].clear(1)])
+                if any(self._passing(each, variable)[found < 0].any() for each in statistics):
+                    known.setdefault(None, len(known))
                 found[found < 0] = known.get(None, -1)
             of_atoms.append(found)
-        if values and not member.tied:
-            places = np.indices(list(map(len, values))).reshape(len(values), -1).T
-        return values, places, of_atoms
+            sizes.append(len(known))
+        if sizes and not member.tied:
+            places = np.indices(sizes).reshape(len(sizes), -1).T
+        return places, of_atoms
 
     def _passing(self, statistic: _Statistic, variable: Variable) -> NDArray[np.bool_]:
         tests = (variable.results[test] for own, test in statistic.tests if own is variable)
         every = np.ones(len(variable.atoms), dtype=np.bool_)
-        return reduce(np.logical_and, (x.fill_null(False).to_numpy() for x in tests), every)
+        return reduce(np.logical_and, (x == 1 for x in tests), every)
 
     def _draft(
         self,
         member: Member,
-        listing: tuple[list[pl.Series], Ints, list[Ints]],
+        listing: Listing,
         statistic: _Statistic,
         keys: tuple[int, ...],
     ) -> _Draft:
         """Only the rows within the listed keys count, in a total as in its parts."""
-        _, places, of_atoms = listing
+        places, of_atoms = listing
         by, source = [self._variables[expr] for expr in member.by], statistic.source
         used = [*by, *(variable for variable, _ in statistic.tests)]
         scored = self._ties[source] if isinstance(source, Variable) else None
@@ -224,7 +219,7 @@ class Tabulation:
             groups[tie] = np.where(kept, ranks, -1), count
             if isinstance(source, Variable) and tie == scored:
                 assert statistic.value.expr is not None
-                numbers = source.results[statistic.value.expr].cast(pl.Float64).to_numpy()
+                numbers = source.results[statistic.value.expr]
                 scores = np.clip(numbers, *statistic.value.statistic.bounds or ())[atoms[source]]
         return _Draft(groups, scored, scores)
 
@@ -298,15 +293,14 @@ class Tabulation:
             presence.append(present)
         return Summed(statistic, tables, presence if statistic.kind is Stat.MEAN else None)
 
-    def _rows(
-        self, member: Member, listing: tuple[list[pl.Series], Ints, list[Ints]]
-    ) -> tuple[pl.DataFrame, Ints]:
+    def _rows(self, member: Member, listing: Listing) -> tuple[pl.DataFrame, Ints]:
         """The keys in order, with each total just before its parts, and each row's cell."""
-        values, places, _ = listing
+        values, places = member.listing[0], listing[0]
         axes = [self._axes[self._ties[self._variables[expr]]][0] for expr in member.by]
         parts, cells, start = [], [], 0
         for keys in member.sets:
-            rows = np.unique(np.where(np.isin(range(len(values)), keys), places, -1), axis=0)
+            firsts = np.unique(_ranks(places, places, keys)[0], return_index=True)[1]
+            rows = np.where([i in keys for i in range(len(values))], places[firsts], -1)
             cell, size = np.zeros(len(rows), np.int64), 1
             for axis in sorted(set(axes)):
                 ranks, count = _ranks(rows, places, [i for i in keys if axes[i] == axis])
@@ -318,7 +312,7 @@ class Tabulation:
         order = np.lexsort([np.arange(len(rows)), *rows.T[::-1]])
         rows, names = rows[order], [field.name for field in member.asked.query.by]
         frame = {
-            name: pl.concat([column, column.clear(1)]).gather(rows[:, i] % (len(column) + 1))
+            name: column.clone().append(column.clear(1))[rows[:, i] % (len(column) + 1)]
             for i, (name, column) in enumerate(zip(names, values, strict=True))
         }
         if member.asked.rolled:
@@ -333,6 +327,8 @@ class Tabulation:
 def _ranks(rows: Ints, listed: Ints, columns: Sequence[int]) -> tuple[Ints, int]:
     """Each row's place among the listed ones that differ in these columns, or -1; and how many."""
     ours, theirs = np.zeros(len(rows), np.int64), np.zeros(len(listed), np.int64)
+    if not columns:
+        return ours, 1
     for i in columns:
         radix = int(listed[:, i].max()) + 2
         ours, theirs = ours * radix + rows[:, i] + 1, theirs * radix + listed[:, i] + 1
