@@ -69,6 +69,24 @@ budget = { epsilon = 2 }
 name = "limited"
 sql = "SELECT ward, COUNT(*) AS n, MEDIAN(x) AS median FROM data GROUP BY ward"
 """
+CONSISTENT = """
+consistent = true
+budget = { epsilon = 4, delta = 1e-6 }
+
+[[query]]
+name = "wards_{wave}"
+sql = "SELECT ward, COUNT(*) AS n, AVG(x) AS mean FROM data WHERE wave >= {wave} GROUP BY ward"
+for_each = { wave = [1, 2] }
+
+[[query]]
+name = "totals"
+sql = "SELECT ward, x > 2 AS high, SUM(x, -1, 4) FROM data GROUP BY CUBE (ward, high)"
+accuracy = 200
+
+[[query]]
+name = "median"
+sql = "SELECT MEDIAN(x) AS median FROM data"
+"""
 
 
 def add_plan(name, edition, unit, queries):
@@ -92,3 +110,12 @@ def add_plan(name, edition, unit, queries):
 add_plan("by_query", 50, "{ contributions = 4 }", BY_QUERY)
 add_plan("as_a_whole", 51, "{ contributions = 4 }", AS_A_WHOLE)
 add_plan("limited", 52, '{ identifier = "id", max_rows = 2, max_groups = 2 }', LIMITED)
+
+
+add_plan("consistent", 53, "{ contributions = 4 }", CONSISTENT)
+add_plan(
+    "agreeing",
+    54,
+    '{ identifier = "id", max_rows = 2 }',
+    CONSISTENT.replace("4, delta = 1e-6", "9"),
+)

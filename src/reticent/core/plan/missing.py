@@ -49,8 +49,10 @@ def _missing(expr: Expr, table: Table, depth: int) -> _Missing:
         case Call("coalesce"):
             filled = any(_Missing.NULL not in each for each in args)
             found = reduce(or_, args) & (_Missing.NAN if filled else _EITHER)
-        case Call("case", (Call("is_nan", (tested,)), _, value)) if tested == value:
-            found = args[1] | (args[2] & _Missing.NULL)
+        case Call("case", (Call("or", (Call("not", (Call("is_nan", (x,)),)), null)), kept, _)) if (
+            kept == x and isinstance(null, Call) and (null.op, null.args) == ("is_null", (x,))
+        ):  # This is fill_nan.
+            found = (args[1] & _Missing.NULL) | args[2]
         case Call("case"):
             found = reduce(or_, [*args[1::2], args[-1]])
         case Call("clip" | "not"):

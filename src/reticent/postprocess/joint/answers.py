@@ -54,15 +54,15 @@ class JointEstimator(Estimator):
     nonnegative: bool
 
     def answer(self, table: NoisyTable) -> Any:
-        wanted = (
-            t.axes for query in self.queries for each in query.statistics for t in each.tables
+        wanted = sorted(
+            {t.axes for q in self.queries for each in q.statistics for t in each.tables}
         )
         residuals, variances = reconciling.estimate(
             table.measurements, reconciling.closure(wanted), self.sizes
         )
         shown = unbiased = reconciling.tables_of(residuals)
         if self.nonnegative:
-            shown = reconciling.without_negatives(residuals, variances, self.sizes)
+            shown = reconciling.without_negatives(residuals, variances, wanted, self.sizes)
         families = {each.draw.family for each in table.measurements} - {Family.NONE}
         family = str(min(families, default=Family.NONE))
         draw = sha256(b"".join(x.tobytes() for x in residuals.values())).hexdigest()[:16]

@@ -5,7 +5,7 @@ estimated by itself, from all that measured it, in proportion to their precision
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +19,9 @@ ByAxes: TypeAlias = dict[Axes, Floats]
 
 _EXACT = 1e-150
 """The variance of what has no noise."""
-_MOST_ROUNDS, _MOST_WORK = 2000, 5e8
+# Each round draws the tables towards their floored copies this much harder than the last.
+_GROWTH = 1.04
+_MOST_ROUNDS = 400
 
 
 def closure(tables: Iterable[Axes]) -> list[Axes]:
@@ -77,9 +79,12 @@ def _tables(residuals: ByAxes, unit: float | None = None) -> ByAxes:
 
 
 def without_negatives(
-    residuals: ByAxes, variances: Mapping[Axes, float], sizes: Sequence[int]
+    residuals: ByAxes,
+    variances: Mapping[Axes, float],
+    asked: Collection[Axes],
+    sizes: Sequence[int],
 ) -> ByAxes:
-    """The nearest tables, by the noise's own measure, that agree and have no negative cell.
+    """The nearest tables that agree and have no negative cell, by the mean error of those `asked`.
 
     After Mullins et al. (2024), by alternating directions. The total is kept. Cells are held a
     little above 0, so that the rounds end, and any shortfall is made up from an even table.
@@ -92,33 +97,35 @@ def without_negatives(
     total, cells = float(residuals[()]), [tables[axes].size for axes in widest]
     if total <= 0:
         return {axes: np.zeros_like(table) for axes, table in tables.items()}
-    noise = {axes: max(variance, 1e-12) for axes, variance in variances.items()}
-    floor = {a: min(math.sqrt(noise[a]) / 500, total / tables[a].size / 20) for a in widest}
+    floor = {
+        axes: min(math.sqrt(variances[axes]) / 500 + 1e-6, total / tables[axes].size / 20)
+        for axes in widest
+    }
+    worth = dict.fromkeys(residuals, 0.0)
+    for axes in asked:
+        for part in subsets(axes):
+            worth[part] += 1 / (tables[axes].size * _spread(axes, part, sizes))
     pull = {
-        (axes, part): 6 / noise[axes] / _spread(axes, part, sizes)
+        (axes, part): worth[axes] / _spread(axes, part, sizes)
         for axes in widest
         for part in subsets(axes)[1:]
     }
-    weights = {part: 1 / noise[part] for part in residuals}
-    for (_, part), strength in pull.items():
-        weights[part] += strength
     held = {axes: np.maximum(tables[axes], floor[axes]) for axes in widest}
     duals = {axes: np.zeros_like(table) for axes, table in held.items()}
     fitted = residuals
-    for _ in range(max(50, min(_MOST_ROUNDS, int(_MOST_WORK / (sum(cells) + 2000 * len(pull)))))):
-        sums = {part: residual / noise[part] for part, residual in residuals.items()}
+    for turn in range(_MOST_ROUNDS):
+        weights, sums = dict(worth), {part: x * worth[part] for part, x in residuals.items()}
         aims = {axes: held[axes] - duals[axes] for axes in widest}
         for (axes, part), strength in pull.items():
-            sums[part] += strength * _residual(aims[axes], axes, part)
+            weights[part] += strength * _GROWTH**turn
+            sums[part] += strength * _GROWTH**turn * _residual(aims[axes], axes, part)
         fitted = {part: sums[part] / weights[part] for part in residuals}
         tables = _tables(fitted)
-        moved = 0.0
         for axes in widest:
             relaxed = 1.7 * tables[axes] - 0.7 * held[axes] + duals[axes]
-            nearest = np.maximum(relaxed, floor[axes])
-            moved = max(moved, float(np.abs(nearest - held[axes]).max()) / floor[axes])
-            held[axes], duals[axes] = nearest, relaxed - nearest
-        if moved < 5 and all(tables[axes].min() >= floor[axes] / 4 for axes in widest):
+            held[axes] = np.maximum(relaxed, floor[axes])
+            duals[axes] = (relaxed - held[axes]) / _GROWTH
+        if turn > 30 and all(tables[axes].min() >= floor[axes] / 4 for axes in widest):
             break
     kept = min(
         (even - floor[axes] / 4) / (even - min(float(tables[axes].min()), floor[axes] / 4))
