@@ -102,7 +102,8 @@ def test_the_dry_run_forecasts_the_cells_that_will_be_too_noisy(write):
     mean = 'name = "mean"\nsql = "SELECT sex, AVG(q) FROM staff WHERE wave = 3 GROUP BY sex"'
     guess = "guess = { rows = 3000, shares = { sex = [999, 1], wave = [1, 1, 0.001] } }"
     found = Plan(write(BY_SEX, mean, top=f"consistent = true\n{guess}"), rehearsal=True).forecast()
-    assert found["too_noisy"].to_list() == ["1 of 2: Women", "2 of 2: Men, Women"]
+    assert found["too_noisy"][0] == "1 of 2: Women"
+    assert found["too_noisy"][1].startswith("2 of 2: Men, Women (at worst ±")
     with pytest.raises(dp.ReticentError, match='at guess: The shares of "sex"'):
         Plan(write(BY_SEX, top=guess.replace("999, ", "")), rehearsal=True)
 

@@ -98,7 +98,11 @@ def _share_out(
     answered = selection.statistics if selection else ()
     statistics = [statistic for statistic in query.statistics if statistic not in answered]
     types = [field.dtype for field in query.inputs]
-    complete = [i for i, field in enumerate(query.inputs) if is_complete(field.expr, query.table)]
+    complete = [
+        i
+        for i, field in enumerate(query.inputs)
+        if shape.stability.public_lengths and is_complete(field.expr, query.table)
+    ]
     gaussian, groups = budget.measure == "rho", keys if query.by else 1
     setting = Setting(types, shape.votes, gaussian, advisor, groups, complete)
     parts = _parts(shape, statistics, keys, setting)

@@ -187,7 +187,11 @@ def calibrate_tables(
         units = [grids[i].steps for i in axes if i in grids]
         _require(len(units) <= 1)
         cells, unit = tuple(sizes[i] for i in axes), math.prod(units)
-        mechanisms.append(TableMechanism(Tabulation(axes, residual, weight), cells, unit, movement))
+        signed = bool(wanted.signed)
+        _require(not signed or (cells[-1:] == (2,) and not residual))
+        mechanisms.append(
+            TableMechanism(Tabulation(axes, residual, weight, signed), cells, unit, movement)
+        )
     _require(0 < len(mechanisms) <= _ROOM * MOST_RESIDUALS)
     _require(sum(math.prod(each.shape) for each in mechanisms) <= _ROOM * MOST_CELLS)
     spends = strategy.spends

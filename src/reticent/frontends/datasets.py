@@ -19,12 +19,12 @@ from reticent.core.ledger.datasets import Contents
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
-from reticent.core.plan.types import STRING, DataType, Kind, Schema, to_constants, to_polars
+from reticent.core.plan.types import DataType, Kind, Schema, to_polars
 from reticent.engines.opening import Tracking, as_declared, contents_of, open_curator
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, Key, load, mark_created
-from reticent.frontends.frame import Hints, public_table
+from reticent.frontends.frame import Hints, constants_of, public_table
 from reticent.frontends.ledger import Ledger
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
@@ -127,8 +127,7 @@ class Dataset:
         for name, column in self.declared.columns.items():
             keys = self._keys(name, schema[name])
             if column.exhaustive:
-                dtype = STRING if schema[name].is_text else schema[name]
-                found[name] = tuple(to_constants(pl.Series(keys).cast(to_polars(dtype))))
+                found[name] = constants_of(keys or (), schema[name])
         return found
 
     def _keys(self, name: str, dtype: DataType) -> tuple[object, ...] | None:

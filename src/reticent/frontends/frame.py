@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
+import polars as pl
+
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import positive_int
 from reticent.core.mechanisms.registry import REGISTRY, check_statistics
@@ -25,7 +27,16 @@ from reticent.core.plan.tables import (
     TruncateRows,
     people_of,
 )
-from reticent.core.plan.types import BOOL, INT, Kind, Schema
+from reticent.core.plan.types import (
+    BOOL,
+    INT,
+    STRING,
+    DataType,
+    Kind,
+    Schema,
+    to_constants,
+    to_polars,
+)
 from reticent.core.plan.typing import resolve
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts, describe
@@ -190,3 +201,9 @@ class Hints:
     """These and the labels follow a column's keys."""
     exhaustive: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     """For each column whose rows all have one of its keys, those keys as a plan's constants."""
+
+
+def constants_of(keys: Sequence[object], dtype: DataType) -> tuple[Value, ...]:
+    """Declared keys, which are known to fit their column, as a plan's constants."""
+    column = pl.Series(keys, dtype=to_polars(STRING if dtype.is_text else dtype), strict=False)
+    return tuple(to_constants(column))

@@ -101,12 +101,16 @@ def differences(
 
 
 def _sides(ours: Shown, column: str, theirs: Shown) -> tuple[_Side, _Side]:
-    """The other release's column has the same name, unless it has only one with an interval."""
-    one = _Side(ours, column)
+    """The other release's column has the same name, or else is its only one of that kind."""
+    one, kind = _Side(ours, column), ours.measure(column).kind
     if theirs is ours:
         return one, one
-    first, *rest = [*theirs.margins(0.05)] or [column]
-    return one, _Side(theirs, column if rest or column in theirs.values().columns else first)
+    alike = [name for name in theirs.margins(0.05) if theirs.measure(name).kind == kind]
+    if column not in alike and len(alike) != 1:
+        raise InvalidInputError(
+            f'The other release has no {kind} named "{column}".\nGive both columns the same name.'
+        )
+    return one, _Side(theirs, column if column in alike else alike[0])
 
 
 def _between(one: _Side, a: int, other: _Side, b: int, alpha: float) -> Difference:

@@ -93,6 +93,12 @@ class Shown:
                 "biased_upward",
                 pl.Series(self.answer.sizes.biased_upward(alpha)[self.rows]),
             )
+        for key in self.keys:
+            # A null key would otherwise stand both for a total and for the other values.
+            is_total, flags = self._totalled(key), grouping_column(self._sources[key])
+            is_unclear = is_total.any() and values[key].null_count() > is_total.sum()
+            if is_unclear and flags not in self._sources.values():
+                add(grouping_column(key), pl.Series(is_total))
         return pl.DataFrame(columns)
 
     def with_rate(self, column: str, denominator: object, name: str) -> "Shown":

@@ -17,7 +17,7 @@ from reticent.core.exact import Floats
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column, Expr, columns_of
 from reticent.core.plan.tables import Aggregate
-from reticent.core.plan.types import to_constants, to_polars
+from reticent.frontends.frame import constants_of
 from reticent.frontends.workloads.categories import Variable
 from reticent.frontends.workloads.members import NotATable, peeled
 from reticent.postprocess.shown import DEPTH, Shown, grouping_column
@@ -51,7 +51,11 @@ class Sizes:
         if shown.answer.sizes is not None:
             return {}
         whole, found = Shown(shown.answer, rolled=shown.rolled), {}
-        sizes = self._sizes(query, whole) if group_size is None else np.array(group_size)
+        sizes = (
+            self._sizes(query, whole)
+            if group_size is None
+            else np.full(len(whole.rows), group_size)
+        )
         margins, keys = whole.margins(alpha, clipped=False), whole.answer.keys
         for name, estimate in whole.answer.estimates.items():
             measure = whole.measure(name)
@@ -62,13 +66,18 @@ class Sizes:
                 noisy = reach > sizes * (measure.limits[1] - measure.limits[0])
             else:
                 continue
-            rows = np.flatnonzero(np.broadcast_to(noisy, len(whole.rows))).tolist()
+            # Nothing says how many rows have other values.
+            rows = np.flatnonzero(noisy & (sizes > 0)).tolist()
             named = [
-                "/".join(shown.label(x.name, keys[x.name][row]) or "other" for x in query.by)
+                "/".join(shown.label(x.name, keys[x.name][row]) or "All" for x in query.by)
                 for row in rows[:_MOST_NAMED]
             ]
             listed = f": {', '.join(named)}{', …' * (len(rows) > len(named))}"
-            found[name] = f"{len(rows)} of {len(whole.rows)}" + listed * bool(rows and query.by)
+            found[name] = f"{len(rows)} of {np.count_nonzero(sizes)}" + listed * bool(
+                rows and query.by
+            )
+            if measure.kind == "mean" and sizes.any():
+                found[name] += f" (at worst ±{reach / 4 / sizes[sizes > 0].min():.2g})"
         return found
 
     def _sizes(self, query: Aggregate, shown: Shown) -> Floats:
@@ -99,7 +108,7 @@ class Sizes:
         if others or name not in self._keys:
             return 1.0
         dtype = next(iter(self._catalog.values())).schema[name]
-        listed = to_constants(pl.Series(self._keys[name]).cast(to_polars(dtype)))
+        listed = constants_of(self._keys[name], dtype)
         variable = Variable(Column(name), dtype, listed)
         if not variable.adopt(test):
             return 1.0

@@ -33,7 +33,7 @@ def test_the_squared_distance_is_the_largest_between_neighbours(shape, residual,
     rows = [row.reshape(shape) for row in np.eye(np.prod(shape), dtype=np.int64)]
     rows = [centred(row) if residual else row for row in rows]
     gaps = rows + [a - b for a, b in combinations(rows, 2)] * (change is Change.REPLACE)
-    l1, squared = movement(change, rows=3).distances(shape, residual)
+    l1, squared = movement(change, rows=3).distances(shape, Tabulation((), residual))
     assert max(((3 * gap) ** 2).sum() for gap in gaps) == squared
     assert max(abs(3 * gap).sum() for gap in gaps) <= l1
 
@@ -115,6 +115,7 @@ CODE, NUMBER = Dimension(Column("n"), 2), Dimension(Column("n"), 3, (0.0, 1.0))
         job([CODE], [Tabulation((0,), True, 2), Tabulation((), False, -1)]),
         job([CODE], [Tabulation((0,), True, Fraction(1, 2))]),
         job([CODE], []),
+        job([NUMBER], [Tabulation((0,), False, signed=True)]),
         job([replace(CODE, size=1)], [Tabulation((0,), True)]),
         job([replace(NUMBER, size=4)], [Tabulation((0,), True)]),
         job([NUMBER, NUMBER], [Tabulation((0, 1), True)]),

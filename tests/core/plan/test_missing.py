@@ -48,3 +48,10 @@ def test_a_draw_is_saved_only_where_no_value_can_be_missing(values, complete, st
 def test_a_count_of_values_still_gets_noise():
     rows = spendthrift(DATA, margins=PUBLIC, epsilon=1).with_columns(N.fill_null(0))
     assert min(rows.select(N.dp.count(), N.dp.mean((0, 5))).summarize()["scale"]) > 0
+
+
+def test_a_plan_that_doubles_at_every_step_is_not_followed_to_its_end():
+    rows = spendthrift(DATA, margins=PUBLIC, epsilon=1)
+    for _ in range(8):
+        rows = rows.with_columns(x=pl.coalesce([X] * 30))
+    assert rows.select(X.dp.mean((0, 5))).summarize()["distribution"][0] == "Laplace (2 draws)"

@@ -310,3 +310,42 @@ def test_queries_must_be_of_the_context_and_have_no_budget():
     ]:
         with pytest.raises(dp.ReticentError, match=words):
             context.batch(queries, rho=1)
+
+
+def test_a_cube_in_a_batch_has_the_totals_of_the_other_tables():
+    cube = "SELECT sex, region, COUNT(*) AS n FROM data GROUP BY CUBE (sex, region)"
+    found = batch_of(opened(DATA, PLENTY), {"cube": cube, "sex": TEXTS["sex"]}, rho=1).release()
+    totals = found["cube"].intervals().filter(pl.col("grouping(region)") == 1)["n"]
+    men, women = found["sex"].collect()["n"]
+    assert totals.to_list() == [men + women, men, women]
+
+
+def test_a_lone_table_has_its_row_for_other_values_and_heeds_nonnegative():
+    text = "SELECT region, COUNT_SIGNED(*), AVG(pay) FROM data WHERE pay = 99 GROUP BY region"
+    with dp.testing.seeded(0):
+        found = batch_of(opened(DATA, PLENTY), {"a": text}, rho=1, nonnegative=True).release()["a"]
+    assert found.collect()["region"].to_list() == ["E", "N", "S", None]
+    assert found.collect()["count_signed"].min() >= 0
+
+
+def test_sums_on_both_sides_of_zero_are_no_worse_under_epsilon():
+    texts = {g: f"SELECT {g}, SUM(pay, -20, 10) FROM data GROUP BY {g}" for g in ("id > 9", "q")}
+    context = opened(DATA, PLENTY)
+    joint, alone = (batch_of(context, texts, epsilon=1, consistent=each) for each in (True, False))
+    assert predicted(joint) < predicted(alone)
+    exact = batch_of(context, texts, epsilon=1000).release()["q"].collect()["sum_pay"]
+    assert exact.sum() == pytest.approx(DATA["pay"].fill_nan(None).clip(-20, 10).sum(), abs=1)
+
+
+def test_the_summary_says_where_agreement_costs_accuracy():
+    texts = {"each": "SELECT c0, COUNT(*) FROM data GROUP BY c0"}
+    texts["half"] = "SELECT COUNT(*) FROM data WHERE c0 < 100"
+    measured = batch_of(coded(empty({0: 200}), {0: 200}), texts, rho=0.01).summarize()["measured"]
+    assert measured[0] == "jointly"
+    assert measured[1].endswith("times its error alone")
+
+
+def test_a_count_is_not_compared_with_a_mean():
+    found = batch_of(opened(DATA, PLENTY), TEXTS, rho=1).release()
+    with pytest.raises(dp.ReticentError, match='no count named "n"'):
+        found["sex"].compare_to(found["score"], "n")

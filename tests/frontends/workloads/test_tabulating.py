@@ -13,7 +13,7 @@ DATA = table()
 
 def assert_as_alone(context, texts):
     batch, alone = batch_of(context, texts), opened(DATA)
-    assert set(batch.summarize()["measured"]) == {"jointly"}
+    assert all(how.startswith("jointly") for how in batch.summarize()["measured"])
     for name, release in batch.release().items():
         expected, found = alone.sql(texts[name]).release().collect(), release.collect()
         keys = [column for column in expected.columns if column.startswith("k")]
@@ -78,7 +78,7 @@ def test_python_queries_are_followed_through_their_steps():
         "twice": rows.select(pl.col.pay.dp.null_count(), pl.col.pay.dp.mean((0, 9))),
     }
     batch = context.batch(queries)
-    assert set(batch.summarize()["measured"]) == {"jointly"}
+    assert all(how.startswith("jointly") for how in batch.summarize()["measured"])
     for name, release in batch.release().items():
         expected = queries[name].release().collect()
         assert release.collect().columns == expected.columns
@@ -93,7 +93,7 @@ def test_python_queries_are_followed_through_their_steps():
         "CUBE (sex, region)",
         "sex, ROLLUP (region)",
         "ROLLUP ((sex, region))",
-        "GROUPING SETS ((sex), (region), (), (sex))",
+        "GROUPING SETS ((sex, region), (region), (), (region))",
         "GROUPING SETS (sex, CUBE (region, sex))",
     ],
 )
@@ -133,3 +133,9 @@ def test_a_roll_up_of_listed_pairs_has_only_those_and_their_totals():
 def test_grouping_sets_that_cannot_be_answered_are_refused(text, words):
     with pytest.raises(dp.ReticentError, match=words):
         opened(DATA).sql(text)
+
+
+def test_grouping_sets_with_no_finest_set_are_each_of_all_the_rows():
+    text = "SELECT sex, region, COUNT(*) FROM data GROUP BY GROUPING SETS (sex, region, ())"
+    found = opened(DATA).sql(text).release().collect().rows()
+    assert {(None, None, 400), (1, None, DATA.filter(sex=1).height)} <= set(found)

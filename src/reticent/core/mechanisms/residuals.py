@@ -36,6 +36,8 @@ class Tabulation:
     axes: Axes
     residual: bool
     weight: int = 1
+    signed: bool = False
+    """Whether its last axis, of two categories, is replaced by the second less the first."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,14 @@ class Movement:
     def is_public(self, shape: Sequence[int]) -> bool:
         return not shape and self.total.change is Change.REPLACE_IN_PLACE
 
-    def distances(self, shape: Sequence[int], residual: bool) -> tuple[Fraction, Fraction]:
+    def distances(self, shape: Sequence[int], of: Tabulation) -> tuple[Fraction, Fraction]:
         """In L1 and squared L2, of a table of rows or of `centred` of it."""
         if not shape:
             return (Fraction(0), Fraction(0)) if self.is_public(()) else self.total.of_counts()
-        if not residual:
+        if of.signed:
+            one = Fraction(1)
+            return self.cells.l1(one, 2 * one), self.cells.l2_squared(one, 4 * one)
+        if not of.residual:
             return self.cells.of_counts()
         l1 = Fraction(math.prod(2 * (n - 1) for n in shape))
         squared = Fraction(math.prod(n * (n - 1) for n in shape))
@@ -74,17 +79,20 @@ class TableMechanism:
         residual, (stretch, noise) = self.tabulation.residual, self._noise(share)
         vectors = []
         if exact is not None:
+            if self.tabulation.signed:
+                exact = combine([-1, 1], list(exact.reshape(-1, 2).T))
             integers = combine([stretch], [np.ravel(centred(exact) if residual else exact)])
             paid = noise if self.movement.is_public(self.shape) else meter.pay(noise)
             vectors.append(paid.add_to(integers).astype(np.float64))
         steps = stretch * self.unit * (math.prod(self.shape) if residual else 1)
         terms = {"axes": self.tabulation.axes, "step": 1 / steps}
-        return Measurement("residual" if residual else "table", (), noise.draw, vectors, terms)
+        kind = "signed" if self.tabulation.signed else "residual" if residual else "table"
+        return Measurement(kind, (), noise.draw, vectors, terms)
 
     def _noise(self, share: PrivacyLoss) -> tuple[int, Noise]:
         if self.movement.is_public(self.shape):
             return 1, NO_NOISE
-        l1, squared = self.movement.distances(self.shape, self.tabulation.residual)
+        l1, squared = self.movement.distances(self.shape, self.tabulation)
         stretch = 1
         if share.measure == "rho" and not share.unlimited:
             stretch += math.isqrt(int(2 * share.amount * _STEPS**2 / (squared * self.unit**2)))

@@ -1,14 +1,16 @@
 """Whether an expression can be null or NaN, from the plan alone. In doubt, it can."""
 
+from collections.abc import Iterator
 from enum import Flag, auto
 from functools import reduce
+from itertools import count
 from operator import or_
 
 from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.tables import Filter, Project, Table
 from reticent.core.plan.types import DataType, Kind
 
-_MOST_DEPTH = 8
+_MOST_VISITS = 100
 
 
 class _Missing(Flag):
@@ -20,10 +22,10 @@ _NEVER, _EITHER = _Missing(0), ~_Missing(0)
 
 
 def is_complete(expr: Expr, table: Table) -> bool:
-    return not _missing(expr, table, _MOST_DEPTH)
+    return not _missing(expr, table, count(_MOST_VISITS, -1))
 
 
-def _missing(expr: Expr, table: Table, depth: int) -> _Missing:
+def _missing(expr: Expr, table: Table, visits: Iterator[int]) -> _Missing:
     if isinstance(expr, Literal):
         return (
             _Missing.NULL
@@ -38,11 +40,11 @@ def _missing(expr: Expr, table: Table, depth: int) -> _Missing:
                 expr = next(field.expr for field in table.fields if field.name == expr.name)
             table = table.table
             if not isinstance(expr, Column):
-                return _missing(expr, table, depth)
+                return _missing(expr, table, visits)
         return _EITHER
-    if not depth:
+    if next(visits) <= 0:
         return _EITHER
-    args = [_missing(arg, table, depth - 1) for arg in expr.args]
+    args = [_missing(arg, table, visits) for arg in expr.args]
     match expr:
         case Call("is_null" | "eq_missing"):
             found = _NEVER

@@ -18,7 +18,6 @@ from reticent.core.calibration import is_additive
 from reticent.core.errors import BudgetExceededError, InvalidInputError, quoted
 from reticent.core.exact import rational
 from reticent.core.plan.codec import to_json
-from reticent.core.plan.statistics import Stat
 from reticent.core.release import Job, Receipt, is_paid, release, requests_for
 from reticent.core.stability.queries import analyse
 from reticent.frontends.context.query import Query, advising_on_fresh
@@ -28,6 +27,8 @@ from reticent.postprocess.answers import calibrate, errors, is_better, rehearse
 from reticent.postprocess.forecast import summary_at, summary_of
 from reticent.postprocess.joint.strategy import ALPHA
 from reticent.postprocess.result import Release
+
+_NOTABLE_LOSS = 1.5
 
 Naming = Callable[[str], AbstractContextManager[None]]
 
@@ -61,6 +62,10 @@ class _Alone:
         self._shape = analyse(asked.query, claim.query._curator.catalog)
         self.chooses_keys = bool(asked.query.by) and self._shape.keys.table is None
         self.is_additive = is_additive(asked.query)
+
+    @property
+    def text(self) -> str:
+        return to_json(self._claim.asked.query, lone_table=True) or ""
 
     def least(self, like: PrivacyLoss) -> PrivacyLoss | None:
         asked = self._claim.asked
@@ -102,6 +107,7 @@ class _Shared:
         first = next(iter(members.values())).query
         self._joint = Joint(first._curator, first._hints, list(members), nonnegative)
         self._claims = [members[member] for member in self._joint.members]
+        self.text = self._joint.members[0].text
         self.weight, self.least = self._joint.weight, self._joint.least
         aimed = (each.asked for each in members.values() if each.asked.accuracy is not None)
         self.name, self._how = next(aimed, self._claims[0].asked).name, f"jointly{number}"
@@ -147,6 +153,8 @@ class Batch:
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
         """How each query is measured, its share, its noise and, given `alpha`, its accuracy."""
         measured = {c.asked.name: each.how for each in self._funded for c in each.claims}
+        for each in self._funded:
+            measured |= _losses(each)
         columns = {"query": dict(zip(measured, measured, strict=True)), "share": self._shares}
         summaries = self._summaries(alpha)
         names = [name for name, rows in summaries.items() for _ in range(rows.height)]
@@ -251,7 +259,8 @@ def claims_of(queries: object, weights: object, accuracies: object) -> list[Clai
             'Write, for example, context.batch({"men": context.sql(text)}, rho=0.5).'
         )
     aims = []
-    for title, given in ("weights", weights or {}), ("accuracy", accuracies or {}):
+    for title, given in ("weights", weights), ("accuracy", accuracies):
+        given = {} if given is None else given
         if not isinstance(given, Mapping) or not given.keys() <= queries.keys():
             raise InvalidInputError(
                 f"{title} must be a dict from the names of queries to numbers.\n"
@@ -281,7 +290,9 @@ def claim_of(
 ) -> Claim:
     if accuracy is not None and weight is not None:
         raise InvalidInputError("It has both a weight and an accuracy.\nKeep one.")
-    if weight is not None and not 0 < weight < 10**300:
+    if any(x is not None and not -1e30 < x < 1e30 for x in (weight, accuracy)):
+        raise InvalidInputError("Its weight or accuracy is too large.\nGive one below 1e30.")
+    if weight is not None and weight <= 0:
         raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
     aim = None if accuracy is None else float(accuracy)
     form = query._statistics, query._wording, query._rolled
@@ -291,7 +302,7 @@ def claim_of(
 def _parts(
     claims: Sequence[Claim], consistent: bool, nonnegative: bool, naming: Naming
 ) -> list[_Part]:
-    """A workload takes the place of its first query."""
+    """The order of a consistent batch's queries makes no difference to its charge."""
     reasons: dict[Claim, str] = {}
     workloads: dict[object, dict[Member, Claim]] = defaultdict(dict)
     for claim in claims:
@@ -300,27 +311,28 @@ def _parts(
             continue
         with naming(claim.asked.name):
             try:
-                member = Member(claim.asked, claim.query._curator.catalog)
+                member = Member(claim.asked, claim.query._curator.catalog, consistent)
                 rows = (to_json(member.base) or member.base) if consistent else claim
                 workloads[rows][member] = claim
             except NotATable as reason:
                 reasons[claim] = str(reason)
     for key, members in list(workloads.items()):
-        if len(members) == 1 and not _gains_alone(*members):
+        if len(members) == 1 and not nonnegative and _is_better_alone(*members):
             reasons[next(iter(workloads.pop(key).values()))] = "no other table has the same rows"
     parts: dict[Claim, _Part] = {c: _Alone(c, reason, naming) for c, reason in reasons.items()}
     for number, members in enumerate(workloads.values(), 1):
         label = f", in set {number}" * (len(workloads) > 1)
         parts[next(iter(members.values()))] = _Shared(members, nonnegative, label)
-    return [parts[claim] for claim in claims if claim in parts]
+    found = [parts[claim] for claim in claims if claim in parts]
+    return sorted(found, key=lambda part: part.text) if consistent else found
 
 
-def _gains_alone(member: Member) -> bool:
-    """Whether a lone table is as good in a workload: it has totals, or is plain counts of rows."""
+def _is_better_alone(member: Member) -> bool:
+    """A lone table could use limits on a person's groups, or public lengths, by itself."""
     stability = member.shape.stability
-    is_plain = not (stability.person or stability.replaced or stability.groups)
-    counts = all(each.statistic.kind is Stat.LEN for each in member.values)
-    return member.asked.wording.sets is not None or (is_plain and counts)
+    return (
+        bool(stability.person or stability.replaced or stability.groups) and not member.has_totals
+    )
 
 
 def _share(parts: Sequence[_Part], budget: PrivacyLoss) -> tuple[list[_Funded], PrivacyLoss | None]:
@@ -393,6 +405,23 @@ def _divided(parts: Sequence[_Part], budget: PrivacyLoss) -> list[_Funded]:
         part.at(replace(budget, amount=need + extra, delta=delta))
         for part, need, extra, delta in zip(parts, needs, extras, deltas, strict=True)
     ]
+
+
+def _losses(funded: _Funded) -> dict[str, str]:
+    """Words for the tables of a workload that would have much less error alone."""
+    found = {}
+    if funded.how.startswith("jointly") and len(funded.claims) > 1:
+        weights = [claim.asked.weight or 1 for claim in funded.claims]
+        shares = split(funded.cost if funded.cost.amount else funded.budget, weights)
+        for claim, ours, share in zip(funded.claims, funded.rehearsals(), shares, strict=True):
+            asked, catalog = claim.asked, claim.query._curator.catalog
+            if asked.rolled or asked.wording.sets or asked.wording.rows or asked.accuracy:
+                continue
+            alone = errors(rehearse(calibrate(analyse(asked.query, catalog), share)))
+            pairs = zip(errors(ours._shown.answer), alone, strict=True)
+            if (ratio := min(joint / (own + 0.5) for joint, own in pairs)) > _NOTABLE_LOSS:
+                found[asked.name] = f"{funded.how}, at {ratio:.1f} times its error alone"
+    return found
 
 
 def _errors(funded: Sequence[_Funded]) -> list[float]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError, LedgerError, ReticentError
+from reticent.core.errors import InvalidInputError, LedgerError, ReticentError, quoted
 from reticent.core.exact import Number, listed
 from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
@@ -315,7 +315,9 @@ class Query:
     def _joint(self) -> Joint:
         """Its grouping sets, as a workload."""
         try:
-            member = Member(Asked("", self._statistics, self._wording), self._curator.catalog)
+            member = Member(
+                Asked("", self._statistics, self._wording), self._curator.catalog, False
+            )
         except NotATable as reason:
             raise InvalidInputError(
                 f"This query cannot have ROLLUP, CUBE or GROUPING SETS, since {reason}.\n"
@@ -345,7 +347,11 @@ class Query:
         )
 
     def _present(self, release: Release) -> Release:
-        return release._with(replace(release._shown, presentation=self._presentation))
+        shown, closed = release._shown, self._hints.exhaustive
+        notes = [f"Only rows with a listed value of {quoted(closed)} are counted."] * bool(closed)
+        return release._with(
+            replace(shown, presentation=self._presentation, limits=(*notes, *shown.limits))
+        )
 
     def _rehearse(self) -> Release:
         if self._wording.sets is not None:

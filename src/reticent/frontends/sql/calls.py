@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-import polars as pl
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.expressions import Call, Expr, Literal, Value
 from reticent.core.plan.statistics import Bounds, Stat, Statistic, is_auto, read_rank, with_bounds
-from reticent.core.plan.types import FLOAT, STRING, Kind, to_constants, to_polars
+from reticent.core.plan.types import FLOAT, STRING, Kind
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
-from reticent.frontends.frame import Wanted
+from reticent.frontends.frame import Wanted, constants_of
 from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
 from reticent.frontends.sql.relations import Relation, known_of
 from reticent.frontends.sql_adapter.conversions import apply, constant
@@ -139,7 +138,7 @@ def _scored(argument: Typed, rows: Relation) -> Typed:
     if known.scores is None:
         return argument
     dtype = STRING if argument.dtype.is_text else argument.dtype
-    keys = tuple(to_constants(pl.Series(known.keys).cast(to_polars(dtype))))
+    keys = constants_of(known.keys or (), dtype)
     options = keys, dtype, known.scores, FLOAT
     lookup = Call("lookup", (argument.expr, Literal(None, FLOAT)), options)
     return Typed(*resolve(lookup, rows.frame.schema))

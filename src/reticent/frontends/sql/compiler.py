@@ -137,7 +137,7 @@ def _compile(statement: Statement, catalog: Catalog, hints: Hints) -> Compiled:
     frame, query = limited(select.rows.frame, request, hints)
     sets, is_limited = select.sets(keys), query.clip or frame is not select.rows.frame
     known = {key.name: known_of(key.value.expr, select.rows.known) for key in keys}
-    declared = statement.keys is None and sets is None
+    declared = statement.keys is None
     wording = Wording(select.rows.frame.table if is_limited else None, declared, sets)
     schema = {
         **analyse(query, catalog).keys.schema,

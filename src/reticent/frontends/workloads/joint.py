@@ -49,6 +49,7 @@ class Joint:
         self.members = members = sorted(members, key=lambda member: member.text)
         first = members[0]
         common = [test for test in first.tests if all(test in each.tests for each in members)]
+        self._common = common
         found = Tabulation(members, common, first.facts.schema, self._closed(hints))
         sizes = [each.size for each in found.dimensions]
         _require_room(members, found.queries, sizes)
@@ -57,8 +58,8 @@ class Joint:
             replace(query, notes=self._notes(member, query, rows))
             for member, query in zip(members, found.queries, strict=True)
         ]
-        numbers = {i for i, each in enumerate(found.dimensions) if each.bounds}
-        weights = self._weights(queries, numbers)
+        numbers = {i: each.bounds for i, each in enumerate(found.dimensions) if each.bounds}
+        weights = self._weights(queries, set(numbers))
         self.weight = sum(weights, Fraction(0))
         goals = [
             goal
@@ -150,7 +151,12 @@ class Joint:
         asked = member.asked.query
         for name in [*(field.name for field in asked.by), *(s.name for s in asked.statistics)]:
             checked_literal(name, STRING)
-        return limits_of(replace(asked, table=rows, clip=None), self._curator.catalog)
+        notes = list(limits_of(replace(asked, table=rows, clip=None), self._curator.catalog))
+        if member.asked.wording.rows and not set(member.tests) <= set(self._common):
+            notes.insert(-1, "The limit on a person's rows applies before this table's filter.")
+        if member.has_totals and member.is_within_keys and not member.has_others:
+            notes.insert(0, "Totals are of the rows that are within the listed keys.")
+        return tuple(notes)
 
     def _weights(self, queries: Sequence[Tabulated], numbers: set[int]) -> list[Fraction]:
         """With no weight of its own, a mean or a sum is free where its histogram is asked for."""

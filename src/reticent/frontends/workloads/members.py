@@ -70,8 +70,10 @@ class Value:
 class Member:
     """A query whose expressions all read `base`, which is its last step that is not row-wise."""
 
-    def __init__(self, asked: Asked, catalog: Catalog) -> None:
+    def __init__(self, asked: Asked, catalog: Catalog, in_batch: bool) -> None:
         self.asked, query = asked, asked.query
+        self.has_others = in_batch and asked.wording.declared_keys
+        """Whether its keys gain a null for other values, so that it adds up to others' totals."""
         self.shape = analyse(query, catalog)
         _require_table(asked, self.shape)
         self.base, tests, columns = peeled(asked.wording.rows or query.table, catalog)
@@ -102,6 +104,11 @@ class Member:
     @property
     def has_totals(self) -> bool:
         return self.asked.rolled or self.asked.wording.sets is not None
+
+    @property
+    def is_within_keys(self) -> bool:
+        """Whether each total is of just the rows in its parts, and so within all the keys."""
+        return bool(self.tied) or any(len(keys) == len(self.by) for keys in self.sets)
 
     @cached_property
     def listing(self) -> tuple[list[pl.Series], NDArray[np.int64]]:
@@ -137,7 +144,7 @@ class Member:
         asked, query = self.asked, self.asked.query
         table = asked.wording.rows or query.table
         parts = table, query.by, query.inputs, query.statistics, self.constants
-        form = asked.wording.declared_keys, asked.wording.sets, asked.rolled
+        form = self.has_others, asked.wording.sets, asked.rolled
         aim = asked.weight, asked.accuracy, asked.column, asked.group_size
         pairs = sorted(self.listing[1].tolist()) if self.tied else []
         return to_json([parts, pairs, form, aim], lone_table=True) or ""

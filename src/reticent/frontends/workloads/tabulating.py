@@ -177,7 +177,7 @@ class Tabulation:
         for expr, keys in zip(member.by, member.constants, strict=True):
             variable, known = self._variables[expr], {x: place for place, x in enumerate(keys)}
             found = np.array([known.get(atom, -1) for atom in variable.atoms])
-            if member.asked.wording.declared_keys and not member.has_totals:
+            if member.has_others:
                 if any(self._passing(each, variable)[found < 0].any() for each in statistics):
                     known.setdefault(None, len(known))
                 found[found < 0] = known.get(None, -1)
@@ -199,7 +199,6 @@ class Tabulation:
         statistic: _Statistic,
         keys: tuple[int, ...],
     ) -> _Draft:
-        """Only the rows within the listed keys count, in a total as in its parts."""
         places, of_atoms = listing
         by, source = [self._variables[expr] for expr in member.by], statistic.source
         used = [*by, *(variable for variable, _ in statistic.tests)]
@@ -209,13 +208,14 @@ class Tabulation:
             indices = np.indices([len(each.atoms) for each in tie]).reshape(len(tie), -1)
             atoms = dict(zip(tie, indices, strict=True))
             own = [i for i, variable in enumerate(by) if variable in atoms]
+            shown = [i for i in own if i in keys]
             held = np.zeros((indices.shape[1], len(by)), np.int64)
             for i in own:
                 held[:, i] = of_atoms[i][atoms[by[i]]]
-            kept = _ranks(held, places, own)[0] >= 0
+            kept = _ranks(held, places, own if member.is_within_keys else shown)[0] >= 0
             for variable in tie:
                 kept &= self._passing(statistic, variable)[atoms[variable]]
-            ranks, count = _ranks(held, places, [i for i in own if i in keys])
+            ranks, count = _ranks(held, places, shown)
             groups[tie] = np.where(kept, ranks, -1), count
             if isinstance(source, Variable) and tie == scored:
                 assert statistic.value.expr is not None
@@ -259,6 +259,8 @@ class Tabulation:
         clamped = Call("clip", (Call("cast", (expr,), (FLOAT,)), *ends))
         filled = Call("case", (self._presence(expr, True), clamped, Literal(0.0, FLOAT)))
         reach = min(bounds[0], 0.0), max(bounds[1], 0.0)
+        if bounds[0] < 0 < bounds[1]:
+            reach = min(bounds[0], -bounds[1]), max(bounds[1], -bounds[0])
         return Dimension(resolve(filled, self._schema)[0], 2, reach)
 
     def _summed(self, of: _Statistic, drafts: Sequence[_Draft]) -> Summed:

@@ -41,9 +41,15 @@ def estimate(
     precisions = dict.fromkeys(wanted, 0.0)
     for each in measurements:
         axes, step = tuple(each.terms["axes"]), each.terms["step"]
-        table = (each.vectors[0] * step).reshape([sizes[i] for i in axes]) if each.vectors else None
+        table = each.vectors[0] * step if each.vectors else None
+        if table is not None:
+            table = np.outer(table, [-0.5, 0.5]) if each.mechanism == "signed" else table
+            table = table.reshape([sizes[i] for i in axes])
         variance = (each.draw.deviation * step) ** 2
-        for part in [axes] if each.mechanism == "residual" else subsets(axes):
+        parts = [axes] if each.mechanism == "residual" else subsets(axes)
+        if each.mechanism == "signed":
+            parts, variance = parts[1::2], variance / 2
+        for part in parts:
             if part in sums:
                 precision = 1 / max(variance * _spread(axes, part, sizes), _EXACT)
                 precisions[part] += precision
@@ -94,7 +100,7 @@ def without_negatives(
     widest = [axes for axes in residuals if axes not in inner]
     if all(tables[axes].min() >= 0 for axes in widest):
         return tables
-    total, cells = float(residuals[()]), [tables[axes].size for axes in widest]
+    total = float(residuals[()])
     if total <= 0:
         return {axes: np.zeros_like(table) for axes, table in tables.items()}
     floor = {

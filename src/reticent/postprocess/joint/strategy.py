@@ -9,7 +9,7 @@ them measures each table that was asked for, so the result is never worse than t
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, reduce
@@ -21,6 +21,7 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Floats
 from reticent.core.mechanisms.residuals import MOST_CELLS, Movement, Tabulation, cover
 from reticent.core.meter import Family
+from reticent.core.plan.statistics import Bounds
 from reticent.core.workload import Strategy
 from reticent.postprocess.joint.covariance import Table, subsets
 from reticent.postprocess.joint.estimates import deviation_for
@@ -66,13 +67,13 @@ class Sparse:
 
 
 class Planner:
-    """The dimensions listed in `numbers` hold numbers, and a table may have only one of them."""
+    """The dimensions in `numbers` hold numbers within those bounds, and a table may have only one of them."""
 
     def __init__(
         self,
         goals: Sequence[Goal],
         sizes: Sequence[int],
-        numbers: Collection[int],
+        numbers: Mapping[int, Bounds],
         movement: Movement,
     ) -> None:
         self.sizes, self.numbers, self.movement = sizes, numbers, movement
@@ -100,6 +101,10 @@ class Planner:
         ]
         _, tabulations, spends = min(found, key=lambda each: each[0])
         return Strategy(spends, tabulations)
+
+    def is_signed(self, axis: int) -> bool:
+        """Whether it holds a number that is only summed, and may be on either side of 0."""
+        return self.sizes[axis] == 2 and self.numbers.get(axis, (0, 0))[0] < 0
 
     def _search(self, gaussian: bool) -> "_Search":
         if gaussian not in self._searches:
@@ -197,17 +202,20 @@ class _Search:
             for axes, known in zip(self._planner.residuals, measured, strict=True)
             if not known or self._planner.movement.is_public(axes)
         }
-        return tuple(sorted(kept, key=lambda each: (each.axes, each.residual, each.weight)))
+        return tuple(
+            sorted(kept, key=lambda each: (each.axes, each.residual, each.signed, each.weight))
+        )
 
     def _gain(self, each: Tabulation) -> tuple[list[int], Floats]:
         """The precision that it adds to each residual, for a whole unit of budget."""
         planner, sizes = self._planner, self._planner.sizes
         shape = [sizes[i] for i in each.axes]
-        l1, squared = planner.movement.distances(shape, each.residual)
+        l1, squared = planner.movement.distances(shape, each)
         variance = float(squared / 2 if self._power == 1 else 2 * l1**2) or 1.0
         if each.residual:
             return [planner.places[each.axes]], np.array([math.prod(shape) ** 2 / variance])
-        parts = [axes for axes in subsets(each.axes) if axes in planner.places]
+        parts = subsets(each.axes)[each.signed :: 1 + each.signed]
+        parts, variance = [x for x in parts if x in planner.places], variance / (1 + each.signed)
         cells = np.array([math.prod(sizes[i] for i in axes) for axes in parts])
         return [planner.places[axes] for axes in parts], cells / math.prod(shape) / variance
 
@@ -224,6 +232,11 @@ class _Search:
         """The tables that were asked for, and those merged into ever fewer and wider ones."""
         planner, asked, seen = self._planner, self._asked, []
         yield asked
+        if signed := {x: asked[x] for x in asked if x.axes and planner.is_signed(x.axes[-1])}:
+            rest = {
+                each: weight * (1e-4 if each in signed else 1) for each, weight in asked.items()
+            }
+            yield rest | {replace(each, signed=True): weight for each, weight in signed.items()}
         yield {Tabulation(axes, False): 0.2 for axes in planner.residuals} | asked
         by_number = defaultdict(list)
         for each in asked:
