@@ -4,6 +4,7 @@ The interface is what is defined here, and what is imported as itself (`x as x`)
 A shell that needs more gets a function here, and never a ledger's tables or a private attribute.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
@@ -20,9 +21,10 @@ from reticent.auditing.sampling import EVIDENCE as EVIDENCE
 from reticent.charts import text
 from reticent.charts.text import label as label
 from reticent.core.accounting.explanation import explain
-from reticent.core.accounting.loss import add
+from reticent.core.accounting.loss import GaussianTotal, add, loss_of
 from reticent.core.accounting.loss import covers as covers
 from reticent.core.accounting.loss import subtract as subtract
+from reticent.core.accounting.shares import kept
 from reticent.core.contingency import census_of, noise_level
 from reticent.core.errors import DataError as DataError
 from reticent.core.errors import InvalidInputError as InvalidInputError
@@ -33,7 +35,9 @@ from reticent.core.ledger.datasets import Contents as Contents
 from reticent.core.ledger.locations import open_database
 from reticent.core.stability.queries import analyse
 from reticent.engines.opening import contents_of
+from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.query import advising_on_fresh
+from reticent.frontends.reuse import choosing
 from reticent.io.passwords import has_password as has_password
 from reticent.io.passwords import masked as masked
 from reticent.io.passwords import without_password as without_password
@@ -169,13 +173,28 @@ def read_as(path: Path, layout: Layout, columns: Mapping[str, "DeclaredColumn"])
 # Queries, before they are released. Nothing here reads a row or spends anything.
 
 
+def budget_of(context: Context, **named: Any) -> PrivacyLoss:
+    """The loss that an epsilon, a rho or a share of the total stands for."""
+    return Named(**named).read(context._curator)[0] or loss_of()
+
+
+def in_its_terms(context: Context, loss: PrivacyLoss) -> PrivacyLoss:
+    """Under a Gaussian total, a loss is spoken of as a share."""
+    return context._curator.account.balance().spoken(loss)
+
+
 def cost_of(*queries: Query) -> PrivacyLoss:
     return reduce(add, (query._rehearse().cost for query in queries))
 
 
+def stored_summary(query: Query) -> pl.DataFrame:
+    """The summary of what `release(spend=False)` would give."""
+    return choosing.described(query._curator, query._free_route(), 0.05)
+
+
 def with_sql(query: Query, sql: str) -> Query:
     """Another query on the same table, with the same budget."""
-    return replace(Context(query._curator).sql(sql), _budget=query._budget)
+    return replace(Context(query._curator).sql(sql), _budget=query._budget, _aim=query._aim)
 
 
 def question_of(query: ContingencyQuery) -> str:
@@ -242,6 +261,25 @@ def in_digits(value: float | Fraction, digits: int = 3) -> str:
 def promise_of(loss: PrivacyLoss, population: int) -> list[str]:
     """The paragraphs of `PrivacyLoss.explain`, unwrapped."""
     return explain(loss.measure, loss.amount, loss.delta, 0.5, population)
+
+
+def composition_advice(loss: PrivacyLoss, how: str) -> list[str]:
+    """When Gaussian composition is the better choice for a total. `how` says how to choose it.
+
+    Each of n counts has noise of sd sqrt(2)·n/epsilon if epsilons add, and of sqrt(n/2·rho) if not.
+    """
+    try:
+        rho = float(kept(loss_of(loss.epsilon, loss.delta, composition="gaussian")).amount)
+    except InvalidInputError:
+        return []
+    epsilon = float(loss.amount)
+    added, gaussian = in_digits(math.sqrt(2) * 100 / epsilon), in_digits(math.sqrt(50 / rho))
+    words = (
+        f"Beyond about {round(epsilon**2 / (4 * rho))} separate queries, Gaussian composition "
+        "gives less noise at this same guarantee. Each of 100 counts would have noise of about "
+        f"{gaussian}, where adding epsilons gives {added}. For fewer queries, adding is better."
+    )
+    return [words + f" {how}" * (not isinstance(loss, GaussianTotal))]
 
 
 def run_audit(

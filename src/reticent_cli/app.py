@@ -24,9 +24,13 @@ def explain(
     population: Annotated[int | None, Option(help="The number of people, to check delta.")] = None,
 ) -> None:
     """Say what a privacy loss promises, in plain words."""
-    import reticent as dp
+    from textwrap import fill
 
-    print(dp.loss_of(epsilon, delta, rho).explain(prior, population))
+    from reticent import facade, loss_of
+
+    loss = loss_of(epsilon, delta, rho)
+    advice = facade.composition_advice(loss, 'Declare composition = "gaussian" under [budget].')
+    print(loss.explain(prior, population), *(fill(each, 88) for each in advice), sep="\n\n")
 
 
 def wizard(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,11 @@ _COLUMNS_ADVICE = [
     "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = [...] for codes.",
     "# Take them from what you know of the subject, never from the rows.",
 ]
+
+
+class Composition(StrEnum):
+    BASIC = "basic"
+    GAUSSIAN = "gaussian"
 
 
 def init(
@@ -36,6 +42,10 @@ def init(
     ] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
+    composition: Annotated[
+        Composition, Option(help="gaussian goes further over many queries. It needs a delta.")
+    ] = Composition.BASIC,
+    reuse: Annotated[bool, Option("--reuse", help="Pay only for what is new.")] = False,
 ) -> None:
     """Write a declaration with a file's column names and types."""
     import reticent as dp
@@ -49,7 +59,8 @@ def init(
             "or --identifier COLUMN."
         )
     dp.unit_of(contributions=contributions, identifier=identifier)
-    dp.loss_of(epsilon, delta, rho)
+    gaussian = composition is Composition.GAUSSIAN
+    total = dp.loss_of(epsilon, delta, rho, composition="gaussian" if gaussian else "basic")
     layout = facade.Layout(
         separator=separator,
         decimal=decimal,
@@ -73,8 +84,14 @@ def init(
             "name": dataset_name(out.stem),
             "source": Path(os.path.relpath(file, out.parent)).as_posix(),
             "ledger": ledger,
+            "reuse": reuse or None,
             "unit": {"contributions": contributions, "identifier": identifier},
-            "budget": {"epsilon": epsilon, "rho": rho, "delta": delta},
+            "budget": {
+                "epsilon": epsilon,
+                "rho": rho,
+                "delta": delta,
+                "composition": "gaussian" if gaussian else None,
+            },
             "read": vars(reading.layout),
             "columns": {
                 n: {"type": c.type, "format": c.format} for n, c in reading.columns.items()
@@ -94,7 +111,8 @@ def init(
         raise facade.InvalidInputError(
             f"{out} cannot be written: {error.strerror}.\nChoose another --out."
         ) from None
-    for note in reading.notes:
+    how = 'Before the first query, add composition = "gaussian" under [budget].'
+    for note in [*reading.notes, *facade.composition_advice(total, how)]:
         say(note)
     if reading.layout.header_row == 0:
         say("The columns are numbered. You may rename them under [columns], keeping their order.")

@@ -29,7 +29,10 @@ def budget(
         ledger.raise_total(dataset.total, raise_total)
     show(ledger.budget(), format)
     warn_if_frozen(ledger)
-    say(f"One person has lost at most {ledger.spent}, of {ledger.total}.")
+    if dataset.declared.budget.composition == "gaussian":
+        say(f"The releases have used {ledger.spent}, and {ledger.remaining} is left.")
+    else:
+        say(f"One person has lost at most {ledger.spent}, of {ledger.total}.")
 
 
 def history(declaration: Declared, format: FormatOption = Format.TABLE) -> None:

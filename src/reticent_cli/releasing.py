@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reticent import Context
 
 Rho = Annotated[float | None, Option(help="Its budget as rho, in place of epsilon.")]
+Share = Annotated[float | None, Option(help="Or a share of the total, such as 0.01.")]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the cost and the error, and charge nothing.")
 ]
@@ -31,30 +32,68 @@ def query(
     epsilon: Annotated[float | None, Option(help="This query's budget.")] = None,
     delta: Delta = None,
     rho: Rho = None,
+    share: Share = None,
+    accuracy: Annotated[float | None, Option(help="Or the largest error, at 95%.")] = None,
+    column: Annotated[str | None, Option(help="The one statistic that is to have it.")] = None,
+    group_size: Annotated[
+        int | None, Option(help="For a mean's accuracy: a guess at the smallest group.")
+    ] = None,
+    no_spend: Annotated[
+        bool, Option("--no-spend", help="Give the best answer from what is stored, or refuse.")
+    ] = False,
     dry_run: DryRun = False,
     fresh: Annotated[bool, Option("--fresh", help="Pay for a new answer to a repeat.")] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Release one query, with 95% intervals."""
-    from reticent import facade, loss_of
+    from reticent import facade
 
-    loss, dataset = loss_of(epsilon, delta, rho), facade.Dataset(declaration)
+    if not no_spend:
+        _require_budget(epsilon, delta, rho, share, accuracy)
+    dataset = facade.Dataset(declaration)
     with working("Opening the dataset"):
-        context = dataset.context(rehearsal=dry_run)
-    asked = context.sql(sql, loss)
+        context = dataset.context(rehearsal=dry_run or no_spend)
+    asked = context.sql(
+        sql,
+        epsilon=epsilon,
+        delta=delta,
+        rho=rho,
+        share=share,
+        accuracy=accuracy,
+        column=column,
+        group_size=group_size,
+    )
     if dry_run:
-        show(asked.summarize(alpha=0.05), format)
-        _say_uncharged(context, f"It costs {facade.cost_of(asked)}")
+        show(facade.stored_summary(asked) if no_spend else asked.summarize(alpha=0.05), format)
+        _say_uncharged(context, "It is free" if no_spend else f"It costs {asked.cost()}")
         return
     before = facade.last_entry(context.ledger)
     with facade.advising(context, fresh):
         with working("Releasing"):
-            release = asked.release(fresh=fresh)
+            release = asked.release(fresh=fresh, spend=not no_spend)
         _show_paid(release.intervals(alpha=0.05), format, fresh)
     say("\n".join([*release.notes, release.guarantee]))
     if release.chosen:
         say(f"Chosen privately: {release.chosen}")
-    _say_charged(context, release.entry, before)
+    _say_charged(
+        context, release.entry, before, is_free=not release.cost.amount and dataset.declared.reuse
+    )
+
+
+def _require_budget(
+    epsilon: float | None, delta: float | None, rho: float | None, *others: float | None
+) -> None:
+    """Checked before the file is read, which may take long."""
+    from reticent import facade, loss_of
+
+    if epsilon is not None or rho is not None:
+        loss_of(epsilon, delta, rho)
+    elif all(each is None for each in others):
+        choices = ["--epsilon", "--rho", "--share", "--accuracy"][: 2 + len(others)]
+        raise facade.InvalidInputError(
+            f"A release needs exactly one of {', '.join(choices)}.\n"
+            "Pass, for example, --epsilon 0.1 or --share 0.01."
+        )
 
 
 def _say_uncharged(context: "Context", cost: str) -> None:
@@ -62,8 +101,8 @@ def _say_uncharged(context: "Context", cost: str) -> None:
     say(f"Nothing was charged. {cost}, and {context.remaining_privacy_loss()} is left.")
 
 
-def _say_charged(context: "Context", entry: int, before: int) -> None:
-    paid = "Charged as" if entry > before else "Already paid for by"
+def _say_charged(context: "Context", entry: int, before: int, is_free: bool = False) -> None:
+    paid = "Already paid for by" if entry <= before else "Free, as" if is_free else "Charged as"
     say(f"{paid} entry {entry}. Left: {context.remaining_privacy_loss()}.")
 
 
@@ -98,7 +137,9 @@ def publish(
         checked = facade.Plan(plan, rehearsal=dry_run)
     if out is None or dry_run:
         show(checked.forecast(), format)
-        _say_uncharged(checked.context, f"The plan may spend {checked.budget}")
+        most = facade.in_its_terms(checked.context, checked.budget)
+        now = f" and costs {checked.cost()} now" if checked.dataset.declared.reuse else ""
+        _say_uncharged(checked.context, f"The plan may spend {most}{now}")
         return
     with working(f"Releasing {len(checked.queries)} queries"):
         facade.publish(checked, out, fresh)
@@ -120,6 +161,7 @@ def synthesize(
         float | None, Option(help="Its delta, for private categories and less noise.")
     ] = None,
     rho: Rho = None,
+    share: Share = None,
     out: Annotated[
         Path | None, Option(help="A new .csv or .parquet file. A page goes beside it.")
     ] = None,
@@ -139,21 +181,23 @@ def synthesize(
     fresh: Annotated[bool, Option("--fresh", help="Pay for new counts on a repeat.")] = False,
 ) -> None:
     """Write made-up rows that are safe to publish, and a page on what they can be trusted for."""
-    from reticent import facade, loss_of
+    from reticent import facade
 
     if not dry_run and (out is None or out.suffix.lower() not in (".csv", ".parquet")):
         raise facade.InvalidInputError(
             "The rows need a .csv or .parquet file.\nPass --out FILE.csv, or --dry-run."
         )
-    loss, dataset = loss_of(epsilon, delta, rho), facade.Dataset(declaration)
+    _require_budget(epsilon, delta, rho, share)
+    dataset = facade.Dataset(declaration)
     with working("Opening the dataset"):
         context = dataset.context(rehearsal=dry_run)
+    loss = facade.budget_of(context, epsilon=epsilon, delta=delta, rho=rho, share=share)
     kinds = {name: dtype.kind.value for name, dtype in dataset.source.schema.items()}
     names = _names(columns or [], kinds) or [n for n in kinds if n != dataset.unit.identifier]
     query = facade.declared_query(context, loss, names, algorithm, _cuts(cuts or [], kinds))
     facade.require_room(rows or 0, len(names))
     if out is None or dry_run:
-        _say_uncharged(context, f"It costs {query.cost}")
+        _say_uncharged(context, f"It costs {facade.in_its_terms(context, query.cost)}")
         return
     before = facade.last_entry(context.ledger)
     with facade.advising(context, fresh), progress_bar() as report:

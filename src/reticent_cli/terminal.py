@@ -24,6 +24,11 @@ _FIXES = {
     "Choose them with .select(...)": "Choose them with --columns",
     "calls unfreeze": "runs reticent freeze with --lift",
     "fresh=True": "--fresh",
+    "spend=False": "--no-spend",
+    "Pass group_size=": "Pass --group-size",
+    "Pass column=": "Pass --column",
+    "a share= ": "a --share ",
+    "an accuracy=": "an --accuracy",
     "in history()": "with reticent history",
     "List the keys with .with_keys(...), or in SQL with USING KEYS, or pass delta=": (
         "List the keys with USING KEYS [...] or in the declaration, or give a delta"

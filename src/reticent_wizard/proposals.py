@@ -86,7 +86,7 @@ def propose(
         ample = replace(allowed, amount=allowed.amount * _AMPLE)
         needed = _cost(_checked(table, spending.total, _plan(title, ample, entries), scratch))
         amount = rounded(needed.amount, 3, up=True)
-        allowed = loss_of(**{allowed.measure: amount}, delta=allowed.delta)
+        allowed = loss_of(**{allowed.measure: amount}, delta=allowed.delta, composition="basic")
     text = _plan(title, allowed, entries)
     plan = _checked(table, spending.total, text, scratch)
     queries = dict(zip(statistics, plan.queries, strict=True))

@@ -64,7 +64,7 @@ def read_share(
     words = "Give a share from 0.001 to 100."
     percent = 100 if whole else form.number("percent", words, 0.001, 100)
     amount = rounded(total.amount * Fraction(str(percent)) / 100, 6, up=False)
-    allowed = loss_of(**{total.measure: amount})
+    allowed = loss_of(**{total.measure: amount}, composition="basic")
     return Spending(people, rows_each, total, left or total, allowed, {}, None)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reticent.core.accounting.loss import Allocation, PrivacyLoss
+from reticent.core.accounting.shares import plain
 from reticent.core.engine import Engine
 from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.ledger.account import Account
@@ -32,11 +33,17 @@ class Curator:
     """Where the budget is for one partition: the only way in which a plan may read private rows."""
     values: Any = None
     """Private data that is not a table, with its unit, as the framework holds it."""
+    reuse: bool = False
+    """Whether queries draw on the measurements that earlier ones stored."""
+
+    @property
+    def keeps_answers(self) -> bool:
+        return self.reuse or self.account.database.durable
 
     def budget_for(self, asked: PrivacyLoss | None) -> tuple[PrivacyLoss, int | None]:
         """The budget that a query names, or else the next share and its position."""
         if asked is not None:
-            return asked, None
+            return plain(asked), None
         state = self.account.state()
         total = state.balance.total
         if self.allocation is not None:
@@ -45,7 +52,7 @@ class Curator:
             return total, None
         raise InvalidInputError(
             "This query has no budget.\n"
-            f"Start it with context.query({total.measure}=...), "
+            f"Start it with context.query({total.measure}=...), or with share= or accuracy=, "
             "or give the context split_evenly_over or split_by_weights."
         )
 

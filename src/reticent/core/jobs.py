@@ -1,18 +1,21 @@
 """The jobs that read a table as a plan says: a query, and a split into partitions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from reticent.core.accounting.loss import PrivacyLoss
+import polars as pl
+
+from reticent.core.accounting.loss import PrivacyLoss, nothing
 from reticent.core.calibration import calibrate
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.account import Account
 from reticent.core.ledger.datasets import Terms, open_dataset
 from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.measurements import Held, Reuse
 from reticent.core.measuring import Calibration, LastRead, begin, rehearse
 from reticent.core.mechanisms.measurement import Advisor, NoisyTable
 from reticent.core.meter import Price
@@ -35,9 +38,20 @@ class Estimator(Advisor, Protocol):
 
     def answer(self, table: NoisyTable) -> Any: ...
 
+    def kept(self, table: NoisyTable) -> Mapping[Held, bytes]:
+        """What later queries may draw on."""
+
     def to_bytes(self, answer: Any) -> bytes: ...
 
     def from_bytes(self, stored: bytes) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Recall:
+    """What a front end says of a job under reuse. It decides which stored answer serves it."""
+
+    question: str | None = None
+    rests_on: tuple[int, ...] = ()
 
 
 class MeasuringJob(Job):
@@ -48,6 +62,10 @@ class MeasuringJob(Job):
 
     def answer(self, output: NoisyTable) -> Any:
         return self.estimator.answer(output)
+
+    def kept(self, output: NoisyTable) -> Mapping[Held, bytes]:
+        """Only a charge can make a claim."""
+        return {replace(x, rho=None): values for x, values in self.estimator.kept(output).items()}
 
     def to_bytes(self, answer: Any) -> bytes:
         return self.estimator.to_bytes(answer)
@@ -62,6 +80,7 @@ class TableJob(MeasuringJob):
     budget: PrivacyLoss | None
     words: str
     estimator: Estimator
+    recall: Recall | None = None
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         query, engine = self.query, curator.engine
@@ -78,7 +97,33 @@ class TableJob(MeasuringJob):
 
         text = text_of(curator, query)
         partitions, scan = partitions_of(curator, query.table), row_wise_source(shape.query.table)
-        return Prepared(calibration.price, run, check, text, partitions, scan)
+        return recalled(
+            Prepared(calibration.price, run, check, text, partitions, scan), self.recall
+        )
+
+
+@dataclass(frozen=True)
+class StoredJob(MeasuringJob):
+    """An answer from stored measurements alone. It reads no row, and costs nothing."""
+
+    query: plan.Aggregate
+    budget: PrivacyLoss
+    words: str
+    estimator: Estimator
+    recall: Recall
+
+    def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
+        free, output = nothing(budget), NoisyTable(pl.DataFrame(), [], [], None, {})
+        text = text_of(curator, self.query)
+        return recalled(Prepared(Price(free, free), lambda _: output, plan=text), self.recall)
+
+
+def recalled(prepared: Prepared, recall: Recall | None) -> Prepared:
+    if recall is None:
+        return prepared
+    return replace(
+        prepared, question=recall.question, reuse=Reuse(tuple(map(int, recall.rests_on)))
+    )
 
 
 @dataclass(frozen=True)
@@ -149,7 +194,7 @@ def _child(parent: Curator, budget: PrivacyLoss, rows: plan.Table) -> tuple[Cura
     )
     funders = (parent.account, *parent.funders)
     child = replace(parent, account=account, allocation=None, partitions=None, funders=funders)
-    return replace(child, confined_to=rows), rows
+    return replace(child, confined_to=rows, reuse=False), rows
 
 
 def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
@@ -169,8 +214,8 @@ def check_on_engine(curator: Curator, shape: Shape) -> None:
 
 
 def text_of(curator: Curator, question: object, tags: Tags = TAGS) -> str | None:
-    durable = curator.account.database.durable
-    return to_json(question, len(curator.catalog) == 1, tags=tags) if durable else None
+    is_lone = len(curator.catalog) == 1
+    return to_json(question, is_lone, tags=tags) if curator.keeps_answers else None
 
 
 def partitions_of(curator: Curator, table: plan.Table) -> tuple[str, ...] | None:

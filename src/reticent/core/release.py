@@ -4,7 +4,8 @@ validate > analyse > calibrate > charge > aggregate > add noise > store
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
@@ -12,10 +13,11 @@ from itertools import groupby
 from typing import Any
 
 from reticent.core.accounting.gaussian import ExactShare
-from reticent.core.accounting.loss import PrivacyLoss, add
+from reticent.core.accounting.loss import PrivacyLoss, add, nothing
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError
+from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
 from reticent.core.ledger.account import MEASUREMENTS, Request
+from reticent.core.ledger.measurements import Held, Reuse
 from reticent.core.ledger.state import loss_to_json, to_text
 from reticent.core.measuring import LastRead
 from reticent.core.mechanisms.measurement import NoisyTable
@@ -39,6 +41,9 @@ class Prepared:
     partitions: tuple[str, ...] | None = None
     scan: str | None = None
     """The table that it reads, if it holds none of the rows and so can share a scan."""
+    question: str | None = None
+    """What its answer is kept under, where that is not its plan and its cost."""
+    reuse: Reuse | None = None
 
 
 class Job(ABC):
@@ -61,6 +66,10 @@ class Job(ABC):
         """Post-process its noisy output."""
         return output
 
+    def kept(self, output: Any) -> Mapping[Held, bytes]:
+        """The measurements in its output that later queries may draw on."""
+        return {}
+
     def to_bytes(self, answer: Any) -> bytes:
         return value_to_bytes(answer)
 
@@ -74,6 +83,8 @@ class Receipt:
     cost: PrivacyLoss
     entry: int
     private: bool
+    within: PrivacyLoss | None = None
+    """The dataset's total, where the answer also rests on what other charges paid for."""
 
 
 @dataclass
@@ -90,7 +101,11 @@ class _Charge:
 
 
 def release(
-    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None, fresh: bool = False
+    curator: Curator,
+    jobs: Sequence[Job],
+    together: PrivacyLoss | None = None,
+    fresh: bool = False,
+    spend: bool = True,
 ) -> list[Receipt]:
     """Refusals come before the charge, private rows after it, and answers are stored last.
 
@@ -102,6 +117,10 @@ def release(
         charges = _charges(curator, jobs, together, fresh)
         for each in charges:
             each.ticket = account.find(each.request) if each.request.plan else None
+        if not spend and any(
+            not x.ticket and x.request.cost != nothing(x.request.cost) for x in charges
+        ):
+            raise nothing_stored()
         unanswered = [each for each in charges if not each.ticket or each.ticket.answer is None]
         for part in (part for each in unanswered for part in each.parts):
             part.check()
@@ -117,16 +136,20 @@ def release(
     for each in charges:
         stored = each.ticket.answer
         found = each.answer if stored is None else each.jobs[0].from_bytes(stored)
+        ticket = each.ticket
+        cost, within = ticket.balance.spoken(ticket.cost), ticket.balance.stated
         for answer in found if each.joint else [found]:
-            receipts.append(Receipt(answer, each.ticket.cost, each.ticket.entry, private))
+            receipts.append(
+                Receipt(answer, cost, ticket.entry, private, within if ticket.rests_on else None)
+            )
     return receipts
 
 
 def requests_for(
-    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None, fresh: bool = False
 ) -> list[Request]:
     """What the same call of `release` would ask of the ledger."""
-    return [each.request for each in _charges(curator, jobs, together, False)]
+    return [each.request for each in _charges(curator, jobs, together, fresh)]
 
 
 def _charges(
@@ -141,11 +164,18 @@ def _charges(
     parts = [job.prepare(curator, budget) for job, (budget, _) in zip(jobs, budgets, strict=True)]
 
     def request(words: str, part: Prepared, share: int | None) -> Request:
-        cost, plan = part.price.cost, part.plan if curator.account.database.durable else None
-        question = plan and curator.question(plan, cost if share is None else None)
-        snapshot = curator.snapshot
-        return Request(cost, words, snapshot, plan, question, part.partitions, share, bool(fresh))
+        cost, plan = part.price.cost, part.plan if curator.keeps_answers else None
+        question = plan and (
+            part.question or curator.question(plan, cost if share is None else None)
+        )
+        if part.reuse and not (plan and curator.reuse and share is None):
+            raise InvalidInputError("Reuse needs a plan that can be stored, and its own budget.")
+        place = curator.snapshot, plan, question, part.partitions
+        return Request(cost, words, *place, share, bool(fresh), part.reuse)
 
+    claimed = [each.name for part in parts if part.reuse for each in part.reuse.claims]
+    if len(set(claimed)) < len(claimed):
+        raise InvalidInputError("Two jobs of a batch claim one measurement.\nRelease them in turn.")
     if together is None:
         return [
             _Charge(request(job.words, part, share), [job], [part], joint=False)
@@ -165,7 +195,9 @@ def _charges(
     # Someone in none of the partitions that its parts read loses nothing by it.
     read = {name for part in parts for name in part.partitions or ()}
     partitions = tuple(sorted(read)) if all(part.partitions for part in parts) else None
-    joint = replace(parts[0], price=price, plan=plan, partitions=partitions)
+    reused = [part.reuse for part in parts if part.reuse]
+    reuse = sum(reused, Reuse()) if reused else None
+    joint = Prepared(price, parts[0].run, plan=plan, partitions=partitions, reuse=reuse)
     return [_Charge(request(words, joint, None), jobs, parts, joint=True)]
 
 
@@ -199,14 +231,17 @@ def _store(curator: Curator, charge: _Charge) -> None:
     """Noise is stored before an estimator sees it, or one that failed could have it drawn anew."""
     curator.require_unchanged()
     job, outputs, account = charge.jobs[0], charge.outputs, curator.account
-    is_kept = account.database.durable and job.is_stored
-    if is_kept and all(isinstance(x, NoisyTable) for x in outputs):
+    is_kept = curator.keeps_answers and job.is_stored
+    are_tables = all(isinstance(x, NoisyTable) for x in outputs)
+    if is_kept and are_tables and any(x.measurements or x.sizes for x in outputs):
         first = account.store_stage(charge.ticket.entry, MEASUREMENTS, drawn := pack(outputs))
         outputs = outputs if first == drawn else unpack(first)
     answers = [each.answer(output) for each, output in zip(charge.jobs, outputs, strict=True)]
     charge.answer = answers if charge.joint else answers[0]
     if is_kept:
-        first = account.store(charge.ticket.entry, job.to_bytes(charge.answer))
+        pairs = zip(charge.jobs, outputs, strict=True) if charge.request.reuse else ()
+        kept = {held: values for each, x in pairs for held, values in each.kept(x).items()}
+        first = account.store(charge.ticket.entry, job.to_bytes(charge.answer), kept)
         if charge.request.plan:
             charge.ticket = replace(charge.ticket, answer=first)
 
@@ -214,3 +249,25 @@ def _store(curator: Curator, charge: _Charge) -> None:
 def is_paid(curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None) -> bool:
     """Whether earlier charges cover the same call of `release`."""
     return all(map(curator.account.find, requests_for(curator, jobs, together)))
+
+
+def price_of(
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None, fresh: bool = False
+) -> PrivacyLoss:
+    """What the same call of `release` would charge now, or would if the dataset were not frozen."""
+    unpaid: dict[object, PrivacyLoss] = {}
+    for position, request in enumerate(requests_for(curator, jobs, together, fresh)):
+        with suppress(LedgerError):
+            if request.plan and curator.account.find(request):
+                continue
+        unpaid[request.question or position] = request.cost
+    balance = curator.account.balance()
+    return balance.spoken(reduce(add, unpaid.values(), nothing(balance.total)))
+
+
+def nothing_stored() -> BudgetExceededError:
+    return BudgetExceededError(
+        "What is stored cannot answer this query.\n"
+        "Nothing was charged. Give it a budget and leave out spend=False. With reuse on, later "
+        "queries can then draw on it."
+    )

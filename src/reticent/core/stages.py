@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 
 # These tags and names are the stored format, as those of a plan are.
 TAGS: Tags = {
-    NoisyTable: "table keys names measurements sizes chosen",
+    NoisyTable: "table keys names measurements sizes chosen held",
     Measurement: "measurement mechanism statistics draw vectors terms",
     Grid: "grid scale origin steps",
 }

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,7 @@ from reticent.core.jobs import (
     text_of,
 )
 from reticent.core.measuring import LastRead
-from reticent.core.mechanisms.measurement import NoisyTable
+from reticent.core.mechanisms.measurement import Measurement, NoisyTable
 from reticent.core.mechanisms.moments import grid_for
 from reticent.core.mechanisms.residuals import (
     MOST_CELLS,
@@ -78,23 +79,20 @@ class WorkloadJob(MeasuringJob):
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         tables = calibrate_tables(curator, self.question, self.planner(budget), budget)
-        shape, table = tables.shape, self.question.table
+        return prepared(curator, self.question, tables, partial(tables.start, curator))
 
-        def run(stages: Stages) -> LastRead:
-            reading = curator.engine.read(shape.query, {}, None)
-            return LastRead(reading, tables.needs, partial(tables.measure, meter=stages.meter))
-
-        check, text = partial(check_on_engine, curator, shape), text_of(curator, self.question)
-        partitions = partitions_of(curator, table)
-        return Prepared(tables.price, run, check, text, partitions, row_wise_source(table))
+    def rehearse(self, curator: Curator, budget: PrivacyLoss) -> tuple[PrivacyLoss, NoisyTable]:
+        """Its cost, and its measurements with no values, which hold the law of their noise."""
+        tables = calibrate_tables(curator, self.question, self.planner(budget), budget)
+        return tables.price.cost, tables.measure(None, Meter(tables.price))
 
 
-def rehearse_tables(
-    curator: Curator, job: WorkloadJob, budget: PrivacyLoss
-) -> tuple[PrivacyLoss, NoisyTable]:
-    """The job's cost, and its measurements with no values, which hold the law of their noise."""
-    tables = calibrate_tables(curator, job.question, job.planner(budget), budget)
-    return tables.price.cost, tables.measure(None, Meter(tables.price))
+def prepared(
+    curator: Curator, question: plan.Workload, tables: "Tables", run: Callable[[Stages], Any]
+) -> Prepared:
+    table, check = question.table, partial(check_on_engine, curator, tables.shape)
+    text, partitions = text_of(curator, question), partitions_of(curator, table)
+    return Prepared(tables.price, run, check, text, partitions, row_wise_source(table))
 
 
 def movement_of(table: plan.Table, catalog: Catalog) -> Movement:
@@ -119,13 +117,20 @@ class Tables:
         wanted = (self._needs(mechanism.tabulation.axes) for mechanism, _ in self.parts)
         return list(dict.fromkeys(need for needs in wanted for need in needs))
 
+    def start(self, curator: Curator, stages: Stages) -> LastRead:
+        reading = curator.engine.read(self.shape.query, {}, None)
+        return LastRead(reading, self.needs, partial(self.measure, meter=stages.meter))
+
     def measure(self, cells: Cells | None, meter: Meter) -> NoisyTable:
         """With no `cells`, this gives only the law of the noise."""
-        found = []
-        for each, share in self.parts:
-            exact = None if cells is None else self._exact(each.tabulation.axes, cells.exact)
-            found.append(each.measure(exact, share, meter))
+        found = [self.draw(mechanism, share, cells, meter) for mechanism, share in self.parts]
         return NoisyTable(pl.DataFrame(), [], found, None, {})
+
+    def draw(
+        self, mechanism: TableMechanism, share: PrivacyLoss, cells: Cells | None, meter: Meter
+    ) -> Measurement:
+        exact = None if cells is None else self._exact(mechanism.tabulation.axes, cells.exact)
+        return mechanism.measure(exact, share, meter)
 
     @cached_property
     def _cover(self) -> dict[Axes, Axes]:
@@ -192,9 +197,10 @@ def calibrate_tables(
         mechanisms.append(
             TableMechanism(Tabulation(axes, residual, weight, signed), cells, unit, movement)
         )
-    _require(0 < len(mechanisms) <= _ROOM * MOST_RESIDUALS)
+    _require(len(mechanisms) <= _ROOM * MOST_RESIDUALS)
     _require(sum(math.prod(each.shape) for each in mechanisms) <= _ROOM * MOST_CELLS)
-    spends = strategy.spends
+    is_free = all(movement.is_public(each.shape) for each in mechanisms)
+    spends = nothing(budget) if is_free else strategy.spends
     price = Price(budget, spends)
     price = Price(spends, spends) if spends.measure == budget.measure else price
     return Tables(shape, sizes, grids, _shared_out(mechanisms, spends), price)

@@ -44,6 +44,7 @@ class Tracking:
     partitions: Partitions | None = None
     user: str | None = None
     create: bool = True
+    reuse: bool = False
 
     def __post_init__(self) -> None:
         for name in ("dataset", "snapshot", "label", "user"):
@@ -113,11 +114,22 @@ def open_values(
 def _open(
     terms: Terms, contents: Contents | None, allocation: Allocation | None, tracking: Tracking
 ) -> Curator:
+    if tracking.reuse and allocation is not None:
+        raise InvalidInputError(
+            "With reuse a query pays only for what is new, so the budget is not split in advance.\n"
+            "Leave out the split, and give each query a share= or an accuracy=."
+        )
     database = open_database(tracking.ledger, tracking.create)
     account = Account(database, tracking.dataset or "data", tracking.user)
     snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
     engine, protects = engine_for({}, uniform_below_each, is_seeded), terms.declaration["words"]
-    return Curator(account, {}, engine, allocation, protects, snapshot, tracking.partitions)
+    if tracking.reuse:
+        with account.book() as book:
+            book.require_newest("Reuse")
+    reuse = tracking.reuse and not terms.total.unlimited
+    return Curator(
+        account, {}, engine, allocation, protects, snapshot, tracking.partitions, reuse=reuse
+    )
 
 
 def contents_of_values(data: object, label: str | None) -> Contents:

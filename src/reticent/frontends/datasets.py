@@ -24,7 +24,7 @@ from reticent.engines.opening import Tracking, as_declared, contents_of, open_cu
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, Key, load, mark_created
-from reticent.frontends.frame import Hints, constants_of, public_table
+from reticent.frontends.frame import Hints, constants_of, public_table, require_fitting
 from reticent.frontends.ledger import Ledger
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
@@ -143,16 +143,7 @@ class Dataset:
         if column.keys is None:
             return None
         with self._naming(f"columns.{name}.keys"):
-            given = public_table({name: column.keys}).schema[name]
-            if (
-                given.kind not in (dtype.kind, Kind.NULL)
-                and (given.kind, dtype.kind) != (Kind.INT, Kind.FLOAT)
-                and not (given.is_text and dtype.is_text)
-            ):
-                raise InvalidInputError(
-                    f"These are of type {given}, but the column is {dtype}.\n"
-                    f"Write them as {dtype} values."
-                )
+            require_fitting(column.keys, dtype)
         return tuple(column.keys)
 
     @cached_property
@@ -267,6 +258,7 @@ class Dataset:
             {name: tuple(c.labels) for name, c in columns if c.labels},
             {n: tuple(x if x == x else None for x in c.scores) for n, c in columns if c.scores},
             self._exhaustive(self.source.schema),
+            keys_in_python=self.declared.reuse,
         )
 
     def context(self, rehearsal: bool = False) -> Context:
@@ -295,7 +287,9 @@ class Dataset:
         with _quoting():
             tables = {declared.name: (self.source, self.unit)}
         _ = self.hints
-        tracking = Tracking(dataset=declared.name, partitions=self.partitions, user=user)
+        tracking = Tracking(
+            dataset=declared.name, partitions=self.partitions, user=user, reuse=declared.reuse
+        )
         if not rehearsal or self.ledger() is not None:
             tracking = replace(
                 tracking,

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from reticent.core.accounting.loss import PrivacyLoss, loss_of
+from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError
 from reticent.io.passwords import has_password, masked
 
@@ -42,14 +42,17 @@ class Budget(Section):
     epsilon: float | None = None
     delta: float | None = None
     rho: float | None = None
+    composition: Literal["gaussian", "basic"] | None = None
 
     @classmethod
     def of(cls, loss: PrivacyLoss) -> Self:
-        return cls(**{loss.measure: float(loss.amount)}, delta=float(loss.delta) or None)
+        parts = {loss.measure: float(loss.amount), "delta": float(loss.delta) or None}
+        gaussian = {"composition": "gaussian"} if isinstance(loss, GaussianTotal) else {}
+        return cls.model_validate(parts | gaussian)
 
     @property
     def loss(self) -> PrivacyLoss:
-        return loss_of(self.epsilon, self.delta, self.rho)
+        return loss_of(self.epsilon, self.delta, self.rho, composition=self.composition or "basic")
 
 
 class DeclaredColumn(Section):
@@ -89,6 +92,7 @@ class Declaration(Section):
     snapshot: str | None = None
     label: str | None = None
     population: Positive | None = None
+    reuse: bool = False
     engine: Literal["polars", "duckdb", "spark"] = "polars"
     settings: dict[str, str | int | bool] = Field({}, repr=False)
     """For DuckDB or Spark, under the engine's own names."""

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypeAlias
+from functools import cached_property, reduce
+from typing import TypeAlias, TypeVar
 
 import polars as pl
 
@@ -20,6 +20,7 @@ from reticent.core.plan.tables import (
     Filter,
     Keep,
     Pinned,
+    Product,
     Project,
     Public,
     Table,
@@ -38,14 +39,16 @@ from reticent.core.plan.types import (
     to_polars,
 )
 from reticent.core.plan.typing import resolve
+from reticent.core.stability.contributions import Lineage
 from reticent.core.stability.queries import analyse
-from reticent.core.stability.rules import Facts, describe
+from reticent.core.stability.rules import Facts, describe, source_column
 from reticent.io.engine_tables import engine_of, engine_table
 from reticent.io.frames import public_frame
 
 Named: TypeAlias = tuple[str, Expr]
 Wanted: TypeAlias = tuple[Statistic, tuple[Expr, ...]]
 """A statistic, and its inputs."""
+_Said = TypeVar("_Said")
 
 # Plans are walked recursively, here and in engines.
 _MOST_STEPS = 200
@@ -201,6 +204,43 @@ class Hints:
     """These and the labels follow a column's keys."""
     exhaustive: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     """For each column whose rows all have one of its keys, those keys as a plan's constants."""
+    keys_in_python: bool = False
+    """Whether queries that are not in SQL take the keys too."""
+
+
+def by_lineage(said: Mapping[str, _Said], catalog: Catalog) -> dict[Lineage, _Said]:
+    """What is declared of columns, for wherever a plan still holds them unchanged."""
+    return {
+        source_column(source, name, catalog): values
+        for source in catalog
+        for name, values in said.items()
+        if name in catalog[source].schema
+    }
+
+
+def declared_keys(query: Aggregate, catalog: Catalog, hints: Hints) -> Table | None:
+    """Every combination of the declared keys, if types imply those of the other columns."""
+    declared, factors = by_lineage(hints.keys, catalog), []
+    for name, column in describe(query.table, catalog).derive(query.by).items():
+        if column in declared:
+            dtype = to_polars(STRING if column.dtype.is_text else column.dtype)
+            values = pl.Series(declared[column], dtype=dtype, strict=False)
+            factors.append(public_table(pl.DataFrame({name: values})).table)
+        elif column.dtype.kind is not Kind.BOOL and column.dtype.levels is None:
+            return None
+    return reduce(Product, factors) if factors else None
+
+
+def require_fitting(keys: Sequence[object], dtype: DataType) -> None:
+    given = public_table({"keys": keys}).schema["keys"]
+    if (
+        given.kind not in (dtype.kind, Kind.NULL)
+        and (given.kind, dtype.kind) != (Kind.INT, Kind.FLOAT)
+        and not (given.is_text and dtype.is_text)
+    ):
+        raise InvalidInputError(
+            f"These are of type {given}, but the column is {dtype}.\nWrite them as {dtype} values."
+        )
 
 
 def constants_of(keys: Sequence[object], dtype: DataType) -> tuple[Value, ...]:

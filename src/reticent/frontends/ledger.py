@@ -10,13 +10,14 @@ from typing import Any, Self
 
 import polars as pl
 
-from reticent.core.accounting.loss import PrivacyLoss, covers
+from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss, covers
+from reticent.core.accounting.shares import Share
 from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.exact import positive_int
 from reticent.core.ledger import datasets
-from reticent.core.ledger.account import Account, Book, read_label
+from reticent.core.ledger.account import Account, Book, read_label, rests_on_of
 from reticent.core.ledger.locations import open_database
-from reticent.core.ledger.state import Event, loss_from_json, loss_to_json
+from reticent.core.ledger.state import Balance, Event, State, loss_from_json, total_to_json
 from reticent.core.plan.declaration import Partitions, declared_names
 from reticent.core.stages import holds_value, value_from_bytes
 from reticent.engines.opening import contents_of, contents_of_values
@@ -41,8 +42,11 @@ _HISTORY = pl.Schema(
         "cost": pl.String(),
         "partitions": pl.List(pl.String()),
         "status": pl.String(),
+        "rests_on": pl.List(pl.Int64()),
     }
 )
+_GAUSSIAN = ', composition="gaussian"'
+RESTS_ON_RETRACTED = "rests on a retracted entry"
 
 
 class Ledger:
@@ -63,17 +67,19 @@ class Ledger:
     @property
     def total(self) -> PrivacyLoss:
         """The most that any one person may ever lose."""
-        return self._account.balance().total
+        return self._account.balance().stated
 
     @property
     def spent(self) -> PrivacyLoss:
         """The most that any one person has lost so far."""
-        return self._account.balance().spent
+        balance = self._account.balance()
+        return balance.spoken(balance.spent)
 
     @property
     def remaining(self) -> PrivacyLoss:
         """What a query on the whole table may still spend."""
-        return self._account.balance().remaining
+        balance = self._account.balance()
+        return balance.spoken(balance.remaining, is_left=True)
 
     @property
     def snapshots(self) -> list[str]:
@@ -89,46 +95,43 @@ class Ledger:
             rows.append(("whole table", None, balance.whole, balance.remaining))
         for name, spent in sorted(balance.partitions.items()):
             rows.append(("partition", name, spent, balance.remaining_in(name)))
-        measure = balance.total.measure
-        columns = [f"{part}_{side}" for side in ("spent", "left") for part in (measure, "delta")]
-        return pl.DataFrame(
-            [
-                (scope, name, *(float(getattr(x, p)) for x in losses for p in (measure, "delta")))
-                for scope, name, *losses in rows
-            ],
-            {"scope": pl.String, "partition": pl.String, **dict.fromkeys(columns, pl.Float64)},
-            orient="row",
+        figures = [_figures(balance, spent, left) for _, _, spent, left in rows]
+        places = pl.DataFrame(
+            [row[:2] for row in rows], {"scope": pl.String, "partition": pl.String}, orient="row"
         )
+        return places.hstack(pl.DataFrame(figures))
 
     def history(self) -> pl.DataFrame:
-        """Every charge and every act of a curator, oldest first."""
+        """Every charge and every act of a curator, oldest first.
+
+        Once there has been reuse, `rests_on` lists the earlier entries that each answer drew on.
+        """
         with self._account.book() as book:
             events = {entry: json.loads(text) for entry, text, _ in book.events()}
-            retracted = book.state.retracted
+            retracted, state = book.state.retracted, book.state
         answered = {event["entry"] for event in events.values() if event["action"] == "answer"}
 
-        def status(entry: int) -> str:
-            return (
-                "retracted"
-                if str(entry) in retracted
-                else "answer stored"
-                if entry in answered
-                else "no answer stored"
-            )
+        def status(entry: int, charge: Event) -> str:
+            if str(entry) in retracted:
+                return "retracted"
+            if any(str(each) in retracted for each in rests_on_of(charge)):
+                return RESTS_ON_RETRACTED
+            return "answer stored" if entry in answered else "no answer stored"
 
-        rows = [
-            (
-                entry,
-                datetime.fromisoformat(event["time"]),
-                event["user"],
-                event["action"],
-                *_details(event),
-                status(entry) if event["action"] == "charge" else None,
-            )
-            for entry, event in events.items()
-            if event["action"] != "answer"
-        ]
-        return pl.DataFrame(rows, _HISTORY, orient="row")
+        rows = []
+        for entry, event in events.items():
+            # A share is of the total as it stood at the time.
+            if event["action"] == "open":
+                state = State.opened_by(event)
+            elif event["action"] == "raise total":
+                state = state.after(event, "")
+            if event["action"] != "answer":
+                who = entry, datetime.fromisoformat(event["time"]), event["user"], event["action"]
+                is_charge = event["action"] == "charge"
+                how = (status(entry, event), rests_on_of(event)) if is_charge else (None, None)
+                rows.append((*who, *_details(event, state.balance), *how))
+        history = pl.DataFrame(rows, _HISTORY, orient="row")
+        return history if any("reuse" in x for x in events.values()) else history.drop("rests_on")
 
     def answer(self, entry: int) -> Any:
         """The stored `Release`, table or plain value of a charge, even one that was retracted.
@@ -141,13 +144,18 @@ class Ledger:
             words = book.state.declaration["words"]
             if (reason := book.state.retracted.get(str(entry))) is not None:
                 words += f" RETRACTED: {reason}"
+            for each in rests_on_of(charge):
+                if (reason := book.state.retracted.get(str(each))) is not None:
+                    words += f" It rests on entry {each}, which was RETRACTED: {reason}"
+            balance = book.state.balance
         if stored is None:
             raise LedgerError(
                 f"Entry {entry} has no stored answer.\n"
                 "If its release was interrupted, run the same query again, without fresh=True, to "
                 "finish it for free."
             )
-        cost = loss_from_json(charge["cost"])
+        cost = balance.spoken(loss_from_json(charge["cost"]))
+        within = balance.stated if rests_on_of(charge) else None
         if holds_value(stored):
             value = value_from_bytes(stored)
             if book.state.declaration["units"] and is_survey(value):
@@ -162,7 +170,7 @@ class Ledger:
             else:
                 limits = stored_limits(charge["plan"], book.state.declaration, answer, position)
                 views = [Shown(answer, limits=limits)]
-            return [Release(view, cost, words, True, (entry,)) for view in views]
+            return [Release(view, cost, words, True, (entry,), within) for view in views]
 
         found = ESTIMATOR.from_bytes(stored)
         if isinstance(found, list):
@@ -210,16 +218,16 @@ class Ledger:
                     "This budget was paid for by another, and cannot grow.\n"
                     "Raise the total of the session that it came from, and partition again."
                 )
-            before = book.state.balance.total
+            before = book.state.balance.stated
+            gaussian = isinstance(before, GaussianTotal)
             comparable = isinstance(total, PrivacyLoss) and total.measure == before.measure
+            comparable = comparable and isinstance(total, GaussianTotal) == gaussian
             if not comparable or total.unlimited or total == before or not covers(total, before):
                 raise InvalidInputError(
                     f"The new total must be finite, and above {before} in the same terms.\n"
-                    f"Pass dp.loss_of({before.measure}=..., delta=...)."
+                    f"Pass dp.loss_of({before.measure}=..., delta=...{_GAUSSIAN * gaussian})."
                 )
-            book.append(
-                "raise total", total=loss_to_json(total), reason=read_label(reason, "reason")
-            )
+            book.append("raise total", **total_to_json(total), reason=read_label(reason, "reason"))
 
     def retract(self, entry: int, reason: str) -> None:
         """Mark a release as wrong, so that it is no longer served. Nothing is refunded."""
@@ -268,9 +276,8 @@ class Ledger:
         return head
 
     def __repr__(self) -> str:
-        balance = self._account.balance()
-        spent = f"one person has lost at most {balance.spent}, of {balance.total}"
-        return f'Ledger("{self._account.dataset}": {spent})'
+        total = "" if isinstance(self.total, GaussianTotal) else f", of {self.total}"
+        return f'Ledger("{self._account.dataset}": one person has lost at most {self.spent}{total})'
 
     def _contents(self, data: object, label: str | None) -> datasets.Contents:
         declared = self._account.state().declaration["units"]
@@ -302,17 +309,30 @@ def _charge(book: Book, entry: int) -> Event:
     return event
 
 
-def _details(event: Event) -> tuple[Any, ...]:
+def _figures(balance: Balance, spent: PrivacyLoss, left: PrivacyLoss) -> dict[str, float]:
+    """Under a Gaussian total, the noise of all releases together takes one part of delta."""
+    sides = {"spent": balance.spoken(spent), "left": balance.spoken(left, is_left=True)}
+    measure, figures = balance.stated.measure, {}
+    for side, loss in sides.items():
+        figures[f"{measure}_{side}"] = float(getattr(loss, measure))
+        for_noise = balance.stated.delta - balance.total.delta
+        is_here = bool(spent.amount) == (side == "spent")
+        figures[f"delta_{side}"] = float(loss.delta + for_noise * is_here)
+    shares = {f"share_{side}": float(x.share) for side, x in sides.items() if isinstance(x, Share)}
+    return figures | shares
+
+
+def _details(event: Event, balance: Balance) -> tuple[Any, ...]:
     """The detail, snapshot, cost and partitions. A digest is never among them."""
     detail: str | None
     match event["action"]:
         case "charge":
-            cost = str(loss_from_json(event["cost"]))
+            cost = str(balance.spoken(loss_from_json(event["cost"])))
             return event["query"], event["snapshot"], cost, event["partitions"]
         case "open":
-            detail = f"Total {loss_from_json(event['total'])}. {event['declaration']['words']}"
+            detail = f"Total {balance.stated}. {event['declaration']['words']}"
         case "raise total":
-            detail = f"Total {loss_from_json(event['total'])}. {event['reason']}"
+            detail = f"Total {balance.stated}. {event['reason']}"
         case "retract":
             detail = f"Entry {event['entry']}. {event['reason']}"
         case _:

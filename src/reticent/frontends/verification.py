@@ -58,6 +58,8 @@ def verify(book: Book, since: str | None) -> str:
         book.answer(entry)
     for entry, key in rows("entry, stage", "stages") if book.has_stages else ():
         book.stage(entry, key)
+    if book.version > 2:
+        book.held([name for (name,) in rows("DISTINCT name", "measurements")])
     if not found:
         raise LedgerError(
             "The history no longer holds that earlier hash, so it was rewound or replaced.\n"

@@ -17,6 +17,7 @@ from reticent.core import calibration as core_calibration
 from reticent.core import measuring
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.engine import Reading
+from reticent.core.ledger.measurements import Held
 from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.measurement import Chosen, Measurement, NoisyTable
 from reticent.core.mechanisms.moments import Form
@@ -96,7 +97,7 @@ TAGS: Tags = {
     estimates.QuantileEstimate: "quantile distribution scale choices chosen slack",
     estimates.BoundEstimate: "bound aggregate draw chosen",
     Answers: "answers answers notes",
-    JointTotal: "joint_total aggregate family shown centres deviations signed basis",
+    JointTotal: "joint_total aggregate family shown centres deviations signed basis whole",
     JointMean: "joint_mean family shown totals counts covariances low high basis presence",
     Basis: "basis draw tables variances rows",
     Table: "sums margins scored scores",
@@ -122,6 +123,9 @@ class Estimator:
             published = TotalEstimate("keys", keys.draw, noisy_vectors(keys)[0], whole, signed=True)
             sizes = Sizes(published, keys.terms["threshold"])
         return Answer(table.keys, {name: found[name] for name in table.names}, sizes, table.chosen)
+
+    def kept(self, table: NoisyTable) -> Mapping[Held, bytes]:
+        return {}
 
     def to_bytes(self, answer: Any) -> bytes:
         return pack(answer, TAGS)

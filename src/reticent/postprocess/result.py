@@ -1,6 +1,7 @@
 """A released answer, as its user sees it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -9,6 +10,7 @@ import polars as pl
 from reticent.charts.figures import Difference
 from reticent.core.accounting.explanation import as_text
 from reticent.core.accounting.loss import PrivacyLoss, add
+from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import TableJob
@@ -18,7 +20,7 @@ from reticent.core.plan.types import STRING
 from reticent.core.plan.typing.operands import checked_literal
 from reticent.core.release import Receipt, release
 from reticent.core.stability.queries import analyse
-from reticent.postprocess.answers import ESTIMATOR
+from reticent.postprocess.answers import ESTIMATOR, Answers
 from reticent.postprocess.comparisons import difference, differences
 from reticent.postprocess.notes import limits_of
 from reticent.postprocess.shown import Shown
@@ -29,10 +31,26 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def guarantee_of(cost: PrivacyLoss, protects: str, private: bool) -> str:
+def guarantee_of(
+    cost: PrivacyLoss, protects: str, private: bool, within: PrivacyLoss | None = None
+) -> str:
+    """A release that draws on others is covered only by the total that they are all `within`."""
     if not private:
         return "NOT PRIVATE: made with an unlimited budget or seeded noise. Do not publish it."
-    return f"Differentially private at {cost}. {protects}"
+    if (total := total_for(cost, within)) is None:
+        return f"Differentially private at {cost}. {protects}"
+    paid = f"{cost.percent} of that budget" if isinstance(cost, Share) else cost
+    more = ", and draws on earlier ones" * (within is not None)
+    return (
+        f"Differentially private at {total}, together with all other releases from this dataset. "
+        f"This one paid {paid}{more}. {protects}"
+    )
+
+
+def total_for(cost: PrivacyLoss, within: PrivacyLoss | None) -> PrivacyLoss | None:
+    """The dataset's total, where a guarantee speaks of that and not of the cost."""
+    total = cost.total if isinstance(cost, Share) else within
+    return total and plain(total)
 
 
 class Release:
@@ -45,7 +63,9 @@ class Release:
         _protects: str,
         _private: bool,
         _entries: tuple[int, ...],
+        _within: PrivacyLoss | None = None,
     ) -> None:
+        self._within = _within
         self._shown = _shown
         self._cost = _cost
         self._protects = _protects
@@ -54,7 +74,7 @@ class Release:
 
     @property
     def cost(self) -> PrivacyLoss:
-        """The privacy loss of this release."""
+        """The privacy loss that this release paid for. With reuse, it may rest on others too."""
         return self._cost
 
     @property
@@ -70,7 +90,7 @@ class Release:
     @property
     def guarantee(self) -> str:
         """What this release promises, and to whom, in words."""
-        return guarantee_of(self._cost, self._protects, self._private)
+        return guarantee_of(self._cost, self._protects, self._private, self._within)
 
     @property
     def chosen(self) -> Chosen:
@@ -86,7 +106,8 @@ class Release:
         """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
         if not self._private:
             return self.guarantee
-        return f"{as_text([self._protects])}\n\n{self._cost.explain(prior, population)}"
+        loss = total_for(self._cost, self._within) or self._cost
+        return f"{as_text([self._protects])}\n\n{loss.explain(prior, population)}"
 
     def collect(self) -> pl.DataFrame:
         """The keys and statistics, sorted by key. Every call gives the same values."""
@@ -151,8 +172,10 @@ class Release:
         charges = {part._entries: part._cost for part in parts}
         rehearsed = self._entries == (0,)
         cost = reduce(add, (part._cost for part in parts) if rehearsed else charges.values())
+        if isinstance(self._cost, Share):
+            cost = replace(self._cost, amount=cost.amount, delta=cost.delta)
         entries = tuple(entry for part in charges for entry in part)
-        return Release(shown, cost, self._protects, self._private, entries)
+        return Release(shown, cost, self._protects, self._private, entries, self._within)
 
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
@@ -187,9 +210,17 @@ def jobs_for(queries: Queries) -> list[TableJob]:
 
 
 def release_of(curator: Curator, query: Aggregate, paid: Receipt) -> Release:
-    limits = limits_of(analyse(query, curator.catalog).query, curator.catalog, paid.answer)
-    shown = Shown(paid.answer, limits=limits)
-    return Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,))
+    """Under reuse, a query's answer may have been stored as a workload's."""
+    if isinstance(paid.answer, Answers):
+        shown = Shown(paid.answer.answers[0], limits=paid.answer.notes[0])
+    else:
+        limits = limits_of(analyse(query, curator.catalog).query, curator.catalog, paid.answer)
+        shown = Shown(paid.answer, limits=limits)
+    return released(curator, shown, paid)
+
+
+def released(curator: Curator, shown: Shown, paid: Receipt) -> Release:
+    return Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,), paid.within)
 
 
 def release_tables(

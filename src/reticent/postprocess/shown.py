@@ -148,7 +148,9 @@ class Shown:
         measures = tuple(replace(self.measure(n), name=names[n]) for n in others)
         keys = [n for n in keys if self._sources.get(n) not in self._totals]
         measures = tuple(m for m in measures if self._sources.get(m.name) not in self._totals)
-        joint = any(isinstance(x, JointTotal | JointMean) for x in self.answer.estimates.values())
+        found = self.answer.estimates.values()
+        joint = any(isinstance(x, JointTotal | JointMean) for x in found)
+        joint &= not any(isinstance(x, JointTotal) and x.whole for x in found)
         missing = "Other or missing" if joint and self._has_others else "(missing)"
         depth, flags = DEPTH if self.rolled else None, [self._totalled(n) for n in keys]
         if self._totals and all((a <= b).all() for a, b in pairwise(flags)) and flags:

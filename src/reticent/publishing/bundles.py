@@ -17,9 +17,11 @@ import polars as pl
 from reticent.core.accounting.explanation import explain
 from reticent.core.accounting.loss import add
 from reticent.core.errors import InvalidInputError
+from reticent.core.ledger.account import rests_on_of
 from reticent.core.ledger.state import loss_from_json
 from reticent.frontends.context.query import advising_on_fresh
-from reticent.frontends.ledger import Ledger
+from reticent.frontends.ledger import RESTS_ON_RETRACTED, Ledger
+from reticent.postprocess.result import guarantee_of, total_for
 from reticent.publishing.batteries import long_tables, sections
 from reticent.publishing.plans import ALPHA, Plan, Result
 
@@ -105,6 +107,8 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
                         found.append(f'The answer of "{query["name"]}" is not in this ledger.')
                     elif status[int(entry)] == "retracted":
                         found.append(f'The answer of "{query["name"]}" was retracted.')
+                    elif status[int(entry)] == RESTS_ON_RETRACTED:
+                        found.append(f'The answer of "{query["name"]}" {RESTS_ON_RETRACTED}.')
     return found
 
 
@@ -125,15 +129,20 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
         entries = sorted({n for result in results for n in result.release._entries})
         charges = [book.event(n) for n in entries]
         cost = reduce(add, (loss_from_json(charge["cost"]) for charge in charges if charge))
+        balance, rests = book.state.balance, any(x and rests_on_of(x) for x in charges)
         digests = {n: sha256(book.answer(n) or b"").hexdigest() for n in entries}
     answers = [{str(n): digests[n] for n in result.release._entries} for result in results]
+    # What it paid does not cover what it draws on, so there the promise is the dataset's total.
+    paid, within = balance.spoken(cost), balance.stated if rests else None
+    cost = total_for(paid, within) or cost
     words = explain(cost.measure, cost.amount, cost.delta, 0.5, plan.dataset.declared.population)
     facts = [
         ("Dataset", plan.dataset.declared.name),
         ("Snapshot", str(curator.snapshot)),
         ("Privacy loss", str(cost)),
     ]
-    guarantee = [f"This report is differentially private at {cost}. {curator.protects}", *words]
+    promise = guarantee_of(paid, curator.protects, True, within)
+    guarantee = [f"This report is d{promise.removeprefix('D')}", *words]
     page = report(
         plan.file.title, plan.file.introduction, list(sections(plan, results)), guarantee, facts
     )

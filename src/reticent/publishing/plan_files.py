@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from reticent.core.errors import InvalidInputError, quoted
-from reticent.frontends.declared import Budget, Key, Positive, Section
+from reticent.frontends.declared import Key, Positive, Section
 
 MOST_QUERIES = 5_000
 
@@ -57,6 +57,13 @@ class Guess(Section):
     )
 
 
+class PlanBudget(Section):
+    epsilon: float | None = None
+    delta: float | None = None
+    rho: float | None = None
+    share: float | None = None
+
+
 class PlanFile(Section):
     version: Positive = 1
     dataset: str
@@ -64,7 +71,7 @@ class PlanFile(Section):
     introduction: str = ""
     consistent: bool = False
     nonnegative: bool = False
-    budget: Budget
+    budget: PlanBudget
     guess: Guess | None = None
     query: Annotated[list[Entry], Field(min_length=1)]
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from reticent.charts.figures import Difference, Figure
-from reticent.core.accounting.loss import in_terms_of, loss_of
+from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import rational
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.batch import Batch, Claim, claim_of, require_consistent
+from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.query import Query, advising_on_fresh
 from reticent.frontends.datasets import Dataset
@@ -47,13 +48,14 @@ class Plan:
             raise InvalidInputError(f"In {path}, {error}") from None
         self.context = Context(self.dataset.open(rehearsal=rehearsal), _hints=self.dataset.hints)
         with self._naming("budget"):
-            self.budget = loss_of(**self.file.budget.model_dump())
-            in_terms_of(self.dataset.total, self.budget)
+            budget = Named(**self.file.budget.model_dump()).read(self.context._curator)[0]
+            self.budget = budget or loss_of()
         claims = [self._claim(entry) for entry in self.entries]
         with self._naming("nonnegative"):
             require_consistent(self.file.consistent, self.file.nonnegative)
+        consistent = self.file.consistent if "consistent" in self.file.model_fields_set else None
         self._batch = Batch(
-            claims, self.budget, self.file.consistent, self.file.nonnegative, self._naming_query
+            claims, self.budget, consistent, self.file.nonnegative, self._naming_query
         )
         self.queries, self.whole = list(self._batch._queries().values()), self._batch._whole
         with self._naming("guess"):
@@ -85,6 +87,10 @@ class Plan:
             cells = [noisy[name].get(column) for name, column in found["query", "column"].rows()]
             found = found.with_columns(too_noisy=pl.Series(cells, dtype=pl.String))
         return found
+
+    def cost(self) -> PrivacyLoss:
+        """What a release would charge now."""
+        return self._batch.cost()
 
     def is_paid(self) -> bool:
         """Whether the ledger already holds every charge that a release would make."""

@@ -31,6 +31,7 @@ from reticent.models.network import cells, components
 from reticent.models.releasing import ContingencyQuery
 from reticent.models.survey import LEFT_OUT
 from reticent.models.table import ContingencyTable
+from reticent.postprocess.result import total_for
 from reticent.publishing.bundles import to_csv, unwritten
 
 
@@ -152,7 +153,7 @@ def truncation_of(identifier: str | None, max_rows: int | None) -> str:
 def page_of(table: ContingencyTable, declared: Declaration, max_rows: int | None) -> str:
     from reticent.charts.pages import synthetic_page
 
-    cost, dataset = table.cost, declared.name
+    cost, dataset = total_for(table.cost, None) or table.cost, declared.name
     words = explain(cost.measure, cost.amount, cost.delta, 0.5, declared.population)
     facts = [("Dataset", dataset), ("Privacy loss", str(cost)), ("Ledger entry", str(table.entry))]
     title = f"Synthetic rows of {dataset}"

@@ -1,6 +1,6 @@
 """A ledger of synthetic data that holds every kind of event, estimate and key.
 
-To record a new format version in formats/, run from tests/: python -m ledger.specimen
+To record a new format version in formats/, run from tests/: python -m core.ledger.specimen
 The files of a released version never change, and neither do the data and queries here.
 """
 
@@ -77,6 +77,33 @@ def bounds(location):
     return session.evaluate(query, dp.PureDPBudget(2)).to_dicts()
 
 
+def reusing(location, **options):
+    """Other people, in the same ledger since format 3."""
+    return dp.Context.compositor(
+        FIRST.head(400).select("wave", "flag", "x"),
+        dp.unit_of(contributions=1),
+        dp.loss_of(10, 1e-6, composition="gaussian"),
+        ledger=location,
+        dataset="reused",
+        user="analyst",
+        keys={"wave": [1, 2]},
+        reuse=True,
+        **options,
+    )
+
+
+def reused_queries(context):
+    """In this order, each after the first of its kind draws on stored measurements."""
+    texts = {
+        "table": ("SELECT wave, flag, COUNT(*) FROM reused GROUP BY ALL", 0.1),
+        "margin": ("SELECT wave, COUNT(*) FROM reused GROUP BY ALL", 0.01),
+        "mean": ("SELECT wave, AVG(x, 0, 4) FROM reused GROUP BY ALL", 0.1),
+        "chosen": ("SELECT x, SUM(wave, 'auto') FROM reused GROUP BY ALL", 0.3),
+        "sharper": ("SELECT x, SUM(wave, 'auto') FROM reused GROUP BY ALL", 0.4),
+    }
+    return {name: context.sql(text, share=share) for name, (text, share) in texts.items()}
+
+
 def described(release):
     intervals = release.intervals()
     return {
@@ -106,7 +133,9 @@ def _make(path):
     ledger.add_partitions([3])
     ledger.raise_total(dp.loss_of(40, 1e-4), "a second wave")
     answers = {name: described(query.release()) for name, query in queries(path).items()}
+    reused = {name: described(x.release()) for name, x in reused_queries(reusing(path)).items()}
     return {
+        "reused": reused,
         "bounds": bounds(path),
         "head": ledger.verify(),
         "budget": ledger.budget().rows(),

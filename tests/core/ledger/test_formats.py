@@ -1,6 +1,7 @@
 """Ledgers written by every version stay readable, and their answers stay free."""
 
 import json
+from dataclasses import replace
 
 import msgpack
 import pytest
@@ -72,6 +73,35 @@ def test_a_fixture_reads_as_recorded_and_repeats_for_free(durable, version):
     assert ledger.verify() == head
     queries["moments"].release(fresh=True)
     assert ledger.verify(since=head) != head
+
+
+@pytest.mark.parametrize("version", VERSIONS[2:])
+def test_stored_measurements_still_serve_new_questions(durable, version):
+    recorded = specimen.load(durable, version)["reused"]
+    context = specimen.reusing(durable, create=False)
+    head, left = context.ledger.verify(), context.remaining_privacy_loss()
+    for name, query in specimen.reused_queries(context).items():
+        assert_as_recorded(query.release(), recorded[name])
+    assert context.ledger.verify() == head
+    for text in (
+        "SELECT flag, COUNT(*) FROM reused WHERE wave = 2 GROUP BY ALL",
+        "SELECT SUM(x, 0, 4) FROM reused",
+        "SELECT x, SUM(wave, 'auto') FROM reused GROUP BY ALL",
+    ):
+        assert context.sql(text, share=0.001).release().cost.share == 0
+    assert context.remaining_privacy_loss() == left
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_turning_reuse_on_leaves_every_answer_free(durable, version):
+    recorded = specimen.load(durable, version)
+    context = specimen.opened(durable, create=False, reuse=True)
+    head, plain = context.ledger.verify(), specimen.queries(durable)
+    for name in recorded["answers"].keys() - {"a share"}:
+        query = replace(plain[name], _curator=context._curator)
+        assert query.cost().epsilon == 0
+        assert_as_recorded(query.release(), recorded["answers"][name])
+    assert context.ledger.verify() == head
 
 
 @pytest.fixture

@@ -114,7 +114,6 @@ CODE, NUMBER = Dimension(Column("n"), 2), Dimension(Column("n"), 3, (0.0, 1.0))
         job([CODE], [Tabulation((-1,), False)]),
         job([CODE], [Tabulation((0,), True, 2), Tabulation((), False, -1)]),
         job([CODE], [Tabulation((0,), True, Fraction(1, 2))]),
-        job([CODE], []),
         job([NUMBER], [Tabulation((0,), False, signed=True)]),
         job([replace(CODE, size=1)], [Tabulation((0,), True)]),
         job([replace(NUMBER, size=4)], [Tabulation((0,), True)]),

@@ -82,10 +82,26 @@ class PrivacyLoss:
         return f"PrivacyLoss({self})"
 
 
+@dataclass(frozen=True, repr=False)
+class GaussianTotal(PrivacyLoss):
+    """An (epsilon, delta) total for many queries, which a ledger keeps in rho."""
+
+    def __str__(self) -> str:
+        return f'{super().__str__()}, composition="gaussian"'
+
+
 def loss_of(
-    epsilon: Number | None = None, delta: Number | None = None, rho: Number | None = None
+    epsilon: Number | None = None,
+    delta: Number | None = None,
+    rho: Number | None = None,
+    *,
+    composition: Literal["basic", "gaussian"] = "basic",
 ) -> PrivacyLoss:
-    """A privacy loss: `epsilon` or `rho`, and optionally `delta`."""
+    """A privacy loss: `epsilon` or `rho`, and optionally `delta`.
+
+    With `composition="gaussian"` it is a total that is spent by share or by accuracy, and goes
+    further than adding epsilons does once there are more than about ten queries.
+    """
     if (epsilon is None) == (rho is None):
         raise InvalidInputError(
             "A privacy loss needs exactly one of epsilon and rho.\n"
@@ -103,7 +119,17 @@ def loss_of(
         raise InvalidInputError(
             f"{measure} cannot be negative.\nPass a number above 0, not {given}."
         )
-    return PrivacyLoss(measure, amount, _read_delta(0 if delta is None else delta))
+    loss = PrivacyLoss(measure, amount, _read_delta(0 if delta is None else delta))
+    if composition == "basic":
+        return loss
+    if composition != "gaussian":
+        raise InvalidInputError(f'composition must be "basic" or "gaussian", not {composition!r}.')
+    if rho is not None or not (loss.delta > 1e-100 and 1e-6 <= amount <= 1e6):
+        raise InvalidInputError(
+            "Gaussian composition needs an epsilon, from 1e-6 to 1e6, and a delta above 0.\n"
+            "Pass, for example, epsilon=1 and delta=1e-6. A total in rho composes that way already."
+        )
+    return GaussianTotal(**vars(loss))
 
 
 def _read_delta(delta: Number) -> Fraction:

@@ -2,7 +2,7 @@
 
 import getpass
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +10,9 @@ from functools import reduce
 
 from reticent.core.accounting.loss import PrivacyLoss, add, nothing
 from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
+from reticent.core.ledger import measurements
 from reticent.core.ledger.database import Database, Execute, damaged, missing, parsing, version_of
+from reticent.core.ledger.measurements import Held, Reuse
 from reticent.core.ledger.state import (
     Balance,
     Event,
@@ -30,7 +32,8 @@ MEASUREMENTS = "measurements"
 
 class Book:
     def __init__(self, execute: Execute, dataset: str, user: str) -> None:
-        self.has_stages = version_of(execute) > 1
+        self.version = version_of(execute)
+        self.has_stages = self.version > 1
         self.execute = execute
         self.dataset = dataset
         self._user = user
@@ -131,6 +134,18 @@ class Book:
                 checksum(self.dataset, str(entry), key, output),
             )
 
+    def held(self, names: Collection[str]) -> list[Held]:
+        """The measurements under these names, but for those of entries that were retracted."""
+        found = measurements.look_up(self.execute, self.dataset, names)
+        return [each for each in found if str(each.entry) not in self.state.retracted]
+
+    def require_newest(self, feature: str) -> None:
+        if self.version < 3:
+            raise LedgerError(
+                f"{feature} needs a ledger of format 3, and this one is of format {self.version}.\n"
+                "Open it once as a user who may write to it and create tables, which upgrades it."
+            )
+
     def require_unfrozen(self) -> None:
         if self.state.frozen is not None:
             raise LedgerError(
@@ -168,6 +183,7 @@ class Request:
     share: int | None = None
     """Which share of a split budget the cost is."""
     fresh: bool = False
+    reuse: Reuse | None = None
 
 
 @dataclass(frozen=True)
@@ -176,6 +192,9 @@ class Ticket:
 
     entry: int
     cost: PrivacyLoss
+    balance: Balance
+    """For the terms in which its total is stated."""
+    rests_on: tuple[int, ...] = ()
     answer: bytes | None = None
 
 
@@ -218,22 +237,26 @@ class Account:
     def charge(self, *requests: Request) -> list[Ticket] | None:
         """Pay for all the requests or none, in one durable step, but for those already paid for.
 
-        Gives None, and charges nothing, if another release has taken a lone request's share.
+        Gives None, and charges nothing, if another release has taken a lone request's share, or has
+        changed the measurements that a price rests on.
         """
         with self.book(write=True) as book:
             before, first = book.state.balance, book.state.entries
+            if any(x and set(book.held(x.names)) != x.seen for x in (r.reuse for r in requests)):
+                return None
             try:
                 tickets = [charge_in(book, request) for request in requests]
             except BudgetExceededError:
                 if len(requests) == 1:
                     raise
                 unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
-                needed = reduce(add, unpaid, nothing(before.total))
+                needed = before.spoken(reduce(add, unpaid, nothing(before.total)))
+                left = before.spoken(before.remaining, is_left=True)
                 raise BudgetExceededError(
-                    f"Together these releases need {needed}, but only {before.remaining} is left.\n"
+                    f"Together these releases need {needed}, but only {left} is left.\n"
                     "Nothing was charged. Ask for no more than is left.",
                     needed,
-                    before.remaining,
+                    left,
                 ) from None
         return list(filter(None, tickets)) or None
 
@@ -248,9 +271,35 @@ class Account:
             book.add_stage(entry, key, output)
             return book.stage(entry, key) or output
 
-    def store(self, entry: int, answer: bytes) -> bytes:
-        """Make an answer durable, and give the one to show: the first stored for the charge."""
+    def held(self, names: Collection[str]) -> list[Held]:
+        with self.book() as book:
+            return book.held(names)
+
+    def values_of(self, wanted: Iterable[Held]) -> dict[Held, bytes | None]:
+        """A claim has none until it is drawn."""
+        with self.book() as book:
+            found = {each: book.stage(each.entry, each.name) for each in wanted}
+        if lost := [each for each, values in found.items() if each.rho is None and not values]:
+            raise damaged(f"a measurement of entry {lost[0].entry} has lost its values")
+        return found
+
+    def store_claims(self, drawn: Mapping[Held, bytes]) -> None:
+        """The first values that are stored for each stand."""
         with self.book(write=True) as book:
+            book.require_unfrozen()
+            for each, values in drawn.items():
+                book.add_stage(each.entry, each.name, values)
+
+    def store(self, entry: int, answer: bytes, kept: Mapping[Held, bytes] = {}) -> bytes:
+        """Make an answer durable, and give the one to show: the first stored for the charge.
+
+        The measurements that are `kept` go with the first answer, or not at all.
+        """
+        with self.book(write=True) as book:
+            if kept and book.answer(entry) is None:
+                measurements.index(book.execute, self.dataset, entry, kept)
+                for each, values in kept.items():
+                    book.add_stage(entry, each.name, values)
             return store_in(book, entry, answer)
 
 
@@ -268,14 +317,17 @@ def charge_in(book: Book, request: Request) -> Ticket | None:
         plan=request.plan,
         question=request.question,
         snapshot=request.snapshot,
+        **({"reuse": request.reuse.to_json()} if request.reuse else {}),
     )
+    reuse = request.reuse or Reuse()
+    measurements.index(book.execute, book.dataset, entry, reuse.claims)
     if request.question is not None:
         book.execute(
             "INSERT INTO reticent_questions VALUES (?, ?, ?)"
             " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
             *(book.dataset, request.question, entry),
         )
-    return Ticket(entry, request.cost)
+    return Ticket(entry, request.cost, book.state.balance, reuse.rests_on)
 
 
 def store_in(book: Book, entry: int, answer: bytes) -> bytes:
@@ -308,7 +360,21 @@ def _find(book: Book, request: Request) -> Ticket | None:
     if request.fresh and (answer is not None or str(entry) in book.state.retracted):
         return None
     _require_standing(book, entry)
-    return Ticket(entry, loss_from_json(charge["cost"]), answer)
+    cost, rests_on = loss_from_json(charge["cost"]), tuple(rests_on_of(charge))
+    if any(str(each) in book.state.retracted for each in rests_on):
+        return None
+    if answer is None and (request.reuse or "reuse" in charge):
+        # With reuse, one question may be answered in many ways. Only the one paid for is finished.
+        paid = [charge.get(part) for part in ("plan", "snapshot", "cost", "reuse")]
+        asked = request.plan, request.snapshot, loss_to_json(request.cost)
+        if paid != [*asked, request.reuse and request.reuse.to_json()]:
+            return None
+    return Ticket(entry, cost, book.state.balance, rests_on, answer)
+
+
+def rests_on_of(charge: Event) -> list[int]:
+    """The earlier entries whose measurements a charge's answer draws on."""
+    return list(charge["reuse"]["rests_on"]) if "reuse" in charge else []
 
 
 def _require_standing(book: Book, entry: int) -> None:

@@ -170,12 +170,24 @@ def _add_stages(execute: Execute, dialect: str) -> None:
         f" output {_BINARY[dialect]} NOT NULL, checksum TEXT NOT NULL,"
         " PRIMARY KEY (dataset, entry, stage))"
     )
-    _make_append_only(execute, dialect, "reticent_stages")
+    _keep_like_answers(execute, dialect, "reticent_stages")
+
+
+def _add_measurements(execute: Execute, dialect: str) -> None:
+    execute(
+        "CREATE TABLE reticent_measurements (dataset TEXT, name TEXT, entry BIGINT,"
+        " terms TEXT NOT NULL, checksum TEXT NOT NULL, PRIMARY KEY (dataset, name, entry))"
+    )
+    _keep_like_answers(execute, dialect, "reticent_measurements")
+
+
+def _keep_like_answers(execute: Execute, dialect: str, table: str) -> None:
+    _make_append_only(execute, dialect, table)
     if dialect == "postgres":
         # Whoever may use or share the answers may use or share this table, whoever creates it.
         execute(
             "DO $$ DECLARE step text; BEGIN FOR step IN SELECT 'GRANT ' || privilege_type"
-            " || ' ON reticent_stages TO ' || COALESCE(NULLIF(grantee, 0)::regrole::text, 'PUBLIC')"
+            f" || ' ON {table} TO ' || COALESCE(NULLIF(grantee, 0)::regrole::text, 'PUBLIC')"
             " || CASE WHEN is_grantable OR grantee = relowner THEN ' WITH GRANT OPTION' ELSE '' END"
             " FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner)))"
             " WHERE oid = 'reticent_answers'::regclass LOOP EXECUTE step; END LOOP; END $$"
@@ -196,7 +208,7 @@ def _make_append_only(execute: Execute, dialect: str, table: str) -> None:
             )
 
 
-MIGRATIONS: list[Callable[[Execute, str], None]] = [_create, _add_stages]
+MIGRATIONS: list[Callable[[Execute, str], None]] = [_create, _add_stages, _add_measurements]
 """Step i takes a ledger from version i to i + 1. A released step never changes."""
 
 

@@ -10,7 +10,7 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.ledger.account import Account, Book, read_label
 from reticent.core.ledger.database import Database
-from reticent.core.ledger.state import Event, loss_to_json, to_text
+from reticent.core.ledger.state import Event, to_text, total_to_json
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,10 @@ def open_dataset(
                 return name
     with account.book(write=True) as book:
         if not book.exists:
-            total, most = loss_to_json(terms.total), terms.most_partitions
-            book.append("open", declaration=terms.declaration, total=total, most_partitions=most)
+            total, most = total_to_json(terms.total), terms.most_partitions
+            if "promise" in total:
+                book.require_newest("Gaussian composition")
+            book.append("open", declaration=terms.declaration, **total, most_partitions=most)
             if contents is not None:
                 add_snapshot(book, contents, snapshot)
         name = _check(book, terms, contents, snapshot)
@@ -131,7 +133,7 @@ def charge_for(book: Book, question: str | None) -> int | None:
 
 
 def _check(book: Book, terms: Terms, contents: Contents | None, snapshot: str | None) -> str | None:
-    declared, total = dict(book.state.declaration), book.state.balance.total
+    declared, total = dict(book.state.declaration), book.state.balance.stated
     words = declared.pop("words")
     if to_text(declared) != to_text({k: v for k, v in terms.declaration.items() if k != "words"}):
         raise LedgerError(

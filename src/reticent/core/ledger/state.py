@@ -8,7 +8,16 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import Any, TypeAlias
 
-from reticent.core.accounting.loss import PrivacyLoss, add, covers, in_terms_of, nothing, subtract
+from reticent.core.accounting.loss import (
+    GaussianTotal,
+    PrivacyLoss,
+    add,
+    covers,
+    in_terms_of,
+    nothing,
+    subtract,
+)
+from reticent.core.accounting.shares import Share, kept
 from reticent.core.errors import BudgetExceededError
 
 # Sums of unrelated fractions grow without end, so past this denominator they are rounded up.
@@ -27,6 +36,20 @@ class Balance:
     whole: PrivacyLoss
     partitions: Mapping[str, PrivacyLoss] = field(default_factory=dict)
     most_partitions: int = 1
+    promise: GaussianTotal | None = None
+    """The curator's total, where `total` is the rho that it is kept in."""
+
+    @property
+    def stated(self) -> PrivacyLoss:
+        return self.promise or self.total
+
+    def spoken(self, loss: PrivacyLoss, is_left: bool = False) -> PrivacyLoss:
+        """A loss in the terms in which the curator stated the total."""
+        if self.promise is None:
+            return loss
+        rho = in_terms_of(self.total, loss)
+        promise, whole = self.promise, self.total
+        return Share("rho", rho.amount, rho.delta, total=promise, whole=whole, is_left=is_left)
 
     @property
     def spent(self) -> PrivacyLoss:
@@ -61,6 +84,7 @@ class Balance:
         needed, left = in_terms_of(self.total, cost), self.remaining
         if known and reads and min(len(reads), self.most_partitions) == 1:
             left = min(map(self.remaining_in, reads), key=lambda loss: (loss.amount, loss.delta))
+        needed, left = self.spoken(needed), self.spoken(left, is_left=True)
         raise BudgetExceededError(
             f"This release needs {needed}, but only {left} is left.\n"
             "Nothing was charged. Ask for no more than is left.",
@@ -119,6 +143,16 @@ def loss_from_json(parts: list[Any]) -> PrivacyLoss:
     return PrivacyLoss(measure, Fraction(0 if unlimited else amount), Fraction(delta), unlimited)
 
 
+def total_to_json(total: PrivacyLoss) -> dict[str, list[str]]:
+    """The rho of a Gaussian total is stored, so that it never depends on a later conversion."""
+    promise = {"promise": loss_to_json(total)} if isinstance(total, GaussianTotal) else {}
+    return {"total": loss_to_json(kept(total)), **promise}
+
+
+def _promise(stored: Mapping[str, Any]) -> GaussianTotal | None:
+    return GaussianTotal(**vars(loss_from_json(stored["promise"]))) if "promise" in stored else None
+
+
 @dataclass(frozen=True)
 class State:
     declaration: Mapping[str, Any]
@@ -138,9 +172,8 @@ class State:
     @staticmethod
     def opened_by(event: Event) -> "State":
         total = loss_from_json(event["total"])
-        return State(
-            event["declaration"], Balance(total, nothing(total), {}, event["most_partitions"])
-        )
+        balance = Balance(total, nothing(total), {}, event["most_partitions"], _promise(event))
+        return State(event["declaration"], balance)
 
     def after(self, event: Event, text: str) -> "State":
         """Add one event, whose stored form is `text`."""
@@ -152,8 +185,9 @@ class State:
                 balance = balance.after(loss_from_json(event["cost"]), scope)
                 return replace(state, balance=balance, shares=self.shares + event["share"])
             case "raise total":
+                total = loss_from_json(event["total"])
                 return replace(
-                    state, balance=replace(balance, total=loss_from_json(event["total"]))
+                    state, balance=replace(balance, total=total, promise=_promise(event))
                 )
             case "add partitions":
                 added = dict.fromkeys(event["partitions"], nothing(balance.total))
@@ -188,6 +222,7 @@ class State:
                 "frozen": self.frozen,
                 "snapshots": self.snapshots,
                 "retracted": self.retracted,
+                **({"promise": loss_to_json(balance.promise)} if balance.promise else {}),
             }
         )
 
@@ -199,6 +234,7 @@ class State:
             loss_from_json(stored["whole"]),
             {name: loss_from_json(loss) for name, loss in stored["partitions"].items()},
             stored["most_partitions"],
+            _promise(stored),
         )
         return State(
             stored["declaration"],

@@ -60,6 +60,8 @@ class NoisyTable:
     sizes: Measurement | None
     """Present where the keys were chosen privately."""
     chosen: "Chosen"
+    held: Sequence[Measurement] = ()
+    """Those that are stored by name in the ledger, whichever release drew them."""
 
 
 Chosen: TypeAlias = dict[str, dict[str, Bounds | float]]

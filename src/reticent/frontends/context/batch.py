@@ -3,10 +3,10 @@
 import decimal
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, cached_property, reduce
+from functools import cache, partial, reduce
 from itertools import cycle
 from typing import Any
 
@@ -15,13 +15,13 @@ import polars as pl
 from reticent.core.accounting.gaussian import for_gaussian_noise, price
 from reticent.core.accounting.loss import PrivacyLoss, add, covers, split, subtract
 from reticent.core.calibration import is_additive
-from reticent.core.errors import BudgetExceededError, InvalidInputError, quoted
+from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError, quoted
 from reticent.core.exact import rational
 from reticent.core.plan.codec import to_json
-from reticent.core.release import Job, Receipt, is_paid, release, requests_for
+from reticent.core.release import Job, Receipt, is_paid, price_of, release, requests_for
 from reticent.core.stability.queries import analyse
 from reticent.frontends.context.query import Query, advising_on_fresh
-from reticent.frontends.workloads.joint import Joint
+from reticent.frontends.workloads.joint import Joint, Sharing
 from reticent.frontends.workloads.members import Asked, Member, NotATable
 from reticent.postprocess.answers import calibrate, errors, is_better, rehearse
 from reticent.postprocess.forecast import summary_at, summary_of
@@ -52,6 +52,8 @@ class _Funded:
     rehearsals: Callable[[], list[Release]]
     summaries: Callable[[float | None], list[pl.DataFrame]]
     how: str
+    drawing: "Callable[[], _Funded] | None" = None
+    """Under reuse, the same share as the stored residuals now leave it."""
 
 
 class _Alone:
@@ -79,7 +81,7 @@ class _Alone:
         query = replace(self._claim.query, _budget=budget)
         rehearsal = cache(query._rehearse)
         with self._naming(self.name):
-            (jobs, finish), summary = query._jobs(), query.summarize
+            (jobs, finish), summary = query._jobs(), query._summary
             if query._rolled:
                 cost, answer = rehearsal().cost, rehearsal()._shown.answer
             else:
@@ -103,9 +105,12 @@ class _Alone:
 class _Shared:
     chooses_keys, is_additive = False, True
 
-    def __init__(self, members: Mapping[Member, Claim], nonnegative: bool, number: str) -> None:
+    def __init__(
+        self, members: Mapping[Member, Claim], nonnegative: bool, number: str, reuse: bool
+    ) -> None:
         first = next(iter(members.values())).query
-        self._joint = Joint(first._curator, first._hints, list(members), nonnegative)
+        self._reuse, sharing = reuse, Sharing.KEYS if reuse else None
+        self._joint = Joint(first._curator, first._hints, list(members), nonnegative, sharing, True)
         self._claims = [members[member] for member in self._joint.members]
         self.text = self._joint.members[0].text
         self.weight, self.least = self._joint.weight, self._joint.least
@@ -113,17 +118,22 @@ class _Shared:
         self.name, self._how = next(aimed, self._claims[0].asked).name, f"jointly{number}"
 
     def at(self, budget: PrivacyLoss) -> _Funded:
+        """As if nothing were stored, so that a batch is always divided in the same way."""
+        drawing = partial(self._on, self._joint.drawing(), budget) if self._reuse else None
+        return replace(self._on(self._joint, budget), drawing=drawing)
+
+    def _on(self, joint: Joint, budget: PrivacyLoss) -> _Funded:
         def shown(releases: Sequence[Release]) -> list[Release]:
             return [c.query._present(r) for c, r in zip(self._claims, releases, strict=True)]
 
-        job = self._joint.job(budget)
-        rehearsals = cache(lambda: shown(self._joint.rehearse(budget)))
+        job = joint.job(budget)
+        rehearsals = cache(lambda: shown(joint.rehearse(budget)))
         return _Funded(
             self._claims,
             budget,
             [job],
-            lambda paid: shown(self._joint.releases(paid[0])),
-            self._joint.cost(budget),
+            lambda paid: shown(joint.releases(paid[0])),
+            joint.cost(budget),
             lambda: [error for each in rehearsals() for error in errors(each._shown.answer)],
             rehearsals,
             lambda alpha: [summary_of(each._shown, alpha) for each in rehearsals()],
@@ -141,14 +151,25 @@ class Batch:
         self,
         _claims: Sequence[Claim],
         _budget: PrivacyLoss,
-        _consistent: bool,
+        _consistent: bool | None,
         _nonnegative: bool,
         _naming: Naming | None = None,
     ) -> None:
-        require_consistent(_consistent, _nonnegative)
+        """Where nobody said whether it is consistent, it is so under reuse if it can be."""
+        require_consistent(bool(_consistent), _nonnegative)
         self._names, self._curator = [c.asked.name for c in _claims], _claims[0].query._curator
-        parts = _parts(_claims, _consistent, _nonnegative, _naming or naming_query)
-        self._funded, self._whole = _share(parts, _budget)
+        self._current: tuple[int, list[_Funded]] = 0, []
+
+        def shared(consistent: bool, reuse: bool) -> tuple[list[_Funded], PrivacyLoss | None]:
+            parts = _parts(_claims, consistent, _nonnegative, _naming or naming_query, reuse)
+            return _share(parts, _budget)
+
+        self._fresh, self._whole = shared(bool(_consistent), reuse=False)
+        if self._curator.reuse and _consistent is not False:
+            # One that was paid for before reuse was on stays as it was, and so stays free.
+            with suppress(InvalidInputError, BudgetExceededError, LedgerError):
+                if not self._is_paid():
+                    self._fresh, self._whole = shared(consistent=True, reuse=True)
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
         """How each query is measured, its share, its noise and, given `alpha`, its accuracy."""
@@ -166,8 +187,8 @@ class Batch:
         return pl.DataFrame(front, dict.fromkeys(front, pl.String)).hstack(rows)
 
     def cost(self) -> PrivacyLoss:
-        """The privacy loss of all its queries together."""
-        return self._whole or reduce(add, (each.cost for each in self._funded))
+        """What `release` would charge now. This is free."""
+        return price_of(self._curator, self._jobs, self._whole)
 
     def release(self, *, fresh: bool = False) -> dict[str, Release]:
         """Charge the budget, and give each query's release by its name.
@@ -175,20 +196,38 @@ class Batch:
         With a durable ledger a repeat gives the stored answers for free, unless `fresh`.
         """
         with advising_on_fresh(self._curator, fresh):
-            paid = iter(release(self._curator, self._jobs, self._whole, fresh))
-            return self._by_name(lambda each: each.finish([next(paid) for _ in each.jobs]))
+            funded = self._fresh if fresh else self._funded
+            jobs = [job for each in funded for job in each.jobs]
+            paid = iter(release(self._curator, jobs, self._whole, fresh))
+            return self._by_name(lambda each: each.finish([next(paid) for _ in each.jobs]), funded)
 
     def __repr__(self) -> str:
-        return f"Batch({quoted(self._names)}, at {self.cost()})"
+        return f"Batch({quoted(self._names)}, at {self._most})"
+
+    @property
+    def _most(self) -> PrivacyLoss:
+        """The privacy loss of all its queries together, with nothing stored."""
+        return self._whole or reduce(add, (each.cost for each in self._fresh))
+
+    @property
+    def _funded(self) -> list[_Funded]:
+        """One charge for the whole is fixed, so stored residuals would save nothing there."""
+        if self._whole or not any(each.drawing for each in self._fresh):
+            return self._fresh
+        if (entries := self._curator.account.state().entries) != self._current[0]:
+            self._current = entries, [x.drawing() if x.drawing else x for x in self._fresh]
+        return self._current[1]
 
     @property
     def _jobs(self) -> list[Job]:
         return [job for each in self._funded for job in each.jobs]
 
-    def _by_name(self, of: Callable[[_Funded], Sequence[Any]]) -> dict[str, Any]:
+    def _by_name(
+        self, of: Callable[[_Funded], Sequence[Any]], funded: Sequence[_Funded] = ()
+    ) -> dict[str, Any]:
         found = {
             claim.asked.name: value
-            for each in self._funded
+            for each in funded or self._funded
             for claim, value in zip(each.claims, of(each), strict=True)
         }
         return {name: found[name] for name in self._names}
@@ -224,14 +263,14 @@ class Batch:
         by_job = dict(zip(map(id, self._jobs), cycle(scopes)))
         return self._by_name(lambda each: [by_job[id(each.jobs[-1])]] * len(each.claims))
 
-    @cached_property
+    @property
     def _shares(self) -> dict[str, str]:
-        rho = sum(each.budget.amount for each in self._funded)
+        rho, balance = sum(x.budget.amount for x in self._funded), self._curator.account.balance()
 
         def words(each: _Funded) -> list[str]:
             share = f"{float(each.cost.amount / rho):.1%} of {self._whole}" if self._whole else ""
             shared = f", between {len(each.claims)} queries" * (len(each.claims) > 1)
-            return [f"{share or each.cost}{shared}"] * len(each.claims)
+            return [f"{share or balance.spoken(each.cost)}{shared}"] * len(each.claims)
 
         return self._by_name(words)
 
@@ -271,7 +310,7 @@ def claims_of(queries: object, weights: object, accuracies: object) -> list[Clai
     for name, query in queries.items():
         with naming_query(name):
             weight, accuracy = (aim.get(name) for aim in aims)
-            if not isinstance(name, str) or query._budget is not None:
+            if not isinstance(name, str) or query._budget or query._aim:
                 raise InvalidInputError(
                     "A batch's queries are named by text, and have no budget of their own.\n"
                     "Start it with context.query() or context.sql(text), and give the batch one."
@@ -295,12 +334,12 @@ def claim_of(
     if weight is not None and weight <= 0:
         raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
     aim = None if accuracy is None else float(accuracy)
-    form = query._statistics, query._wording, query._rolled
-    return Claim(query, Asked(name, *form, weight, aim, column, group_size))
+    asked = replace(query._asked, name=name, weight=weight, accuracy=aim)
+    return Claim(query, replace(asked, column=column, group_size=group_size))
 
 
 def _parts(
-    claims: Sequence[Claim], consistent: bool, nonnegative: bool, naming: Naming
+    claims: Sequence[Claim], consistent: bool, nonnegative: bool, naming: Naming, reuse: bool
 ) -> list[_Part]:
     """The order of a consistent batch's queries makes no difference to its charge."""
     reasons: dict[Claim, str] = {}
@@ -322,7 +361,7 @@ def _parts(
     parts: dict[Claim, _Part] = {c: _Alone(c, reason, naming) for c, reason in reasons.items()}
     for number, members in enumerate(workloads.values(), 1):
         label = f", in set {number}" * (len(workloads) > 1)
-        parts[next(iter(members.values()))] = _Shared(members, nonnegative, label)
+        parts[next(iter(members.values()))] = _Shared(members, nonnegative, label, reuse)
     found = [parts[claim] for claim in claims if claim in parts]
     return sorted(found, key=lambda part: part.text) if consistent else found
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reticent.core.accounting.loss import PrivacyLoss, in_terms_of, loss_of
+from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss
+from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import Number
@@ -14,8 +15,9 @@ from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
 from reticent.framework.jobs import DistanceUnit, to_values
 from reticent.frontends.context.batch import Batch, claims_of
+from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.chains import ChainQuery
-from reticent.frontends.context.declarations import Margin, allocation_of, with_margins
+from reticent.frontends.context.declarations import Margin, allocation_of, keys_of, with_margins
 from reticent.frontends.context.query import Query
 from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger
@@ -49,18 +51,23 @@ class Context:
         partitions: Partitions | None = None,
         user: str | None = None,
         create: bool = True,
+        keys: Mapping[str, Sequence[object]] | None = None,
+        reuse: bool = False,
     ) -> "Context":
         """Open `data` under a total budget, which may be split over its releases in advance.
 
         `data` may be a dict of tables, with one unit for all or a dict of units. With a
-        `ledger`, the budget lasts, under the name `dataset`.
+        `ledger`, the budget lasts, under the name `dataset`. `keys` are the public values of
+        columns, and with `reuse` a query pays only for what earlier ones did not measure.
         """
         if not isinstance(privacy_loss, PrivacyLoss):
             raise InvalidInputError(
                 "privacy_loss must come from dp.loss_of.\nPass, for example, dp.loss_of(epsilon=1)."
             )
+        if isinstance(privacy_loss, Share):
+            privacy_loss = plain(privacy_loss)
         allocation = allocation_of(split_evenly_over, split_by_weights, split_geometrically)
-        tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
+        tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create, bool(reuse))
         if (
             isinstance(privacy_unit, DistanceUnit)
             or isinstance(domain, Domain)
@@ -69,6 +76,8 @@ class Context:
         ):
             if margins:
                 raise InvalidInputError("Margins are for tables.\nGive the domain a size instead.")
+            if keys or reuse:
+                raise InvalidInputError("keys and reuse are for tables.\nLeave them out.")
             values = to_values(data, privacy_unit, domain)
             return Context(open_values(values, privacy_loss, allocation, tracking))
         if isinstance(data, Mapping) and (domain or margins or set(map(type, data)) != {str}):
@@ -81,7 +90,9 @@ class Context:
             name: (as_private(table, domain), with_margins(_unit(privacy_unit, name), margins))
             for name, table in named.items()
         }
-        return Context(open_curator(tables, privacy_loss, allocation, tracking))
+        listed = keys_of(keys, [table.schema for table, _ in tables.values()])
+        hints = Hints(keys=listed, keys_in_python=bool(listed))
+        return Context(open_curator(tables, privacy_loss, allocation, tracking), hints)
 
     @staticmethod
     def from_file(path: str | os.PathLike[str], *, user: str | None = None) -> "Context":
@@ -104,13 +115,23 @@ class Context:
         delta: Number | None = None,
         rho: Number | None = None,
         table: str | None = None,
+        share: Number | None = None,
+        accuracy: Number | None = None,
+        column: str | None = None,
+        group_size: int | None = None,
     ) -> Query | Any:
         """Start a query with its own budget, or with the next share of a split one.
 
+        In place of a budget it may name a `share` of the total, or an `accuracy` to reach with 95%
+        confidence, in every statistic or in one `column`. A mean's needs a `group_size`.
+
         On plain values its methods are the steps of `dp.t` and `dp.m`.
         """
-        budget = self._read_budget(loss, epsilon, delta, rho)
+        named = Named(loss, epsilon, delta, rho, share, accuracy, column, group_size)
+        budget, aim = named.read(self._curator)
         if self._curator.values is not None:
+            if aim is not None:
+                raise InvalidInputError("accuracy is for tables.\nGive it a share= or a budget.")
             return ChainQuery(self._curator, budget)
         catalog = self._curator.catalog
         name = next(iter(catalog)) if table is None and len(catalog) == 1 else table
@@ -118,7 +139,9 @@ class Context:
             raise InvalidInputError(
                 f"The query needs to name its table.\nPass table=, one of {quoted(catalog)}."
             )
-        return Query(self._curator, budget, private_table(name, catalog), _hints=self._hints)
+        return Query(
+            self._curator, budget, private_table(name, catalog), _hints=self._hints, _aim=aim
+        )
 
     def sql(
         self,
@@ -129,11 +152,16 @@ class Context:
         delta: Number | None = None,
         rho: Number | None = None,
         tables: Mapping[str, object] | None = None,
+        share: Number | None = None,
+        accuracy: Number | None = None,
+        column: str | None = None,
+        group_size: int | None = None,
     ) -> Query:
         """The query that one SELECT describes. `tables` are public frames that it may join."""
         from reticent.frontends.sql import compile_sql
 
-        budget = self._read_budget(loss, epsilon, delta, rho)
+        named = Named(loss, epsilon, delta, rho, share, accuracy, column, group_size)
+        budget, aim = named.read(self._curator)
         if self._curator.values is not None or not isinstance(tables, Mapping | None):
             raise InvalidInputError("SQL needs a private table, and its public ones as a dict.")
         public = {name: public_table(table) for name, table in (tables or {}).items()}
@@ -147,6 +175,7 @@ class Context:
             _presentation=presentation,
             _hints=hints,
             _wording=wording,
+            _aim=aim,
         )
         if wording.sets is not None:
             _ = query._joint
@@ -160,6 +189,7 @@ class Context:
         epsilon: Number | None = None,
         delta: Number | None = None,
         rho: Number | None = None,
+        share: Number | None = None,
         weights: Mapping[str, Number] | None = None,
         accuracy: Mapping[str, Number] | None = None,
         consistent: bool = True,
@@ -170,10 +200,8 @@ class Context:
         By name, a query may have a weight, which is 1 by default, or an `accuracy` to reach with
         95% confidence. With `nonnegative`, the tables have no negative count, at some bias.
         """
-        budget, claims = (
-            self._read_budget(loss, epsilon, delta, rho),
-            claims_of(queries, weights, accuracy),
-        )
+        budget = Named(loss, epsilon, delta, rho, share).read(self._curator)[0]
+        claims = claims_of(queries, weights, accuracy)
         if any(claim.query._curator is not self._curator for claim in claims):
             raise InvalidInputError(
                 "A batch's queries must be of its own context.\nBuild them there."
@@ -181,44 +209,22 @@ class Context:
         if budget is None and not (budget := self._curator.account.balance().total).unlimited:
             raise InvalidInputError(
                 "A batch needs a budget of its own.\n"
-                f"Pass {budget.measure}=..., in a context whose budget is not split in advance."
+                f"Pass {budget.measure}= or share=, in a context whose budget is not split."
             )
         return Batch(claims, budget, bool(consistent), bool(nonnegative))
 
     def remaining_privacy_loss(self) -> PrivacyLoss:
         """What is left of the budget."""
-        return self._curator.account.balance().remaining
+        return self.ledger.remaining
 
     def current_privacy_loss(self) -> PrivacyLoss:
         """What has been spent."""
-        return self._curator.account.balance().spent
-
-    def _read_budget(
-        self,
-        loss: PrivacyLoss | None,
-        epsilon: Number | None,
-        delta: Number | None,
-        rho: Number | None,
-    ) -> PrivacyLoss | None:
-        spelled = any(part is not None for part in (epsilon, delta, rho))
-        if loss is not None and (spelled or not isinstance(loss, PrivacyLoss)):
-            raise InvalidInputError(
-                "A query takes one budget.\n"
-                "Pass it by name, as in context.query(epsilon=0.5), or pass one PrivacyLoss."
-            )
-        if (spelled or loss) and self._curator.allocation:
-            raise InvalidInputError(
-                "This context's budget is already split over its releases.\n"
-                "Call context.query() with no budget, or open the context without the split."
-            )
-        budget = loss_of(epsilon, delta, rho) if spelled else loss
-        if budget is not None:
-            in_terms_of(self._curator.account.balance().total, budget)
-        return budget
+        return self.ledger.spent
 
     def __repr__(self) -> str:
-        balance = self._curator.account.balance()
-        return f"Context({balance.remaining} left of {balance.total}. {self._curator.protects})"
+        ledger = self.ledger
+        total = "" if isinstance(ledger.total, GaussianTotal) else f" of {ledger.total}"
+        return f"Context({ledger.remaining} left{total}. {self._curator.protects})"
 
 
 def _is_text(data: object) -> bool:

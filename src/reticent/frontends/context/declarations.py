@@ -1,6 +1,6 @@
 """Declaring who is protected, and what is already public."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -8,10 +8,12 @@ from typing import Literal
 import polars as pl
 
 from reticent.core.accounting.loss import Allocation
-from reticent.core.errors import InvalidInputError
+from reticent.core.errors import InvalidInputError, unknown_column
 from reticent.core.exact import Number, listed, positive_int, rational
 from reticent.core.plan.declaration import GroupLimit, PrivacyUnit
+from reticent.core.plan.types import Schema
 from reticent.framework.jobs import DistanceUnit
+from reticent.frontends.frame import require_fitting
 
 
 @dataclass(frozen=True)
@@ -160,3 +162,23 @@ def allocation_of(
             f"split_by_weights must list numbers above 0, such as [1, 1, 2], not {weights!r}."
         )
     return Allocation(tuple(weight / sum(exact) for weight in exact))
+
+
+def keys_of(keys: object, schemas: Sequence[Schema]) -> dict[str, tuple[object, ...]]:
+    """Read `keys=`, which is by the names of the tables' own columns."""
+    if not isinstance(keys, Mapping | None):
+        raise InvalidInputError('keys must be a dict.\nPass, for example, {"sex": [1, 2]}.')
+    found = {}
+    for name, values in (keys or {}).items():
+        dtypes = [schema[name] for schema in schemas if name in schema]
+        if not dtypes:
+            raise unknown_column(str(name), (column for schema in schemas for column in schema))
+        try:
+            if isinstance(values, str | bytes | Mapping) or not isinstance(values, Collection):
+                raise InvalidInputError("They must be a list.\nWrite them like [1, 2].")
+            found[name] = tuple(pl.Series(values) if hasattr(values, "dtype") else values)
+            for dtype in dtypes:
+                require_fitting(found[name], dtype)
+        except InvalidInputError as error:
+            raise InvalidInputError(f'In the keys of "{name}": {error}') from None
+    return found

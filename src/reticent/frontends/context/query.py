@@ -10,13 +10,19 @@ import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError, LedgerError, ReticentError, quoted
+from reticent.core.errors import (
+    BudgetExceededError,
+    InvalidInputError,
+    LedgerError,
+    ReticentError,
+    quoted,
+)
 from reticent.core.exact import Number, listed
 from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.core.plan.tables import Aggregate, JoinKind
 from reticent.core.plan.types import to_polars
-from reticent.core.release import Job, Receipt, release
+from reticent.core.release import Job, Receipt, is_paid, nothing_stored, price_of, release
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts
 from reticent.frontends.context.arguments import (
@@ -28,7 +34,9 @@ from reticent.frontends.context.arguments import (
     to_names,
     to_statistics,
 )
-from reticent.frontends.frame import Frame, Hints, Named, public_table
+from reticent.frontends.frame import Frame, Hints, Named, declared_keys, public_table
+from reticent.frontends.reuse import choosing
+from reticent.frontends.reuse.routes import Aim, Route
 from reticent.frontends.rollups import plan_rollup, summarize_rollup
 from reticent.frontends.steps import join, per_person
 from reticent.frontends.workloads.joint import Joint
@@ -59,6 +67,8 @@ class Query:
     """Whether its keys came as a dict, which is easily taken for every combination."""
     _hints: Hints = field(default_factory=Hints)
     _wording: Wording = field(default_factory=Wording)
+    _aim: Aim | None = None
+    """An accuracy to reach, in place of a budget."""
 
     def filter(self, *predicates: Any, **equal_to: Any) -> "Query":
         """Keep the rows for which every predicate is true."""
@@ -177,7 +187,7 @@ class Query:
         A dict is a table, read row by row: `{"a": [1, 2], "b": [1, 2]}` is the two groups (1, 1)
         and (2, 2). For all four combinations, pass it through `dp.KeySet.from_dict`.
         """
-        query = self._statistics
+        query = self._written
         if not query.by or query.keys is not None:
             raise InvalidInputError(
                 "with_keys goes once, after group_by(...).agg(...).\n"
@@ -204,6 +214,7 @@ class Query:
                 "A roll-up may be several releases, so it cannot take one share of a split.\n"
                 "Open the context without the split, and give this query its own budget."
             )
+        self._require_budget("A roll-up has an error at each level")
         if self._wording.sets is not None:
             raise InvalidInputError("This query has its totals already.\nLeave out the roll-up.")
         rolled = replace(self, _rolled=True)
@@ -229,6 +240,7 @@ class Query:
                 "A contingency table counts whole rows, so it cannot follow clip_per_person.\n"
                 "Call .truncate_per_group(k) instead."
             )
+        self._require_budget("A contingency table has no one error")
         algorithm = AIM() if algorithm is None else algorithm
         table, catalog = self._rows.table, self._curator.catalog
         plan = design(table, catalog, algorithm, keys=keys, cuts=cuts, bounds=bounds)
@@ -239,15 +251,21 @@ class Query:
         return pl.Schema({name: to_polars(dtype) for name, dtype in self._rows.schema.items()})
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
-        """The noise in each statistic and, given `alpha`, its accuracy. This is free."""
-        if self._rolled:
-            summary = summarize_rollup(self._rehearse(), alpha)
-        elif self._wording.sets is not None:
-            summary = forecast.summary_of(self._rehearse()._shown, alpha)
+        """The noise in each statistic and, given `alpha`, its accuracy. This is free.
+
+        With reuse, a column says which path the query would take now.
+        """
+        route = self._route(fresh=False)
+        if self._curator.reuse:
+            summary = choosing.described(self._curator, route, alpha)
         else:
-            summary = forecast.summarize(self._curator, self._statistics, self._budget, alpha)
+            summary = route.summary(alpha)
         keys = self._statistics.keys
         return forecast.noting_pairs(summary, keys) if self._paired and keys else summary
+
+    def cost(self) -> PrivacyLoss:
+        """What `release` would charge now. This is free."""
+        return price_of(self._curator, self._route(fresh=False).jobs)
 
     def cost_for(
         self,
@@ -263,7 +281,7 @@ class Query:
                 "A roll-up has an error at each level.\nGive it a budget, and see its summary."
             )
         return forecast.cost_for(
-            self._curator, self._statistics, self._budget, accuracy, alpha, column, group_size
+            self._curator, self._statistics, self._loss, accuracy, alpha, column, group_size
         )
 
     def preview(self, public_data: object, *, repeats: int | None = None) -> Preview:
@@ -276,16 +294,27 @@ class Query:
                 "A roll-up has an error at each level, so it has no preview.\n"
                 "Preview the query before .rollup(), or without ROLLUP, and see its summary."
             )
-        return Preview(self._curator, self._statistics, self._budget, public_data, repeats)
+        return Preview(self._curator, self._statistics, self._loss, public_data, repeats)
 
-    def release(self, *, fresh: bool = False) -> Release:
+    def release(self, *, fresh: bool = False, spend: bool = True) -> Release:
         """Charge the budget, read the data and add noise.
 
-        With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
+        With a durable ledger a repeat gives the stored answer for free, unless `fresh`. Without
+        `spend`, it gives the best answer from what is stored, or refuses.
         """
-        with advising_on_fresh(self._curator, fresh):
-            jobs, finish = self._jobs()
-            return finish(release(self._curator, jobs, None, fresh))
+        curator = self._curator
+        if fresh and not spend:
+            raise InvalidInputError(
+                "A fresh answer has to be paid for.\nLeave out fresh=True or spend=False."
+            )
+        route = self._route(fresh) if spend else self._free_route()
+        with advising_on_fresh(curator, fresh):
+            try:
+                return route.finish(release(curator, route.jobs, None, fresh, spend))
+            except BudgetExceededError as error:
+                if spend and (free := self._stored()):
+                    error.args = (f"{error}{choosing.offer(free)}",)
+                raise
 
     def __repr__(self) -> str:
         if self._aggregate is None:
@@ -303,7 +332,7 @@ class Query:
         return self._frame
 
     @property
-    def _statistics(self) -> Aggregate:
+    def _written(self) -> Aggregate:
         if self._aggregate is None:
             raise InvalidInputError(
                 "This query ends in rows, and only statistics can be released.\n"
@@ -312,12 +341,40 @@ class Query:
         return self._aggregate
 
     @cached_property
+    def _statistics(self) -> Aggregate:
+        """As written, with the declared keys of its columns where it lists none of its own."""
+        query = self._written
+        if not self._hints.keys_in_python or query.keys is not None:
+            return query
+        return replace(query, keys=declared_keys(query, self._curator.catalog, self._hints))
+
+    @property
+    def _asked(self) -> Asked:
+        is_declared = self._wording.declared_keys or self._statistics != self._written
+        wording = replace(self._wording, declared_keys=is_declared)
+        return Asked("", self._statistics, wording, self._rolled)
+
+    @cached_property
+    def _loss(self) -> PrivacyLoss | None:
+        """Its budget, or the least that reaches its accuracy with nothing stored."""
+        if self._aim is None:
+            return self._budget
+        if self._wording.sets is None:
+            return self._aim.budget(self._curator, self._statistics)
+        return self._joint.least(self._aim.like(self._curator))
+
+    def _require_budget(self, reason: str) -> None:
+        if self._aim is not None:
+            raise InvalidInputError(
+                f"{reason}, so it takes no accuracy.\nGive the query a share= or a budget."
+            )
+
+    @cached_property
     def _joint(self) -> Joint:
         """Its grouping sets, as a workload."""
         try:
-            member = Member(
-                Asked("", self._statistics, self._wording), self._curator.catalog, False
-            )
+            asked = self._aim.of(self._asked) if self._aim else self._asked
+            member = Member(asked, self._curator.catalog, False)
         except NotATable as reason:
             raise InvalidInputError(
                 f"This query cannot have ROLLUP, CUBE or GROUPING SETS, since {reason}.\n"
@@ -326,10 +383,53 @@ class Query:
             ) from None
         return Joint(self._curator, self._hints, [member])
 
+    def _route(self, fresh: bool) -> Route:
+        curator, wanted = self._curator, self._aim or self._budget
+        if wanted is None or not choosing.can_reuse(curator, self._asked):
+            return self._ordinary()
+        if self._statistics != self._written and not fresh:
+            # It may have been paid for with keys of its own choosing, before reuse was on.
+            with suppress(InvalidInputError):
+                before = replace(
+                    self, _hints=replace(self._hints, keys_in_python=False)
+                )._ordinary()
+                if is_paid(curator, before.jobs):
+                    return before
+        route = choosing.buying(curator, self._hints, self._asked, wanted, self._ordinary, fresh)
+        return self._presenting(route)
+
+    def _free_route(self) -> Route:
+        """From stored measurements or, failing those, the stored answer to the same question."""
+        if route := self._stored():
+            return route
+        if (self._budget or self._aim or self._curator.allocation) and not self.cost().amount:
+            return self._route(fresh=False)
+        raise nothing_stored()
+
+    def _stored(self) -> Route | None:
+        if not choosing.can_reuse(self._curator, self._asked):
+            return None
+        route = choosing.stored(self._curator, self._hints, self._asked)
+        return route and self._presenting(route)
+
+    def _presenting(self, route: Route) -> Route:
+        return replace(route, finish=lambda paid: self._present(route.finish(paid)))
+
+    def _ordinary(self) -> Route:
+        """The way that it takes with nothing stored."""
+        return Route(*self._jobs(), self._summary)
+
+    def _summary(self, alpha: float | None) -> pl.DataFrame:
+        if self._rolled:
+            return summarize_rollup(self._rehearse(), alpha)
+        if self._wording.sets is not None:
+            return forecast.summary_of(self._rehearse()._shown, alpha)
+        return forecast.summarize(self._curator, self._statistics, self._loss, alpha)
+
     def _jobs(self) -> tuple[Sequence[Job], Callable[[Sequence[Receipt]], Release]]:
         """What the core is asked for, and how to make the release of what it gives."""
         if self._wording.sets is not None:
-            job = self._joint.job(self._budget)
+            job = self._joint.job(self._loss)
             return [job], lambda paid: self._present(self._joint.releases(paid[0])[0])
         parts, combine = self._parts()
         return jobs_for(parts), lambda paid: combine(
@@ -339,7 +439,7 @@ class Query:
     def _parts(self) -> tuple[Queries, Callable[[list[Release]], Release]]:
         """The releases that make up this query, and how to put them together."""
         if not self._rolled:
-            return [(self._statistics, self._budget)], lambda releases: self._present(releases[0])
+            return [(self._statistics, self._loss)], lambda releases: self._present(releases[0])
         budget = self._curator.budget_for(self._budget)[0]
         rollup = plan_rollup(self._statistics, self._curator.catalog, budget)
         return list(rollup.queries.values()), lambda releases: self._present(
@@ -355,7 +455,7 @@ class Query:
 
     def _rehearse(self) -> Release:
         if self._wording.sets is not None:
-            return self._present(self._joint.rehearse(self._curator.budget_for(self._budget)[0])[0])
+            return self._present(self._joint.rehearse(self._curator.budget_for(self._loss)[0])[0])
         parts, combine = self._parts()
         return combine([forecast.mock_release(self._curator, *part) for part in parts])
 

@@ -6,7 +6,7 @@ atom is decided exactly.
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, count, pairwise
 from typing import Any
 
@@ -41,14 +41,12 @@ class Variable:
         levels = (False, True) if dtype.kind is Kind.BOOL else dtype.levels
         typed = [None] if dtype.kind is Kind.NULL else levels and [*levels, None]
         self.closed = declared if declared is not None else typed or None
-        self.is_grouped = False
         self.points: dict[Value, None] = {}
         """The values that are an atom each."""
         self._breaks: set[Any] = set()
         self._functions: dict[Expr, None] = {}
 
     def group_by(self, keys: Iterable[Value]) -> None:
-        self.is_grouped = True
         self.points |= dict.fromkeys(map(plain, keys))
 
     def adopt(self, function: Expr, span: range | None = None) -> bool:
@@ -146,6 +144,20 @@ class Variable:
             yield math.nan
         else:
             yield from range(value + step, RANGES[self.dtype.kind][step > 0] + step, step)
+
+
+@lru_cache(4096)
+def is_slice(
+    test: Expr, column: Expr, dtype: DataType, keys: tuple[Value, ...], closed: bool
+) -> bool:
+    """Whether a test keeps some of a column's keys, and either all its other values or none."""
+    variable = Variable(column, dtype, keys if closed else None)
+    variable.group_by(keys)
+    listed = set(variable.points)
+    if not variable.adopt(test):
+        return False
+    pairs = zip(variable.atoms, variable.results[test], strict=True)
+    return len({result == 1 for atom, result in pairs if atom not in listed}) <= 1
 
 
 def mapped(expr: Expr, dtype: DataType, pairs: Mapping[Any, int | None], default: Expr) -> Expr:

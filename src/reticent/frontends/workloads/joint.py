@@ -2,9 +2,13 @@
 
 import decimal
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from enum import Enum, auto
 from fractions import Fraction
+from functools import partial
+from typing import Any
 
 from reticent.core.accounting.gaussian import for_gaussian_noise, price
 from reticent.core.accounting.loss import PrivacyLoss
@@ -14,23 +18,27 @@ from reticent.core.jobs import partitions_of
 from reticent.core.ledger.state import checksum
 from reticent.core.mechanisms.residuals import MOST_CELLS, MOST_RESIDUALS, Axes
 from reticent.core.plan import tables as plan
-from reticent.core.plan.expressions import Call, Column, Expr, Value
-from reticent.core.plan.statistics import Stat
-from reticent.core.plan.types import STRING
+from reticent.core.plan.codec import to_json
+from reticent.core.plan.expressions import Call, Column, Expr, Value, columns_of
+from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.types import STRING, Kind
 from reticent.core.plan.typing.operands import checked_literal
 from reticent.core.release import Receipt
+from reticent.core.reuse import ReusingJob, residual_names
 from reticent.core.stability.partitions import partitions_read, row_wise_source
-from reticent.core.stability.rules import source_column
-from reticent.core.workload import WorkloadJob, movement_of, rehearse_tables
-from reticent.frontends.frame import Frame, Hints
-from reticent.frontends.workloads.members import Member, too_large
+from reticent.core.workload import WorkloadJob, movement_of
+from reticent.frontends.frame import Frame, Hints, by_lineage, constants_of
+from reticent.frontends.workloads.categories import Variable, is_slice
+from reticent.frontends.workloads.members import Asked, Member, too_large
 from reticent.frontends.workloads.tabulating import Tabulation
+from reticent.postprocess.answers import Answers
 from reticent.postprocess.forecast import statistic_named, target_of
 from reticent.postprocess.joint.answers import JointEstimator, Summed, Tabulated
 from reticent.postprocess.joint.covariance import Table, subsets
 from reticent.postprocess.joint.strategy import Goal, Planner
+from reticent.postprocess.joint.topping_up import top_up
 from reticent.postprocess.notes import limits_of
-from reticent.postprocess.result import Release
+from reticent.postprocess.result import Release, release_of, released
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.wording import in_words
 
@@ -39,23 +47,42 @@ _MOST_WORDS = 2000
 _TYPICAL, _WORST = (0.5 - 12**-0.5, 0.5 + 12**-0.5), (0.0, 1.0)
 
 
+class Sharing(Enum):
+    """Under reuse, how far a workload goes to have the same residuals as others."""
+
+    KEYS = auto()  # listed columns keep all their keys
+    WITHIN_PARTITIONS = auto()  # and filters on them are slices, unless they select partitions
+    ALL = auto()
+
+
 class Joint:
-    """The order and the names of its members make no difference to what the ledger holds."""
+    """The order and the names of its members make no difference to what the ledger holds.
+
+    With `sharing`, it draws on stored residuals, unless it is `fresh`, and stores its own.
+    """
 
     def __init__(
-        self, curator: Curator, hints: Hints, members: Sequence[Member], nonnegative: bool = False
+        self,
+        curator: Curator,
+        hints: Hints,
+        members: Sequence[Member],
+        nonnegative: bool = False,
+        sharing: Sharing | None = None,
+        fresh: bool = False,
     ) -> None:
-        self._curator = curator
+        self._curator, self._sharing, self._fresh = curator, sharing, fresh
         self.members = members = sorted(members, key=lambda member: member.text)
-        first = members[0]
-        common = [test for test in first.tests if all(test in each.tests for each in members)]
-        self._common = common
-        found = Tabulation(members, common, first.facts.schema, self._closed(hints))
+        closed = self._declared(hints.exhaustive)
+        listed = self._listed(hints) if sharing else {}
+        self._common = common = self._kept_as_filters(listed, closed)
+        widely = sharing not in (None, Sharing.KEYS)
+        found = Tabulation(members, common, members[0].facts.schema, closed, listed, widely)
         sizes = [each.size for each in found.dimensions]
         _require_room(members, found.queries, sizes)
-        rows = self._limited([*common, *self._partitions(), *found.filters], hints)
+        partitions = [] if sharing is Sharing.ALL else self._partitions()
+        rows = self._limited([*common, *partitions, *found.filters], hints)
         queries = [
-            replace(query, notes=self._notes(member, query, rows))
+            replace(query, notes=self._notes(member, query, rows), whole=self._whole(member))
             for member, query in zip(members, found.queries, strict=True)
         ]
         numbers = {i: each.bounds for i, each in enumerate(found.dimensions) if each.bounds}
@@ -66,14 +93,23 @@ class Joint:
             for member, query, weight in zip(members, queries, weights, strict=True)
             for goal in _goals(member, query, float(weight / (self.weight or 1)))
         ]
-        self._planner = Planner(goals, sizes, numbers, movement_of(rows, curator.catalog))
+        if nonnegative:
+            goals += [_rows_behind(goal) for goal in goals if goal.table.scored in numbers]
+        movement = movement_of(rows, curator.catalog)
+        self._planner = Planner(goals, sizes, numbers, movement, residuals_only=bool(sharing))
         asked = checksum(*(member.text for member in members), str(nonnegative))
-        self._question = plan.Workload(rows, tuple(found.dimensions), asked)
-        self._estimator = JointEstimator(queries, sizes, nonnegative)
+        self.question = plan.Workload(rows, tuple(found.dimensions), asked)
+        names = residual_names(curator, self.question, self._planner.residuals) if sharing else {}
+        self._estimator = JointEstimator(queries, sizes, nonnegative, names)
         said = "; ".join(in_words(member.asked.query) for member in members[:5])
-        self._words = (f"{len(members)} tables that agree: " * (len(members) > 1) + said)[
-            :_MOST_WORDS
-        ]
+        several = f"{len(members)} tables that agree: " * (len(members) > 1)
+        self._words = (several + said)[:_MOST_WORDS]
+
+    def drawing(self) -> "Joint":
+        """The same workload, no longer fresh."""
+        other = copy(self)
+        other._fresh = False
+        return other
 
     def least(self, like: PrivacyLoss) -> PrivacyLoss | None:
         """What its accuracies need, to four digits, in the measure of `like`, if it has any."""
@@ -86,38 +122,98 @@ class Joint:
                 return replace(like, amount=epsilon)
         return replace(like, amount=amount, delta=Fraction(0), unlimited=False)
 
-    def job(self, budget: PrivacyLoss | None) -> WorkloadJob:
-        return WorkloadJob(
-            self._question, budget, self._words, self._estimator, self._planner.strategy
-        )
+    def job(
+        self, budget: PrivacyLoss | None, question: str | None = None
+    ) -> WorkloadJob | ReusingJob:
+        words, planner = self._words, self._planner
+        if self._sharing is None or budget is None:
+            return WorkloadJob(self.question, budget, words, self._estimator, planner.strategy)
+        buying = partial(top_up, planner), tuple(planner.residuals), question, self._fresh
+        return ReusingJob(self.question, budget, words, self._estimator, *buying)
 
     def releases(self, paid: Receipt) -> list[Release]:
-        """In the order of its members."""
+        """In the order of its members. One query may have been paid for before reuse was on."""
+        if not isinstance(paid.answer, Answers):
+            return [release_of(self._curator, self.members[0].asked.query, paid)]
         answers = zip(self.members, paid.answer.answers, paid.answer.notes, strict=True)
-        charge = paid.cost, self._curator.protects, paid.private, (paid.entry,)
         return [
-            Release(Shown(answer, rolled=member.asked.rolled, limits=notes), *charge)
+            released(self._curator, Shown(answer, rolled=member.asked.rolled, limits=notes), paid)
             for member, answer, notes in answers
         ]
 
     def cost(self, budget: PrivacyLoss) -> PrivacyLoss:
-        return rehearse_tables(self._curator, self.job(budget), budget)[0]
+        return self.job(budget).rehearse(self._curator, budget)[0]
 
     def rehearse(self, budget: PrivacyLoss) -> list[Release]:
         """Releases of zeros, with the real ones' keys, errors and cost."""
-        cost, table = rehearse_tables(self._curator, self.job(budget), budget)
+        cost, table = self.job(budget).rehearse(self._curator, budget)
         return self.releases(Receipt(self._estimator.answer(table), cost, 0, False))
 
-    def _closed(self, hints: Hints) -> dict[Expr, Sequence[Value]]:
-        """The keys of exhaustive columns, wherever the rows still hold those unchanged."""
-        catalog = self._curator.catalog
-        declared = {
-            source_column(source, name, catalog): keys
-            for source in catalog
-            for name, keys in hints.exhaustive.items()
-        }
+    def held_by(self) -> list[int]:
+        """The entries that hold its residuals, or none if some residual is not held."""
+        names = set(self._estimator.names.values())
+        held = self._curator.account.held(names)
+        return sorted({x.entry for x in held}) if names == {x.name for x in held} else []
+
+    def _declared(self, keys: Mapping[str, Sequence[Any]]) -> dict[Expr, Sequence[Any]]:
+        """What is declared of some columns, wherever the rows still hold those unchanged."""
+        declared = by_lineage(keys, self._curator.catalog)
         columns = self.members[0].facts.columns.items()
         return {Column(name): declared[column] for name, column in columns if column in declared}
+
+    def _listed(self, hints: Hints) -> dict[Expr, Sequence[Value]]:
+        """The keys of each column that the members read, where its type or declaration has them."""
+        declared = self._declared(hints.keys)
+        listed: dict[Expr, Sequence[Value]] = {}
+        read = {name for member in self.members for name in member.columns}
+        for name, dtype in self.members[0].facts.schema.items():
+            if name in read and Column(name) in declared:
+                listed[Column(name)] = constants_of(declared[Column(name)], dtype)
+            elif name in read and (levels := Variable(Column(name), dtype, None).closed):
+                listed[Column(name)] = tuple(levels)
+        return listed
+
+    def _kept_as_filters(
+        self, listed: Mapping[Expr, Sequence[Value]], closed: Collection[Expr]
+    ) -> list[Expr]:
+        """The tests of all the members, but for those that are to be slices.
+
+        A filter that comes before a truncation decides which rows are kept, so it stays.
+        """
+        first, partitions = self.members[0], self._curator.partitions
+        tests = [test for test in first.tests if all(test in each.tests for each in self.members)]
+        if self._sharing is None:
+            return tests
+        sliced = set(listed) if self._sharing is not Sharing.KEYS else set()
+        if partitions and self._sharing is Sharing.WITHIN_PARTITIONS:
+            sliced.discard(Column(partitions.column))
+        if first.asked.wording.rows:
+            sliced.clear()
+
+        def stays(test: Expr) -> bool:
+            column, *others = [Column(name) for name in columns_of(test)] or [Column("")]
+            if others or column not in sliced:
+                return True
+            dtype, keys = first.facts.schema[column.name], tuple(listed[column])
+            return not is_slice(test, column, dtype, keys, column in closed)
+
+        return sorted(filter(stays, tests), key=lambda test: to_json(test) or "")
+
+    def _whole(self, member: Member) -> set[str]:
+        """By itself and under reuse, a query's counts and whole sums look as they do without."""
+        query = member.asked.query
+        if member.in_batch or member.has_totals:
+            return set()
+        return {
+            each.name
+            for each in query.statistics
+            if each.bounds is None
+            or (
+                each.kind is Stat.SUM
+                and query.inputs[each.inputs[0]].dtype.kind is Kind.INT
+                and not any(end % 1 for end in each.bounds)
+            )
+        }
 
     def _partitions(self) -> list[Expr]:
         """Where every query reads only some partitions, a test that keeps just those."""
@@ -179,21 +275,40 @@ class Joint:
 
 
 def _goals(member: Member, query: Tabulated, weight: float) -> Iterator[Goal]:
-    """Each statistic is in units of the most that one row adds, and all aim at one accuracy."""
-    asked, accuracy, named = member.asked, None, None
+    """Each statistic is in units of the most that one row adds, and by default at one accuracy."""
+    asked, accuracies = member.asked, {}
     if asked.accuracy is not None:
-        named = statistic_named(asked.query, asked.column)
-        target = target_of(named, named.kind is Stat.MEAN, asked.accuracy, asked.group_size)
-        if not 1e-12 < (accuracy := target / _unit(named.kind, named.bounds)) < 1e12:
-            raise InvalidInputError(
-                f'No budget gives "{named.name}" an accuracy of {asked.accuracy:g}.\n'
-                "Ask for one that is nearer the size of its values."
-            )
+        named = (
+            [statistic_named(asked.query, asked.column)] if asked.column else asked.query.statistics
+        )
+        accuracies = {each.name: _accuracy(asked, each, each.name in query.whole) for each in named}
     for each in query.statistics:
+        statistic = each.statistic
+        accuracy = accuracies.get(statistic.name, min(accuracies.values(), default=None))
         tables = list(_noisy_parts(each, _TYPICAL if accuracy is None else _WORST))
         share = weight / len(query.statistics) / len(tables)
-        is_whole = each.statistic is named and each.statistic.bounds is None
-        yield from (Goal(table, share, accuracy, is_whole) for table in tables)
+        is_count = statistic.name in accuracies and statistic.bounds is None
+        yield from (Goal(table, share, accuracy, is_count) for table in tables)
+
+
+def _accuracy(asked: Asked, statistic: Statistic, is_rounded: bool) -> float:
+    """A value that is rounded is within a whole number if its noise is within a half more."""
+    target = target_of(
+        statistic, statistic.kind is Stat.MEAN, asked.accuracy or 0, asked.group_size
+    )
+    target = math.floor(target) + 0.5 if is_rounded else target
+    if not 1e-12 < (accuracy := target / _unit(statistic.kind, statistic.bounds)) < 1e12:
+        raise InvalidInputError(
+            f'No budget gives "{statistic.name}" an accuracy of {asked.accuracy:g}.\n'
+            "Ask for one that is nearer the size of its values."
+        )
+    return accuracy
+
+
+def _rows_behind(goal: Goal) -> Goal:
+    """Raising cells to 0 would spoil a sum if the rows that it is of were all but unmeasured."""
+    rows = replace(goal.table, scored=None, scores=None)
+    return Goal(rows, goal.weight / 10, goal.accuracy and goal.accuracy * 3)
 
 
 def _unit(kind: Stat, bounds: tuple[float, float] | None) -> float:

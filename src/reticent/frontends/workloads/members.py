@@ -15,7 +15,7 @@ from reticent.core.mechanisms.residuals import MOST_CELLS
 from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Call, Column, Expr, Literal
+from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
 from reticent.core.plan.expressions import Value as Constant
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.types import DataType, Schema, to_constants
@@ -72,6 +72,7 @@ class Member:
 
     def __init__(self, asked: Asked, catalog: Catalog, in_batch: bool) -> None:
         self.asked, query = asked, asked.query
+        self.in_batch = in_batch
         self.has_others = in_batch and asked.wording.declared_keys
         """Whether its keys gain a null for other values, so that it adds up to others' totals."""
         self.shape = analyse(query, catalog)
@@ -100,6 +101,12 @@ class Member:
         if self.asked.wording.sets is not None:
             return self.asked.wording.sets
         return [every[:depth] for depth in range(len(every) + 1)] if self.asked.rolled else [every]
+
+    @property
+    def columns(self) -> set[str]:
+        """Those of `base` that it reads."""
+        values = (x for each in self.values for x in (*each.tests, *filter(None, [each.expr])))
+        return {name for expr in (*self.tests, *self.by, *values) for name in columns_of(expr)}
 
     @property
     def has_totals(self) -> bool:

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from reticent.core.exact import Floats
 from reticent.core.mechanisms.residuals import MOST_CELLS
+from reticent.core.plan.codec import to_json
 from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
 from reticent.core.plan.statistics import Bounds, Stat
 from reticent.core.plan.tables import Dimension
 from reticent.core.plan.types import FLOAT, INT, Kind, Schema
 from reticent.core.plan.typing import resolve
 from reticent.core.workload import grid_of
-from reticent.frontends.workloads.categories import Variable, mapped
+from reticent.frontends.workloads.categories import Variable, mapped, plain
 from reticent.frontends.workloads.members import Member, Value, too_large
 from reticent.postprocess.joint.answers import Summed, Tabulated
 from reticent.postprocess.joint.covariance import Margin, Table
@@ -57,7 +58,12 @@ class _Draft:
 
 
 class Tabulation:
-    """`common` tests hold for all the rows, and `closed` gives all that some columns can hold."""
+    """`common` tests hold for all the rows, and `closed` gives all that some columns can hold.
+
+    The `listed` columns keep a category for each of their keys, and the dimensions are in a fixed
+    order, so that other workloads have the same residuals. `widely`, a statistic's values come from
+    the dimension that the most other statistics could use.
+    """
 
     def __init__(
         self,
@@ -65,7 +71,10 @@ class Tabulation:
         common: Sequence[Expr],
         schema: Schema,
         closed: Mapping[Expr, Sequence[Any]],
+        listed: Mapping[Expr, Sequence[Any]],
+        widely: bool,
     ) -> None:
+        self._listed, self._widely = listed, widely
         self._schema, self._closed, self._common = schema, closed, common
         self._variables: dict[Expr, Variable] = {}
         self._numbers: dict[Number, bool] = {}
@@ -73,6 +82,12 @@ class Tabulation:
         for member in members:
             for expr, keys in zip(member.by, member.constants, strict=True):
                 self._variable(expr).group_by(keys)
+        values = (x.expr for member in members for x in member.values if x.statistic.bounds)
+        for column in (
+            Column(name) for expr in values if expr for name in sorted(columns_of(expr))
+        ):
+            if widely and column in listed:
+                self._variable(column)
         self._grouped = list(self._variables.values())
         sources = [[self._source(value) for value in member.values] for member in members]
         statistics = [
@@ -104,6 +119,7 @@ class Tabulation:
         if expr not in self._variables:
             dtype = resolve(expr, self._schema)[1]
             self._variables[expr] = Variable(expr, dtype, self._closed.get(expr))
+            self._variables[expr].group_by(self._listed.get(expr, ()))
         return self._variables[expr]
 
     def _source(self, value: Value) -> Variable | Number | None:
@@ -118,7 +134,9 @@ class Tabulation:
             if (is_short or is_scored) and each.adopt(expr, span if is_listed else None):
                 return each
         number = expr, bounds
-        self._numbers[number] = self._numbers.get(number) or value.statistic.kind is Stat.MEAN
+        self._numbers[number] = (
+            self._numbers.get(number) or value.statistic.kind is Stat.MEAN or self._widely
+        )
         return number
 
     def _statistic(
@@ -133,6 +151,8 @@ class Tabulation:
                 self._numbers[source] = True
         placed, others = [], []
         for test in dict.fromkeys(tests):
+            if self._listed and test in self._common:
+                continue
             variable = next((each for each in self._grouped if each.adopt(test)), None)
             if variable is None and test in self._common:
                 continue
@@ -226,30 +246,42 @@ class Tabulation:
     # Each table, over the categories of dimensions.
 
     def _add_dimensions(self, drafts: Sequence[_Draft]) -> None:
+        found: dict[Tie | Number, tuple[Dimension, Ints]] = {}
         for tie in dict.fromkeys(self._ties.values()):
-            own = [draft for draft in drafts if tie in draft.groups]
-            groups = {each.groups[tie][0].tobytes(): each.groups[tie][0] for each in own}
-            scores = {
-                each.scores.tobytes(): np.unique(each.scores, return_inverse=True)[1]
-                for each in own
-                if each.scored == tie
-            }
-            if not own:
-                continue
-            traits = np.stack([*groups.values(), *scores.values()], axis=1)
-            unused = np.asarray((traits[:, : len(groups)] < 0).all(1) & (len(own) == len(drafts)))
-            traits[unused] = -2
-            _, firsts, inverse = np.unique(traits, axis=0, return_index=True, return_inverse=True)
-            atoms = np.sort(firsts[~unused[firsts]])
-            classes = np.searchsorted(atoms, firsts[inverse.ravel()]).tolist()
-            code = _code(tie, [None if out else x for x, out in zip(classes, unused, strict=True)])
-            if unused.any():
-                self.filters.append(Call("not", (Call("is_null", (code,)),)))
-            self._axes[tie] = len(self.dimensions), atoms
-            self.dimensions.append(Dimension(resolve(code, self._schema)[0], max(len(atoms), 2)))
+            if own := [draft for draft in drafts if tie in draft.groups]:
+                found[tie] = self._categories(tie, own, len(own) == len(drafts))
         for number, counted in self._numbers.items():
-            self._axes[number] = len(self.dimensions), np.zeros(0, np.int64)
-            self.dimensions.append(self._number(*number, counted))
+            found[number] = self._number(*number, counted), np.zeros(0, np.int64)
+        for key in sorted(
+            found, key=lambda key: (found[key][0].bounds is not None, to_json(found[key][0]))
+        ):
+            self._axes[key] = len(self.dimensions), found[key][1]
+            self.dimensions.append(found[key][0])
+
+    def _categories(
+        self, tie: Tie, drafts: Sequence[_Draft], in_all: bool
+    ) -> tuple[Dimension, Ints]:
+        """A tie's dimension, and the first atom of each category. Listed keys come first."""
+        groups = {each.groups[tie][0].tobytes(): each.groups[tie][0] for each in drafts}
+        scored = {each.scores.tobytes(): each.scores for each in drafts if each.scored == tie}
+        traits = [
+            *groups.values(),
+            *(np.unique(x, return_inverse=True)[1] for x in scored.values()),
+        ]
+        unused = np.asarray((np.stack([*groups.values()]) < 0).all(0) & in_all)
+        order = np.arange(len(unused))
+        if len(tie) == 1 and (keys := set(map(plain, self._listed.get(tie[0].expr, ())))):
+            is_key = np.array([atom in keys for atom in tie[0].atoms])
+            traits.append(np.where(is_key, order, -1))
+            unused[:], order = False, order + len(order) * ~is_key
+        marks = np.where(unused[:, None], -2, np.stack(traits, axis=1))
+        _, firsts, inverse = np.unique(marks, axis=0, return_index=True, return_inverse=True)
+        atoms = np.array(sorted(firsts[~unused[firsts]], key=order.__getitem__), dtype=np.int64)
+        places = {atom: place for place, atom in enumerate(atoms.tolist())}
+        code = _code(tie, [places.get(atom) for atom in firsts[inverse.ravel()].tolist()])
+        if unused.any():
+            self.filters.append(Call("not", (Call("is_null", (code,)),)))
+        return Dimension(resolve(code, self._schema)[0], max(len(atoms), 2)), atoms
 
     def _number(self, expr: Expr, bounds: Bounds, counted: bool) -> Dimension:
         """In a sum alone, a missing value is as good as 0."""

@@ -1,7 +1,7 @@
 """The answers of a workload's queries, all drawn from the same measurements."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -10,13 +10,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.exact import Floats
-from reticent.core.mechanisms.measurement import NoisyTable
+from reticent.core.ledger.measurements import Held
+from reticent.core.mechanisms.measurement import Measurement, NoisyTable
+from reticent.core.mechanisms.residuals import Axes
 from reticent.core.meter import Family
 from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.reuse import law_of
+from reticent.core.stages import pack
 from reticent.postprocess.answers import Answer, Answers, Estimator
 from reticent.postprocess.joint import reconciling
 from reticent.postprocess.joint.covariance import Table, subsets
-from reticent.postprocess.joint.estimates import Basis, JointMean, JointTotal
+from reticent.postprocess.joint.estimates import REUSED, Basis, JointMean, JointTotal
 
 NONNEGATIVE = (
     "Counts were adjusted so that none is negative and the tables still agree. That biases them: "
@@ -45,6 +49,8 @@ class Tabulated:
     """The place of each row among the cells of a statistic's tables."""
     statistics: list[Summed]
     notes: tuple[str, ...] = ()
+    whole: Collection[str] = ()
+    """Those that are shown as in an ordinary query: whole, and floored unless signed."""
 
 
 @dataclass(frozen=True)
@@ -52,22 +58,38 @@ class JointEstimator(Estimator):
     queries: Sequence[Tabulated]
     sizes: Sequence[int]
     nonnegative: bool
+    names: Mapping[Axes, str] = field(default_factory=dict)
+    """Under reuse, what each residual is stored as."""
+
+    def kept(self, table: NoisyTable) -> Mapping[Held, bytes]:
+        """The residuals of measurements that were not stored as such, such as whole tables."""
+        if not table.measurements:
+            return {}
+        found, variances = reconciling.estimate(table.measurements, list(self.names), self.sizes)
+        gaussian, kept = _family(table.measurements) != Family.LAPLACE, {}
+        for axes, name in self.names.items():
+            held = Held(name, variances[axes], gaussian)
+            kept[held] = pack(replace(law_of(held, axes), vectors=[found[axes].ravel()]))
+        return kept
 
     def answer(self, table: NoisyTable) -> Any:
         wanted = sorted(
             {t.axes for q in self.queries for each in q.statistics for t in each.tables}
         )
+        measurements = [*table.measurements, *table.held]
         residuals, variances = reconciling.estimate(
-            table.measurements, reconciling.closure(wanted), self.sizes
+            measurements, reconciling.closure(wanted), self.sizes
         )
         shown = unbiased = reconciling.tables_of(residuals)
         if self.nonnegative:
             shown = reconciling.without_negatives(residuals, variances, wanted, self.sizes)
-        families = {each.draw.family for each in table.measurements} - {Family.NONE}
-        family = str(min(families, default=Family.NONE))
-        draw = sha256(b"".join(x.tobytes() for x in residuals.values())).hexdigest()[:16]
+        family = _family(measurements)
+        digest = sha256(b"".join(x.tobytes() for x in residuals.values())).hexdigest()[:16]
+        draw = REUSED * bool(self.names) + digest
 
-        def estimate(of: Summed, rows: NDArray[np.int64]) -> JointTotal | JointMean:
+        def estimate(of: Summed, query: Tabulated) -> JointTotal | JointMean:
+            rows, whole = query.rows, of.statistic.name in query.whole
+
             def cells(tables: Sequence[Table], fine: reconciling.ByAxes) -> Floats:
                 return np.concatenate([each.of(fine[each.axes]) for each in tables])[rows]
 
@@ -81,8 +103,12 @@ class JointEstimator(Estimator):
             values = centres if shown is unbiased else cells(tables, shown)
             spread = np.maximum(covariances(tables, tables), 0)
             if of.presence is None:
-                signed = kind is Stat.SUM or not self.nonnegative
-                return JointTotal(kind, family, values, centres, np.sqrt(spread), signed, basis)
+                signed = kind is Stat.SUM or (
+                    of.statistic.signed if whole else not self.nonnegative
+                )
+                return JointTotal(
+                    kind, family, values, centres, np.sqrt(spread), signed, basis, whole
+                )
             counted = [replace(t, scores=ones) for t, ones in zip(tables, of.presence, strict=True)]
             count = cells(counted, shown)
             means = np.clip(0.5 + (values - count / 2) / np.maximum(count, 1), 0, 1)
@@ -92,8 +118,14 @@ class JointEstimator(Estimator):
             return JointMean(family, means, centres, counts, moments, low, high, basis, of.presence)
 
         answers = [
-            Answer(q.keys, {x.statistic.name: estimate(x, q.rows) for x in q.statistics}, None, {})
+            Answer(q.keys, {x.statistic.name: estimate(x, q) for x in q.statistics}, None, {})
             for q in self.queries
         ]
         notes = [(*[NONNEGATIVE] * self.nonnegative, *query.notes) for query in self.queries]
         return Answers(answers, notes)
+
+
+def _family(measurements: Sequence[Measurement]) -> str:
+    """An interval for Laplace noise holds for a sum that has Gaussian noise too."""
+    families = {each.draw.family for each in measurements}
+    return str(next((x for x in (Family.LAPLACE, Family.GAUSSIAN) if x in families), Family.NONE))

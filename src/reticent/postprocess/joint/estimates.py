@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 from reticent.core.exact import Floats
 from reticent.core.meter import Family
 from reticent.postprocess import tails
-from reticent.postprocess.estimates import Noisy, Prediction, Values, ratios, settle
+from reticent.postprocess.estimates import Noisy, Prediction, Values, as_integers, ratios, settle
 from reticent.postprocess.joint.covariance import Table, covariance
 
 # Laplace noise on counts is in whole steps. Half of one covers its tail as if it were not.
 _HALF_STEP = 0.5
+
+REUSED = "reused "
+"""Starts the name of a draw that may have noise in common with others."""
 
 
 @dataclass(frozen=True)
@@ -69,20 +72,30 @@ class JointTotal:
     deviations: Floats
     signed: bool
     basis: Basis
+    whole: bool = False
 
     def values(self) -> Values:
-        return self.shown
+        return self._tidy(self.shown)
 
     def margins(self, alpha: float) -> dict[str, Values]:
         radius = self.radius(self.deviations, alpha)
-        low = np.minimum(self.centres - radius, self.shown)
-        high = np.maximum(self.centres + radius, self.shown)
-        return {"low": low if self.signed else np.maximum(low, 0), "high": high}
+        low, high, shown = self.centres - radius, self.centres + radius, self.shown
+        if self.whole:
+            low, high, shown = np.ceil(low), np.floor(high), np.rint(shown)
+        return {
+            "low": self._tidy(np.minimum(low, shown)),
+            "high": self._tidy(np.maximum(high, shown)),
+        }
 
     def predict(self, alpha: float) -> Prediction:
         deviation = self.deviations.max(initial=0, keepdims=True)
-        accuracy = float(self.radius(deviation, alpha)[0])
+        radius = float(self.radius(deviation, alpha)[0])
+        accuracy = math.ceil(radius - 0.5) if self.whole else radius
         return Prediction(self.aggregate, self.family, _scale(self.family, deviation[0]), accuracy)
+
+    def _tidy(self, values: Floats) -> Values:
+        values = values if self.signed else np.maximum(values, 0)
+        return as_integers(values) if self.whole else values
 
     def radius(self, deviations: Floats, alpha: float) -> Floats:
         is_coarse = self.family == Family.LAPLACE and self.aggregate != "sum"
@@ -150,11 +163,13 @@ class JointMean:
 def difference(
     first: JointTotal | JointMean, a: int, second: JointTotal | JointMean, b: int, alpha: float
 ) -> tuple[float, float] | None:
-    """An interval for one row less another, if both are linear in the noise."""
+    """An interval for one row less another, if both are linear in noise of known covariance."""
     ours, theirs = first.linear(a), second.linear(b)
     if ours is None or theirs is None:
         return None
     (x, f), (y, g) = ours, theirs
+    if f.draw != g.draw and f.draw.startswith(REUSED) and g.draw.startswith(REUSED):
+        return None
     apart = f.covariance(f) + g.covariance(g)
     variance = apart - 2 * f.covariance(g)
     deviation = np.array(math.sqrt(variance) if variance > 1e-12 * apart else 0.0)

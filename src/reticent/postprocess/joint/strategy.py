@@ -67,7 +67,7 @@ class Sparse:
 
 
 class Planner:
-    """The dimensions in `numbers` hold numbers within those bounds, and a table may have only one of them."""
+    """Each dimension in `numbers` holds a bounded number. A table may have only one of them."""
 
     def __init__(
         self,
@@ -75,7 +75,9 @@ class Planner:
         sizes: Sequence[int],
         numbers: Mapping[int, Bounds],
         movement: Movement,
+        residuals_only: bool = False,
     ) -> None:
+        self.residuals_only = residuals_only
         self.sizes, self.numbers, self.movement = sizes, numbers, movement
         self.goals = goals
         self.residuals = closure(goal.table.axes for goal in goals)
@@ -102,6 +104,39 @@ class Planner:
         _, tabulations, spends = min(found, key=lambda each: each[0])
         return Strategy(spends, tabulations)
 
+    def gain(self, each: Tabulation, gaussian: bool) -> tuple[list[int], Floats]:
+        """The precision that it adds to each residual, for a whole unit of budget."""
+        sizes = self.sizes
+        shape = [sizes[i] for i in each.axes]
+        l1, squared = self.movement.distances(shape, each)
+        variance = float(squared / 2 if gaussian else 2 * l1**2) or 1.0
+        if each.residual:
+            return [self.places[each.axes]], np.array([math.prod(shape) ** 2 / variance])
+        parts = subsets(each.axes)[each.signed :: 1 + each.signed]
+        parts, variance = [x for x in parts if x in self.places], variance / (1 + each.signed)
+        cells = np.array([math.prod(sizes[i] for i in axes) for axes in parts])
+        return [self.places[axes] for axes in parts], cells / math.prod(shape) / variance
+
+    def precisions(self, strategy: Strategy) -> Floats:
+        """What it gives each residual."""
+        gaussian, amount = strategy.spends.measure == "rho", float(strategy.spends.amount)
+        gains = Sparse(
+            [self.gain(each, gaussian) for each in strategy.tabulations], len(self.places)
+        )
+        paying = [x.weight * (not self.movement.is_public(x.axes)) for x in strategy.tabulations]
+        return gains.combined((np.array(paying) * (amount / (sum(paying) or 1))) ** (2 - gaussian))
+
+    @cached_property
+    def worst_cells(self) -> Sparse:
+        """For each goal, the coefficients in the variance of its noisiest cell."""
+        return Sparse([self._claims(goal, True) for goal in self.goals], len(self.places))
+
+    def allowed(self, family: Family) -> Floats:
+        """For each goal, the variance that its accuracy allows, or 0 if it has none."""
+        deviations = [deviation_for(x.accuracy or 0, x.is_whole, family, ALPHA) for x in self.goals]
+        # A little is kept back for the rounding of weights and scales.
+        return 0.999 * np.square(deviations)
+
     def is_signed(self, axis: int) -> bool:
         """Whether it holds a number that is only summed, and may be on either side of 0."""
         return self.sizes[axis] == 2 and self.numbers.get(axis, (0, 0))[0] < 0
@@ -111,11 +146,11 @@ class Planner:
             self._searches[gaussian] = _Search(self, gaussian)
         return self._searches[gaussian]
 
-    def _claims(self, goal: Goal) -> tuple[list[int], Floats]:
+    def _claims(self, goal: Goal, worst: bool = False) -> tuple[list[int], Floats]:
         """The coefficient of each residual in a cell's variance."""
         table, factors = goal.table, [np.ones(1)]
         for margin, terms in zip(table.margins, table.overlaps(table), strict=True):
-            typical = terms.mean(1) if goal.accuracy is None else terms.max(1)
+            typical = terms.max(1) if worst or goal.accuracy is not None else terms.mean(1)
             factors.append(typical + _LEAST_CLAIM * np.array([len(margin.groups) ** -2, 1]))
         claims = reduce(np.multiply.outer, factors).ravel()
         claims[0] *= not self.movement.is_public(())
@@ -131,7 +166,9 @@ class _Search:
         starts = list(self._gaussian_starts() if gaussian else self._laplace_starts())
         self._candidates = list(dict.fromkeys(each for start in starts for each in start))
         self._starts = [np.array([x.get(each, 0) for each in self._candidates]) for x in starts]
-        self._gains = Sparse(list(map(self._gain, self._candidates)), len(planner.places))
+        self._gains = Sparse(
+            [planner.gain(x, gaussian) for x in self._candidates], len(planner.places)
+        )
         self._plans: dict[Fraction | int, tuple[float, tuple[Tabulation, ...]]] = {}
 
     def plan(self, amount: Fraction | int) -> tuple[float, tuple[Tabulation, ...]]:
@@ -146,9 +183,8 @@ class _Search:
         targets = self._planner.targets
         if not targets:
             return np.zeros(len(self._candidates))
-        allowed = [deviation_for(x.accuracy or 0, x.is_whole, self._family, ALPHA) for x in targets]
-        # A little is kept back for the rounding of weights and scales.
-        variances = 0.999 * np.square(allowed)
+        variances = self._planner.allowed(self._family)
+        variances = variances[variances > 0]
         limits, best, cost = self._planner.limits, self._starts[0], math.inf
         for start in self._starts:
             plan, prices = start / start.sum(), np.ones(len(targets))
@@ -157,7 +193,9 @@ class _Search:
                 if (needed := excess.max() ** (1 / self._power)) < cost:
                     best, cost = plan, needed
                 prices = np.maximum(prices * excess / max(float(prices @ excess), 1e-300), 1e-12)
-                plan = self._step(plan, 0.0, limits.combined(prices / variances), 1.0)
+                before, plan = plan, self._step(plan, 0.0, limits.combined(prices / variances), 1.0)
+                if np.abs(plan - before).sum() < 1e-9:
+                    break
         return np.asarray(best * cost)
 
     def _plan(self, amount: float) -> tuple[float, tuple[Tabulation, ...]]:
@@ -206,24 +244,12 @@ class _Search:
             sorted(kept, key=lambda each: (each.axes, each.residual, each.signed, each.weight))
         )
 
-    def _gain(self, each: Tabulation) -> tuple[list[int], Floats]:
-        """The precision that it adds to each residual, for a whole unit of budget."""
-        planner, sizes = self._planner, self._planner.sizes
-        shape = [sizes[i] for i in each.axes]
-        l1, squared = planner.movement.distances(shape, each)
-        variance = float(squared / 2 if self._power == 1 else 2 * l1**2) or 1.0
-        if each.residual:
-            return [planner.places[each.axes]], np.array([math.prod(shape) ** 2 / variance])
-        parts = subsets(each.axes)[each.signed :: 1 + each.signed]
-        parts, variance = [x for x in parts if x in planner.places], variance / (1 + each.signed)
-        cells = np.array([math.prod(sizes[i] for i in axes) for axes in parts])
-        return [planner.places[axes] for axes in parts], cells / math.prod(shape) / variance
-
     def _gaussian_starts(self) -> Iterator[dict[Tabulation, float]]:
         """A replaced row may move a table less than it moves each residual at its worst."""
         planner = self._planner
         start = {Tabulation(axes, bool(axes)): 1.0 for axes in planner.residuals}
-        if planner.movement.cells.of_counts() != planner.movement.total.of_counts():
+        is_replaced = planner.movement.cells.of_counts() != planner.movement.total.of_counts()
+        if is_replaced and not planner.residuals_only:
             yield dict.fromkeys(self._asked, 1.0)
             start |= dict.fromkeys(self._asked, 1.0)
         yield start

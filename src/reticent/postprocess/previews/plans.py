@@ -108,7 +108,11 @@ def vary(
 ) -> Variant:
     if setting in ("epsilon", "rho"):
         amount = rational(value, setting)
-        loss = loss_of(**{setting: amount}, delta=budget.delta)
+        loss = (
+            loss_of(amount, budget.delta)
+            if setting == "epsilon"
+            else loss_of(None, budget.delta, amount)
+        )
         if setting == budget.measure:  # A budget's class may ask for a kind of noise.
             loss = replace(budget, amount=amount, unlimited=False)
         return Variant(float(amount), query, loss)
