@@ -47,13 +47,13 @@ def audit(
 
 
 def _row(outcome: "Outcome") -> dict[str, object]:
-    claim, replayed = outcome.sampled.claim, outcome.replayed
+    claim, sampled, replayed = outcome.claim, outcome.sampled, outcome.replayed
     return {
         "case": outcome.case.name,
         "measure": claim.measure,
         "claimed": round(float(claim.amount), 3),
         "delta": round(float(claim.delta), 3),
-        "measured": round(getattr(outcome.sampled, claim.measure), 3),
+        "measured": round(getattr(sampled, claim.measure), 3) if sampled else None,
         "replayed": round(replayed.loss, 3) if replayed else None,
         "verdict": outcome.verdict,
     }

@@ -377,7 +377,7 @@ def test_levels_in_a_file_are_not_public_keys(run):
 @pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
 def test_the_manuals_commands_and_files(run, page):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text()
-    declaration, plan = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    declaration, plan, *_ = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     pl.DataFrame({"ward": list("ABC") * 99, "minutes": 5.0}).write_csv("visits.csv")
     Path("visits.toml").unlink()
     Path("plan.toml").write_text(plan)
@@ -436,3 +436,38 @@ def test_a_password_is_not_printed_or_left_for_others_to_read(run, address):
         assert "hunter2" not in run(line.replace("TERMS", terms).format(repr(address)), 2).err
     assert "hunter2" not in run(f"init visits.csv --ledger {address!r} {terms} a.toml").err
     assert Path("a.toml").stat().st_mode & 0o077 == 0
+
+
+def test_exploring_by_accuracy_on_a_report(run):
+    edit("visits.toml", "delta = 1e-6", 'delta = 1e-6\ncomposition = "gaussian"')
+    edit("visits.toml", "[unit]", "reuse = true\n[unit]")
+    edit("plan.toml", "epsilon = 3\ndelta = 1e-7", "share = 0.5")
+    total = "query visits.toml 'SELECT COUNT(*) AS people FROM visits'"
+    assert "cannot answer" in run(f"{total} --no-spend", 3).err
+    assert "costs 50% of epsilon=100" in run("publish plan.toml --dry-run").err
+    run("publish plan.toml --out report")
+    manifest = json.loads(Path("report/manifest.json").read_text())
+    assert manifest["guarantee"]["epsilon"] == "100"
+    dry = run(f"{total} --accuracy 10 --dry-run")
+    assert "stored residuals, for free" in dry.out
+    assert "It costs 0%" in dry.err
+    assert "Free, as entry" in run(f"{total} --accuracy 10").err
+    run("query visits.toml 'SELECT MEDIAN(minutes) FROM visits' --share 0.5")
+    assert "With --no-spend" in run(f"{total} --share 0.9", 3).err
+    assert json.loads(run(f"{total} --no-spend --format json").out)[0]["people"] > 590
+    assert json.loads(run("budget visits.toml --format json").out)[0]["share_left"] < 1e-6
+    assert "rests_on" in run("history visits.toml").out
+    run("publish plan.toml --out report")
+    run("verify visits.toml --bundle report")
+
+
+def test_init_and_explain_say_when_gaussian_composition_is_better(run):
+    init = "init visits.csv --contributions 1 --epsilon 1 --delta 1e-6"
+    assert "Beyond about 10 separate queries" in run(f"{init} --out basic.toml").err
+    explained = " ".join(run("explain --epsilon 1 --delta 1e-6").out.split())
+    assert "about 45.8, where adding epsilons gives 141" in explained
+    assert "Gaussian composition" not in run("explain --epsilon 1").out
+    run(f"{init} --composition gaussian --reuse --out many.toml")
+    context = dp.Context.from_file("many.toml")
+    assert context.ledger.total == dp.loss_of(1, 1e-6, composition="gaussian")
+    assert "path" in context.query(share=0.1).select(dp.len()).summarize().columns

@@ -27,6 +27,20 @@ def total(context, number):
     return context.query(epsilon=0.01).select(pl.col.x.dp.sum((0, 10**9 + number)))
 
 
+def reusing(location):
+    data = pl.DataFrame({"a": [1, 2, 2], "b": [1, 1, 2]})
+    terms = dp.unit_of(contributions=1), dp.loss_of(1, 1e-6, composition="gaussian")
+    place = {"ledger": location, "dataset": "r", "label": location and "a"}
+    return dp.Context.compositor(
+        data, *terms, **place, keys=dict.fromkeys("ab", (1, 2)), reuse=True
+    )
+
+
+def table(context, by, accuracy):
+    """Signed, so that its noise shows."""
+    return context.query(accuracy=accuracy).group_by(*by).agg(dp.len(signed=True))
+
+
 def shown(release):
     return [release.entry, release.collect().item()]
 

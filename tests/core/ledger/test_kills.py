@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from core.ledger.shorthand import people, shown, spends, total
+from core.ledger.shorthand import people, reusing, shown, spends, table, total
 
 import reticent as dp
 
@@ -86,3 +86,22 @@ def test_killed_on_a_timer(new_location, in_processes):
         with context._curator.account.book(write=True):
             pass
         recover(context, number, result)
+
+
+@pytest.mark.slow
+def test_killed_at_each_step_of_buying_residuals(new_location, in_processes):
+    """Another question finishes what was paid for, and the first is then free and agrees."""
+    [(_, [lines])] = in_processes(("die_at_line", new_location(), 1e5, "reusing", None))
+    price, reached = table(reusing(None), "ab", 1e5).cost(), set()
+    for line in np.linspace(0, lines - 1, 40).round().astype(int).tolist():
+        location = new_location()
+        [(code, _)] = in_processes(("die_at_line", location, 1e5, "reusing", line))
+        assert code == -signal.SIGKILL
+        context = reusing(location)
+        context.ledger.verify()
+        reached.add(context.ledger.history()["status"][-1])
+        other, same = (table(context, by, 1e5).release().collect() for by in ("ba", "ab"))
+        assert other.select("a", "b", "len").sort("a", "b").equals(same)
+        assert context.current_privacy_loss() == price
+        context.ledger.verify()
+    assert reached == {None, "no answer stored", "answer stored"}

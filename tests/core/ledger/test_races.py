@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from core.ledger.shorthand import column, spends
+from core.ledger.shorthand import column, reusing, spends, table
 
 import reticent as dp
 
@@ -54,3 +54,25 @@ def test_processes_that_finish_a_killed_release_share_each_stage(durable, in_pro
     ledger = dp.Ledger(durable, "p")
     ledger.verify()
     assert spends(ledger) == 1
+
+
+def test_processes_that_race_buy_each_residual_once(durable, in_processes):
+    """The two orders of the keys are two questions, with the same residuals."""
+    answers = reports(in_processes(*[("ask", durable, [[by, 1e5]]) for by in ("ab", "ba") * 3]))
+    assert answers == answers[:2] * 3
+    (_, (a, b, c, d)), (_, transposed) = answers[:2]
+    assert transposed == [a, c, b, d]
+    ledger = dp.Ledger(durable, "r")
+    ledger.verify()
+    assert ledger.spent == table(reusing(None), "ab", 1e5).cost()
+    assert len(column(durable, "SELECT name FROM reticent_measurements")) == 4
+
+
+@pytest.mark.slow
+def test_processes_that_race_for_ever_sharper_tables_pay_as_if_in_turn(durable, in_processes):
+    aims = [[["ab", 2e5 // (1 + first + 8 * step)] for step in range(3)] for first in range(8)]
+    reports(in_processes(*[("ask", durable, questions) for questions in aims]))
+    ledger = dp.Ledger(durable, "r")
+    ledger.verify()
+    sharpest = table(reusing(None), "ab", aims[-1][-1][1]).cost()
+    assert ledger.spent.share == pytest.approx(sharpest.share, rel=1e-3)

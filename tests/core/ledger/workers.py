@@ -19,14 +19,17 @@ from fractions import Fraction
 from pathlib import Path
 
 import polars as pl
-from core.ledger.shorthand import people, shown, total
+from core.ledger.shorthand import people, reusing, shown, table, total
 
 import reticent as dp
 from reticent.core.ledger.account import Account
 from reticent.core.noise.integers import discrete_laplace
 
 PACKAGE = Path(dp.__file__).parent
-TRACED = str(PACKAGE / "core" / "ledger") + os.sep, str(PACKAGE / "core" / "release.py")
+TRACED = (
+    str(PACKAGE / "core" / "ledger") + os.sep,
+    *(str(PACKAGE / "core" / name) for name in ("release.py", "reuse.py")),
+)
 PATIENCE_SECONDS = 120
 
 
@@ -58,8 +61,18 @@ def spend_in_forks(report, location, shares):
     assert [_wait(child) for child in children] == [0] * len(children)
 
 
+def ask(report, location, questions):
+    context = reusing(location)
+    for by, accuracy in questions:
+        release = table(context, by, accuracy).release()
+        report([release.entry, release.collect()["len"].to_list()])
+
+
 def die_at_line(report, location, number, stage, line):
-    """Die before that line of "opening" or "releasing". With None, report how many there are."""
+    """Die before that line of "opening", "releasing" or "reusing", where `number` is an accuracy.
+
+    With None, report how many lines there are.
+    """
     lines = 0
 
     def trace(frame, event, _):
@@ -71,11 +84,14 @@ def die_at_line(report, location, number, stage, line):
         return trace if frame.f_code.co_filename.startswith(TRACED) else None
 
     sys.settrace(trace if stage == "opening" else None)
-    query = total(people(location), number)
-    sys.settrace(trace if stage == "releasing" else None)
+    if stage == "reusing":
+        query = table(reusing(location), "ab", number)
+    else:
+        query = total(people(location), number)
+    sys.settrace(None if stage == "opening" else trace)
     release = query.release()
     sys.settrace(None)
-    report(lines if line is None else shown(release))
+    report(lines if line is None else shown(release) if stage != "reusing" else release.entry)
 
 
 def die_on_a_timer(report, location, number, seconds):
@@ -109,7 +125,7 @@ def choose_bounds(report, location, stages):
 
 JOBS = {
     job.__name__: job
-    for job in (spend, spend_in_forks, die_at_line, die_on_a_timer, verify, choose_bounds)
+    for job in (spend, spend_in_forks, ask, die_at_line, die_on_a_timer, verify, choose_bounds)
 }
 
 

@@ -18,7 +18,7 @@ class Case:
     claim: PrivacyLoss | None
     """None stands for what a table query is charged."""
     runs: int
-    """On each neighbour, in a quick audit."""
+    """On each neighbour, in a quick audit. With none, it is only replayed."""
     replayable: bool
     broken: bool = False
     replays: int = 1
@@ -28,8 +28,12 @@ class Case:
 @dataclass(frozen=True)
 class Outcome:
     case: Case
-    sampled: Audit
+    sampled: Audit | None
     replayed: Replay | None
+
+    @property
+    def claim(self) -> PrivacyLoss:
+        return next(check.claim for check in (self.sampled, self.replayed) if check is not None)
 
     @property
     def witnesses(self) -> list[str]:
@@ -58,6 +62,7 @@ def examine(case: Case, effort: int = 1, seed: int | None = None) -> Outcome:
             pairs = [replayed.worst]
             if not replayed.passed:
                 break
-    runs = case.runs * effort
+    if not (runs := case.runs * effort):
+        return Outcome(case, None, replayed)
     sampled = audit(case.mechanism, pairs, case.claim, runs=runs, confidence=CONFIDENCE, seed=seed)
     return Outcome(case, sampled, replayed)

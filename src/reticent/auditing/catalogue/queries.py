@@ -1,6 +1,6 @@
 """Cases for table queries. Each tests what the query is charged."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, get_args
@@ -52,7 +52,7 @@ def query_cases() -> list[Case]:
     cases: list[Case] = []
     for loss in (_EPSILON, _RHO):
         cases += [*_statistics(loss), *_replaced(loss), *_private_keys(loss), *_people(loss)]
-        cases += _workloads(loss)
+        cases += [*_workloads(loss), sequence_case(loss)]
     return [*cases, *_gaussian_under_epsilon(), *_joins(_EPSILON), *_capped_joins(_EPSILON)]
 
 
@@ -185,6 +185,29 @@ def _workloads(loss: PrivacyLoss) -> Iterator[Case]:
         batch = Context(rows._curator).batch(tables, loss)
         title = f"tables that agree; {setting.name}"
         yield Case(title, batch, setting.pairs, None, _RUNS_WITH_CHOICES, replayable=True)
+
+
+def sequence_case(loss: PrivacyLoss) -> Case:
+    """Queries that draw on each other's measurements. The claim is what the ledger charged."""
+    setting = _setting("added row", loss, contributions=1)
+
+    def spend(data: pl.DataFrame) -> tuple[PrivacyLoss, list[object]]:
+        keys: dict[str, Sequence[object]] = {"g": _KEYS, "n": [0, 10]}
+        context = Context.compositor(data, unit_of(contributions=1), loss, keys=keys, reuse=True)
+        shown: list[object] = []
+        for share, ask in (
+            (0.1, lambda rows: rows.group_by("g", "n").agg(length())),
+            (0.01, lambda rows: rows.filter(pl.col("n") == 10).group_by("g").agg(length())),
+            (0.2, lambda rows: rows.group_by("g").agg(length(), _X.mean(_RANGE))),
+            (0.1, lambda rows: rows.select(_X.var(_RANGE))),
+            (0.2, lambda rows: rows.select(_X.var(_RANGE))),
+        ):
+            query = ask(context.query(share=share))
+            shown += [query.cost(), query.release().intervals().rows()]
+        return context.current_privacy_loss(), shown
+
+    pairs, title = setting.pairs[:4], f"a sequence with reuse; {setting.name}"
+    return Case(title, spend, pairs, spend(pairs[0].first)[0], 0, replayable=True)
 
 
 def _joins(loss: PrivacyLoss) -> Iterator[Case]:

@@ -22,7 +22,15 @@ from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.core.plan.tables import Aggregate, JoinKind
 from reticent.core.plan.types import to_polars
-from reticent.core.release import Job, Receipt, is_paid, nothing_stored, price_of, release
+from reticent.core.release import (
+    Job,
+    Receipt,
+    is_paid,
+    nothing_stored,
+    price_of,
+    release,
+    requests_for,
+)
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts
 from reticent.frontends.context.arguments import (
@@ -387,16 +395,19 @@ class Query:
         curator, wanted = self._curator, self._aim or self._budget
         if wanted is None or not choosing.can_reuse(curator, self._asked):
             return self._ordinary()
-        if self._statistics != self._written and not fresh:
-            # It may have been paid for with keys of its own choosing, before reuse was on.
-            with suppress(InvalidInputError):
-                before = replace(
-                    self, _hints=replace(self._hints, keys_in_python=False)
-                )._ordinary()
-                if is_paid(curator, before.jobs):
-                    return before
+        if not fresh and self._unkeyed and is_paid(curator, self._unkeyed.jobs):
+            return self._unkeyed
         route = choosing.buying(curator, self._hints, self._asked, wanted, self._ordinary, fresh)
         return self._presenting(route)
+
+    @cached_property
+    def _unkeyed(self) -> Route | None:
+        """It may have been paid for with keys of its own choosing, before reuse was on."""
+        if self._curator.account.database.durable and self._statistics != self._written:
+            with suppress(InvalidInputError):
+                route = replace(self, _hints=replace(self._hints, keys_in_python=False))._ordinary()
+                return route if requests_for(self._curator, route.jobs) else None
+        return None
 
     def _free_route(self) -> Route:
         """From stored measurements or, failing those, the stored answer to the same question."""

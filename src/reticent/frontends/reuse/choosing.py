@@ -44,9 +44,7 @@ def buying(
         usual = ordinary()
         question = requests_for(curator, usual.jobs)[0].question
     except InvalidInputError:
-        # An accuracy may be in reach only with the bounds that were remembered.
-        if not isinstance(wanted, Aim):
-            raise
+        # It may be answerable only with the keys or the bounds that were remembered.
         aim = [str(part) for part in vars(wanted).values()]
         usual, question = None, checksum(to_text([curator.snapshot, to_json(asked.query), aim]))
     alone = partial(queries.buying, curator, asked.query, wanted, question, fresh)
