@@ -36,7 +36,7 @@ from reticent.core.ledger.locations import open_database
 from reticent.core.stability.queries import analyse
 from reticent.engines.opening import contents_of
 from reticent.frontends.context.budgets import Named
-from reticent.frontends.context.query import advising_on_fresh
+from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing
 from reticent.io.passwords import has_password as has_password
 from reticent.io.passwords import masked as masked
@@ -184,12 +184,12 @@ def in_its_terms(context: Context, loss: PrivacyLoss) -> PrivacyLoss:
 
 
 def cost_of(*queries: Query) -> PrivacyLoss:
-    return reduce(add, (query._rehearse().cost for query in queries))
+    return reduce(add, (query._question.rehearse().cost for query in queries))
 
 
 def stored_summary(query: Query) -> pl.DataFrame:
     """The summary of what `release(spend=False)` would give."""
-    return choosing.described(query._curator, query._free_route(), 0.05)
+    return choosing.described(query._curator, query._question.free_route(), 0.05)
 
 
 def with_sql(query: Query, sql: str) -> Query:

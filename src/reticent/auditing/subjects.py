@@ -199,7 +199,9 @@ def prepare(query: Query, data: object | None) -> TableRun:
     curator = query._curator
     engine, shape = _engine_on(curator, data), analyse(query._statistics, curator.catalog)
     reading = engine.read(shape.query, shape.keys.schema, shape.person)
-    return TableRun(calibrate(shape, curator.budget_for(query._loss)[0]), _Remembered(reading))
+    return TableRun(
+        calibrate(shape, curator.budget_for(query._question.loss)[0]), _Remembered(reading)
+    )
 
 
 def _of_jobs(curator: Curator, jobs: Sequence[Job], cost: PrivacyLoss, data: object) -> "Subject":
@@ -257,7 +259,8 @@ def subject_of(mechanism: object, data: Any) -> Subject:
     if isinstance(mechanism, Batch):
         return _of_jobs(mechanism._curator, mechanism._jobs, mechanism._most, data)
     if isinstance(mechanism, Query) and mechanism._wording.sets is not None:
-        return _of_jobs(mechanism._curator, mechanism._jobs()[0], mechanism._rehearse().cost, data)
+        question = mechanism._question
+        return _of_jobs(question.curator, question.jobs()[0], question.rehearse().cost, data)
     if isinstance(mechanism, Query):
         return _of_table(prepare(mechanism, data))
     if isinstance(mechanism, Measurement):

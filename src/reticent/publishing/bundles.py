@@ -19,7 +19,7 @@ from reticent.core.accounting.loss import add
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.account import rests_on_of
 from reticent.core.ledger.state import loss_from_json
-from reticent.frontends.context.query import advising_on_fresh
+from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.ledger import RESTS_ON_RETRACTED, Ledger
 from reticent.postprocess.result import guarantee_of, total_for
 from reticent.publishing.batteries import long_tables, sections

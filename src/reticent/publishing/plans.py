@@ -16,7 +16,8 @@ from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.batch import Batch, Claim, claim_of, require_consistent
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.context import Context
-from reticent.frontends.context.query import Query, advising_on_fresh
+from reticent.frontends.context.query import Query
+from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import load
 from reticent.postprocess.comparisons import MissingGroupError, difference

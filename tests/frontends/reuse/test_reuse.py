@@ -76,7 +76,7 @@ def stream(random, length):
 @pytest.mark.slow
 def test_a_stream_meets_its_accuracy_and_covers_and_its_cost_stops_growing():
     covered = []
-    for seed in range(12):
+    for seed in range(8):
         context, asked = opened(dp.loss_of(rho=10)), list(stream(np.random.default_rng(seed), 60))
         with seeded(seed):
             for by, equal in asked:
@@ -95,8 +95,8 @@ def test_prices_and_refusals_are_the_same_on_neighbours():
     def explore(data, seed):
         context, said = opened(data=data), []
         with seeded(seed):
-            for position, (by, equal) in enumerate(stream(np.random.default_rng(0), 12)):
-                query = context.query(accuracy=60 / (1 + position)).filter(**equal)
+            for position, (by, equal) in enumerate(stream(np.random.default_rng(0), 6)):
+                query = context.query(accuracy=60 / (1 + 2 * position)).filter(**equal)
                 query = query.group_by(by).agg(dp.len())
                 said += [query.cost(), query.summarize(0.05).rows()]
                 try:

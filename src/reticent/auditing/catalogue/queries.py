@@ -195,14 +195,14 @@ def sequence_case(loss: PrivacyLoss) -> Case:
         keys: dict[str, Sequence[object]] = {"g": _KEYS, "n": [0, 10]}
         context = Context.compositor(data, unit_of(contributions=1), loss, keys=keys, reuse=True)
         shown: list[object] = []
-        for share, ask in (
-            (0.1, lambda rows: rows.group_by("g", "n").agg(length())),
-            (0.01, lambda rows: rows.filter(pl.col("n") == 10).group_by("g").agg(length())),
-            (0.2, lambda rows: rows.group_by("g").agg(length(), _X.mean(_RANGE))),
-            (0.1, lambda rows: rows.select(_X.var(_RANGE))),
-            (0.2, lambda rows: rows.select(_X.var(_RANGE))),
+        first, slight, ample = (context.query(share=share) for share in (0.1, 0.01, 0.2))
+        for query in (
+            first.group_by("g", "n").agg(length()),
+            slight.filter(pl.col("n") == 10).group_by("g").agg(length()),
+            ample.group_by("g").agg(length(), _X.mean(_RANGE)),
+            first.select(_X.var(_RANGE)),
+            ample.select(_X.var(_RANGE)),
         ):
-            query = ask(context.query(share=share))
             shown += [query.cost(), query.release().intervals().rows()]
         return context.current_privacy_loss(), shown
 

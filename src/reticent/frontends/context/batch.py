@@ -20,7 +20,8 @@ from reticent.core.exact import rational
 from reticent.core.plan.codec import to_json
 from reticent.core.release import Job, Receipt, is_paid, price_of, release, requests_for
 from reticent.core.stability.queries import analyse
-from reticent.frontends.context.query import Query, advising_on_fresh
+from reticent.frontends.context.query import Query
+from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.workloads.joint import Joint, Sharing
 from reticent.frontends.workloads.members import Asked, Member, NotATable
 from reticent.postprocess.answers import calibrate, errors, is_better, rehearse
@@ -79,9 +80,9 @@ class _Alone:
 
     def at(self, budget: PrivacyLoss) -> _Funded:
         query = replace(self._claim.query, _budget=budget)
-        rehearsal = cache(query._rehearse)
+        rehearsal = cache(query._question.rehearse)
         with self._naming(self.name):
-            (jobs, finish), summary = query._jobs(), query._summary
+            (jobs, finish), summary = query._question.jobs(), query._question.summary
             if query._rolled:
                 cost, answer = rehearsal().cost, rehearsal()._shown.answer
             else:
@@ -124,7 +125,9 @@ class _Shared:
 
     def _on(self, joint: Joint, budget: PrivacyLoss) -> _Funded:
         def shown(releases: Sequence[Release]) -> list[Release]:
-            return [c.query._present(r) for c, r in zip(self._claims, releases, strict=True)]
+            return [
+                c.query._question.present(r) for c, r in zip(self._claims, releases, strict=True)
+            ]
 
         job = joint.job(budget)
         rehearsals = cache(lambda: shown(joint.rehearse(budget)))
@@ -334,7 +337,7 @@ def claim_of(
     if weight is not None and weight <= 0:
         raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
     aim = None if accuracy is None else float(accuracy)
-    asked = replace(query._asked, name=name, weight=weight, accuracy=aim)
+    asked = replace(query._question.asked, name=name, weight=weight, accuracy=aim)
     return Claim(query, replace(asked, column=column, group_size=group_size))
 
 

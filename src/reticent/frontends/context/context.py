@@ -178,7 +178,7 @@ class Context:
             _aim=aim,
         )
         if wording.sets is not None:
-            _ = query._joint
+            _ = query._question.joint
         return query
 
     def batch(

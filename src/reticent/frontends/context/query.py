@@ -1,7 +1,6 @@
 """Queries in the style of a Polars lazy frame."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,27 +9,12 @@ import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.curator import Curator
-from reticent.core.errors import (
-    BudgetExceededError,
-    InvalidInputError,
-    LedgerError,
-    ReticentError,
-    quoted,
-)
+from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, listed
 from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.core.plan.tables import Aggregate, JoinKind
 from reticent.core.plan.types import to_polars
-from reticent.core.release import (
-    Job,
-    Receipt,
-    is_paid,
-    nothing_stored,
-    price_of,
-    release,
-    requests_for,
-)
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts
 from reticent.frontends.context.arguments import (
@@ -42,18 +26,16 @@ from reticent.frontends.context.arguments import (
     to_names,
     to_statistics,
 )
-from reticent.frontends.frame import Frame, Hints, Named, declared_keys, public_table
-from reticent.frontends.reuse import choosing
-from reticent.frontends.reuse.routes import Aim, Route
-from reticent.frontends.rollups import plan_rollup, summarize_rollup
+from reticent.frontends.context.question import Question
+from reticent.frontends.frame import Frame, Hints, Named, public_table
+from reticent.frontends.reuse.routes import Aim
 from reticent.frontends.steps import join, per_person
-from reticent.frontends.workloads.joint import Joint
-from reticent.frontends.workloads.members import Asked, Member, NotATable, Wording
+from reticent.frontends.workloads.members import Asked, Wording
 from reticent.models.design import AIM, Algorithm, design
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
-from reticent.postprocess.result import Queries, Release, jobs_for, release_of
+from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Presentation
 
 
@@ -227,7 +209,11 @@ class Query:
             raise InvalidInputError("This query has its totals already.\nLeave out the roll-up.")
         rolled = replace(self, _rolled=True)
         # One that is meant for a batch has no budget yet.
-        _ = replace(rolled, _budget=self._budget or loss_of(epsilon=1))._rehearse().collect()
+        _ = (
+            replace(rolled, _budget=self._budget or loss_of(epsilon=1))
+            ._question.rehearse()
+            .collect()
+        )
         return rolled
 
     def contingency_table(
@@ -263,17 +249,13 @@ class Query:
 
         With reuse, a column says which path the query would take now.
         """
-        route = self._route(fresh=False)
-        if self._curator.reuse:
-            summary = choosing.described(self._curator, route, alpha)
-        else:
-            summary = route.summary(alpha)
+        summary = self._question.summarize(alpha)
         keys = self._statistics.keys
         return forecast.noting_pairs(summary, keys) if self._paired and keys else summary
 
     def cost(self) -> PrivacyLoss:
         """What `release` would charge now. This is free."""
-        return price_of(self._curator, self._route(fresh=False).jobs)
+        return self._question.cost()
 
     def cost_for(
         self,
@@ -289,7 +271,13 @@ class Query:
                 "A roll-up has an error at each level.\nGive it a budget, and see its summary."
             )
         return forecast.cost_for(
-            self._curator, self._statistics, self._loss, accuracy, alpha, column, group_size
+            self._curator,
+            self._statistics,
+            self._question.loss,
+            accuracy,
+            alpha,
+            column,
+            group_size,
         )
 
     def preview(self, public_data: object, *, repeats: int | None = None) -> Preview:
@@ -302,7 +290,7 @@ class Query:
                 "A roll-up has an error at each level, so it has no preview.\n"
                 "Preview the query before .rollup(), or without ROLLUP, and see its summary."
             )
-        return Preview(self._curator, self._statistics, self._loss, public_data, repeats)
+        return Preview(self._curator, self._statistics, self._question.loss, public_data, repeats)
 
     def release(self, *, fresh: bool = False, spend: bool = True) -> Release:
         """Charge the budget, read the data and add noise.
@@ -310,19 +298,7 @@ class Query:
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`. Without
         `spend`, it gives the best answer from what is stored, or refuses.
         """
-        curator = self._curator
-        if fresh and not spend:
-            raise InvalidInputError(
-                "A fresh answer has to be paid for.\nLeave out fresh=True or spend=False."
-            )
-        route = self._route(fresh) if spend else self._free_route()
-        with advising_on_fresh(curator, fresh):
-            try:
-                return route.finish(release(curator, route.jobs, None, fresh, spend))
-            except BudgetExceededError as error:
-                if spend and (free := self._stored()):
-                    error.args = (f"{error}{choosing.offer(free)}",)
-                raise
+        return self._question.release(fresh, spend)
 
     def __repr__(self) -> str:
         if self._aggregate is None:
@@ -349,126 +325,21 @@ class Query:
         return self._aggregate
 
     @cached_property
-    def _statistics(self) -> Aggregate:
-        """As written, with the declared keys of its columns where it lists none of its own."""
-        query = self._written
-        if not self._hints.keys_in_python or query.keys is not None:
-            return query
-        return replace(query, keys=declared_keys(query, self._curator.catalog, self._hints))
+    def _question(self) -> Question:
+        written = Asked("", self._written, self._wording, self._rolled)
+        return Question(
+            self._curator, self._hints, written, self._presentation, self._budget, self._aim
+        )
 
     @property
-    def _asked(self) -> Asked:
-        is_declared = self._wording.declared_keys or self._statistics != self._written
-        wording = replace(self._wording, declared_keys=is_declared)
-        return Asked("", self._statistics, wording, self._rolled)
-
-    @cached_property
-    def _loss(self) -> PrivacyLoss | None:
-        """Its budget, or the least that reaches its accuracy with nothing stored."""
-        if self._aim is None:
-            return self._budget
-        if self._wording.sets is None:
-            return self._aim.budget(self._curator, self._statistics)
-        return self._joint.least(self._aim.like(self._curator))
+    def _statistics(self) -> Aggregate:
+        return self._question.asked.query
 
     def _require_budget(self, reason: str) -> None:
         if self._aim is not None:
             raise InvalidInputError(
                 f"{reason}, so it takes no accuracy.\nGive the query a share= or a budget."
             )
-
-    @cached_property
-    def _joint(self) -> Joint:
-        """Its grouping sets, as a workload."""
-        try:
-            asked = self._aim.of(self._asked) if self._aim else self._asked
-            member = Member(asked, self._curator.catalog, False)
-        except NotATable as reason:
-            raise InvalidInputError(
-                f"This query cannot have ROLLUP, CUBE or GROUPING SETS, since {reason}.\n"
-                "Use COUNT, and SUM or AVG with bounds, and list the keys in the declaration or "
-                "with USING KEYS."
-            ) from None
-        return Joint(self._curator, self._hints, [member])
-
-    def _route(self, fresh: bool) -> Route:
-        curator, wanted = self._curator, self._aim or self._budget
-        if wanted is None or not choosing.can_reuse(curator, self._asked):
-            return self._ordinary()
-        if not fresh and self._unkeyed and is_paid(curator, self._unkeyed.jobs):
-            return self._unkeyed
-        route = choosing.buying(curator, self._hints, self._asked, wanted, self._ordinary, fresh)
-        return self._presenting(route)
-
-    @cached_property
-    def _unkeyed(self) -> Route | None:
-        """It may have been paid for with keys of its own choosing, before reuse was on."""
-        if self._curator.account.database.durable and self._statistics != self._written:
-            with suppress(InvalidInputError):
-                route = replace(self, _hints=replace(self._hints, keys_in_python=False))._ordinary()
-                return route if requests_for(self._curator, route.jobs) else None
-        return None
-
-    def _free_route(self) -> Route:
-        """From stored measurements or, failing those, the stored answer to the same question."""
-        if route := self._stored():
-            return route
-        if (self._budget or self._aim or self._curator.allocation) and not self.cost().amount:
-            return self._route(fresh=False)
-        raise nothing_stored()
-
-    def _stored(self) -> Route | None:
-        if not choosing.can_reuse(self._curator, self._asked):
-            return None
-        route = choosing.stored(self._curator, self._hints, self._asked)
-        return route and self._presenting(route)
-
-    def _presenting(self, route: Route) -> Route:
-        return replace(route, finish=lambda paid: self._present(route.finish(paid)))
-
-    def _ordinary(self) -> Route:
-        """The way that it takes with nothing stored."""
-        return Route(*self._jobs(), self._summary)
-
-    def _summary(self, alpha: float | None) -> pl.DataFrame:
-        if self._rolled:
-            return summarize_rollup(self._rehearse(), alpha)
-        if self._wording.sets is not None:
-            return forecast.summary_of(self._rehearse()._shown, alpha)
-        return forecast.summarize(self._curator, self._statistics, self._loss, alpha)
-
-    def _jobs(self) -> tuple[Sequence[Job], Callable[[Sequence[Receipt]], Release]]:
-        """What the core is asked for, and how to make the release of what it gives."""
-        if self._wording.sets is not None:
-            job = self._joint.job(self._loss)
-            return [job], lambda paid: self._present(self._joint.releases(paid[0])[0])
-        parts, combine = self._parts()
-        return jobs_for(parts), lambda paid: combine(
-            [release_of(self._curator, q, each) for (q, _), each in zip(parts, paid, strict=True)]
-        )
-
-    def _parts(self) -> tuple[Queries, Callable[[list[Release]], Release]]:
-        """The releases that make up this query, and how to put them together."""
-        if not self._rolled:
-            return [(self._statistics, self._loss)], lambda releases: self._present(releases[0])
-        budget = self._curator.budget_for(self._budget)[0]
-        rollup = plan_rollup(self._statistics, self._curator.catalog, budget)
-        return list(rollup.queries.values()), lambda releases: self._present(
-            rollup.combine(releases)
-        )
-
-    def _present(self, release: Release) -> Release:
-        shown, closed = release._shown, self._hints.exhaustive
-        notes = [f"Only rows with a listed value of {quoted(closed)} are counted."] * bool(closed)
-        return release._with(
-            replace(shown, presentation=self._presentation, limits=(*notes, *shown.limits))
-        )
-
-    def _rehearse(self) -> Release:
-        if self._wording.sets is not None:
-            return self._present(self._joint.rehearse(self._curator.budget_for(self._loss)[0])[0])
-        parts, combine = self._parts()
-        return combine([forecast.mock_release(self._curator, *part) for part in parts])
 
     def _on(self, frame: Frame) -> "Query":
         return replace(self, _frame=frame)
@@ -500,26 +371,3 @@ class GroupBy:
             return self._query._with_statistics(self._by, items)
         columns = to_columns(items, frame.schema, aggregates=True)
         return self._query._on(per_person(frame, self._by, columns))
-
-
-@contextmanager
-def advising_on_fresh(curator: Curator, fresh: bool) -> Iterator[None]:
-    """Where a fresh release fails after its charge, say how to finish it without another.
-
-    Repeating it as it was would pay again for each answer that had been stored.
-    """
-    account = curator.account
-    before = account.state().entries if fresh and account.database.durable else None
-    try:
-        yield
-    except ReticentError as error:
-        if before is not None and "fresh=True" not in str(error):
-            after = None
-            with suppress(LedgerError):
-                after = account.state().entries
-            if after != before:
-                error.args = (
-                    f"{error}\nRun it again without fresh=True, and whatever was charged is "
-                    "finished for free. With fresh=True it may be charged again.",
-                )
-        raise

@@ -23,7 +23,7 @@ from reticent.postprocess.joint.strategy import ALPHA
 from reticent.postprocess.shown import Shown
 
 # Residuals serve later queries too, so they may cost this much more, or have this much more error.
-_WORTH_STORING = 1.1
+_MORE_COST, _MORE_ERROR = 1.5, 1.1
 
 
 def can_reuse(curator: Curator, asked: Asked) -> bool:
@@ -61,12 +61,12 @@ def buying(
     if is_sharp and not table.cost:
         return table
     other = alone("by itself it has less error at the same cost")
-    return table if is_sharp and table.cost <= _WORTH_STORING * other.cost else other
+    return table if is_sharp and table.cost <= _MORE_COST * other.cost else other
 
 
 def _is_as_sharp(table: Route, usual: Route) -> bool:
     pairs = zip(table.summary(ALPHA)["accuracy"], usual.summary(ALPHA)["accuracy"], strict=False)
-    return all(ours <= _WORTH_STORING * theirs + 0.5 for ours, theirs in pairs)
+    return all(ours <= _MORE_ERROR * theirs + 0.5 for ours, theirs in pairs)
 
 
 def stored(curator: Curator, hints: Hints, asked: Asked) -> Route | None:

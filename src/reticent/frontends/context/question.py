@@ -1,0 +1,206 @@
+"""A finished query with what pays for it: its price, its error and its release."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.curator import Curator
+from reticent.core.errors import (
+    BudgetExceededError,
+    InvalidInputError,
+    LedgerError,
+    ReticentError,
+    quoted,
+)
+from reticent.core.release import (
+    Job,
+    Receipt,
+    is_paid,
+    nothing_stored,
+    price_of,
+    release,
+    requests_for,
+)
+from reticent.frontends.frame import Hints, declared_keys
+from reticent.frontends.reuse import choosing
+from reticent.frontends.reuse.routes import Aim, Route
+from reticent.frontends.rollups import plan_rollup, summarize_rollup
+from reticent.frontends.workloads.joint import Joint
+from reticent.frontends.workloads.members import Asked, Member, NotATable
+from reticent.postprocess import forecast
+from reticent.postprocess.result import Queries, Release, jobs_for, release_of
+from reticent.postprocess.shown import Presentation
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    curator: Curator
+    hints: Hints
+    written: Asked
+    presentation: Presentation | None
+    budget: PrivacyLoss | None
+    aim: Aim | None
+
+    @cached_property
+    def asked(self) -> Asked:
+        """As written, with the declared keys of its columns where it lists none of its own."""
+        asked, query = self.written, self.written.query
+        if not self.hints.keys_in_python or query.keys is not None:
+            return asked
+        if (keys := declared_keys(query, self.curator.catalog, self.hints)) is None:
+            return asked
+        wording = replace(asked.wording, declared_keys=True)
+        return replace(asked, query=replace(query, keys=keys), wording=wording)
+
+    def summarize(self, alpha: float | None) -> pl.DataFrame:
+        route = self._route(fresh=False)
+        if self.curator.reuse:
+            return choosing.described(self.curator, route, alpha)
+        return route.summary(alpha)
+
+    def cost(self) -> PrivacyLoss:
+        return price_of(self.curator, self._route(fresh=False).jobs)
+
+    def release(self, fresh: bool, spend: bool) -> Release:
+        curator = self.curator
+        if fresh and not spend:
+            raise InvalidInputError(
+                "A fresh answer has to be paid for.\nLeave out fresh=True or spend=False."
+            )
+        route = self._route(fresh) if spend else self.free_route()
+        with advising_on_fresh(curator, fresh):
+            try:
+                return route.finish(release(curator, route.jobs, None, fresh, spend))
+            except BudgetExceededError as error:
+                if spend and (free := self._stored()):
+                    error.args = (f"{error}{choosing.offer(free)}",)
+                raise
+
+    @cached_property
+    def loss(self) -> PrivacyLoss | None:
+        """Its budget, or the least that reaches its accuracy with nothing stored."""
+        if self.aim is None:
+            return self.budget
+        if self.asked.wording.sets is None:
+            return self.aim.budget(self.curator, self.asked.query)
+        return self.joint.least(self.aim.like(self.curator))
+
+    @cached_property
+    def joint(self) -> Joint:
+        """Its grouping sets, as a workload."""
+        try:
+            asked = self.aim.of(self.asked) if self.aim else self.asked
+            member = Member(asked, self.curator.catalog, False)
+        except NotATable as reason:
+            raise InvalidInputError(
+                f"This query cannot have ROLLUP, CUBE or GROUPING SETS, since {reason}.\n"
+                "Use COUNT, and SUM or AVG with bounds, and list the keys in the declaration or "
+                "with USING KEYS."
+            ) from None
+        return Joint(self.curator, self.hints, [member])
+
+    def _route(self, fresh: bool) -> Route:
+        curator, wanted = self.curator, self.aim or self.budget
+        if wanted is None or not choosing.can_reuse(curator, self.asked):
+            return self._ordinary()
+        if not fresh and self._unkeyed and is_paid(curator, self._unkeyed.jobs):
+            return self._unkeyed
+        route = choosing.buying(curator, self.hints, self.asked, wanted, self._ordinary, fresh)
+        return self._presenting(route)
+
+    @cached_property
+    def _unkeyed(self) -> Route | None:
+        """It may have been paid for with keys of its own choosing, before reuse was on."""
+        if self.curator.account.database.durable and self.asked.query != self.written.query:
+            with suppress(InvalidInputError):
+                route = replace(self, hints=replace(self.hints, keys_in_python=False))._ordinary()
+                return route if requests_for(self.curator, route.jobs) else None
+        return None
+
+    def free_route(self) -> Route:
+        """From stored measurements or, failing those, the stored answer to the same question."""
+        if route := self._stored():
+            return route
+        if (self.budget or self.aim or self.curator.allocation) and not self.cost().amount:
+            return self._route(fresh=False)
+        raise nothing_stored()
+
+    def _stored(self) -> Route | None:
+        if not choosing.can_reuse(self.curator, self.asked):
+            return None
+        route = choosing.stored(self.curator, self.hints, self.asked)
+        return route and self._presenting(route)
+
+    def _presenting(self, route: Route) -> Route:
+        return replace(route, finish=lambda paid: self.present(route.finish(paid)))
+
+    def _ordinary(self) -> Route:
+        """The way that it takes with nothing stored."""
+        return Route(*self.jobs(), self.summary)
+
+    def summary(self, alpha: float | None) -> pl.DataFrame:
+        if self.asked.rolled:
+            return summarize_rollup(self.rehearse(), alpha)
+        if self.asked.wording.sets is not None:
+            return forecast.summary_of(self.rehearse()._shown, alpha)
+        return forecast.summarize(self.curator, self.asked.query, self.loss, alpha)
+
+    def jobs(self) -> tuple[Sequence[Job], Callable[[Sequence[Receipt]], Release]]:
+        """What the core is asked for, and how to make the release of what it gives."""
+        if self.asked.wording.sets is not None:
+            job = self.joint.job(self.loss)
+            return [job], lambda paid: self.present(self.joint.releases(paid[0])[0])
+        parts, combine = self._parts()
+        return jobs_for(parts), lambda paid: combine(
+            [release_of(self.curator, q, each) for (q, _), each in zip(parts, paid, strict=True)]
+        )
+
+    def _parts(self) -> tuple[Queries, Callable[[list[Release]], Release]]:
+        """The releases that make up this query, and how to put them together."""
+        if not self.asked.rolled:
+            return [(self.asked.query, self.loss)], lambda releases: self.present(releases[0])
+        budget = self.curator.budget_for(self.budget)[0]
+        rollup = plan_rollup(self.asked.query, self.curator.catalog, budget)
+        return list(rollup.queries.values()), lambda releases: self.present(
+            rollup.combine(releases)
+        )
+
+    def present(self, release: Release) -> Release:
+        shown, closed = release._shown, self.hints.exhaustive
+        notes = [f"Only rows with a listed value of {quoted(closed)} are counted."] * bool(closed)
+        return release._with(
+            replace(shown, presentation=self.presentation, limits=(*notes, *shown.limits))
+        )
+
+    def rehearse(self) -> Release:
+        if self.asked.wording.sets is not None:
+            return self.present(self.joint.rehearse(self.curator.budget_for(self.loss)[0])[0])
+        parts, combine = self._parts()
+        return combine([forecast.mock_release(self.curator, *part) for part in parts])
+
+
+@contextmanager
+def advising_on_fresh(curator: Curator, fresh: bool) -> Iterator[None]:
+    """Where a fresh release fails after its charge, say how to finish it without another.
+
+    Repeating it as it was would pay again for each answer that had been stored.
+    """
+    account = curator.account
+    before = account.state().entries if fresh and account.database.durable else None
+    try:
+        yield
+    except ReticentError as error:
+        if before is not None and "fresh=True" not in str(error):
+            after = None
+            with suppress(LedgerError):
+                after = account.state().entries
+            if after != before:
+                error.args = (
+                    f"{error}\nRun it again without fresh=True, and whatever was charged is "
+                    "finished for free. With fresh=True it may be charged again.",
+                )
+        raise
