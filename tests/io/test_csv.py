@@ -151,7 +151,7 @@ def test_broken_quoting_is_refused_by_line(read, rest):
         (b"", "empty"),
         (b"\xef\xbb\xbf\r\n\n", "empty"),
         (b"a,b,a\n1,2,3\n", 'repeats "a"'),
-        (b"a,b\n1,x,2\n3,y,4\n", "header_row"),
+        (b"a,b\n1,x,2\n1,y,4\n", "header_row"),
         ("a,b\n1,2\n".encode("utf-16-le"), "Set encoding"),
         (b'[{"a": 1}]', "JSON array"),
         (b'{"a": 1}\n{"a":\n', "Line 2 .* JSON"),

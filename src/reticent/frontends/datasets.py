@@ -15,7 +15,7 @@ import polars as pl
 
 from reticent.core.curator import Curator
 from reticent.core.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
-from reticent.core.ledger.datasets import Contents
+from reticent.core.ledger.datasets import Contents, holds_digest
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
@@ -193,8 +193,14 @@ class Dataset:
             "date_format": "iso",
         }
         with self._naming("read"):
-            layout = Layout(**(plain | given))
+            layout = replace(Layout(footer="", row_names=False), **(plain | given))
         reading = read_file(source, layout, columns, only_declared=True)
+        if "footer" not in given and reading.totals and declared.created:
+            # A snapshot that was taken without its footer, before those were declared, stays so.
+            older = replace(layout, footer=reading.totals)
+            without = read_file(source, older, columns, only_declared=True)
+            if self._is_registered(without) and not self._is_registered(reading):
+                layout, reading = older, without
         # Levels that a file carries may have been taken from its rows, so they are not keys.
         if enums := [n for n, dtype in reading.source.schema.items() if dtype.kind is Kind.ENUM]:
             columns |= {name: replace(columns[name], type="string") for name in enums}
@@ -217,6 +223,15 @@ class Dataset:
         recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
         reading.source.origin = source.resolve()
         return replace(reading, source=reading.source.described(recipe, tuple(marks)))
+
+    def _is_registered(self, reading: Reading) -> bool:
+        """Whether the ledger holds a snapshot of these rows."""
+        ledger = self.ledger()
+        if ledger is None:
+            return False
+        rows = as_declared(self.admitted(reading.source), self.unit)
+        with ledger._account.book() as book:
+            return any(holds_digest(book, x) for x in contents_of({"": rows}, None).bare_digests)
 
     @cached_property
     def contents(self) -> Contents:

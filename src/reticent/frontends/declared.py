@@ -74,6 +74,8 @@ class Read(Section):
     header_row: int | None = None
     sheet: str | int | None = None
     date_format: str | None = None
+    footer: str | None = None
+    row_names: bool | None = None
 
 
 class PartitionsSection(Section):

@@ -65,6 +65,9 @@ def clean(column: pl.Expr, stored: pl.DataType) -> pl.Expr:
         column = _within(column, (_FIRST_DAY + margin) * day, (_LAST_DAY + 1 - margin) * day - 1)
     elif stored == pl.Duration("ms"):
         column = _within(column, -MOST_MILLISECONDS, MOST_MILLISECONDS)
+    elif stored.is_decimal():
+        # Versions of Polars round a direct cast differently. Text is always rounded correctly.
+        column = column.cast(pl.String)
     standard = to_polars(dtype)
     return column if stored == standard else column.cast(standard, strict=False)
 

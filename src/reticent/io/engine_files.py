@@ -1,7 +1,7 @@
 """Starting the engine that a declaration names, and having it read the Parquet files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -14,6 +14,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import STRING, DataType
 from reticent.io.conversion import replacements
 from reticent.io.engine_tables import EngineName, EngineTable, Host, engine_table
+from reticent.io.parquet import text_folders
 from reticent.io.passwords import has_password, masked
 from reticent.io.paths import check_remote, find_files, fixed_depth
 from reticent.io.schema import ColumnSpec, match_columns
@@ -65,11 +66,11 @@ def read_local_parquet(host: Host, path: str, specs: Mapping[str, ColumnSpec]) -
     """The files that `dp.scan` would read, with the same name=value folders as columns."""
     files = find_files(path)
     root = Path(*files[0].parts[: fixed_depth(path)])
-    if odd := next((file for file in files if {*"*?[]{}\\"} & {*str(file)}), None):
+    if odd := next((x for x in files if {*"*?[]{}\\"} & {*x.as_posix()}), None):
         raise InvalidInputError(f"An engine would take {odd} for a pattern.\nRename it.")
-    return read_parquet(
-        host, [str(file) for file in files], specs, None if root.is_file() else root
-    )
+    texts = text_folders(files, fixed_depth(path), specs)
+    places = [file.as_posix() for file in files]
+    return read_parquet(host, places, specs, None if root.is_file() else root, texts)
 
 
 def check_url(host: Host, url: str) -> None:
@@ -93,23 +94,45 @@ def _listed(host: Host, pattern: str) -> list[str]:
 
 
 def read_parquet(
-    host: Host, places: Sequence[str], specs: Mapping[str, ColumnSpec], root: Path | None = None
+    host: Host,
+    places: Sequence[str],
+    specs: Mapping[str, ColumnSpec],
+    root: Path | None = None,
+    texts: Collection[str] = (),
 ) -> EngineTable:
-    """The declared columns, under their declared names and types."""
+    """The declared columns, under their declared names and types. `texts` are folders of text."""
     with reading("The source", "Check that it is Parquet, and that the engine can reach it."):
         if host.engine == "duckdb":
             below = Path(places[0]).relative_to(root).parent if root else ""
             folders = "://" in places[0] or "=" in str(below)
             native = host.handle.read_parquet(list(places), hive_partitioning=folders)
+            if folders and texts:
+                listed = ", ".join(map(_literal, places))
+                typed = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in texts)
+                native = host.handle.sql(f"FROM read_parquet([{listed}], hive_types = {{{typed}}})")
         else:
             options = {} if root is None else {"basePath": str(root)}
             native = host.handle.read.options(**options).parquet(*places)
+            if texts:
+                from pyspark.sql.types import StringType, StructField, StructType
+
+                fields = [
+                    StructField(x.name, StringType()) if x.name in texts else x
+                    for x in native.schema
+                ]
+                native = (
+                    host.handle.read.options(**options).schema(StructType(fields)).parquet(*places)
+                )
     table = engine_table(native)
     table = table.narrowed(match_columns(specs, list(table.stored)))
     types = {n: s.type for n, s in specs.items() if s.type and s.type != table.schema[n].kind}
     table = table.declared(types)
     recoded = {name: _codes(table.schema[name], spec) for name, spec in specs.items()}
     return replace(table, recoded={name: codes for name, codes in recoded.items() if codes})
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _codes(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:

@@ -1,7 +1,8 @@
-"""From the bytes of a CSV, xlsx or JSON Lines file to a grid of text cells."""
+"""From the bytes of a file to a grid of text cells: its format, and CSV and JSON Lines."""
 
 import csv
 import gzip
+import io
 import json
 import re
 import zlib
@@ -11,27 +12,26 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reticent.core.errors import DataError, quoted
+from reticent.core.errors import DataError
 from reticent.io.grid import (
     HEAD_ROWS,
     Grid,
     Notes,
     column_names,
     find_header,
+    is_value,
     numbered_names,
     shown,
     trimmed,
 )
+from reticent.io.limits import most_unpacked, require_dense, too_large_unpacked
 from reticent.io.schema import Layout
-
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+from reticent.io.workbooks import read_workbook
 
 # In order of preference: nearly any bytes are valid Windows-1252.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -54,13 +54,13 @@ def read_grid(path: Path, layout: Layout, notes: Notes) -> tuple[str, Grid, Layo
     """The format's name, the cells, and the layout with what was detected filled in."""
     content = _read_content(path)
     if content.startswith(_ZIP):
-        layout = replace(layout, separator=None, encoding=None)
-        return "xlsx", *_read_workbook(path, content, layout, notes)
+        layout = replace(layout, separator=None, encoding=None, row_names=None)
+        return "xlsx", *read_workbook(path, content, layout, notes)
     encoding = layout.encoding or _find_encoding(path, content, notes)
     text = content.decode(encoding, "replace").removeprefix("\ufeff")
     layout = replace(layout, encoding=encoding, sheet=None)
     if _JSON_OBJECT.match(text):
-        layout = replace(layout, separator=None, header_row=None)
+        layout = replace(layout, separator=None, header_row=None, footer=None, row_names=None)
         return "JSON Lines", _read_json_lines(path, text), layout
     return "CSV", *_read_csv(path, text, layout, notes)
 
@@ -69,10 +69,13 @@ def _read_content(path: Path) -> bytes:
     """The file's bytes, unpacked if it is gzipped."""
     content = path.read_bytes()
     if content.startswith(b"\x1f\x8b"):
+        packed = len(content)
         try:
-            content = gzip.decompress(content)
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(most_unpacked(packed) + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DataError(f"{path} is a damaged gzip file: {error}.\nCopy it again.") from error
+        if len(content) > most_unpacked(packed):
+            raise too_large_unpacked(path, packed, "Unpack it first.")
     for pattern, what in _OTHER_FORMATS.items():
         if re.match(pattern, content):
             raise DataError(f"{path} is {what}.\nSave it as CSV, xlsx, Parquet or JSON Lines.")
@@ -108,19 +111,22 @@ def _read_csv(path: Path, text: str, layout: Layout, notes: Notes) -> tuple[Grid
     if hint := _SEPARATOR_HINT.match(text):
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _find_separator(text, has_header=layout.header_row != 0)
-    if (line := layout.header_row) is None:
-        line = find_header(path, _csv_head(text, separator), notes)
+    head, line = _csv_head(text, separator), layout.header_row
+    row_names = _has_row_names(head, line, notes) if layout.row_names is None else layout.row_names
+    if line is None:
+        line = min(head) if row_names and head else find_header(path, head, notes)
     if line:
         start = sum(len(title[0]) for title in islice(_LINE.finditer(text), line - 1))
-        records = text[start:].encode()
+        records = _well_quoted(text[start:], separator)
         lines, body = _record_lines(path, records, separator, line)
         header = csv.reader([records[:body].decode()], delimiter=separator)
-        names = column_names(path, line, next(header, []))
+        names = [""] * row_names + column_names(path, line, next(header, []))
     else:
         # An empty line stands where the header would. A hint has left one already.
-        records = (text if hint else f"\n{text}").encode()
+        records = _well_quoted(text if hint else f"\n{text}", separator)
         lines, body = _record_lines(path, records, separator, 1 if hint else 0)
-        names = numbered_names(path, _csv_head(text, separator), notes)
+        names = numbered_names(path, head, notes)
+    require_dense(path, len(lines), len(names), len(records))
     # One more slot than there are names shows the rows that are too long.
     slots = separator.join(f'"{slot}"' for slot in range(len(names) + 1))
     cells = pl.read_csv(
@@ -129,12 +135,56 @@ def _read_csv(path: Path, text: str, layout: Layout, notes: Notes) -> tuple[Grid
         infer_schema=False,
         truncate_ragged_lines=True,
     )
-    return Grid(names, trimmed(cells), lines), replace(layout, separator=separator, header_row=line)
+    layout = replace(layout, separator=separator, header_row=line, row_names=row_names)
+    return Grid(names, trimmed(cells), lines), layout
+
+
+def _has_row_names(head: dict[int, list[str]], line: int | None, notes: Notes) -> bool:
+    """Whether every row has one cell more than the header, and starts with a name of its own."""
+    header, *rows = [row for at, row in head.items() if row and at >= (line or 1)] or [[]]
+    if line == 0 or len(header) < 2 or len(rows) < 2 or any(map(is_value, header)):
+        return False
+    names = {row[0].strip() for row in rows if len(row) == len(header) + 1} - {""}
+    found = len(names) == len(rows) and any(row[-1].strip() for row in rows)
+    if found:
+        notes.add(
+            "The header has one name fewer than the rows have cells, so the first cell was taken "
+            "for the row's name. If it is not, set row_names to false."
+        )
+    return found
+
+
+def _well_quoted(text: str, separator: str) -> bytes:
+    """Allow a quote within a bare cell, as in 5'10", and spaces before a quoted one.
+
+    Each line must then stand alone, or a stray quote could swallow the rows up to such a mark.
+    """
+    records = text.encode()
+    data = np.frombuffer(records, dtype=np.uint8)
+    if _first_broken_quote(data, np.flatnonzero(data == ord('"')), separator) is None:
+        return records
+    writer = csv.writer(mended := io.StringIO(), delimiter=separator, lineterminator="\n")
+    spaces = separator != " "
+    for line in _LINE.findall(text):
+        if '"' not in line:
+            mended.write(line)
+            continue
+        try:
+            writer.writerows(
+                csv.reader([line], delimiter=separator, skipinitialspace=spaces, strict=True)
+            )
+        except csv.Error:
+            return records
+    return mended.getvalue().encode()
 
 
 def _csv_head(text: str, separator: str) -> dict[int, list[str]]:
     """The first rows, by the lines that they start on."""
-    reader = csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=separator)
+    reader = csv.reader(
+        (line[0] for line in _LINE.finditer(text)),
+        delimiter=separator,
+        skipinitialspace=separator != " ",
+    )
     rows, line = {}, 1
     with suppress(csv.Error):
         for row in islice(reader, HEAD_ROWS):
@@ -192,83 +242,6 @@ def _first_broken_quote(
     return None if sound.all() else int(opens[sound.argmin()])
 
 
-def _read_workbook(path: Path, content: bytes, layout: Layout, notes: Notes) -> tuple[Grid, Layout]:
-    try:
-        from fastexcel import read_excel
-    except ImportError as error:
-        raise DataError(
-            f"Reading the spreadsheet {path} needs the excel extra.\n"
-            'Run pip install ".[excel]" in a clone of Reticent, or save the sheet as CSV.'
-        ) from error
-    book = read_excel(content)
-    if layout.sheet is None:
-        sheet = _find_sheet(path, book, notes)
-    else:
-        sheet = _named_sheet(path, book.sheet_names, layout.sheet)
-    cells, is_number = _sheet_cells(book, sheet)
-    place = f'{path} (sheet "{sheet}")'
-    head = _sheet_rows(cells.head(HEAD_ROWS))
-    line = find_header(place, head, notes) if layout.header_row is None else layout.header_row
-    if line:
-        names = column_names(place, line, _sheet_rows(cells.slice(line - 1, 1)).get(1, []))
-    else:
-        names = numbered_names(place, head, notes)
-    lines = pl.int_range(line + 1, cells.height + 1, eager=True)
-    grid = Grid(names, cells.slice(line), lines, is_number.slice(line))
-    return grid, replace(layout, sheet=sheet, header_row=line)
-
-
-def _named_sheet(path: Path, names: list[str], sheet: str | int) -> str:
-    if sheet in names:
-        return str(sheet)
-    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
-        return names[int(sheet) - 1]
-    raise DataError(f'{path} has no sheet "{sheet}".\nSet sheet to one of {quoted(names)}.')
-
-
-def _find_sheet(path: Path, book: "ExcelReader", notes: Notes) -> str:
-    """The only sheet with a table, or failing that the only one with anything in it."""
-    if len(book.sheet_names) == 1:
-        return book.sheet_names[0]
-    shapes = {name: _load_sheet(book, name, "string") for name in book.sheet_names}
-    used = [name for name, cells in shapes.items() if not cells.is_empty()]
-    tables = [name for name in used if min(shapes[name].shape) > 1] or used or book.sheet_names[:1]
-    if len(tables) > 1:
-        raise DataError(
-            f"{path} has data on several sheets: {quoted(tables)}.\nSet sheet to the one to read."
-        )
-    if others := [name for name in used if name != tables[0]]:
-        notes.add(f'Read "{tables[0]}" and left out {quoted(others)}. To read another, set sheet.')
-    return tables[0]
-
-
-def _sheet_cells(book: "ExcelReader", sheet: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each cell as text, and whether it is stored as a number.
-
-    fastexcel gives a column one type. As text it rounds numbers to nine places, and as floats
-    it also parses text. As booleans it reads only numbers and booleans, which tells them apart.
-    """
-    texts, floats = _load_sheet(book, sheet, "string"), _load_sheet(book, sheet, "float")
-    flags = _load_sheet(book, sheet, "boolean")
-    cells, marks = {}, {}
-    for slot, (text, number, flag) in enumerate(zip(texts, floats, flags, strict=True)):
-        is_number = flag.is_not_null() & ~text.is_in(["true", "false"]).fill_null(True)
-        digits = number.cast(pl.String).str.strip_suffix(".0")
-        dated = text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "$1")
-        cells[str(slot)], marks[str(slot)] = digits.zip_with(is_number, dated), is_number
-    return trimmed(pl.DataFrame(cells)), pl.DataFrame(marks)
-
-
-def _load_sheet(
-    book: "ExcelReader", sheet: str, dtype: Literal["string", "float", "boolean"]
-) -> pl.DataFrame:
-    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
-
-
-def _sheet_rows(cells: pl.DataFrame) -> dict[int, list[str]]:
-    return {line: [cell or "" for cell in row] for line, row in enumerate(cells.iter_rows(), 1)}
-
-
 def _read_json_lines(path: Path, text: str) -> Grid:
     """Polars would pick one type for a key from all the rows, so each value is taken alone."""
     rows = {
@@ -277,6 +250,7 @@ def _read_json_lines(path: Path, text: str) -> Grid:
         if record.strip()
     }
     keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    require_dense(path, len(rows), len(keys), len(text))
     cells, is_number = [], []
     for slot, key in enumerate(keys):
         values = [row.get(key) for row in rows.values()]

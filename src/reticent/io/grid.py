@@ -82,6 +82,9 @@ class TextColumn:
     def count(self, test: pl.Expr) -> int:
         return int(self.distinct.filter(test)["count"].sum())
 
+    def passing(self, test: pl.Expr) -> list[str]:
+        return self.distinct.filter(test)["cell"].to_list()
+
     def mostly(self, test: pl.Expr) -> bool:
         return 2 * self.count(test) > self.cells.count()
 

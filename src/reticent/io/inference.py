@@ -77,6 +77,14 @@ def _infer_number(
             f'spreadsheet\'s number for a date, set date_format to "{SERIAL}".',
             doubt=True,
         )
+    decimal = pl.when(number.str.contains("^[0-9]+[.][0-9]+$")).then(number)
+    if column.count(merged := decimal.n_unique().over(parse(decimal, FLOAT)) > 1):
+        notes.add(
+            f'In "{column.name}", {column.first(CELL.is_in(column.passing(merged)))} is also '
+            "written with other digits, and both were read as one number. If these are codes, "
+            "declare the column as a string.",
+            doubt=True,
+        )
     return "int" if column.always(whole.is_not_null()) else "float", None
 
 

@@ -1,9 +1,12 @@
 """Parquet files as a lazy table, with the declared specs applied to the types they store."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -16,7 +19,7 @@ from reticent.io.schema import ColumnSpec, Layout, read_type
 from reticent.io.source import Source, check_dictionaries, reading
 
 
-def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
+def scan_parquet(files: list[Path], path: str, specs: Mapping[str, ColumnSpec]) -> pl.LazyFrame:
     """Check every file's footer now, since a query may be the first to reach a later file."""
     schemas = []
     for file in files:
@@ -43,8 +46,47 @@ def scan_parquet(files: list[Path], path: str) -> pl.LazyFrame:
         )
     partitions = layouts.pop()
     table = pl.scan_parquet(files, glob=False, hive_partitioning=bool(partitions))
+    if partitions and (texts := text_folders(files, depth, specs)):
+        # The folders above count too, and Polars wants a type for each.
+        names = _partition_names(files[0].parts[:-1])
+        types = {} if texts >= set(partitions) else dict(table.collect_schema())
+        typed = {
+            name: pl.String() if name in texts else types.get(name, pl.String()) for name in names
+        }
+        table = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=typed)
     # Polars also makes columns of the folders above the one that was asked for.
     return table.drop(set(table.collect_schema()) - {*schemas[0], *partitions})
+
+
+def text_folders(files: Sequence[Path], depth: int, specs: Mapping[str, ColumnSpec]) -> set[str]:
+    """The name=value folders that are declared as text, or whose values a type would respell."""
+    values = defaultdict(set)
+    for folder in {part for file in files for part in file.parts[depth:-1] if "=" in part}:
+        name, _, value = folder.partition("=")
+        values[name].add(unquote(value))
+    declared = {
+        name.strip().casefold() for name, x in specs.items() if x.type in ("string", "enum")
+    }
+    return {
+        name
+        for name, texts in values.items()
+        if name.casefold() in declared or _is_respelled(texts - {"", "__HIVE_DEFAULT_PARTITION__"})
+    }
+
+
+def _is_respelled(texts: set[str]) -> bool:
+    """Such as 01234, or 1.10 beside 1.1, or True beside true."""
+    if all(text.lower() in ("true", "false") for text in texts):
+        return len({text.lower() for text in texts}) < len(texts)
+    try:
+        numbers = {text: float(text) for text in texts}
+    except ValueError:
+        return False
+    if all(re.fullmatch("[-+]?[0-9]+", text) for text in texts):
+        return any(str(int(text)) != text or abs(int(text)) >= 2**63 for text in texts)
+    return any(
+        text not in (repr(x), repr(x).removesuffix(".0")) for text, x in numbers.items()
+    ) or len(set(numbers.values())) < len(texts)
 
 
 def _partition_names(folders: tuple[str, ...]) -> tuple[str, ...]:

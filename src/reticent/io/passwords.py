@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -33,6 +34,11 @@ def without_password(ledger: str) -> str:
 
 
 def write_private(path: Path, text: str) -> None:
-    """A file that this creates is for its owner alone to read, from its first byte."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(text.encode())
+    """The file appears whole, and is for its owner alone to read from its first byte."""
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".reticent-")
+    try:
+        with open(handle, "wb") as file:
+            file.write(text.encode())
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

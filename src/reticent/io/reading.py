@@ -48,6 +48,8 @@ class Reading:
     """The notes about what may have been misread."""
     unreadable: Callable[[], list[tuple[str, int, str]]]
     """For each column with cells that do not fit its type: how many, and the first."""
+    totals: str = ""
+    """The `footer` that would be detected, whichever was given."""
 
 
 def scan(
@@ -61,6 +63,8 @@ def scan(
     header_row: int | None = None,
     sheet: str | int | None = None,
     date_format: str | None = None,
+    footer: str | None = None,
+    row_names: bool | None = None,
 ) -> Source:
     """Open a local CSV, TSV, JSON Lines or xlsx file, or a Parquet file, folder or glob.
 
@@ -68,6 +72,7 @@ def scan(
     "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
     type is null. `header_row` and a sheet's position count from 1. A file with no header needs
     `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
+    `footer` is the label of rows that are totals, or "" for none.
 
     Types and options that are not given are worked out from the rows. That is the curator's
     act, outside the privacy guarantee, as are the errors and warnings raised here; give them
@@ -78,7 +83,9 @@ def scan(
             "dp.scan needs the path of a file or a folder.\n"
             "A frame needs no scan: pass it as data= directly."
         )
-    layout = Layout(separator, decimal, thousands, encoding, header_row, sheet, date_format)
+    layout = Layout(
+        separator, decimal, thousands, encoding, header_row, sheet, date_format, footer, row_names
+    )
     names = [str(name) for name in schema] if isinstance(schema, Mapping) else []
     types = read_declaration(schema, names)
     columns = {name: ColumnSpec(t.kind.value, keys=t.levels) for name, t in types.items()}
@@ -113,7 +120,8 @@ def read_file(
         files = find_files(os.fspath(path))
         if len(files) == 1 and not claims_parquet(files[0]):
             return _read_text(files[0], layout, declared, sure_of_header)
-        return _read_parquet(scan_parquet(files, os.fspath(path)), files, layout, declared)
+        table = scan_parquet(files, os.fspath(path), declared.specs)
+        return _read_parquet(table, files, layout, declared)
 
 
 @dataclass(frozen=True)
@@ -188,8 +196,11 @@ def _read_cells(
     }
     specs = {name: declared.spec(name) for name in kept.values()}
     infers = any(spec.type is None for spec in specs.values())
+    totals = ""
     if form != "JSON Lines":
-        grid = drop_non_records(grid, {at: specs[name] for at, name in kept.items()}, notes)
+        by_position = {at: specs[name] for at, name in kept.items()}
+        grid, footer, totals = drop_non_records(grid, by_position, layout.footer, notes)
+        layout = replace(layout, footer=footer)
         note_long_rows(grid, notes, doubt=infers)
     texts = {name: grid.column(position, name) for position, name in kept.items()}
     layout = resolve_marks(texts, specs, layout, notes)
@@ -208,4 +219,5 @@ def _read_cells(
         notes.all,
         notes.doubts,
         lambda: [found for column in typed.values() if (found := column.unreadable())],
+        totals,
     )

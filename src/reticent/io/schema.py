@@ -52,6 +52,10 @@ class Layout:
     """A sheet's name, or its position. The first is 1."""
     date_format: str | None = None
     """The format of each date column that has none of its own."""
+    footer: str | None = None
+    """The label of the rows that are totals, with | between several, or "" for none."""
+    row_names: bool | None = None
+    """Whether each row starts with a cell that the header does not name, as R writes them."""
 
     def __post_init__(self) -> None:
         mark = self.separator
@@ -73,6 +77,8 @@ class Layout:
                 "a sheet's name, or its position from 1",
             ),
             "date_format": (isinstance(self.date_format, str), 'text such as "%d/%m/%Y"'),
+            "footer": (isinstance(self.footer, str), 'a label such as "Total", or "" for none'),
+            "row_names": (isinstance(self.row_names, bool), "true or false"),
         }
         for option, (holds, rule) in rules.items():
             if not holds and (value := getattr(self, option)) is not None:

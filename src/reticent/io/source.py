@@ -106,10 +106,11 @@ class Source:
         kept._rows, kept.recipe = tested.filter("passes").drop("passes"), recipe
         return kept
 
-    def stamp(self) -> list[tuple[int, int] | None]:
+    def stamp(self) -> list[tuple[int, ...] | None]:
         """For snapshots: what changes when a file is rewritten. No row is read."""
         found = (file.stat() if file.exists() else None for file in self._files or ())
-        return [status and (status.st_size, status.st_mtime_ns) for status in found]
+        # A copy may keep the size and the time of writing, but not the time of the last change.
+        return [x and (x.st_size, x.st_mtime_ns, x.st_ctime_ns, x.st_ino) for x in found]
 
     def merges(self, name: str) -> bool:
         """For declarations: whether ordinary values that differ may be read as equal."""

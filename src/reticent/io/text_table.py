@@ -96,25 +96,57 @@ def _note_other_keys(column: TextColumn, spec: ColumnSpec, notes: Notes) -> None
         )
 
 
-def drop_non_records(grid: Grid, specs: Mapping[int, ColumnSpec], notes: Notes) -> Grid:
-    """Drop blank rows and totals, each judged by its own cells. `specs` goes by position."""
-    leading = grid.cells.select(pl.coalesce(pl.all())).to_series()
+def drop_non_records(
+    grid: Grid, specs: Mapping[int, ColumnSpec], footer: str | None, notes: Notes
+) -> tuple[Grid, str, str]:
+    """Drop blank rows and the footer. Gives that footer, and the one that would be detected.
+
+    Under a given `footer`, each row is judged by its own cells. `specs` goes by position.
+    """
+    leading = grid.cells.select(pl.coalesce(pl.all()).alias("cell"))
     # Where there is one column, a blank line is how a missing value is written.
-    blank = leading.is_null() & (len(grid.names) > 1)
-    total = leading.str.contains(_TOTAL).fill_null(False) & (len(grid.names) > 1)
-    if total.any():
-        total &= grid.cells.select(_is_total(specs)).to_series()
+    several = len(grid.names) > 1
+    blank = leading["cell"].is_null() & several
+    declared = is_one_of(CELL, filter(None, (footer or "").split("|")))
+    tests = leading.select(usual=CELL.str.contains(_TOTAL), declared=declared).fill_null(False)
+    likely = tests["usual"] & several
+    if likely.any():
+        likely &= grid.cells.select(_is_total(specs)).to_series()
+    labels = leading.select(folded(CELL)).to_series()
+    # A label that other rows have too, or that has records below it, is a value like any other.
+    last_record = (~blank & ~likely).arg_true().max()
+    is_value = pl.int_range(len(labels), eager=True) <= (-1 if last_record is None else last_record)
+    is_value &= ~labels.str.contains("^(?:sub|grand)").fill_null(False)
+    values = labels.filter(tests["usual"] & is_value)
+    found = likely & ~labels.is_in(values.implode()).fill_null(False)
+    total = found if footer is None else tests["declared"] & (likely | ~tests["usual"])
+
+    def labelled(rows: pl.Series) -> str:
+        return "|".join(leading["cell"].filter(rows).unique(maintain_order=True))
+
+    def first(rows: pl.Series) -> str:
+        return f"{shown(leading['cell'].filter(rows)[0])} on line {grid.lines.filter(rows)[0]}"
+
     if blank.any():
-        first = grid.lines.filter(blank)[0]
-        notes.add(f"Skipped {counted(int(blank.sum()), 'blank row')}, from line {first}.")
+        line = grid.lines.filter(blank)[0]
+        notes.add(f"Skipped {counted(int(blank.sum()), 'blank row')}, from line {line}.")
     if total.any():
         notes.add(
-            f"Skipped {counted(int(total.sum()), 'total row')}, from "
-            f"{shown(leading.filter(total)[0])} on line {grid.lines.filter(total)[0]}. "
-            "If that is a value like any other, list it in its column's keys (or its pl.Enum).",
-            doubt=True,
+            f"Skipped {counted(int(total.sum()), 'total row')}, from {first(total)}. "
+            'If that is a value like any other, set footer to "".',
+            doubt=footer is None,
         )
-    return grid.without(blank | total)
+    if (kept := likely & ~total).any():
+        notes.add(
+            f"Kept {counted(int(kept.sum()), 'row')} like {first(kept)}. If those are totals and "
+            f'not records, set footer to "{labelled(likely)}".',
+            doubt=footer is None and kept.sum() < 3,
+        )
+    return (
+        grid.without(blank | total),
+        labelled(found) if footer is None else footer,
+        labelled(found),
+    )
 
 
 def _is_total(specs: Mapping[int, ColumnSpec]) -> pl.Expr:
@@ -135,7 +167,7 @@ def note_long_rows(grid: Grid, notes: Notes, *, doubt: bool) -> None:
             notes.add(
                 f"Cut the cells past the last named column in {counted(rows, 'row')}, from "
                 f"{extra.first(CELL.is_not_null())}. Quote any cell that holds the separator, "
-                "and check header_row.",
+                "and check header_row and row_names.",
                 doubt=doubt,
             )
             return

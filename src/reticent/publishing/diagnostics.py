@@ -65,6 +65,12 @@ def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
         f"{example}. Correct them or the type, or list them under missing."
         for name, (count, example) in unreadable.items()
     ]
+    is_settled = reading.layout.footer or getattr(dataset.declared.read, "footer", None) == ""
+    if reading.totals and not is_settled:
+        failures.append(
+            f'The file seems to end in totals, which would count as records. Add footer = "'
+            f'{reading.totals}" under [read], or footer = "" if they are records.'
+        )
     if hints.exhaustive:
         kept = dataset.admitted(reading.source).frame({}).collect().height
         lacking = {n: (outside(n) or 0) + rows[names[n]].null_count() for n in hints.exhaustive}
