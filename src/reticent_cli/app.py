@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from typer import Option
 from typer.core import TyperGroup
 
 from reticent_cli import audit, declaring, ledger_commands, releasing
-from reticent_cli.terminal import say
+from reticent_cli.terminal import emit, say, use_utf8
 
 
 def explain(
@@ -30,7 +31,8 @@ def explain(
 
     loss = loss_of(epsilon, delta, rho)
     advice = facade.composition_advice(loss, 'Declare composition = "gaussian" under [budget].')
-    print(loss.explain(prior, population), *(fill(each, 88) for each in advice), sep="\n\n")
+    paragraphs = loss.explain(prior, population), *(fill(each, 88) for each in advice)
+    emit("\n\n".join(paragraphs) + "\n")
 
 
 def wizard(
@@ -105,12 +107,23 @@ def start() -> None:
     """Run as a short-lived process, in which looking for garbage took a fifth of the time."""
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    use_utf8()
     main()
 
 
 def main() -> None:
     try:
-        app(prog_name="reticent")
+        # On Windows, Typer would take the %path% of a LIKE pattern for an environment variable.
+        app(prog_name="reticent", windows_expand_args=False)
+    except OSError as error:
+        from reticent.facade import masked
+
+        # What Typer could not print is dropped, or Python would try it again as it exits.
+        with suppress(OSError):
+            emit("")
+        cause = f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}"
+        say(f"Error: {masked(cause)}.\nMend that before you try again.")
+        sys.exit(BAD_INPUT)
     except Exception as error:
         from reticent import BudgetExceededError, ReticentError
         from reticent.facade import masked

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -52,7 +53,7 @@ def init(
     from reticent import facade
 
     if out.exists():
-        raise facade.InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
+        raise _exists(out)
     if contributions is None and identifier is None:
         raise facade.InvalidInputError(
             "Say who is protected.\nPass --contributions N, the most rows that one person has, "
@@ -72,7 +73,7 @@ def init(
     )
     with working("Reading the file"):
         try:
-            reading = facade.read_file(file, layout, sure_of_header=True)
+            reading = facade.read_file(file, layout, sure_of_header=True, may_scan=True)
         except facade.DataError as error:
             words = str(error).replace("set header_row=", "pass --header-row ")
             raise facade.DataError(words) from None
@@ -82,7 +83,7 @@ def init(
         {
             "version": 1,
             "name": dataset_name(out.stem),
-            "source": Path(os.path.relpath(file, out.parent)).as_posix(),
+            "source": _named_from(out.parent, file),
             "ledger": ledger,
             "reuse": reuse or None,
             "unit": {"contributions": contributions, "identifier": identifier},
@@ -98,19 +99,12 @@ def init(
             },
         }
     )
-    try:
-        if facade.has_password(ledger):
-            facade.write_private(out, text)
-            say(
-                f"{out} holds the ledger's password, so only you can read it. To share it, move "
-                "the password to PGPASSWORD or ~/.pgpass."
-            )
-        else:
-            out.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise facade.InvalidInputError(
-            f"{out} cannot be written: {error.strerror}.\nChoose another --out."
-        ) from None
+    _write_new(out, text, is_private=facade.has_password(ledger))
+    if facade.has_password(ledger):
+        say(
+            f"{out} holds the ledger's password, so only you can read it. To share it, move "
+            "the password to PGPASSWORD or ~/.pgpass."
+        )
     how = 'Before the first query, add composition = "gaussian" under [budget].'
     for note in [*reading.notes, *facade.composition_advice(total, how)]:
         say(note)
@@ -120,6 +114,42 @@ def init(
         f"Wrote {out}, with {len(reading.columns)} columns. Add bounds and keys, then "
         f"run: reticent check {out}"
     )
+
+
+def _exists(out: Path) -> Exception:
+    from reticent.facade import InvalidInputError
+
+    return InvalidInputError(f"{out} already exists.\nEdit it, or choose another --out.")
+
+
+def _named_from(folder: Path, file: Path) -> str:
+    """A relative path, unless none leads there: from another drive or share, or out of a link."""
+    with suppress(ValueError):
+        relative = Path(os.path.relpath(file, folder))
+        if (folder / relative).resolve() == file.resolve():
+            return relative.as_posix()
+    return file.absolute().as_posix()
+
+
+def _write_new(out: Path, text: str, is_private: bool) -> None:
+    """It overwrites no file that appeared while the data was read, and leaves no part of one."""
+    from reticent import facade
+
+    try:
+        with ExitStack() as undo:
+            out.touch(exist_ok=False)
+            undo.callback(out.unlink)
+            if is_private:
+                facade.write_private(out, text)
+            else:
+                out.write_bytes(text.encode())
+            undo.pop_all()
+    except FileExistsError:
+        raise _exists(out) from None
+    except OSError as error:
+        raise facade.InvalidInputError(
+            f"{out} cannot be written: {error.strerror}.\nMend that, or choose another --out."
+        ) from None
 
 
 def check(

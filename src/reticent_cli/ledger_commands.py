@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from reticent_cli.declaring import Declared
-from reticent_cli.terminal import Format, FormatOption, say, show, working
+from reticent_cli.terminal import Format, FormatOption, emit, say, show, working
 
 if TYPE_CHECKING:
     from reticent import Ledger
@@ -107,7 +107,7 @@ def verify(
                         "Run reticent snapshot, or a query."
                     )
                 dataset.open(rehearsal=True)
-                print(ledger.verify(since=since))
+                emit(f"{ledger.verify(since=since)}\n")
                 found = problems(bundle, ledger) if bundle else []
         except LedgerError as error:
             found = [str(error)]

@@ -1,8 +1,6 @@
 """The commands that spend budget: `reticent query`, `publish` and `synthesize`."""
 
-import sys
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -109,15 +107,9 @@ def _say_charged(context: "Context", entry: int, before: int, is_free: bool = Fa
 def _show_paid(answer: "pl.DataFrame", format: Format, fresh: bool) -> None:
     try:
         show(answer, format)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
         from reticent.facade import unwritten
 
-        # Python would otherwise try the same write again as it exits.
-        with suppress(OSError):
-            sys.stdout.close()
         raise unwritten("The answer cannot be printed", error, fresh) from None
 
 

@@ -1,11 +1,15 @@
 """Printing. Data goes to stdout, and messages for the person at the terminal to stderr."""
 
+import errno
+import io
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from typer import Option
 
@@ -36,15 +40,50 @@ _FIXES = {
 }
 
 
+# Control codes, line separators, marks that reorder the text after them, and undecodable bytes.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def use_utf8() -> None:
+    """Windows would give a file or a pipe its code page, and alter the line ends inside cells."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
 def say(text: str) -> None:
+    """A message that cannot be printed must not stop a release, or change the exit code."""
     for call, command in _FIXES.items():
         text = text.replace(call, command)
-    print(printable(text), file=sys.stderr)
+    with suppress(OSError):
+        _write(sys.stderr, f"{printable(text)}\n")
+
+
+def emit(text: str) -> None:
+    """Print data. If its reader has left, as `head` does, the command goes on without it."""
+    try:
+        _write(sys.stdout, text)
+    except OSError as error:
+        # Windows reports a closed pipe as an invalid argument.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError:
+        # Python would otherwise try the same write again as it exits.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
 
 
 def printable(text: str, keep: str = "\n") -> str:
     """Spell out control characters, so that text from a file cannot steer the terminal."""
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    return _STEERING.sub(
+        lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text
+    )
 
 
 @contextmanager
@@ -97,11 +136,12 @@ def show(frame: "pl.DataFrame", format: Format) -> None:
     from reticent.facade import to_csv
 
     if format is Format.CSV:
-        print(printable(to_csv(frame), keep="\n\t"), end="")
+        text = to_csv(frame)
+        emit(printable(text, keep="\n\t") if sys.stdout.isatty() else text)
     elif format is Format.JSON:
-        print(json.dumps(json.loads(frame.write_json()), indent=1))
+        emit(json.dumps(json.loads(frame.write_json()), indent=1) + "\n")
     else:
-        print(_aligned(frame))
+        emit(_aligned(frame) + "\n")
 
 
 def _aligned(frame: "pl.DataFrame") -> str:

@@ -1,6 +1,7 @@
 """Serving the wizard on loopback: the Flask application, who may reach it, and the demo."""
 
 import logging
+import mimetypes
 import secrets
 import signal
 import socket
@@ -16,7 +17,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from flask import Flask, Response, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
-from reticent_cli.terminal import say
+from reticent_cli.terminal import emit, say
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
@@ -31,7 +32,10 @@ from reticent_wizard.pages.file import file_page
 from reticent_wizard.pages.output import columns_page, output_page, statistics_page
 from reticent_wizard.pages.results import history_page, report_page, rows_page
 from reticent_wizard.state import Draft, Wizard, current, keep_order, steps
-from reticent_wizard.workspace import Workspace
+from reticent_wizard.workspace import Workspace, write_whole
+
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+"""Python takes types from the Windows registry, where a script is often text/plain."""
 
 
 def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
@@ -50,7 +54,7 @@ def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
         server = create_server(create_app(wizard, token, port), sockets=[listener])
         address = f"http://127.0.0.1:{port}/{token}/"
         say("The wizard is at this address. Keep it to yourself, and press Ctrl-C to stop.")
-        print(address, flush=True)
+        emit(f"{address}\n")
         if wizard.is_temporary:
             say("This is a demo: nothing is kept after it stops.")
         else:
@@ -76,6 +80,8 @@ def _stop(number: int, _frame: object) -> None:
 
 
 def create_app(wizard: Wizard, token: str, port: int) -> Flask:
+    for suffix, kind in _STATIC_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app = Flask(__name__)
     app.extensions["wizard"] = wizard
     # A file's form has two fields for each of its columns.
@@ -100,6 +106,7 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     app.teardown_request(_end_turn)
     app.register_error_handler(ReticentError, _problem)
     app.register_error_handler(HTTPException, _problem)
+    app.register_error_handler(OSError, _disk_problem)
     app.wsgi_app = guarded(app.wsgi_app, token, port)  # type: ignore[method-assign, assignment]
     return app
 
@@ -119,6 +126,12 @@ def _problem(error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         return render_template("problem.html", problem=error.description), error.code or 500
     return render_template("problem.html", problem=current().plain(error)), 409
+
+
+def _disk_problem(error: OSError) -> ResponseReturnValue:
+    where = error.filename or "A working file"
+    words = f"{where} cannot be used: {error.strerror}.\nMend that, and try again."
+    return render_template("problem.html", problem=words), 500
 
 
 def guarded(app: WSGIApplication, token: str, port: int) -> WSGIApplication:
@@ -171,7 +184,7 @@ _PUBLIC: dict[str, dict[str, object]] = {
 def start_demo(wizard: Wizard) -> None:
     file = File(wizard.workspace.folder / "demo_survey.csv", is_copy=False)
     if not file.path.exists():
-        employee_survey(_PEOPLE).write_csv(file.path)
+        write_whole(file.path, employee_survey(_PEOPLE).write_csv().encode())
     inspected, like = inspect_file(file, Form(), wizard.workspace)
     columns = {
         name: c.model_copy(update=_PUBLIC.get(name)) for name, c in inspected.columns.items()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,8 @@ for name, release in releases.items():
     print(release.intervals())
 """
 _FREE = "The answers are stored in the ledger, so running this again costs nothing."
+_OF_A_BUNDLE = re.compile(r"\w.*\.(csv|parquet|html|json)")
+"""Anything else in its folder was left by a file manager or a spreadsheet, and may name people."""
 _NO_PASSWORD = "Passwords are left out. Put the ledger's in PGPASSWORD or ~/.pgpass."
 
 
@@ -53,7 +56,8 @@ def downloads(kept: Kept) -> dict[str, bytes]:
         ),
     }
     files = {name: text.encode() for name, text in texts.items()}
-    bundle = {path.name: path.read_bytes() for path in sorted((kept.folder / BUNDLE).iterdir())}
+    paths = sorted((kept.folder / BUNDLE).iterdir())
+    bundle = {path.name: path.read_bytes() for path in paths if _OF_A_BUNDLE.fullmatch(path.name)}
     return {"report.zip": _zipped(bundle), "recipe.zip": _zipped(files), **files}
 
 

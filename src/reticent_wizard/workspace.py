@@ -7,7 +7,9 @@ DATASET/release-2/dataset.toml, synthetic.toml and report/
 
 import os
 import re
+import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -94,14 +96,9 @@ class Kept:
         return Charge(entry, status) if status else None
 
     def write(self, name: str, content: bytes) -> None:
-        """A reader, or a kill, finds the old file or the new one, and never a part."""
-        path, draft = self.folder / name, self.folder / ".draft"
+        path = self.folder / name
         path.parent.mkdir(exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        write_whole(path, content)
 
 
 @dataclass(frozen=True)
@@ -176,21 +173,35 @@ class Workspace:
         self, key: str, declared: Declaration, plan: str, marks: Collection[str], name: str = PLAN
     ) -> Kept:
         """The ledger is named from here, so that the whole folder can be moved."""
-        last = max((kept.number for kept in self.releases(key)), default=0)
-        folders = (self.folder / key / f"release-{n}" for n in count(last + 1))
-        folder = next(each for each in folders if not each.exists())
         if declared.ledger == str(self.ledger):
             declared = declared.replacing(ledger=f"../../{self.ledger.name}")
         try:
-            folder.mkdir(mode=0o700, parents=True)
-            write_release(folder, as_toml(declared), plan, name)
-            if declared.label is not None:
-                (folder / _MARKS).write_text("\n".join(marks))
+            folder = self._new_release(key)
+            try:
+                if declared.label is not None:
+                    (folder / _MARKS).write_text("\n".join(marks))
+                # A folder counts as a release once it has its declaration, so that comes last.
+                write_release(folder, as_toml(declared), plan, name)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
         except OSError as error:
             raise InvalidInputError(
-                f"{folder} cannot be written: {error.strerror}.\nMend that, and publish again."
+                f"{self.folder / key} cannot be written: {error.strerror}.\n"
+                "Mend that, and publish again."
             ) from None
         return Kept(folder)
+
+    def _new_release(self, key: str) -> Path:
+        """Another wizard may take a number at the same moment."""
+        (self.folder / key).mkdir(exist_ok=True)
+        number = max((kept.number for kept in self.releases(key)), default=0)
+        while True:
+            number += 1
+            folder = self.folder / key / f"release-{number}"
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o700)
+                return folder
 
     def _from_ledger(self, name: str) -> Known:
         """Its releases were removed, or made without the wizard. The budget still holds."""
@@ -204,6 +215,19 @@ class Workspace:
             columns={},
         )
         return Known(dataset_name(name), declared, ledger)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader, or a kill, finds the old file or the new one, and never a part."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def write_release(folder: Path, declaration: str, plan: str, name: str = PLAN) -> Path:

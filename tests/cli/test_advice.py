@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -72,8 +73,9 @@ def fill_the_ledger(patch):
 
 
 def fill_the_output(patch):
-    patch.setattr(sys, "stdout", Path("printed").open("w"))  # noqa: SIM115
-    patch.setattr(sys.stdout, "write", no_space)
+    patch.setattr(sys, "stdout", printed := Path("printed").open("w"))  # noqa: SIM115
+    patch.setattr(printed, "write", no_space)
+    return printed
 
 
 @pytest.mark.parametrize(
@@ -88,8 +90,7 @@ def fill_the_output(patch):
 def test_the_advice_after_a_failed_fresh_run_is_free(quick, monkeypatch, first, second, fill):
     quick(first)
     once = spent()
-    with monkeypatch.context() as patch:
-        fill(patch)
+    with monkeypatch.context() as patch, fill(patch) or nullcontext():
         message = quick(f"{second} --fresh", 2).err
     assert message.count("Run it again without --fresh") == 1
     assert "not charged twice" not in message

@@ -293,5 +293,6 @@ def test_odd_names_times_and_an_identifier_after_a_failed_fit(start, monkeypatch
     rows = pl.read_parquet(user.send(f"{place}download/rows.parquet").data)
     assert list(rows.schema.items()) == list(table.schema.items())[1:]
     assert set(rows[ODD].drop_nulls()) == {ODD, "plain"}
-    cells = csv.DictReader(user.get(f"{place}download/rows.csv").splitlines())
+    text = user.send(f"{place}download/rows.csv").data.decode("utf-8-sig")
+    cells = csv.DictReader(text.splitlines())
     assert {row[f"'{ODD}"] for row in cells} - {""} == {f"'{ODD}", "plain"}

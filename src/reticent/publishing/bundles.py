@@ -4,9 +4,11 @@ import io
 import json
 import os
 import re
+import secrets
 import shutil
-import tempfile
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
 from hashlib import sha256
 from pathlib import Path
@@ -27,6 +29,13 @@ from reticent.publishing.plans import ALPHA, Plan, Result
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+_FREE = " Whatever was charged is not charged twice."
+_LITTER = re.compile(
+    r"\.DS_Store|\.localized|\._.*|Icon\r|__MACOSX|Thumbs\.db|desktop\.ini|\.directory"
+    r"|~\$.*|\.~lock\..*#",
+    re.IGNORECASE,
+)
+"""What file managers and spreadsheets leave in a folder that someone has only looked at."""
 
 
 def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
@@ -36,45 +45,117 @@ def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
     the same plan then finishes for free, without `fresh`.
     """
     with advising_on_fresh(plan.context._curator, fresh):
-        return _publish(plan, out.absolute(), fresh)
+        return _publish(plan, Path(os.path.realpath(out)), fresh)
 
 
 def _publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
     try:
-        published = out.exists() and any(out.iterdir())
-        if published and (
-            fresh or problems(out) or _read_manifest(out).get("plan") != _identity(plan)
-        ):
+        if not _is_taken(out):
+            _require_replaceable(out)
+            try_place(out)
+        elif fresh or not _holds(out, plan):
             raise InvalidInputError(
                 f"{out} already holds something else, and a bundle is never overwritten.\n"
                 "Choose another folder, or remove this one."
             )
-        out.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}-"))
-        try:
-            results = plan.release(fresh)
-            files = _files(plan, results)
-            if published:
-                if _entries(json.loads(files[MANIFEST])) != _entries(_read_manifest(out)):
-                    raise InvalidInputError(
-                        f"{out} holds earlier answers to this plan.\nChoose another folder."
-                    )
-                return results
-            for name, content in files.items():
-                (draft / name).write_bytes(content)
-                (draft / name).chmod(0o444)
-            draft.chmod(0o755)
-            os.replace(draft, out)
-            return results
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        results = plan.release(fresh)
+        files = _files(plan, results)
+        if not _is_taken(out):
+            _write(files, out)
+        if not _holds(out, plan):
+            raise taken_meanwhile(out, fresh)
+        if _entries(json.loads(files[MANIFEST])) != _entries(_read_manifest(out)):
+            raise InvalidInputError(
+                f"{out} holds earlier answers to this plan.\nChoose another folder."
+            )
+        remove_drafts(out)
+        return results
     except OSError as error:
         raise unwritten(f"The bundle cannot be written to {out}", error, fresh) from None
 
 
+def _is_taken(out: Path) -> bool:
+    try:
+        return not all(map(_LITTER.fullmatch, os.listdir(out)))
+    except FileNotFoundError:
+        return False
+
+
+def _holds(out: Path, plan: Plan) -> bool:
+    return not problems(out) and _read_manifest(out).get("plan") == _identity(plan)
+
+
+def _require_replaceable(out: Path) -> None:
+    if os.path.ismount(out) or (sys.platform == "win32" and out == Path.cwd().resolve()):
+        raise InvalidInputError(
+            f"A bundle takes the place of its folder, and {out} is a whole disk or is in use.\n"
+            f"Choose a new folder inside it, such as {out / 'report'}."
+        )
+
+
+def _write(files: dict[str, bytes], out: Path) -> None:
+    """If another publisher fills the folder first, what it wrote is left as it is."""
+    try:
+        with draft_for(out) as draft:
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
+            # Windows renames onto no folder, not even an empty one.
+            with suppress(FileNotFoundError):
+                for name in filter(_LITTER.fullmatch, os.listdir(out)):
+                    (out / name).unlink()
+                out.rmdir()
+            os.replace(draft, out)
+    except OSError:
+        if _is_taken(out):
+            return
+        raise
+    # This comes last, since Windows cannot remove a read-only draft. Some disks keep no modes.
+    with suppress(OSError):
+        out.chmod(out.stat().st_mode | 0o755)
+        for name in files:
+            (out / name).chmod(0o444)
+
+
+@contextmanager
+def draft_for(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`, which is removed afterwards unless it was renamed.
+
+    It inherits who may read it. On Windows, what is made in one from `tempfile` stays private.
+    """
+    draft = path.parent / f"{_draft_prefix(path)}{secrets.token_hex(4)}"
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def try_place(path: Path) -> None:
+    """Fail now if nothing of this name can be made here. It keeps nothing for a kill to leave."""
+    with draft_for(path) as draft:
+        (draft / path.name).touch()
+
+
+def remove_drafts(path: Path) -> None:
+    """Once `path` is written, any draft of it is from a run that was killed or has lost a race."""
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*"):
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".reticent-{sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
+
+
+def taken_meanwhile(path: Path, fresh: bool) -> InvalidInputError:
+    return InvalidInputError(
+        f"Another program wrote to {path} meanwhile, and it is never overwritten.\n"
+        f"Choose another name.{_FREE * (not fresh)}"
+    )
+
+
 def unwritten(what: str, error: OSError, fresh: bool) -> InvalidInputError:
     """Only a repeat that is not fresh is free. `advising_on_fresh` speaks for the others."""
-    free = " Whatever was charged is not charged twice." * (not fresh)
+    free = _FREE * (not fresh)
     return InvalidInputError(f"{what}: {error.strerror}.\nMend that before you try again.{free}")
 
 
@@ -86,14 +167,10 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
     if manifest["version"] > FORMAT_VERSION:
         raise InvalidInputError(f"{folder} is from a newer Reticent.\nUpgrade to check it.")
     found = [] if manifest.get("checksum") == _seal(manifest) else [f"{MANIFEST} was changed."]
-    present = {path.name: path for path in folder.iterdir() if path.name != MANIFEST}
-    for name in sorted({*present, *manifest["files"]}):
-        if name not in manifest["files"]:
-            found.append(f"{name} is not in the manifest.")
-        elif name not in present or not present[name].is_file():
-            found.append(f"{name} is missing.")
-        elif sha256(present[name].read_bytes()).hexdigest() != manifest["files"][name]:
-            found.append(f"{name} was changed.")
+    try:
+        found += _differences(folder, manifest["files"])
+    except OSError as error:
+        found.append(f"{error.filename} cannot be read: {error.strerror}.")
     if ledger is not None and not found:
         status = dict(ledger.history().select("entry", "status").rows())
         with ledger._account.book() as book:
@@ -112,16 +189,27 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
     return found
 
 
+def _differences(folder: Path, digests: dict[str, str]) -> Iterator[str]:
+    present = {name for name in os.listdir(folder) if not _LITTER.fullmatch(name)} - {MANIFEST}
+    for name in sorted({*present, *digests}):
+        if name not in digests:
+            yield f"{name} is not in the manifest."
+        elif name not in present or not (folder / name).is_file():
+            yield f"{name} is missing."
+        elif sha256((folder / name).read_bytes()).hexdigest() != digests[name]:
+            yield f"{name} was changed."
+
+
 def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
     from reticent.charts.pages import report
 
     files, tables = {}, {r.entry.name: r.release.intervals(ALPHA) for r in results}
     for name, table in tables.items():
         table.write_parquet(parquet := io.BytesIO())
-        files[f"{name}.csv"] = to_csv(table).encode()
+        files[f"{name}.csv"] = csv_file(table)
         files[f"{name}.parquet"] = parquet.getvalue()
     for stem, table in long_tables(plan.file.query, tables).items():
-        files[f"{stem}.csv"] = to_csv(table).encode()
+        files[f"{stem}.csv"] = csv_file(table)
 
     curator = plan.context._curator
     with curator.account.book() as book:
@@ -207,6 +295,11 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 _UNSAFE = re.compile(f"{_FORMULA}|{_CONTROL}")
+
+
+def csv_file(frame: pl.DataFrame) -> bytes:
+    """Excel reads a file as UTF-8 only if it starts with a byte order mark."""
+    return to_csv(frame).encode("utf-8-sig")
 
 
 def to_csv(frame: pl.DataFrame) -> str:

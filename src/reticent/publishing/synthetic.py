@@ -3,9 +3,8 @@
 import io
 import math
 import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -32,7 +31,14 @@ from reticent.models.releasing import ContingencyQuery
 from reticent.models.survey import LEFT_OUT
 from reticent.models.table import ContingencyTable
 from reticent.postprocess.result import total_for
-from reticent.publishing.bundles import to_csv, unwritten
+from reticent.publishing.bundles import (
+    csv_file,
+    draft_for,
+    remove_drafts,
+    taken_meanwhile,
+    try_place,
+    unwritten,
+)
 
 
 class RecipeColumn(Section):
@@ -125,12 +131,15 @@ def write_rows(
     Also gives what whoever asked for them should be told.
     """
     page, unit = out.with_suffix(".html"), declared.unit
-    with new_files(out, page, fresh=fresh) as drafts:
+    try:
+        _require_new(out, page)
         table = query.release(fresh=fresh, progress=lambda what, done: progress(what, done / 2))
         progress("Fitting the model and drawing rows", 0.5)
         made = table.synthesize(rows, seed=seed)
-        drafts[0].write_bytes(as_file(made, out.suffix))
-        drafts[1].write_bytes(page_of(table, declared, unit.max_rows).encode())
+        card = page_of(table, declared, unit.max_rows).encode()
+        _write_new({out: as_file(made, out.suffix), page: card}, fresh)
+    except OSError as error:
+        raise unwritten(f"{out} cannot be written", error, fresh) from None
     wrote = f"Wrote {made.height:,} rows to {out}. {page} says what they can be trusted for."
     notes = wrote, truncation_of(unit.identifier, unit.max_rows), *table._warnings()
     return table, [*filter(None, notes), table.guarantee]
@@ -163,31 +172,43 @@ def page_of(table: ContingencyTable, declared: Declaration, max_rows: int | None
 
 def as_file(rows: pl.DataFrame, suffix: str) -> bytes:
     if suffix.lower() == ".csv":
-        return to_csv(rows).encode()
+        return csv_file(rows)
     rows.write_parquet(parquet := io.BytesIO())
     return parquet.getvalue()
 
 
-@contextmanager
-def new_files(*paths: Path, fresh: bool = False) -> Iterator[list[Path]]:
-    """Drafts that take these names if all goes well. A place that is no good is refused first."""
+def _require_new(*paths: Path) -> None:
     for path in (path for path in paths if os.path.lexists(path)):
         raise InvalidInputError(
             f"{path} already exists, and is never overwritten.\nChoose another name, or remove it."
         )
-    try:
-        with ExitStack() as stack:
-            drafts = []
-            for path in paths:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                folder = tempfile.TemporaryDirectory(dir=path.parent, prefix=".reticent-")
-                drafts.append(Path(stack.enter_context(folder)) / path.name)
-                drafts[-1].touch()
-            yield drafts
-            for draft, path in zip(drafts, paths, strict=True):
-                os.replace(draft, path)
-    except OSError as error:
-        raise unwritten(f"{paths[0]} cannot be written", error, fresh) from None
+    for path in paths:
+        try_place(path)
+
+
+def _write_new(files: Mapping[Path, bytes], fresh: bool) -> None:
+    """Write all of these files of one folder, or none.
+
+    A rename would overwrite another run's file, and not every disk has hard links, so each name
+    is first claimed by creating it.
+    """
+    first = next(iter(files))
+    with draft_for(first) as draft, ExitStack() as undo:
+        try:
+            for path, content in files.items():
+                (draft / path.name).write_bytes(content)
+            for path in files:
+                path.touch(exist_ok=False)
+                undo.callback(path.unlink)
+        except OSError:
+            undo.close()
+            for path in filter(os.path.lexists, files):
+                raise taken_meanwhile(path, fresh) from None
+            raise
+        for path in files:
+            os.replace(draft / path.name, path)
+        undo.pop_all()
+    remove_drafts(first)
 
 
 # Which relationships a contingency table measured, and how well. It reads noisy values alone.
