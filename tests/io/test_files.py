@@ -111,14 +111,15 @@ def test_files_that_disagree_are_refused_at_once(opener, middle):
 def test_paths_that_cannot_be_read():
     Path("cut.parquet").write_bytes(b"PAR1 and no more")
     Path("folder").mkdir()
-    for name in ("1.csv", "2.csv"):
-        Path("folder", name).write_text("a\n1\n")
+    Path("folder", "notes.txt").write_text("a\n1\n")
+    pl.DataFrame({"a": [1]}).write_parquet("notes.parquet")
+    Path("notes.csv").write_text("a\n1\n")
     for path, message in [
         ("absent.csv", "no file at"),
         ("*.absent", "no file at"),
         ("cut.parquet", "complete Parquet"),
-        ("folder", "no Parquet file"),
-        ("folder/*.csv", "one CSV file"),
+        ("folder", "no Parquet, CSV or JSON Lines file"),
+        ("notes.*", "files of one format"),
     ]:
         with pytest.raises(DataError, match=message):
             scan(path)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
+import polars as pl
+
 from reticent.core.accounting.loss import Allocation, PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.engine import Draw, Engine
-from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.errors import DataError, InvalidInputError, quoted, unknown_column
 from reticent.core.ledger.account import Account, read_label
 from reticent.core.ledger.datasets import Contents, Terms, open_dataset
 from reticent.core.ledger.locations import open_database
@@ -28,9 +30,12 @@ from reticent.engines.polars.engine import PolarsEngine
 from reticent.framework.jobs import Values, plain_text
 from reticent.io.digest import digest
 from reticent.io.engine_tables import EngineTable, Host, Private
-from reticent.io.source import Source
+from reticent.io.source import Source, reading
 
 _Table = TypeVar("_Table", bound=Private)
+
+_TOO_MANY_ROWS = 2**32 - 1
+"""Polars numbers rows in 32 bits, and the exact totals on it rely on that."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +50,8 @@ class Tracking:
     user: str | None = None
     create: bool = True
     reuse: bool = False
+    contents: Contents | None = None
+    """Of the data, where its bytes are those of a snapshot, so that no row need be read."""
 
     def __post_init__(self) -> None:
         for name in ("dataset", "snapshot", "label", "user"):
@@ -75,6 +82,9 @@ def open_curator(
     """Queries run where one of the tables is, or else on `host`, or else on Polars."""
     tracking = tracking or Tracking()
     given = {name: source for name, (source, _) in tables.items()}
+    for source in given.values():
+        if isinstance(source, Source) and _may_be_long(source):
+            _check_length(source)
     if tracking.durable and tracking.label is None:
         given = {n: s.held() if isinstance(s, Source) else s for n, s in given.items()}
     sources = {name: as_declared(given[name], unit) for name, (_, unit) in tables.items()}
@@ -87,9 +97,36 @@ def open_curator(
     engine = engine_for(sources, uniform_below_each, is_seeded, host)
     watchers = [_watcher(source, tracking.label) for source in given.values() if tracking.durable]
     stamps = tuple((watch, watch()) for watch in watchers)
-    contents = contents_of(given, tracking.label) if tracking.durable else None
+    contents = tracking.contents or (
+        contents_of(given, tracking.label) if tracking.durable else None
+    )
     curator = _open(terms, contents, allocation, tracking)
     return replace(curator, catalog=catalog, engine=engine, stamps=stamps)
+
+
+def _may_be_long(source: Source) -> bool:
+    """Counting text means parsing it, so its size goes first: each cell takes a byte or more."""
+    if source.is_scanned:
+        size = sum(stamp[0] for stamp in source.stamp() if stamp)
+        return size >= _TOO_MANY_ROWS * len(source.schema)
+    return source._files != () or pl.get_index_type() != pl.UInt32
+
+
+def _check_length(source: Source) -> None:
+    """It counts a filler column: on Polars 1.36 the length of a bare scan wraps round."""
+    with reading("The table", "Check that its file is whole."):
+        try:
+            rows = source.frame({}).select(pl.len()).collect(engine="streaming").item()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            if "maximum length" not in str(error):
+                raise
+            rows = _TOO_MANY_ROWS
+    if rows >= _TOO_MANY_ROWS:
+        raise DataError(
+            f"The table is too long for Polars, which takes up to {_TOO_MANY_ROWS - 1:,} rows.\n"
+            "Keep it as Parquet, and pass it as a DuckDB relation or a Spark frame. "
+            'In a declaration, set engine = "duckdb" or "spark".'
+        )
 
 
 def _watcher(source: Private, label: str | None) -> Callable[[], object]:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,6 +16,7 @@ import polars as pl
 from reticent.core.curator import Curator
 from reticent.core.errors import DataError, InvalidInputError, MissingLedgerError, unknown_column
 from reticent.core.ledger.datasets import Contents, holds_digest
+from reticent.core.ledger.state import checksum
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
@@ -28,7 +29,11 @@ from reticent.frontends.frame import Hints, constants_of, public_table, require_
 from reticent.frontends.ledger import Ledger
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
+from reticent.io.paths import find_files
 from reticent.io.reading import ColumnSpec, Layout, Reading, read_file, scan
+
+_READER = "1"
+"""Raise this whenever the same bytes and declaration come to give other rows."""
 
 _Table = TypeVar("_Table", bound=Private)
 
@@ -194,26 +199,16 @@ class Dataset:
         }
         with self._naming("read"):
             layout = replace(Layout(footer="", row_names=False), **(plain | given))
-        reading = read_file(source, layout, columns, only_declared=True)
-        if "footer" not in given and reading.totals and declared.created:
-            # A snapshot that was taken without its footer, before those were declared, stays so.
-            older = replace(layout, footer=reading.totals)
-            without = read_file(source, older, columns, only_declared=True)
-            if self._is_registered(without) and not self._is_registered(reading):
-                layout, reading = older, without
+        read = partial(read_file, source, only_declared=True, may_scan=True)
+        reading = read(layout, columns)
         # Levels that a file carries may have been taken from its rows, so they are not keys.
         if enums := [n for n, dtype in reading.source.schema.items() if dtype.kind is Kind.ENUM]:
             columns |= {name: replace(columns[name], type="string") for name in enums}
-            reading = read_file(source, layout, columns, only_declared=True)
+            reading = read(layout, columns)
         if reading.format != "Parquet":
             for name in (name for name, column in columns.items() if column.type is None):
                 with self._naming(f"columns.{name}.type"):
                     raise InvalidInputError("A column of text needs its type.\nAdd it.")
-        # Declaring fewer columns of the same file must not pass for other people.
-        marks = []
-        if declared.label is None and source.is_file():
-            with source.open("rb") as file:
-                marks.append(hashlib.file_digest(file, "sha256").hexdigest())
         cells = {
             name: [c.type, c.format, c.missing, c.keys if c.type == "string" else None]
             for name, c in columns.items()
@@ -221,8 +216,46 @@ class Dataset:
         # With no header, the order of the names decides which column each one is.
         order = [list(columns)] if reading.layout.header_row == 0 else []
         recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
+        marks = self._marks(source, reading, recipe)
+        may_be_older = declared.created and "footer" not in given and not declared.label
+        if may_be_older and not self._snapshot_marked(marks) and (totals := reading.totals()):
+            # A snapshot that was taken without its footer, before those were declared, stays so.
+            without = read(replace(layout, footer=totals), columns)
+            if self._is_registered(without) and not self._is_registered(reading):
+                reading, marks = without, marks[:1]
         reading.source.origin = source.resolve()
-        return replace(reading, source=reading.source.described(recipe, tuple(marks)))
+        return replace(reading, source=reading.source.described(recipe, marks))
+
+    def _marks(self, source: Path, reading: Reading, recipe: str) -> tuple[str, ...]:
+        """Digests of the file's bytes and, where it is scanned, of those and how they are read.
+
+        By the first, declaring fewer columns of the same file does not pass for other people. By
+        the second, the ledger knows the rows without parsing them.
+        """
+        if self.declared.label is not None or not (source.is_file() or reading.source.is_scanned):
+            return ()
+        digests = []
+        for each in find_files(str(source)):
+            with each.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        whole = digests[0] if len(digests) == 1 else checksum(*digests)
+        if not reading.source.is_scanned:
+            return (whole,)
+        kept = json.dumps(self._exhaustive(reading.source.schema), sort_keys=True)
+        return whole, checksum(_READER, whole, recipe, kept)
+
+    def _snapshot_marked(self, marks: tuple[str, ...]) -> Contents | None:
+        ledger = self.ledger() if len(marks) > 1 else None
+        if ledger is None:
+            return None
+        with ledger._account.book() as book:
+            for _, entry in reversed(book.state.snapshots):
+                event = book.event(entry) or {}
+                if marks[1] in event["bare_digests"]:
+                    return Contents(
+                        event["schemas"], None, event["digest"], tuple(event["bare_digests"])
+                    )
+        return None
 
     def _is_registered(self, reading: Reading) -> bool:
         """Whether the ledger holds a snapshot of these rows."""
@@ -312,6 +345,7 @@ class Dataset:
                 snapshot=declared.snapshot,
                 label=declared.label,
                 create=not declared.created,
+                contents=self._snapshot_marked(self.source.marks),
             )
         with _quoting():
             curator = open_curator(tables, self.total, None, tracking, self.host)

@@ -5,9 +5,10 @@ taken for a header.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from statistics import median_high
 
 import polars as pl
@@ -268,3 +269,30 @@ def with_names(place: object, grid: Grid, declared: Collection[str], only: bool)
     # How much of a row is looked at must not depend on how long the other rows are.
     width = max(map(names.index, declared), default=0) + 1
     return replace(grid, names=names[:width], cells=grid.cells[:, : width + 1])
+
+
+def joined(grids: Sequence[Grid]) -> Grid:
+    """The rows of all, by the names of their columns. One that a grid lacks is empty there."""
+    slots: list[dict[str, str]] = [{}] * len(grids)
+    if all(grid.names == grids[0].names for grid in grids):
+        names = grids[0].names
+    else:
+        names = list(dict.fromkeys(name for grid in grids for name in grid.names))
+        slots = [
+            {
+                slot: str(names.index(x) if x is not None else len(names))
+                for slot, x in zip_longest(grid.cells.columns, grid.names)
+            }
+            for grid in grids
+        ]
+
+    def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        whole = pl.concat(
+            [x.rename(y, strict=False) for x, y in zip(frames, slots, strict=True)], how="diagonal"
+        )
+        return whole.select(sorted(whole.columns, key=int))
+
+    marks = [grid.is_number for grid in grids if grid.is_number is not None]
+    is_number = stacked(marks).fill_null(False) if len(marks) == len(grids) else None
+    lines = pl.concat([grid.lines.cast(pl.Int64).alias("") for grid in grids])
+    return Grid(names, stacked(grid.cells for grid in grids), lines, is_number)

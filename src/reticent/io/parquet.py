@@ -26,7 +26,7 @@ def scan_parquet(files: list[Path], path: str, specs: Mapping[str, ColumnSpec]) 
         if not claims_parquet(file):
             raise DataError(
                 f"Several files match, and {file} is not Parquet.\n"
-                "Narrow the pattern to Parquet files, or to one CSV file."
+                "Narrow the pattern to files of one format."
             )
         with reading(file, "Check that it is a complete Parquet file."):
             alone = pl.scan_parquet(file, glob=False, hive_partitioning=False)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -22,11 +23,13 @@ def find_files(path: str) -> list[Path]:
     if place.is_file():
         return [place]
     if place.is_dir():
-        files = _parquet_files_in(place)
+        files = _tables_in(place)
         _check_local({place, *_folders(files)})
         if files:
             return files
-        raise DataError(f"The folder {place} holds no Parquet file.\nGive the path of a file.")
+        raise DataError(
+            f"The folder {place} holds no Parquet, CSV or JSON Lines file.\nName a file."
+        )
     matches = [
         Path(match).absolute() for match in glob.glob(os.path.expanduser(path), recursive=True)
     ]
@@ -52,15 +55,16 @@ def fixed_depth(path: str) -> int:
     return len(next(fixed for fixed in (place, *place.parents) if fixed.exists()).parts)
 
 
-def _parquet_files_in(folder: Path) -> list[Path]:
+def _tables_in(folder: Path) -> list[Path]:
     """Writers keep their markers and unfinished files under names that start with _ or a dot."""
-    return sorted(
+    files = sorted(
         file
         for file in folder.rglob("*")
         if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
         and file.is_file()
-        and claims_parquet(file)
     )
+    texts = (x for x in files if re.search(r"(?i)\.(?:csv|tsv|jsonl|ndjson)(?:\.gz)?$", x.name))
+    return list(filter(claims_parquet, files)) or list(texts)
 
 
 def claims_parquet(file: Path) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -13,13 +14,16 @@ import polars as pl
 from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
 from reticent.core.plan.types import DataType
 from reticent.io.conversion import check_format
+from reticent.io.csv_blocks import Blocks, settled
 from reticent.io.formats import read_grid
-from reticent.io.grid import Grid, Notes, header_doubt, looks_like_data, with_names
+from reticent.io.grid import Grid, Notes, header_doubt, joined, looks_like_data, with_names
 from reticent.io.parquet import ParquetTable, scan_parquet
 from reticent.io.paths import claims_parquet, find_files
+from reticent.io.scanning import Typed, sample_of, scanned, unreadable
 from reticent.io.schema import ColumnSpec, Layout, match_columns, names_any, read_declaration
 from reticent.io.source import Source, reading
 from reticent.io.text_table import (
+    TypedColumn,
     drop_non_records,
     note_last_row,
     note_long_rows,
@@ -30,6 +34,8 @@ from reticent.io.text_table import (
 __all__ = ["ColumnSpec", "Layout", "Reading", "read_file"]
 
 _DETECT = Layout()
+_HELD = 2**23
+"""Text of up to this many bytes is parsed once, and held."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,9 @@ class Reading:
     """The notes about what may have been misread."""
     unreadable: Callable[[], list[tuple[str, int, str]]]
     """For each column with cells that do not fit its type: how many, and the first."""
-    totals: str = ""
+    totals: Callable[[], str] = str
     """The `footer` that would be detected, whichever was given."""
+    typed: Typed | None = None
 
 
 def scan(
@@ -66,7 +73,7 @@ def scan(
     footer: str | None = None,
     row_names: bool | None = None,
 ) -> Source:
-    """Open a local CSV, TSV, JSON Lines or xlsx file, or a Parquet file, folder or glob.
+    """Open a local CSV, TSV, JSON Lines, xlsx or Parquet file, or a folder or glob of them.
 
     `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
     "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
@@ -104,11 +111,13 @@ def read_file(
     only_declared: bool = False,
     types: Mapping[str, DataType] | None = None,
     sure_of_header: bool = False,
+    may_scan: bool = False,
 ) -> Reading:
     """Read a file, detecting from its rows whatever `layout` and `columns` leave open.
 
     `types` gives declared columns a type that a spec cannot name, such as an enum. Text is
-    read now, in full, so that nothing in it can make a later query fail. With
+    read now, in full, so that nothing in it can make a later query fail. With `may_scan`, large
+    CSV files are left where they are, and their source's `check_text` sees to that. With
     `sure_of_header`, a detected header that looks like data is refused, and not only doubted.
     """
     declared = _Declared(columns or {}, types or {}, only_declared)
@@ -118,10 +127,16 @@ def read_file(
     fix = "Check that it is a complete CSV, xlsx, Parquet or JSON Lines file that you may read."
     with reading(path, fix):
         files = find_files(os.fspath(path))
-        if len(files) == 1 and not claims_parquet(files[0]):
-            return _read_text(files[0], layout, declared, sure_of_header)
-        table = scan_parquet(files, os.fspath(path), declared.specs)
-        return _read_parquet(table, files, layout, declared)
+        if any(map(claims_parquet, files)):
+            table = scan_parquet(files, os.fspath(path), declared.specs)
+            return _read_parquet(table, files, layout, declared)
+        is_large = may_scan and sum(map(_weight, files)) > _HELD
+        found = _scan_text(files, layout, declared, sure_of_header) if is_large else None
+        return found or _read_text(files, layout, declared, sure_of_header)
+
+
+def _weight(file: Path) -> int:
+    return file.stat().st_size * (8 if file.suffix.lower() == ".gz" else 1)
 
 
 @dataclass(frozen=True)
@@ -160,10 +175,91 @@ def _read_parquet(
     return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
 
 
-def _read_text(path: Path, given: Layout, declared: _Declared, sure_of_header: bool) -> Reading:
-    """A header is beyond doubt once its line is given, or a declared name is found in it."""
+def _read_text(
+    files: Sequence[Path], given: Layout, declared: _Declared, sure_of_header: bool
+) -> Reading:
+    """The first file settles the layout of the others."""
     notes = Notes()
-    form, grid, layout = read_grid(path, given, notes)
+    form, grid, layout = read_grid(files[0], given, notes)
+    grids = [grid]
+    for file in files[1:]:
+        other, each, _ = read_grid(file, replace(layout, encoding=given.encoding), notes)
+        if other != form or (form != "JSON Lines" and not _are_alike(each.names, grid.names)):
+            raise _unlike(file, files[0])
+        grids.append(each)
+    if len(files) > 1:
+        if layout.footer is None and form != "JSON Lines":
+            layout = replace(layout, footer=drop_non_records(grid, {}, None, Notes())[1])
+        grid = joined(grids)
+        notes.add(f"Read {len(files):,} files. Lines are counted within each.")
+    return _read_named(files[0], form, grid, given, layout, declared, notes, sure_of_header)
+
+
+def _are_alike(names: Sequence[str], others: Sequence[str]) -> bool:
+    return names == others or (sorted(names) == sorted(others) and len(set(names)) == len(names))
+
+
+def _unlike(file: Path, first: Path) -> DataError:
+    return DataError(
+        f"{file} and {first} differ in their format or their columns.\n"
+        "Give every file the same header, or leave the stray ones out with a glob."
+    )
+
+
+def _scan_text(
+    files: Sequence[Path], given: Layout, declared: _Declared, sure_of_header: bool
+) -> Reading | None:
+    """None unless they are CSV files with their columns in one order."""
+    notes = Notes()
+    layout = settled(files[0], given, notes)
+    if layout is None:
+        return None
+    blocks = [Blocks(files[0], layout, notes)]
+    for file in files[1:]:
+        if (own := settled(file, replace(layout, encoding=given.encoding), notes)) is None:
+            return None
+        blocks.append(Blocks(file, own, notes))
+        if blocks[-1].first.names != blocks[0].first.names:
+            return None
+
+    def read(grid: Grid, notes: Notes) -> Reading:
+        assert layout is not None
+        return _read_named(files[0], "CSV", grid, given, layout, declared, notes, sure_of_header)
+
+    def inferred(grid: Grid) -> dict[int, TypedColumn]:
+        typed = read(grid, Notes()).typed
+        return (
+            {at: x for at, x in typed.columns.items() if not typed.specs[at].type} if typed else {}
+        )
+
+    if len(files) > 1 and layout.footer is None:
+        ending = sample_of(blocks[:1], lambda _: {})
+        layout = replace(layout, footer=drop_non_records(ending, {}, None, Notes())[1])
+    is_open = None in (given.decimal, given.thousands, given.footer) or not declared.only
+    if is_open:
+        notes.add("The file is large, so these notes count only some of the cells that they name.")
+    found = read(sample_of(blocks, inferred) if is_open else blocks[0].first, notes)
+    assert found.typed is not None
+    parts = [(each, found.typed) for each in blocks]
+    return replace(
+        found,
+        source=scanned(parts),
+        unreadable=partial(unreadable, parts),
+        totals=lambda: read(sample_of(blocks, lambda _: {}), Notes()).totals(),
+    )
+
+
+def _read_named(
+    path: Path,
+    form: str,
+    grid: Grid,
+    given: Layout,
+    layout: Layout,
+    declared: _Declared,
+    notes: Notes,
+    sure_of_header: bool,
+) -> Reading:
+    """A header is beyond doubt once its line is given, or a declared name is found in it."""
     if layout.header_row == 0:
         grid = with_names(path, grid, declared.specs, declared.only)
     elif layout.header_row and not names_any(declared.specs, grid.names):
@@ -219,5 +315,11 @@ def _read_cells(
         notes.all,
         notes.doubts,
         lambda: [found for column in typed.values() if (found := column.unreadable())],
-        totals,
+        lambda: totals,
+        Typed(
+            {at: typed[name] for at, name in kept.items()},
+            {at: specs[name] for at, name in kept.items()},
+            len(grid.names),
+            layout.footer,
+        ),
     )

@@ -24,13 +24,15 @@ class Source:
         schema: object = None,
         files: Sequence[Path] | None = (),
         readers: Mapping[str, Callable[[pl.Expr], pl.Expr]] | None = None,
+        check: Callable[[], None] | None = None,
     ) -> None:
         """Wrap rows that are known to read without error; `schema` overrides their types.
 
         `files` are those that each query reads anew, or None where they are not known.
         `readers` take some columns to their types, row by row, in place of the usual conversion.
+        `check` raises whatever reading the files could, where that needs no parsing.
         """
-        self._files = files
+        self._files, self._check = files, check
         self.origin: Path | Callable[[], object] | None = None
         """The file that it was read from, or a weak reference to the frame that it was made of."""
         self.recipe: str | None = None
@@ -58,6 +60,11 @@ class Source:
         """The name and type of each column."""
         return self._schema
 
+    @property
+    def is_scanned(self) -> bool:
+        """Whether it is text that each query parses anew."""
+        return self._check is not None
+
     def frame(self, names: Mapping[str, str]) -> pl.LazyFrame:
         """For engines: the cleaned columns that `names` lists, each under its new name.
 
@@ -82,6 +89,10 @@ class Source:
 
     def check_text(self) -> None:
         """For contexts: decode a file's text now, since one bad cell would make a query fail."""
+        if self._check:
+            with reading("The table's file", "Check that it is whole."):
+                self._check()
+            return
         types = ((name, from_polars(dtype)) for name, dtype in self._stored.items())
         slots = [self._slots[name] for name, dtype in types if (dtype.item or dtype).is_text]
         if slots and self._files != ():

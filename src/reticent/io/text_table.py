@@ -19,7 +19,7 @@ from reticent.io.grid import CELL, Grid, Notes, TextColumn, counted, shown
 from reticent.io.inference import find_format, find_marks, infer_type
 from reticent.io.schema import ColumnSpec, Layout, read_type
 
-_TOTAL = r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?$"
+TOTAL = r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale):?$"
 
 
 @dataclass(frozen=True)
@@ -30,23 +30,33 @@ class TypedColumn:
     layout: Layout
 
     def values(self) -> pl.Series:
-        cells, read = self.text.cells, read_text(CELL, self.dtype, self.spec, self.layout)
-        if self.dtype.is_numeric and self.layout.decimal == ".":
-            # A shortcut only: `read_text` gives the same value for every cell that a cast reads.
-            plain = cells.cast(to_polars(self.dtype), strict=False)
-            if plain.null_count() == cells.null_count():
-                cells = plain.fill_nan(None) if self.dtype.kind is Kind.FLOAT else plain
-                read = recode(CELL, self.dtype, self.spec)
+        if (plain := self.plain(self.text.cells)) is not None:
+            return plain
+        return self._read(self.text.cells, read_text(CELL, self.dtype, self.spec, self.layout))
+
+    def plain(self, cells: pl.Series) -> pl.Series | None:
+        """A shortcut only: `read_text` gives the same value for every cell that a cast reads."""
+        if not (self.dtype.is_numeric and self.layout.decimal == "."):
+            return None
+        plain = cells.cast(to_polars(self.dtype), strict=False)
+        if plain.null_count() != cells.null_count():
+            return None
+        plain = plain.fill_nan(None) if self.dtype.kind is Kind.FLOAT else plain
+        return self._read(plain, recode(CELL, self.dtype, self.spec))
+
+    def _read(self, cells: pl.Series, read: pl.Expr) -> pl.Series:
         return cells.to_frame("cell").lazy().select(read.alias(self.text.name)).collect()[:, 0]
+
+    def odd(self) -> pl.Expr:
+        """Whether a cell does not fit its type."""
+        value = read_text(CELL, self.dtype, replace(self.spec, missing=()), self.layout)
+        odd = value.is_null() & ~is_missing(CELL, self.spec)
+        return odd | CELL.str.contains("\ufffd") if self.dtype.is_text else odd
 
     def unreadable(self) -> tuple[str, int, str] | None:
         """The column's name, how many cells do not fit its type, and the first of them."""
-        value = read_text(CELL, self.dtype, replace(self.spec, missing=()), self.layout)
-        odd = value.is_null() & ~is_missing(CELL, self.spec)
-        if self.dtype.is_text:
-            odd |= CELL.str.contains("\ufffd")
-        count = self.text.count(odd)
-        return (self.text.name, count, self.text.first(odd)) if count else None
+        count = self.text.count(self.odd())
+        return (self.text.name, count, self.text.first(self.odd())) if count else None
 
 
 def resolve_marks(
@@ -108,7 +118,7 @@ def drop_non_records(
     several = len(grid.names) > 1
     blank = leading["cell"].is_null() & several
     declared = is_one_of(CELL, filter(None, (footer or "").split("|")))
-    tests = leading.select(usual=CELL.str.contains(_TOTAL), declared=declared).fill_null(False)
+    tests = leading.select(usual=CELL.str.contains(TOTAL), declared=declared).fill_null(False)
     likely = tests["usual"] & several
     if likely.any():
         likely &= grid.cells.select(_is_total(specs)).to_series()
@@ -153,7 +163,7 @@ def _is_total(specs: Mapping[int, ColumnSpec]) -> pl.Expr:
     """Whether the label is the row's only word, and is not a declared key."""
     words = pl.sum_horizontal(pl.all().str.contains(r"\p{L}{2}"))
     keys = (
-        (is_one_of(pl.nth(position), spec.keys) & folded(pl.nth(position)).str.contains(_TOTAL))
+        (is_one_of(pl.nth(position), spec.keys) & folded(pl.nth(position)).str.contains(TOTAL))
         for position, spec in specs.items()
         if spec.keys
     )

@@ -66,10 +66,10 @@ def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
         for name, (count, example) in unreadable.items()
     ]
     is_settled = reading.layout.footer or getattr(dataset.declared.read, "footer", None) == ""
-    if reading.totals and not is_settled:
+    if not is_settled and (totals := reading.totals()):
         failures.append(
             f'The file seems to end in totals, which would count as records. Add footer = "'
-            f'{reading.totals}" under [read], or footer = "" if they are records.'
+            f'{totals}" under [read], or footer = "" if they are records.'
         )
     if hints.exhaustive:
         kept = dataset.admitted(reading.source).frame({}).collect().height
