@@ -1,7 +1,7 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [batches] [synthetic] [models]
+                                [batches] [stream] [synthetic] [models]
 """
 
 import os
@@ -15,6 +15,7 @@ import polars as pl
 import queries
 import samplers
 import startup
+import stream
 import synthetic
 from common import CACHE, peer, table
 
@@ -44,6 +45,15 @@ def show_ledger():
     table(("ledger", "entries", "durable charges/s", "stored answer", "share of computing"), rows)
     print(f"The disk syncs {syncs:,.0f} times a second.")
     print(f"Digesting {queries.ROWS:,} rows takes {digesting:.2f} s.\n")
+    show_free_answers()
+
+
+def show_free_answers():
+    rows = [
+        (name, f"{short * 1000:.1f} ms", f"{long * 1000:.1f} ms", f"{long / short:.2f}")
+        for name, (short, long) in ledger.free_answers(CACHE).items()
+    ]
+    table(("a free answer", *(f"{size:,} entries" for size in ledger.REUSE_SIZES), "ratio"), rows)
 
 
 def show_startup():
@@ -87,6 +97,7 @@ SUITES = {
     "spark": show_spark,
     "scale": show_scale,
     "batches": batches.show,
+    "stream": stream.show,
     "synthetic": synthetic.show,
     "models": models.show,
 }
