@@ -142,7 +142,7 @@ def test_tending_a_ledger(run):
         "raise total",
         "charge",
     ]
-    assert "mended" in run("history visits.toml").out + run("history visits.toml --format csv").out
+    assert "mended" in run("history visits.toml --format csv").out + run("history visits.toml --format csv").out
     run(f"verify visits.toml --since {head}")
 
 

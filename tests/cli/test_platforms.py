@@ -22,7 +22,9 @@ from cli.test_synthesize import BOTH, quick
 
 import reticent as dp
 from reticent import facade
+from reticent.frontends.declared import mark_created
 from reticent.publishing import bundles, synthetic
+from reticent.publishing.plan_files import PlanFile, expand
 from reticent_cli import declaring
 from reticent_cli.terminal import Format, emit, show
 
@@ -319,3 +321,23 @@ def test_rows_are_not_left_without_their_page(small, monkeypatch):
     monkeypatch.setattr(os, "replace", replace)
     assert "No space left" in small(f"{BOTH} --out made/rows.csv", 2).err
     assert contents("made") == {}
+
+
+def test_a_declaration_that_cannot_be_marked_leaves_no_draft(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "t.toml").write_text('name = "t"\n')
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(ValueError, match="No space left"):
+        mark_created(path, is_private=False)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_windows_refuses_a_query_named_like_a_device(monkeypatch):
+    text = {"dataset": "t.toml", "budget": {}, "query": [{"name": "Con", "sql": "SELECT 1"}]}
+    plan = PlanFile.model_validate(text)
+    assert expand(plan, [])[0].name == "Con"
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(ValueError, match="Windows reserves"):
+        expand(plan, [])

@@ -62,7 +62,7 @@ def test_a_battery_is_published_with_its_charts_and_its_long_table(tmp_path):
     own = {f"{name}.{kind}" for name in releases for kind in ("csv", "parquet")}
     shared = {"q_by_g.all.csv", "of_who.all.csv", "report.html", "manifest.json"}
     assert {path.name for path in out.iterdir()} == own | shared
-    lines = (out / "q_by_g.all.csv").read_text("utf-8-sig").splitlines()
+    lines = (out / "q_by_g.all.csv").read_text().splitlines()
     assert len(lines) == 17
     assert lines[0] == "query,q,q_words,g,g_value,q_value,n,n_low,n_high"
     assert "q1_by_job_grade,q1,I am <engaged>,job grade,1,High,200,200,200" in lines

@@ -138,7 +138,7 @@ def test_synthetic_rows_by_keyboard_and_then_without_scripts(browser, tab, tmp_p
         expect(tab.frame_locator("iframe").get_by_text("region × tenure")).to_be_visible()
         with tab.expect_download() as download:
             keys(tab, ".primary", "Enter")
-        assert download.value.path().read_text().startswith("\ufeffregion,tenure\n")
+        assert download.value.path().read_text().startswith("region,tenure\n")
 
         plain = browser.new_page(java_script_enabled=False)
         plain.goto(f"{address}accuracy/")

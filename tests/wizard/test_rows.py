@@ -293,6 +293,5 @@ def test_odd_names_times_and_an_identifier_after_a_failed_fit(start, monkeypatch
     rows = pl.read_parquet(user.send(f"{place}download/rows.parquet").data)
     assert list(rows.schema.items()) == list(table.schema.items())[1:]
     assert set(rows[ODD].drop_nulls()) == {ODD, "plain"}
-    text = user.send(f"{place}download/rows.csv").data.decode("utf-8-sig")
-    cells = csv.DictReader(text.splitlines())
+    cells = csv.DictReader(user.get(f"{place}download/rows.csv").splitlines())
     assert {row[f"'{ODD}"] for row in cells} - {""} == {f"'{ODD}", "plain"}

@@ -4,6 +4,7 @@ import datetime
 import os
 import tempfile
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -154,15 +155,19 @@ def mark_created(path: Path, is_private: bool) -> None:
             tables:
         ]
         handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".reticent-")
-        with open(handle, "w", encoding="utf-8") as file:
-            file.writelines(
-                ["created = true  # the ledger exists: a missing one is an error\n", *kept]
-            )
-            file.flush()
-            os.fsync(handle)
-        if not is_private:
-            os.chmod(draft, path.stat().st_mode)
-        os.replace(draft, path.resolve())
+        try:
+            with open(handle, "w", encoding="utf-8") as file:
+                file.writelines(
+                    ["created = true  # the ledger exists: a missing one is an error\n", *kept]
+                )
+                file.flush()
+                os.fsync(handle)
+            if not is_private:
+                with suppress(PermissionError):  # Some disks have no modes.
+                    os.chmod(draft, path.stat().st_mode)
+            os.replace(draft, path.resolve())
+        finally:
+            Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise InvalidInputError(
             f"{path} cannot be written: {error.strerror}.\n"

@@ -298,8 +298,9 @@ _UNSAFE = re.compile(f"{_FORMULA}|{_CONTROL}")
 
 
 def csv_file(frame: pl.DataFrame) -> bytes:
-    """Excel reads a file as UTF-8 only if it starts with a byte order mark."""
-    return to_csv(frame).encode("utf-8-sig")
+    """Excel reads accents as UTF-8 only after a byte order mark. Plain ASCII goes without one."""
+    text = to_csv(frame)
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def to_csv(frame: pl.DataFrame) -> str:
@@ -307,8 +308,8 @@ def to_csv(frame: pl.DataFrame) -> str:
     columns = {}
     for title, column in frame.to_dict().items():
         column = column.alias("values")  # Polars reads some names as patterns.
-        if column.dtype == pl.List(pl.String):
-            column = column.list.join(", ")
+        if column.dtype in (pl.List(pl.String), pl.List(pl.Int64)):
+            column = column.cast(pl.List(pl.String)).list.join(", ")
         elif column.dtype == pl.Duration:
             column = column.dt.to_string()
         # Most text needs no change, and looking is quicker than having Polars replace nothing.

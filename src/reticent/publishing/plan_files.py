@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -208,6 +209,8 @@ def _filled(entry: Entry, combination: Combination, columns: Collection[str]) ->
             f'would be named "{name}".\nA name has at most 64 letters, digits, _ and -, and '
             "starts with a letter or a digit. Change the name so that it does.",
         )
+    if sys.platform == "win32" and re.fullmatch("(?i)con|prn|aux|nul|(com|lpt)[0-9]", name):
+        raise _mistake(entry, f'would be named "{name}", which Windows reserves.\nRename it.')
     if not combination:
         return entry
     values = {key: choice.value for key, choice in combination.items()}

@@ -50,7 +50,7 @@ def test_thresholds_spend_only_the_delta_that_is_set_aside():
 def test_a_gaussian_total_lasts_and_grows_only_as_itself(tmp_path):
     place = {"ledger": tmp_path / "ledger.db", "reuse": False}
     opened(**place).sql(BY_REGION, share=1).release()
-    with pytest.raises(dp.LedgerError, match="gaussian"):
+    with pytest.raises(dp.LedgerError, match="One composition holds"):
         opened(dp.loss_of(1, 1e-6), **place)
     ledger, larger = opened(**place).ledger, dp.loss_of(2, 1e-6, composition="gaussian")
     with pytest.raises(ValueError, match='composition="gaussian"'):

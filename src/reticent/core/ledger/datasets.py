@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss
 from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.ledger.account import Account, Book, read_label
 from reticent.core.ledger.database import Database
@@ -139,6 +139,11 @@ def _check(book: Book, terms: Terms, contents: Contents | None, snapshot: str | 
         raise LedgerError(
             f'"{book.dataset}" was declared with another privacy unit or other partitions: '
             f"{words}\nDeclare it the same way. One unit holds for a budget's whole life."
+        )
+    if isinstance(total, GaussianTotal) != isinstance(terms.total, GaussianTotal):
+        raise LedgerError(
+            f'"{book.dataset}" has a total of {total}, not {terms.total}.\n'
+            "Open it with its own. One composition holds for a budget's whole life."
         )
     if total != terms.total:
         raise LedgerError(

@@ -263,5 +263,6 @@ def _route(
     path: str,
     summary: Callable[[float | None], pl.DataFrame],
 ) -> Route:
-    path += f", with remembered {memory.remembered}" * bool(memory.remembered)
+    if memory.remembered:
+        path = f"{'ordinary' if path.startswith('ordinary') else path}, with remembered {memory.remembered}"
     return Route([job], lambda paid: release_of(curator, memory.query, paid[0]), summary, path)

@@ -26,6 +26,12 @@ from reticent.engines.polars.public import count_rows, keys
 from reticent.frontends.workloads.categories import plain, substituted
 
 _LINEAR = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM, Stat.MEAN)
+_IN_WORDS = {
+    "n_unique": "distinct count",
+    "var": "variance",
+    "std": "deviation",
+    "cov": "covariance",
+}
 
 
 @dataclass(frozen=True)
@@ -192,7 +198,7 @@ def _require_table(asked: Asked, shape: Shape) -> None:
         raise NotATable("its keys are not listed")
     for each in query.statistics:
         if each.kind not in _LINEAR:
-            kind = "distinct count" if each.kind is Stat.N_UNIQUE else each.kind
+            kind = _IN_WORDS.get(each.kind.value, each.kind)
             raise NotATable(f"a {kind} is not a count, a sum or a mean")
         if each.kind in (Stat.SUM, Stat.MEAN) and each.bounds is None:
             raise NotATable("it has no given bounds")
