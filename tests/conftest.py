@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from postgres_server import find_programs, running
+from postgres_server import find_pgbouncer, find_programs, pooling, running
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -20,6 +20,14 @@ def postgres():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
     with running(programs) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    if (program := find_pgbouncer()) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PgBouncer is not installed")
+    with pooling(program, postgres) as pooler:
+        yield pooler
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,13 @@ import pytest
 from core.ledger.workers import started
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
+PGBOUNCER = pytest.param("pgbouncer", marks=pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    """A server that a test has stopped is not waited for."""
+    monkeypatch.setattr("reticent.core.ledger.database.RECONNECT_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")
@@ -14,13 +21,13 @@ def in_processes():
 
 
 def locator(request, tmp_path):
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres").new_location
+    if request.param in ("postgres", "pgbouncer"):
+        return request.getfixturevalue(request.param).new_location
     numbers = itertools.count()
     return lambda: tmp_path / f"ledger{next(numbers)}.db" if request.param == "sqlite" else None
 
 
-@pytest.fixture(params=["sqlite", POSTGRES])
+@pytest.fixture(params=["sqlite", POSTGRES, PGBOUNCER])
 def new_location(request, tmp_path):
     """Each call gives another place where a durable ledger can be made."""
     return locator(request, tmp_path)
@@ -32,7 +39,7 @@ def durable(new_location):
     return new_location()
 
 
-@pytest.fixture(params=["memory", "sqlite", POSTGRES])
+@pytest.fixture(params=["memory", "sqlite", POSTGRES, PGBOUNCER])
 def anywhere(request, tmp_path):
     """The same, or None for a budget in memory."""
     return locator(request, tmp_path)()

@@ -25,6 +25,8 @@ from reticent.core.ledger.state import (
 )
 
 _EVENTS_AT_ONCE = 5000
+# SQLite holds no value over 1 GB, and PostgreSQL cannot dump one over half of that.
+_PART_BYTES = 500_000_000
 
 MEASUREMENTS = "measurements"
 """The last stage of a charge, which its answer was drawn from."""
@@ -109,30 +111,52 @@ class Book:
             last = rows[-1][0]
 
     def answer(self, entry: int) -> bytes | None:
-        row = self.execute(
-            "SELECT answer, checksum FROM reticent_answers WHERE dataset = ? AND entry = ?",
-            *(self.dataset, entry),
-        ).fetchone()
-        if row is not None and not (isinstance(row[0], bytes) and matches(row[1], row[0])):
-            raise damaged(f"the answer of entry {entry} does not match its checksum")
-        return None if row is None else row[0]
+        query = "SELECT answer, checksum FROM reticent_answers WHERE dataset = ? AND entry = ?"
+        return self._read_parts(query, (entry,), (), f"the answer of entry {entry}")
+
+    def add_answer(self, entry: int, answer: bytes, digest: str) -> None:
+        self._write_parts("reticent_answers VALUES (?, ?, ?, ?)", (entry,), answer, digest)
 
     def stage(self, entry: int, key: str) -> bytes | None:
-        place = self.dataset, entry, key
+        if not self.has_stages:
+            return None
         where = "dataset = ? AND entry = ? AND stage = ?"
         query = f"SELECT output, checksum FROM reticent_stages WHERE {where}"
-        row = self.execute(query, *place).fetchone() if self.has_stages else None
-        if row and not (isinstance(row[0], bytes) and matches(row[1], *map(str, place), row[0])):
-            raise damaged(f"a stage of entry {entry} does not match its checksum")
-        return None if row is None else row[0]
+        place = self.dataset, str(entry), key
+        return self._read_parts(query, (entry, key), place, f"a stage of entry {entry}")
 
     def add_stage(self, entry: int, key: str, output: bytes) -> None:
         if self.has_stages:
-            self.execute(
-                "INSERT INTO reticent_stages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *(self.dataset, entry, key, output),
-                checksum(self.dataset, str(entry), key, output),
-            )
+            into = "reticent_stages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            digest = checksum(self.dataset, str(entry), key, output)
+            self._write_parts(into, (entry, key), output, digest)
+
+    def _part_name(self, number: int) -> str:
+        """Parts after the first are rows of the same table, under a name no dataset can have."""
+        return f"{self.dataset}\npart {number}" if number else self.dataset
+
+    def _write_parts(self, into: str, key: tuple[object, ...], value: bytes, digest: str) -> None:
+        """Each part carries the checksum of the whole."""
+        for number, start in enumerate(range(0, len(value) or 1, _PART_BYTES)):
+            part = memoryview(value)[start : start + _PART_BYTES]
+            self.execute(f"INSERT INTO {into}", self._part_name(number), *key, part, digest)
+
+    def _read_parts(
+        self, query: str, key: tuple[object, ...], place: tuple[str, ...], what: str
+    ) -> bytes | None:
+        """The checksum covers `place` and then the value."""
+        if (first := self.execute(query, self.dataset, *key).fetchone()) is None:
+            return None
+        parts, digest = [first[0]], first[1]
+        if isinstance(first[0], bytes) and matches(digest, *place, first[0]):
+            return first[0]
+        query += " AND checksum = ?"
+        while row := self.execute(query, self._part_name(len(parts)), *key, digest).fetchone():
+            parts.append(row[0])
+        whole = b"".join(parts) if all(isinstance(part, bytes) for part in parts) else None
+        if not matches(digest, *place, whole):
+            raise damaged(f"{what} does not match its checksum")
+        return whole
 
     def held(self, names: Collection[str]) -> list[Held]:
         """The measurements under these names, but for those of entries that were retracted."""
@@ -337,9 +361,7 @@ def store_in(book: Book, entry: int, answer: bytes) -> bytes:
         return first
     digest = checksum(answer)
     book.append("answer", entry=entry, checksum=digest)
-    book.execute(
-        "INSERT INTO reticent_answers VALUES (?, ?, ?, ?)", *(book.dataset, entry, answer, digest)
-    )
+    book.add_answer(entry, answer, digest)
     return answer
 
 

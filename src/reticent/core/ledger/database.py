@@ -14,6 +14,7 @@ Execute: TypeAlias = Callable[..., Any]
 """Runs a statement with `?` for each further argument, and gives a cursor."""
 
 LOCK_WAIT_SECONDS = 30
+RECONNECT_SECONDS = 30
 
 
 class Database(ABC):
@@ -41,8 +42,10 @@ class Database(ABC):
     def explain(self, error: Exception) -> LedgerError:
         """Name the cause of a driver's error and the fix, without quoting it."""
 
-    def statement(self, text: str) -> str:
-        return text
+    def executor(self) -> Execute:
+        """What runs the statements of one transaction."""
+        connection = self._connected()
+        return lambda text, *values: connection.execute(text, values)
 
     def is_stale(self) -> bool:
         """Whether the open connection no longer leads to the ledger."""
@@ -54,11 +57,7 @@ class Database(ABC):
         failure = None
         with self._lock:
             try:
-                connection = self._connected()
-
-                def execute(text: str, *values: object) -> Any:
-                    return connection.execute(self.statement(text), values)
-
+                execute = self.executor()
                 try:
                     self.begin(execute, write)
                     yield execute
@@ -241,6 +240,14 @@ def damaged(cause: str) -> LedgerError:
     return LedgerError(
         f"The ledger is damaged: {cause}.\nRestore it from a backup, and allow for what was "
         "released since. Do not start a new one, which would refill the budget."
+    )
+
+
+def failed(ledger: str, code: str) -> LedgerError:
+    """For an error that says nothing of the contents. A restore would only forget charges."""
+    return LedgerError(
+        f"{ledger} could not be used: the database reports {code}.\n"
+        "Put that right, and try again. Keep the ledger as it is: a backup would forget charges."
     )
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
 from reticent.core.ledger import database
 
+# A table or a column that is missing gives SQLITE_ERROR.
+_DAMAGE = "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_MISMATCH"
+
 
 class _SQLite(database.Database):
     dialect = "sqlite"
@@ -31,6 +34,8 @@ class _SQLite(database.Database):
             cause = "could not be written: the disk is full or failing.\nFree space, and try again."
         elif isinstance(error, OSError):
             cause = f"cannot be used: {error.strerror}.\nCheck the path, its folder and the disk."
+        elif code and not code.startswith(_DAMAGE):
+            return database.failed(f"The ledger {self.where}", code)
         else:
             return database.damaged(f"{self.where} is corrupt, empty or not a Reticent ledger")
         return LedgerError(f"The ledger {self.where} {cause}")
