@@ -1,6 +1,8 @@
 """Large CSV files as a lazy table. A query parses only its own columns, a block at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -15,7 +17,7 @@ from reticent.io.schema import ColumnSpec
 from reticent.io.source import Source
 from reticent.io.text_table import TOTAL, TypedColumn, drop_non_records
 
-_EXAMPLES = 20
+_EXAMPLES, _AT_ONCE = 20, 3
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,21 @@ def _batches(blocks: Blocks, typed: Typed, names: Sequence[str]) -> Iterator[pl.
         records = typed.records(grid)
         return pl.DataFrame({x: typed.column(positions[x], records).values() for x in names})
 
-    yield of_grid(blocks.first)
-    for line, records in blocks.rest():
+    def of_block(line: int, records: bytes) -> pl.DataFrame:
         cells = cells_of(records, blocks.separator, len(blocks.first.names), sorted({0, *wanted}))
         values = [_values(typed.columns[i], cells[str(i)]) for i in wanted]
         if _are_records(cells["0"], values, typed.footer):
-            yield pl.DataFrame(dict(zip(names, values, strict=True)))
-        else:
-            yield of_grid(blocks.grid(line, records))
+            return pl.DataFrame(dict(zip(names, values, strict=True)))
+        return of_grid(blocks.grid(line, records))
+
+    yield of_grid(blocks.first)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        waiting: deque[Future[pl.DataFrame]] = deque()
+        for block in blocks.rest():
+            waiting.append(pool.submit(of_block, *block))
+            if len(waiting) > _AT_ONCE:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
 
 
 def _values(column: TypedColumn, padded: pl.Series) -> pl.Series:

@@ -264,5 +264,6 @@ def _route(
     summary: Callable[[float | None], pl.DataFrame],
 ) -> Route:
     if memory.remembered:
-        path = f"{'ordinary' if path.startswith('ordinary') else path}, with remembered {memory.remembered}"
+        way = "ordinary" if path.startswith("ordinary") else path
+        path = f"{way}, with remembered {memory.remembered}"
     return Route([job], lambda paid: release_of(curator, memory.query, paid[0]), summary, path)
