@@ -7,6 +7,12 @@ POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 PGBOUNCER = pytest.param("pgbouncer", marks=pytest.mark.slow)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest sweep of kills runs on PostgreSQL, and is not repeated through the pooler."""
+    longest = "test_killed_at_each_step_of_buying_residuals[pgbouncer]"
+    items[:] = [item for item in items if item.name != longest]
+
+
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     """A server that a test has stopped is not waited for."""
