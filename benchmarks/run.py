@@ -1,7 +1,7 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [batches] [stream] [synthetic] [models]
+                                [batches] [stream] [csv] [synthetic] [models]
 """
 
 import os
@@ -17,6 +17,7 @@ import samplers
 import startup
 import stream
 import synthetic
+import text_files
 from common import CACHE, peer, table
 
 
@@ -98,6 +99,7 @@ SUITES = {
     "scale": show_scale,
     "batches": batches.show,
     "stream": stream.show,
+    "csv": text_files.show,
     "synthetic": synthetic.show,
     "models": models.show,
 }

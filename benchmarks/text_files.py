@@ -1,7 +1,4 @@
-"""The command on a large CSV file, beside plain Polars, as whole processes.
-
-Run from the root: python benchmarks/text_files.py
-"""
+"""The command on a large CSV file, beside plain Polars, as whole processes."""
 
 import os
 import statistics
@@ -67,6 +64,6 @@ def measure(rows: int) -> None:
         print(f"| {name} | {seconds[name]:.2f} s | {ratio:.2f} | {peak:.0f} MB |")
 
 
-if __name__ == "__main__":
+def show() -> None:
     for count in 10**6, 10**7:
         measure(count)

@@ -237,3 +237,22 @@ def test_a_query_that_cannot_reuse_says_why():
     people = opened(unit=dp.unit_of(identifier="person")).query(share=0.1)
     limited = people.truncate_num_groups(4, "region").truncate_per_group(1, "region")
     assert path(limited.group_by("region").agg(dp.len())).startswith("ordinary: by itself")
+
+
+def test_two_tables_that_share_one_charge_keep_their_own_answers():
+    context = opened(dp.loss_of(10, 1e-5), {"a": SURVEY, "b": SURVEY.head(500)})
+    counts = {name: context.sql(BY_REGION.replace("data", name)) for name in "ab"}
+    others = {f"v{n}": context.sql(f"SELECT VAR_SAMP(pay, 0, {n}) FROM a") for n in range(1, 26)}
+    paid = context.batch(counts | others, epsilon=1, delta=1e-6).release()
+    assert paid["a"].entry == paid["b"].entry
+    for name, query in counts.items():
+        expected = paid[name].collect()["n"].round().clip(0)[:4]
+        assert query.release(spend=False).collect()["n"].to_list() == expected.to_list()
+
+
+def test_a_sharper_answer_from_before_reuse_is_the_best_that_is_stored(tmp_path):
+    place = {"ledger": tmp_path / "ledger.db"}
+    sharp = opened(reuse=False, **place).sql(BY_REGION, share=0.5).release()
+    context = opened(**place)
+    context.sql(BY_REGION, share=0.001).release()
+    assert context.sql(BY_REGION, share=0.5).release(spend=False).entry == sharp.entry

@@ -102,6 +102,8 @@ def test_an_accuracy_is_of_every_statistic_or_of_one(reuse):
         (lambda: opened().query(accuracy=-1), "above 0"),
         (lambda: opened().query(accuracy=5, share=0.1), "one budget"),
         (lambda: opened().query(epsilon=1, column="n"), "what an accuracy is of"),
+        (lambda: opened().query(accuracy=5, group_size=10**400), "too large"),
+        (lambda: opened().sql(BY_REGION, epsilon=0).release(), "No statistic can be released"),
         (lambda: opened().query(TOTAL), "for a dataset's total"),
         (lambda: opened().sql(BY_REGION, accuracy=5).rollup(), "takes no accuracy"),
         (lambda: opened().query(accuracy=5).contingency_table(), "takes no accuracy"),

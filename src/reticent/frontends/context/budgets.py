@@ -77,5 +77,7 @@ class Named:
         if not isinstance(self.column, str | None):
             raise InvalidInputError("column must be text.\nPass the name of a statistic.")
         size = None if self.group_size is None else positive_int(self.group_size, "group_size")
+        if size and size > 10**30:
+            raise InvalidInputError("group_size is too large.\nPass a guess at a group's rows.")
         delta = None if self.delta is None else loss_of(1, self.delta).delta
         return Aim(float(error), self.column, size, delta)

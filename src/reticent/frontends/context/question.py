@@ -1,7 +1,7 @@
 """A finished query with what pays for it: its price, its error and its release."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -122,12 +122,18 @@ class Question:
         return None
 
     def free_route(self) -> Route:
-        """From stored measurements or, failing those, the stored answer to the same question."""
-        if route := self._stored():
-            return route
-        if (self.budget or self.aim or self.curator.allocation) and not self.cost().amount:
-            return self._route(fresh=False)
-        raise nothing_stored()
+        """The better of what stored measurements give, and its own stored answer."""
+        routes = list(filter(None, [self._stored()]))
+        if self.budget or self.aim or self.curator.allocation:
+            with suppress(InvalidInputError, LedgerError) if routes else nullcontext():
+                if is_paid(self.curator, (own := self._route(fresh=False)).jobs):
+                    routes.append(own)
+        if not routes:
+            raise nothing_stored()
+        if len(routes) == 1:
+            return routes[0]
+        errors = [choosing.described(self.curator, x, 0.05)["accuracy"].to_list() for x in routes]
+        return routes[errors.index(min(errors))]
 
     def _stored(self) -> Route | None:
         if not choosing.can_reuse(self.curator, self.asked):

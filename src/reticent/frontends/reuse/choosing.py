@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, require_usable
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.ledger.state import checksum, to_text
@@ -40,6 +40,8 @@ def buying(
     fresh: bool,
 ) -> Route:
     """Its answer is filed as the `ordinary` one would be, so it is free with reuse or without."""
+    if not isinstance(wanted, Aim):
+        require_usable(wanted)
     try:
         usual = ordinary()
         question = requests_for(curator, usual.jobs)[0].question

@@ -13,6 +13,7 @@ from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import partitions_of
 from reticent.core.ledger.state import checksum, to_text
+from reticent.core.plan.codec import to_json
 from reticent.frontends.frame import Hints
 from reticent.frontends.reuse.routes import Aim, Route
 from reticent.frontends.workloads.joint import Joint, Sharing
@@ -68,7 +69,8 @@ def stored(curator: Curator, hints: Hints, asked: Asked) -> Route | None:
     if not ways:
         return None
     _, joint, entries = min(ways, key=lambda way: way[0])
-    question = checksum(to_text(["stored", curator.snapshot, joint.members[0].text, entries]))
+    # A member's text leaves out the name of its table, and one entry may hold several tables.
+    question = checksum(to_text(["stored", curator.snapshot, to_json(joint.question), entries]))
     return _route(joint, _NOTHING, question, "stored residuals alone")
 
 
