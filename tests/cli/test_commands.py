@@ -142,7 +142,7 @@ def test_tending_a_ledger(run):
         "raise total",
         "charge",
     ]
-    assert "mended" in run("history visits.toml --format csv").out + run("history visits.toml --format csv").out
+    assert "mended" in run("history visits.toml --format csv").out + run("history visits.toml").out
     run(f"verify visits.toml --since {head}")
 
 
@@ -456,7 +456,7 @@ def test_exploring_by_accuracy_on_a_report(run):
     assert "With --no-spend" in run(f"{total} --share 0.9", 3).err
     assert json.loads(run(f"{total} --no-spend --format json").out)[0]["people"] > 590
     assert json.loads(run("budget visits.toml --format json").out)[0]["share_left"] < 1e-6
-    assert "rests_on" in run("history visits.toml").out
+    assert "rests_on" in run("history visits.toml --format csv").out
     run("publish plan.toml --out report")
     run("verify visits.toml --bundle report")
 

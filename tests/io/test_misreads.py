@@ -80,6 +80,9 @@ def test_a_declaration_has_only_the_footer_that_it_names(path, tmp_path):
     assert 'footer = "Subtotal|Total"' in diagnose(Dataset(declaration), None).failures[0]
     assert len(rows(Dataset(declaration).reading)) == 4
     plain = declaration.read_text()
+    declaration.write_text('label = "v1"\n' + plain)
+    with pytest.raises(DataError, match="Add footer"):
+        diagnose(Dataset(declaration), None)
     declaration.write_text(plain + '[read]\nfooter = "Subtotal|Total"\n')
     assert count(declaration) == 2
     # As a release that declared no footers left it.

@@ -217,6 +217,12 @@ class Dataset:
         order = [list(columns)] if reading.layout.header_row == 0 else []
         recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
         marks = self._marks(source, reading, recipe)
+        if declared.label and "footer" not in given and (totals := reading.totals()):
+            # With no digest, nothing tells whether its snapshot had these rows or not.
+            raise DataError(
+                f"{source} seems to end in totals, and has a label.\n"
+                f'Add footer = "{totals}" under [read], or footer = "" if they are records.'
+            )
         may_be_older = declared.created and "footer" not in given and not declared.label
         if may_be_older and not self._snapshot_marked(marks) and (totals := reading.totals()):
             # A snapshot that was taken without its footer, before those were declared, stays so.
