@@ -57,12 +57,15 @@ def test_processes_that_finish_a_killed_release_share_each_stage(durable, in_pro
 
 
 def test_processes_that_race_buy_each_residual_once(durable, in_processes):
-    """The two orders of the keys are two questions, with the same residuals."""
+    """The two orders of the keys are two questions, with the same residuals.
+
+    A question that is asked again before its answer is stored gets a free entry of its own.
+    """
     answers = reports(in_processes(*[("ask", durable, [[by, 1e5]]) for by in ("ab", "ba") * 3]))
-    assert answers == answers[:2] * 3
-    (_, (a, b, c, d)), (_, transposed) = answers[:2]
-    assert transposed == [a, c, b, d]
+    a, b, c, d = answers[0][1]
+    assert [values for _, values in answers] == [[a, b, c, d], [a, c, b, d]] * 3
     ledger = dp.Ledger(durable, "r")
+    assert all(ledger.answer(entry).collect()["len"].to_list() == x for entry, x in answers)
     ledger.verify()
     assert ledger.spent == table(reusing(None), "ab", 1e5).cost()
     assert len(column(durable, "SELECT name FROM reticent_measurements")) == 4
