@@ -12,11 +12,18 @@ import polars as pl
 from reticent.facade import Budget, as_file, has_password, without_password
 from reticent_wizard.workspace import BUNDLE, DECLARATION, PAGE, PLAN, ROWS, Kept, as_toml
 
+_IN_UTF8 = """\
+# Windows would write redirected output in a code page that lacks most letters.
+if hasattr(sys.stdout, "reconfigure"):
+    sys.stdout.reconfigure(encoding="utf-8")
+"""
 _SCRIPT = f"""\
+import sys
 from pathlib import Path
 
 import reticent as dp
 
+{_IN_UTF8}
 here = Path(__file__).parent
 releases = dp.publish(here / "{PLAN}", here / "{BUNDLE}")
 for name, release in releases.items():
@@ -98,8 +105,8 @@ def rows_file(kept: Kept, name: str) -> bytes | None:
         case "rows.html":
             return (kept.folder / PAGE).read_bytes()
         case "synthesize.py":
-            shown = "print(table)\nprint(rows)\n"
-            return f"# {_ABOUT}.\n# {_ROWS_FREE}\n\n{_code(kept)}\n{shown}".encode()
+            script = f"import sys\n\n{_code(kept)}\n\n{_IN_UTF8}print(table)\nprint(rows)\n"
+            return f"# {_ABOUT}.\n# {_ROWS_FREE}\n\n{script}".encode()
         case "synthesize.ipynb":
             return notebook(f"# {_ABOUT}\n\n{_ROWS_FREE}", _code(kept), "rows").encode()
     return None

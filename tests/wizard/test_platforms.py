@@ -3,11 +3,16 @@
 import io
 import mimetypes
 import os
+import runpy
 import zipfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
+import polars as pl
 import pytest
-from wizard.visitor import beside, words
+from wizard.test_budgets import unpacked
+from wizard.test_rows import reviewing
+from wizard.visitor import MEAN, beside, words
 
 from reticent import facade
 from reticent_wizard.app import start_demo
@@ -40,6 +45,39 @@ def test_the_zip_holds_nothing_that_a_file_manager_left(start, staff):
     (folder / "__MACOSX").mkdir()
     packed = user.send("/report/staff/1/download/report.zip").data
     assert zipfile.ZipFile(io.BytesIO(packed)).namelist() == own
+
+
+def redirected(script):
+    """What `python script > file` leaves in the file on Windows in western Europe."""
+    output = script.with_suffix(".txt")
+    with output.open("w", encoding="cp1252") as file, redirect_stdout(file):
+        runpy.run_path(str(script))
+    return output.read_text(encoding="utf-8")
+
+
+def test_the_script_of_a_report_prints_any_letter_to_a_file(start, staff, tmp_path):
+    user, table = start(), staff.with_columns(region=pl.lit("Łódź"))
+    user.upload(table)
+    user.protect()
+    user.ask(**MEAN, by0="region", keys0="Łódź, Kraków")
+    user.spend()
+    user.publish()
+    script = unpacked(user, table, tmp_path) / "publish.py"
+    assert "Łódź" in redirected(script)
+    with redirect_stdout(io.StringIO()) as console:
+        runpy.run_path(str(script))
+    assert "Łódź" in console.getvalue()
+
+
+@pytest.mark.slow
+def test_the_script_of_rows_prints_any_letter_to_a_file(start, staff, tmp_path):
+    columns = {"region": {"way": "listed", "keys": "Łódź, Kraków"}}
+    user = reviewing(start(), staff.with_columns(region=pl.lit("Łódź")), columns, percent="100")
+    user.publish()
+    assert "Your rows are ready" in user.wait()
+    script = tmp_path / "synthesize.py"
+    script.write_bytes(user.send(f"{user.path}download/synthesize.py").data)
+    assert "Łódź" in redirected(script)
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):

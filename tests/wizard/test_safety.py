@@ -66,9 +66,10 @@ def test_names_and_values_stay_text(start):
     assert found[ODD].to_list() == [ODD, ODD, "plain", "plain"]
     assert found["count"].to_list() == pytest.approx([500, 0, 0, 0], abs=40)
     cells = json.loads(user.get(f"{report}download/publish.ipynb"))["cells"]
-    for code in (user.get(f"{report}download/publish.py"), cells[1]["source"]):
+    script = user.get(f"{report}download/publish.py")
+    for code, modules in ((script, ["sys", "reticent"]), (cells[1]["source"], ["reticent"])):
         imports = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Import)]
-        assert [node.names[0].name for node in imports] == ["reticent"]
+        assert [node.names[0].name for node in imports] == modules
 
 
 def test_later_steps_do_not_depend_on_the_rows(start, staff):
