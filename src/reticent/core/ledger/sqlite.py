@@ -4,7 +4,8 @@ import os
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from reticent.core.errors import LedgerError, ReadOnlyLedgerError
 from reticent.core.ledger import database
@@ -62,7 +63,7 @@ class SQLiteFile(_SQLite):
         self._create = False
         self._file = self._path.stat()
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode=rw",
+            f"{_uri(self._path)}?mode=rw",
             uri=True,
             timeout=database.LOCK_WAIT_SECONDS,
             isolation_level=None,
@@ -93,10 +94,36 @@ class SQLiteFile(_SQLite):
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
                 _create_tables(connection)
-            with suppress(FileExistsError):
+            try:
                 os.link(draft, self._path)
+            except FileExistsError:
+                pass
+            except OSError:
+                _rename_unless_taken(draft, self._path)
         finally:
-            os.unlink(draft)
+            Path(draft).unlink(missing_ok=True)
+
+
+def _rename_unless_taken(draft: str, path: Path) -> None:
+    """For a disk with no hard links. Renaming would replace a ledger, so creators take turns.
+
+    The lock is SQLite's, so it works wherever a ledger does, and ends if its holder is killed.
+    Its file goes only once the ledger is there: until then, all must lock the same one.
+    """
+    lock = path.with_name(f".reticent-{path.name}")
+    with closing(sqlite3.connect(lock, timeout=database.LOCK_WAIT_SECONDS)) as connection:
+        connection.execute("PRAGMA journal_mode = MEMORY")
+        connection.execute("BEGIN IMMEDIATE")
+        if not os.path.lexists(path):
+            os.rename(draft, path)
+    # Windows leaves it to the last creator that has it open.
+    with suppress(OSError):
+        lock.unlink()
+
+
+def _uri(path: PurePath) -> str:
+    """Path.as_uri makes the server of a network share the URI's host, which SQLite refuses."""
+    return "file:///" + quote(os.fsencode(path.as_posix().removeprefix("/")), safe="/:")
 
 
 class Memory(_SQLite):
