@@ -33,6 +33,10 @@ class ReadOnlyLedgerError(LedgerError):
     """This user may not write to the ledger."""
 
 
+class UnreachableLedgerError(LedgerError):
+    """There is no connection to the ledger. A commit that was under way may have been made."""
+
+
 class BudgetExceededError(ReticentError, RuntimeError):
     """A release needs more than is left. Nothing was charged."""
 
