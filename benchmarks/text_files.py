@@ -31,9 +31,11 @@ RETICENT = str(Path(sys.executable).with_name("reticent"))
 
 def run(folder: str, *command: str) -> tuple[float, float]:
     """Seconds, and the peak of memory in MB."""
+    # Users' imports come from cached bytecode, which the first commands write.
+    cached = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
     start = time.perf_counter()
     process = subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        command, cwd=folder, env=cached, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

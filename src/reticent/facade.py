@@ -38,11 +38,13 @@ from reticent.engines.opening import contents_of
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing
+from reticent.io.databases import fetch
+from reticent.io.databases import is_database as is_database
 from reticent.io.passwords import has_password as has_password
 from reticent.io.passwords import masked as masked
 from reticent.io.passwords import without_password as without_password
 from reticent.io.passwords import write_private as write_private
-from reticent.io.reading import ColumnSpec
+from reticent.io.reading import ColumnSpec, read_copy
 from reticent.io.reading import Layout as Layout
 from reticent.io.reading import Reading as Reading
 from reticent.io.reading import read_file as read_file
@@ -168,6 +170,11 @@ def read_as(path: Path, layout: Layout, columns: Mapping[str, "DeclaredColumn"])
     specs = {name: ColumnSpec(c.type, missing=tuple(c.missing)) for name, c in columns.items()}
     source = read_file(path, layout, specs, only_declared=bool(specs)).source
     return source.frame({name: name for name in specs}).collect()
+
+
+def columns_of_table(url: str, table: str | None) -> Reading:
+    """A database's table, with none of its rows."""
+    return read_copy(fetch(url, table, None, limit=0))
 
 
 # Queries, before they are released. Nothing here reads a row or spends anything.

@@ -26,7 +26,7 @@ class Composition(StrEnum):
 
 
 def init(
-    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")],
+    file: Annotated[str, Argument(help="A file, a folder, a glob or a postgresql:// URL.")],
     out: Annotated[Path, Option(help="The declaration to write.")],
     contributions: Annotated[int | None, Option(help="The most rows that one person has.")] = None,
     identifier: Annotated[str | None, Option(help="Or the column that identifies people.")] = None,
@@ -47,6 +47,11 @@ def init(
         Composition, Option(help="gaussian goes further over many queries. It needs a delta.")
     ] = Composition.BASIC,
     reuse: Annotated[bool, Option("--reuse", help="Pay only for what is new.")] = False,
+    table: Annotated[str | None, Option(help="The table or view of a database.")] = None,
+    version: Annotated[int | None, Option(help="Of a Delta table; by default the newest.")] = None,
+    public_codebook: Annotated[
+        bool, Option("--public-codebook", help="Confirm that the file's value labels are public.")
+    ] = False,
 ) -> None:
     """Write a declaration with a file's column names and types."""
     import reticent as dp
@@ -70,20 +75,34 @@ def init(
         header_row=header_row,
         sheet=sheet,
         date_format=date_format,
+        version=version,
     )
+    is_database = facade.is_database(file)
+    if table is not None and not is_database:
+        raise facade.InvalidInputError("--table goes with a postgresql:// URL.\nLeave it out.")
     with working("Reading the file"):
         try:
-            reading = facade.read_file(file, layout, sure_of_header=True, may_scan=True)
+            if is_database:
+                reading = facade.columns_of_table(file, table)
+            else:
+                reading = facade.read_file(file, layout, sure_of_header=True, may_scan=True)
         except facade.DataError as error:
             words = str(error).replace("set header_row=", "pass --header-row ")
             raise facade.DataError(words) from None
     if identifier is not None and identifier not in reading.columns:
         raise facade.unknown_column(identifier, reading.columns)
+    name, copies = dataset_name(out.stem), f"{out.stem}-rows" if is_database else None
+    codebook = {
+        column: {key: codes for key, codes in vars(each).items() if codes}
+        for column, each in reading.codebook.items()
+    }
     text = declaration_text(
         {
             "version": 1,
-            "name": dataset_name(out.stem),
-            "source": _named_from(out.parent, file),
+            "name": name,
+            "source": file if is_database else _named_from(out.parent, Path(file)),
+            "table": table,
+            "copy_in": copies,
             "ledger": ledger,
             "reuse": reuse or None,
             "unit": {"contributions": contributions, "identifier": identifier},
@@ -97,13 +116,30 @@ def init(
             "columns": {
                 n: {"type": c.type, "format": c.format} for n, c in reading.columns.items()
             },
-        }
+        },
+        codebook,
+        public_codebook,
     )
-    _write_new(out, text, is_private=facade.has_password(ledger))
-    if facade.has_password(ledger):
+    secrets = {
+        "ledger": facade.has_password(ledger),
+        "database": is_database and facade.has_password(file),
+    }
+    _write_new(out, text, is_private=any(secrets.values()))
+    for whose in (whose for whose, held in secrets.items() if held):
         say(
-            f"{out} holds the ledger's password, so only you can read it. To share it, move "
+            f"{out} holds the {whose}'s password, so only you can read it. To share it, move "
             "the password to PGPASSWORD or ~/.pgpass."
+        )
+    if copies:
+        say(
+            f"Each snapshot's declared columns will be copied into {out.with_name(copies)}, for "
+            "you alone to read. To keep no copy, remove copy_in: the table must then stay as it is."
+        )
+    if codebook and not public_codebook:
+        say(
+            f"The file's codebook gives keys, labels or missing codes for {len(codebook)} "
+            f"column{'s' * (len(codebook) > 1)}. They are in {out} as comments. Remove the # "
+            "from those that are public, and that were not made from the rows."
         )
     how = 'Before the first query, add composition = "gaussian" under [budget].'
     for note in [*reading.notes, *facade.composition_advice(total, how)]:
@@ -185,12 +221,26 @@ def dataset_name(stem: str) -> str:
     return name if name[:1].isalpha() else f"data_{name}"
 
 
-def declaration_text(document: Mapping[str, Any]) -> str:
-    """A declaration as TOML, with a line for each column. Keys that are None are left out."""
+def declaration_text(
+    document: Mapping[str, Any],
+    codebook: Mapping[str, Mapping[str, object]] | None = None,
+    is_public: bool = False,
+) -> str:
+    """A declaration as TOML, with a line for each column. Keys that are None are left out.
+
+    A column in the `codebook` has a line for each key, so that each can be confirmed by itself.
+    """
     tables = {key: value for key, value in document.items() if isinstance(value, Mapping)}
     lines = _pairs({key: value for key, value in document.items() if key not in tables})
     for name, table in tables.items():
-        lines += ["", *_COLUMNS_ADVICE * (name == "columns"), f"[{name}]", *_pairs(table)]
+        lines += ["", *_COLUMNS_ADVICE * (name == "columns"), f"[{name}]"]
+        for key, value in table.items():
+            if name == "columns" and codebook and key in codebook:
+                start = _pairs({key: 0})[0].removesuffix(" = 0") + "."
+                lines += [start + pair for pair in _pairs(value)]
+                lines += ["# " * (not is_public) + start + pair for pair in _pairs(codebook[key])]
+            else:
+                lines += _pairs({key: value})
     return "\n".join(lines) + "\n"
 
 

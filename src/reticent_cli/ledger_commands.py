@@ -58,6 +58,10 @@ def snapshot(
     for warning in caught:
         say(f"Warning: {warning.message}")
     say(f'Registered the snapshot "{registered}". It draws on the same budget.')
+    if copy := dataset.copy_of(registered):
+        say(
+            f"Its rows are kept in {copy}. Delete the copies of snapshots that you no longer query."
+        )
 
 
 def retract(

@@ -161,6 +161,11 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
 
 def _inspect_declaration(file: File, workspace: Workspace) -> Inspection:
     dataset = facade.Dataset(file.path)
+    if dataset.is_database:
+        raise DataError(
+            "This declaration reads a database, and the wizard works on files.\n"
+            "Use the reticent command with it, so that its one budget is kept."
+        )
     reading, given = dataset.reading, dataset.located
     dataset.open(rehearsal=True)
     marks = (*File(Path(given.source), is_copy=False).marks, *facade.digests_of(reading))

@@ -9,7 +9,7 @@ import pytest
 
 import reticent as dp
 from reticent.core.errors import DataError
-from reticent.io import csv_blocks, reading, scanning
+from reticent.io import blocks, reading, scanning
 from reticent.io.frames import public_frame
 from reticent.io.reading import ColumnSpec, Layout, read_file
 
@@ -41,8 +41,8 @@ n = {{ type = "int" }}
 @pytest.fixture(autouse=True)
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(reading, "_HELD", 0)
-    monkeypatch.setattr(csv_blocks, "FIRST_BLOCK", 120)
-    monkeypatch.setattr(csv_blocks, "BLOCK", 150)
+    monkeypatch.setattr(blocks, "FIRST_BLOCK", 120)
+    monkeypatch.setattr(blocks, "BLOCK", 150)
 
 
 def table(source, names):
@@ -151,3 +151,33 @@ def test_files_of_json_lines_may_have_different_keys(tmp_path):
     assert public_frame(dp.scan(tmp_path))[0].equals(
         pl.DataFrame({"a": [1.5, 2], "b": [None, "x"]})
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_blocks_of_json_lines_give_the_rows_of_the_whole_file(tmp_path, seed):
+    rng = random.Random(seed)
+    values = [1, 2.5, "3,5", "999", " leeds", "Łódź", "Total", "", None, True, [1], "2024-01-31"]
+    keys = [*SPECS, "other"]
+    rows = [dict.fromkeys(keys, 1)] + [
+        {key: rng.choice(values) for key in rng.sample(keys, rng.randint(0, 5))} for _ in range(60)
+    ]
+    lines = (json.dumps(row, ensure_ascii=seed % 2) + rng.choice(["\n", "\r\n\n"]) for row in rows)
+    (tmp_path / "t.jsonl").write_bytes("".join(lines).encode("utf-8-sig" if seed % 3 else "utf-8"))
+    layout = Layout(decimal=",", thousands="", encoding="utf-8", date_format="iso", footer="Total")
+    whole, parts = (
+        read_file(tmp_path / "t.jsonl", layout, SPECS, only_declared=True, may_scan=may_scan)
+        for may_scan in (False, True)
+    )
+    assert (whole.source.is_scanned, parts.source.is_scanned) == (False, True)
+    assert list(parts.source.schema.items()) == list(whole.source.schema.items())
+    assert table(parts.source, SPECS).equals(table(whole.source, SPECS))
+    assert sorted(parts.unreadable()) == sorted(whole.unreadable())
+
+
+@pytest.mark.parametrize("label", ["", 'label = "May"'])
+@pytest.mark.parametrize("ending", ['{"n": 1', '{"n": 1, " n": 2}'])
+def test_a_late_bad_line_of_json_is_refused_at_opening(tmp_path, ending, label):
+    (tmp_path / "t.jsonl").write_text('{"n": 1}\n' * 100 + ending)
+    (tmp_path / "t.toml").write_text(label + DECLARATION.format("t.jsonl"))
+    with pytest.raises(DataError, match="cannot be read as it is declared"):
+        dp.Context.from_file(tmp_path / "t.toml")

@@ -4,12 +4,13 @@ import hashlib
 import json
 import math
 import os
+import weakref
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import polars as pl
 
@@ -27,10 +28,21 @@ from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, Key, load, mark_created
 from reticent.frontends.frame import Hints, constants_of, public_table, require_fitting
 from reticent.frontends.ledger import Ledger
+from reticent.io.databases import fetch, is_database, keep
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
+from reticent.io.passwords import without_password
 from reticent.io.paths import find_files
-from reticent.io.reading import ColumnSpec, Layout, Reading, read_file, scan
+from reticent.io.reading import (
+    NOT_A_DATABASE,
+    ColumnSpec,
+    Layout,
+    Reading,
+    is_coded,
+    read_copy,
+    read_file,
+    scan,
+)
 
 _READER = "1"
 """Raise this whenever the same bytes and declaration come to give other rows."""
@@ -88,6 +100,16 @@ class Dataset:
             self.partitions = (
                 Partitions(**declared.partitions.model_dump()) if declared.partitions else None
             )
+        self.is_database = is_database(declared.source)
+        for key in ("table", "copy_in"):
+            if getattr(declared, key) is not None and not self.is_database:
+                with self._naming(key):
+                    raise InvalidInputError(NOT_A_DATABASE)
+        if self.is_database and declared.label is not None:
+            with self._naming("label"):
+                raise InvalidInputError(
+                    "A label cannot vouch for a table that goes on changing.\nRemove it."
+                )
 
     @property
     def location(self) -> str | Path:
@@ -99,7 +121,8 @@ class Dataset:
         """The declaration with its paths in full, so that it holds wherever it is saved."""
         declared, ledger = self.declared, self.location
         return declared.replacing(
-            source=str(self._beside(declared.source)),
+            source=declared.source if self.is_database else str(self._beside(declared.source)),
+            copy_in=self._copies and str(self._copies),
             ledger=str(ledger.resolve()) if isinstance(ledger, Path) else ledger,
             public={name: str(self._beside(at)) for name, at in declared.public.items()},
         )
@@ -155,7 +178,7 @@ class Dataset:
     def _all_rows(self) -> Private:
         """An engine reads Parquet by itself. Other files are read here, and handed to it."""
         place, specs = self.declared.source, self._specs
-        if self.host is not None and "://" in place:
+        if self.host is not None and "://" in place and not self.is_database:
             with self._naming("source"):
                 check_url(self.host, place)
             with self._naming("columns"):
@@ -179,7 +202,7 @@ class Dataset:
     @cached_property
     def reading(self) -> Reading:
         declared, columns = self.declared, self._specs
-        if "://" in declared.source:
+        if "://" in declared.source and not self.is_database:
             with self._naming("source"):
                 raise InvalidInputError(
                     "This reads local files only.\nFor a query, name an engine that can reach "
@@ -197,15 +220,19 @@ class Dataset:
             "sheet": 1,
             "date_format": "iso",
         }
+        if not self.is_database and is_coded(source):
+            del plain["encoding"]  # Such a file names its own.
         with self._naming("read"):
             layout = replace(Layout(footer="", row_names=False), **(plain | given))
+        if self.is_database:
+            return read_copy(self._copy, layout, columns)
         read = partial(read_file, source, only_declared=True, may_scan=True)
         reading = read(layout, columns)
         # Levels that a file carries may have been taken from its rows, so they are not keys.
         if enums := [n for n, dtype in reading.source.schema.items() if dtype.kind is Kind.ENUM]:
             columns |= {name: replace(columns[name], type="string") for name in enums}
             reading = read(layout, columns)
-        if reading.format != "Parquet":
+        if reading.typed is not None:
             for name in (name for name, column in columns.items() if column.type is None):
                 with self._naming(f"columns.{name}.type"):
                     raise InvalidInputError("A column of text needs its type.\nAdd it.")
@@ -215,6 +242,8 @@ class Dataset:
         }
         # With no header, the order of the names decides which column each one is.
         order = [list(columns)] if reading.layout.header_row == 0 else []
+        if reading.layout.version is not None:
+            given["version"] = reading.layout.version
         recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
         marks = self._marks(source, reading, recipe)
         if declared.label and "footer" not in given and (totals := reading.totals()):
@@ -231,6 +260,42 @@ class Dataset:
                 reading, marks = without, marks[:1]
         reading.source.origin = source.resolve()
         return replace(reading, source=reading.source.described(recipe, marks))
+
+    @property
+    def _copies(self) -> Path | None:
+        return None if self.declared.copy_in is None else self._beside(self.declared.copy_in)
+
+    @cached_property
+    def _copy(self) -> IO[bytes] | Path:
+        """The database's rows as they were at the snapshot, if they were kept, or as they are."""
+        kept = self.copy_of(self.declared.snapshot)
+        return kept if kept and kept.is_file() else self._fetched()
+
+    def _fetched(self) -> IO[bytes]:
+        declared = self.declared
+        with self._naming("source"):
+            copy = fetch(declared.source, declared.table, declared.columns, self._copies)
+        weakref.finalize(self, copy.close)  # Polars keeps a handle of its own.
+        return copy
+
+    def copy_of(self, snapshot: str | None) -> Path | None:
+        """Where a snapshot's rows are kept, by default the newest's. Other columns go elsewhere."""
+        declared = self.declared
+        if self._copies is None or (ledger := self.ledger()) is None:
+            return None
+        with ledger._account.book() as book:
+            entries = dict(book.state.snapshots)
+        entry = entries.get(snapshot) if snapshot else max(entries.values())
+        read = [declared.name, without_password(declared.source), declared.table]
+        mark = checksum(json.dumps([*read, sorted(declared.columns)]))
+        return self._copies / f"entry-{entry}-{mark[:12]}.parquet" if entry else None
+
+    def _keep_copy(self, snapshot: str | None) -> None:
+        """Only rows that the ledger has taken for this snapshot are kept under its name."""
+        path = self.copy_of(snapshot)
+        if path and not path.exists() and not isinstance(self._copy, Path):
+            with self._naming("copy_in"):
+                keep(self._copy, path)
 
     def _marks(self, source: Path, reading: Reading, recipe: str) -> tuple[str, ...]:
         """Digests of the file's bytes and, where it is scanned, of those and how they are read.
@@ -322,7 +387,12 @@ class Dataset:
         """Admit the file as it is now, under the same budget. A new dataset is created with it."""
         name = name or self.declared.snapshot
         if ledger := self.ledger():
-            return ledger.register_snapshot(self.source, name, label=self.declared.label)
+            now = Dataset(self.path) if self.is_database else self
+            if self.is_database:
+                now._copy = now._fetched()
+            name = ledger.register_snapshot(now.source, name, label=self.declared.label)
+            now._keep_copy(name)
+            return name
         self.declared = self.declared.replacing(snapshot=name)
         return str(self.open().snapshot)
 
@@ -355,6 +425,8 @@ class Dataset:
             )
         with _quoting():
             curator = open_curator(tables, self.total, None, tracking, self.host)
+        if not rehearsal:
+            self._keep_copy(curator.snapshot)
         if not rehearsal and not declared.created:
             mark_created(self.path, declared.holds_password)
         return curator

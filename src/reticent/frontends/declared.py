@@ -77,6 +77,7 @@ class Read(Section):
     date_format: str | None = None
     footer: str | None = None
     row_names: bool | None = None
+    version: int | None = None
 
 
 class PartitionsSection(Section):
@@ -91,6 +92,9 @@ class Declaration(Section):
     """Whether the dataset is in its ledger, so that a missing one is an error."""
     name: str
     source: str = Field(repr=False)
+    table: str | None = None
+    copy_in: str | None = None
+    """The folder that keeps each snapshot of a database's table."""
     ledger: str = Field(repr=False)
     snapshot: str | None = None
     label: str | None = None

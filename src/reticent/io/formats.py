@@ -6,6 +6,7 @@ import json
 import re
 import zlib
 from codecs import lookup
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,7 +43,10 @@ def read_grid(path: Path, layout: Layout, notes: Notes) -> tuple[str, Grid, Layo
     layout = replace(layout, encoding=encoding, sheet=None)
     if _JSON_OBJECT.match(text):
         layout = replace(layout, separator=None, header_row=None, footer=None, row_names=None)
-        return "JSON Lines", _read_json_lines(path, text), layout
+        grid = read_json_lines(path, text)
+        if not grid.names:
+            raise DataError(f"The objects in {path} are empty.\nGive each a key for every column.")
+        return "JSON Lines", grid, layout
     return "CSV", *read_csv(path, text, layout, notes)
 
 
@@ -70,8 +74,11 @@ def _require_known(path: Path, content: bytes) -> None:
 def is_csv(path: Path, start: bytes, encoding: str) -> bool:
     """From the start of a file, as `read_grid` would tell."""
     _require_known(path, start)
-    text = start.decode(encoding, "replace").removeprefix("\ufeff")
-    return not (start.startswith(_ZIP) or _JSON_OBJECT.match(text))
+    return not (start.startswith(_ZIP) or is_json_lines(start, encoding))
+
+
+def is_json_lines(start: bytes, encoding: str) -> bool:
+    return bool(_JSON_OBJECT.match(start.decode(encoding, "replace").removeprefix("\ufeff")))
 
 
 def find_encoding(path: Path, content: bytes, notes: Notes) -> str:
@@ -90,24 +97,32 @@ def find_encoding(path: Path, content: bytes, notes: Notes) -> str:
     return lookup(match.encoding).name
 
 
-def _read_json_lines(path: Path, text: str) -> Grid:
-    """Polars would pick one type for a key from all the rows, so each value is taken alone."""
+def read_json_lines(path: Path, text: str, start: int = 1, names: Sequence[str] = ()) -> Grid:
+    """Polars would pick one type for a key from all the rows, so each value is taken alone.
+
+    `start` is the text's first line. With `names`, those are the columns, whatever keys occur.
+    """
     rows = {
         line: _json_object(path, line, record)
-        for line, record in enumerate(text.split("\n"), 1)
+        for line, record in enumerate(text.split("\n"), start)
         if record.strip()
     }
     keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    if names:
+        spelled = {key.strip(): key for key in keys}
+        if sum(key.strip() in names for key in keys) > len(spelled.keys() & set(names)):
+            raise DataError(f"{path} has keys that differ only by spaces.\nSpell each one way.")
+        keys = [spelled.get(name, name) for name in names]
     require_dense(path, len(rows), len(keys), len(text))
     cells, is_number = [], []
     for slot, key in enumerate(keys):
         values = [row.get(key) for row in rows.values()]
         cells.append(pl.Series(str(slot), [_json_text(value) for value in values], pl.String))
-        is_number.append(pl.Series(str(slot), [isinstance(value, float) for value in values]))
-    if not keys:
-        raise DataError(f"The objects in {path} are empty.\nGive each a key for every column.")
-    names = [key.strip() for key in keys]
-    return Grid(names, trimmed(pl.DataFrame(cells)), pl.Series(list(rows)), pl.DataFrame(is_number))
+        is_number.append(pl.Series(str(slot), [isinstance(x, float) for x in values], pl.Boolean))
+    lines = pl.Series(list(rows), dtype=pl.Int64)
+    return Grid(
+        [x.strip() for x in keys], trimmed(pl.DataFrame(cells)), lines, pl.DataFrame(is_number)
+    )
 
 
 def _json_object(path: Path, line: int, record: str) -> dict[str, object]:
@@ -126,6 +141,8 @@ def _json_object(path: Path, line: int, record: str) -> dict[str, object]:
 def _json_text(value: object) -> str | None:
     if value is None:
         return None
+    if type(value) is int:
+        return str(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     # JSON can spell half a character, which UTF-8 cannot.
     return text.encode(errors="replace").decode()

@@ -39,7 +39,8 @@ def find_files(path: str) -> list[Path]:
         return files
     if "://" in path or has_password(path):
         raise InvalidInputError(
-            "Reticent reads local files only, and this is a URL or a connection string.\n"
+            "Reticent reads local files and postgresql:// URLs only, and this is another URL or "
+            "a connection string.\n"
             "Download the file, or save the table as Parquet, and give its path."
         )
     raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
@@ -103,6 +104,7 @@ def _refusal(folder: str, name: str) -> InvalidInputError:
     return InvalidInputError(
         f"{masked(folder)} is {name} table. Its files also hold rows that were replaced or "
         "deleted, so one person could count several times.\n"
-        "Read it with that format's own reader, and pass the frame or save it as plain Parquet "
+        + ("Name its own folder if that is local, or read" if "Delta" in name else "Read")
+        + " it with that format's own reader, and pass the frame or save it as plain Parquet "
         "in another folder."
     )

@@ -5,16 +5,20 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
 from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
 from reticent.core.plan.types import DataType
+from reticent.io.blocks import Blocks, JsonBlocks, settled
+from reticent.io.codebooks import PROGRAMS, Codes, kind_of, read_coded
 from reticent.io.conversion import check_format
-from reticent.io.csv_blocks import Blocks, settled
+from reticent.io.databases import fetch, is_database, open_copy
+from reticent.io.delta import is_delta, scan_delta
 from reticent.io.formats import read_grid
 from reticent.io.grid import Grid, Notes, header_doubt, joined, looks_like_data, with_names
 from reticent.io.parquet import ParquetTable, scan_parquet
@@ -33,6 +37,7 @@ from reticent.io.text_table import (
 
 __all__ = ["ColumnSpec", "Layout", "Reading", "read_file"]
 
+NOT_A_DATABASE = "This goes only with a postgresql:// URL.\nLeave it out for a file."
 _DETECT = Layout()
 _HELD = 2**23
 """Text of up to this many bytes is parsed once, and held."""
@@ -57,6 +62,8 @@ class Reading:
     totals: Callable[[], str] = str
     """The `footer` that would be detected, whichever was given."""
     typed: Typed | None = None
+    """None where the source stores its own types."""
+    codebook: dict[str, Codes] = field(default_factory=dict)
 
 
 def scan(
@@ -72,8 +79,13 @@ def scan(
     date_format: str | None = None,
     footer: str | None = None,
     row_names: bool | None = None,
+    version: int | None = None,
+    table: str | None = None,
 ) -> Source:
     """Open a local CSV, TSV, JSON Lines, xlsx or Parquet file, or a folder or glob of them.
+
+    It also opens an SPSS, Stata or SAS file, a Delta table's folder at a `version`, and the
+    `table` of a postgresql:// URL, which is read now and held in memory.
 
     `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
     "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
@@ -90,12 +102,15 @@ def scan(
             "dp.scan needs the path of a file or a folder.\n"
             "A frame needs no scan: pass it as data= directly."
         )
-    layout = Layout(
-        separator, decimal, thousands, encoding, header_row, sheet, date_format, footer, row_names
-    )
+    marks = separator, decimal, thousands, encoding
+    layout = Layout(*marks, header_row, sheet, date_format, footer, row_names, version)
     names = [str(name) for name in schema] if isinstance(schema, Mapping) else []
     types = read_declaration(schema, names)
     columns = {name: ColumnSpec(t.kind.value, keys=t.levels) for name, t in types.items()}
+    if is_database(path):
+        return read_copy(fetch(str(path), table, None), layout, columns, types).source
+    if table is not None:
+        raise InvalidInputError(f"table cannot be {table!r}. {NOT_A_DATABASE}")
     result = read_file(path, layout, columns, types=types)
     for doubt in result.doubts:
         warnings.warn(f"{path}: {doubt}", stacklevel=2)
@@ -117,22 +132,55 @@ def read_file(
 
     `types` gives declared columns a type that a spec cannot name, such as an enum. Text is
     read now, in full, so that nothing in it can make a later query fail. With `may_scan`, large
-    CSV files are left where they are, and their source's `check_text` sees to that. With
+    text files are left where they are, and their source's `check_text` sees to that. With
     `sure_of_header`, a detected header that looks like data is refused, and not only doubted.
     """
-    declared = _Declared(columns or {}, types or {}, only_declared)
-    for form in {layout.date_format, *(spec.format for spec in declared.specs.values())}:
-        if form is not None:
-            check_format(form)
+    declared = _Declared(columns or {}, types or {}, only_declared).checked(layout)
     fix = "Check that it is a complete CSV, xlsx, Parquet or JSON Lines file that you may read."
     with reading(path, fix):
+        if is_delta(os.fspath(path)):
+            table, files, version = scan_delta(os.fspath(path), layout.version)
+            found = _read_stored("Delta Lake", table, files, layout, declared)
+            return replace(found, layout=replace(found.layout, version=version))
         files = find_files(os.fspath(path))
+        if layout.version is not None:
+            raise InvalidInputError(f"{path} is not a Delta table.\nLeave out version.")
         if any(map(claims_parquet, files)):
             table = scan_parquet(files, os.fspath(path), declared.specs)
-            return _read_parquet(table, files, layout, declared)
+            return _read_stored("Parquet", table, files, layout, declared)
+        if any(map(kind_of, files)):
+            return _read_coded(files, layout, declared)
         is_large = may_scan and sum(map(_weight, files)) > _HELD
-        found = _scan_text(files, layout, declared, sure_of_header) if is_large else None
-        return found or _read_text(files, layout, declared, sure_of_header)
+        return (
+            (is_large and _scan_json_lines(files, layout, declared))
+            or (is_large and _scan_text(files, layout, declared, sure_of_header))
+            or _read_text(files, layout, declared, sure_of_header)
+        )
+
+
+def read_copy(
+    copy: IO[bytes] | Path,
+    layout: Layout = _DETECT,
+    columns: Mapping[str, ColumnSpec] | None = None,
+    types: Mapping[str, DataType] | None = None,
+) -> Reading:
+    """Read the rows that were fetched from a database."""
+    declared = _Declared(columns or {}, types or {}, only=False).checked(layout)
+    with reading("The copy of the table", "Restore it from a backup, or delete it."):
+        table, numbers = open_copy(copy)
+    names = table.collect_schema().names()
+    floats = (name for at, name in declared.keep(names).items() if names[at] in numbers)
+    specs = {n: replace(x := declared.spec(n), type=x.type or "float") for n in floats}
+    declared = replace(declared, specs={**declared.specs, **specs})
+    files = [copy] if isinstance(copy, Path) else []
+    return _read_stored("PostgreSQL", table, files, layout, declared)
+
+
+def is_coded(path: Path) -> bool:
+    """Whether it is from SPSS, Stata or SAS. What cannot be opened is left for `read_file`."""
+    with suppress(OSError, ReticentError):
+        return kind_of(find_files(str(path))[0]) is not None
+    return False
 
 
 def _weight(file: Path) -> int:
@@ -144,6 +192,12 @@ class _Declared:
     specs: Mapping[str, ColumnSpec]
     types: Mapping[str, DataType]
     only: bool
+
+    def checked(self, layout: Layout) -> "_Declared":
+        for form in {layout.date_format, *(spec.format for spec in self.specs.values())}:
+            if form is not None:
+                check_format(form)
+        return self
 
     def keep(self, names: Sequence[str]) -> dict[int, str]:
         """The name of each column that is kept, by its position in the file."""
@@ -160,8 +214,21 @@ class _Declared:
         return self.specs.get(name, ColumnSpec())
 
 
-def _read_parquet(
-    table: pl.LazyFrame, files: list[Path], layout: Layout, declared: _Declared
+def _read_coded(files: Sequence[Path], layout: Layout, declared: _Declared) -> Reading:
+    if len(files) > 1 or (kind := kind_of(files[0])) is None:
+        raise DataError(
+            "Several files match, and some are from SPSS, Stata or SAS, whose codes may differ.\n"
+            "Name one file, or append them in their own program first."
+        )
+    program = PROGRAMS[kind]
+    with reading(files[0], f"Check that it is a whole {program} file, or set encoding."):
+        rows, codes = read_coded(files[0], kind, declared.specs, declared.only, layout.encoding)
+    found = _read_stored(program, rows.lazy(), [], layout, declared)
+    return replace(found, layout=replace(found.layout, encoding=layout.encoding), codebook=codes)
+
+
+def _read_stored(
+    form: str, table: pl.LazyFrame, files: list[Path], layout: Layout, declared: _Declared
 ) -> Reading:
     kept = declared.keep(table.collect_schema().names())
     table = table.select(pl.nth(position).alias(name) for position, name in kept.items())
@@ -172,7 +239,7 @@ def _read_parquet(
     )
     specs = {name: declared.spec(name) for name in kept.values()}
     stored = ParquetTable(table, files, specs, declared.types, layout)
-    return Reading(stored.source(), layout, stored.specs, "Parquet", [], [], stored.unreadable)
+    return Reading(stored.source(), layout, stored.specs, form, [], [], stored.unreadable)
 
 
 def _read_text(
@@ -204,6 +271,24 @@ def _unlike(file: Path, first: Path) -> DataError:
         f"{file} and {first} differ in their format or their columns.\n"
         "Give every file the same header, or leave the stray ones out with a glob."
     )
+
+
+def _scan_json_lines(files: Sequence[Path], given: Layout, declared: _Declared) -> Reading | None:
+    """None unless they are JSON Lines, and nothing is left to detect."""
+    names, types = list(declared.specs), [spec.type for spec in declared.specs.values()]
+    if not declared.only or None in (given.encoding, given.decimal, given.thousands, *types):
+        return None
+    if not all(JsonBlocks.fits(x, given, () if i else names) for i, x in enumerate(files)):
+        return None
+    layout = replace(
+        given, separator=None, header_row=None, sheet=None, footer=None, row_names=None
+    )
+    first = JsonBlocks(files[0], layout, ()).first.names
+    blocks = [JsonBlocks(file, layout, sorted(names, key=first.index)) for file in files]
+    found = _read_cells("JSON Lines", blocks[0].first, layout, declared, Notes())
+    assert found.typed is not None
+    parts = [(each, found.typed) for each in blocks]
+    return replace(found, source=scanned(parts), unreadable=partial(unreadable, parts))
 
 
 def _scan_text(

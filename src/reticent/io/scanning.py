@@ -1,4 +1,4 @@
-"""Large CSV files as a lazy table. A query parses only its own columns, a block at a time."""
+"""Large text files as a lazy table. A query parses only its own columns, a block at a time."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from reticent.core.plan.types import Kind, to_polars
+from reticent.io.blocks import Blocks, JsonBlocks
 from reticent.io.conversion import is_one_of
-from reticent.io.csv_blocks import Blocks
 from reticent.io.csv_text import cells_of
 from reticent.io.grid import CELL, Grid, Notes, TextColumn, joined, trimmed
 from reticent.io.schema import ColumnSpec
@@ -30,14 +30,21 @@ class Typed:
     width: int
     """How many cells of a row decide whether it is a record."""
     footer: str | None
+    """None for JSON Lines, where every line is a record."""
 
     def records(self, grid: Grid) -> Grid:
+        if self.footer is None:
+            return grid
         narrow = Grid(grid.names[: self.width], grid.cells[:, : self.width + 1], grid.lines)
         return drop_non_records(narrow, self.specs, self.footer, Notes())[0]
 
     def column(self, position: int, grid: Grid) -> TypedColumn:
         column = self.columns[position]
-        return replace(column, text=grid.column(position, column.text.name))
+        text = grid.column(position, column.text.name)
+        return replace(
+            column,
+            text=text.with_decimal(column.layout.decimal) if column.dtype.is_numeric else text,
+        )
 
 
 def scanned(files: Sequence[tuple[Blocks, Typed]]) -> Source:
@@ -78,6 +85,9 @@ def _batches(blocks: Blocks, typed: Typed, names: Sequence[str]) -> Iterator[pl.
         return of_grid(blocks.grid(line, records))
 
     yield of_grid(blocks.first)
+    if isinstance(blocks, JsonBlocks):
+        yield from (of_grid(blocks.grid(*block)) for block in blocks.rest())
+        return
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         waiting: deque[Future[pl.DataFrame]] = deque()
         for block in blocks.rest():

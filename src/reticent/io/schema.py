@@ -56,6 +56,8 @@ class Layout:
     """The label of the rows that are totals, with | between several, or "" for none."""
     row_names: bool | None = None
     """Whether each row starts with a cell that the header does not name, as R writes them."""
+    version: int | None = None
+    """Of a Delta table."""
 
     def __post_init__(self) -> None:
         mark = self.separator
@@ -79,6 +81,7 @@ class Layout:
             "date_format": (isinstance(self.date_format, str), 'text such as "%d/%m/%Y"'),
             "footer": (isinstance(self.footer, str), 'a label such as "Total", or "" for none'),
             "row_names": (isinstance(self.row_names, bool), "true or false"),
+            "version": (_is_position(self.version, least=0), "a whole number from 0"),
         }
         for option, (holds, rule) in rules.items():
             if not holds and (value := getattr(self, option)) is not None:

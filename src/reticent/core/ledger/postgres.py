@@ -9,7 +9,7 @@ import time
 from functools import partial
 from typing import Any
 
-from reticent.core.errors import LedgerError, ReadOnlyLedgerError
+from reticent.core.errors import LedgerError, ReadOnlyLedgerError, UnreachableLedgerError
 from reticent.core.ledger import database
 from reticent.core.ledger.state import checksum
 
@@ -86,11 +86,7 @@ class Postgres(database.Database):
         self._schema: str | None = None
 
     def connect(self) -> Any:
-        if "\0" in self._url:
-            raise psycopg.ProgrammingError("libpq would read only up to the null character")
-        given = psycopg.conninfo.conninfo_to_dict(self._url)
-        settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        connection = connect(self._url)
         try:
             self._prepare(partial(_run, connection))
         except BaseException:
@@ -164,19 +160,39 @@ class Postgres(database.Database):
         if state.startswith(_DAMAGE):
             return database.damaged(f"PostgreSQL reports {type(error).__name__}")
         causes = [cause for states, cause in _CAUSES.items() if state.startswith(states)]
-        if not state or state.startswith(_UNREACHABLE):
-            causes += _refusals(error)
-            causes.append(
-                "cannot be reached, or the connection was lost.\nCheck the server, and try again: "
-                "a release that was already charged finishes for free, if it is not made fresh."
-                if isinstance(error, psycopg.OperationalError)
-                else "has a URL that cannot be read.\nWrite it as postgresql://user@host/database, "
-                "with special characters percent-encoded."
-            )
+        again = (
+            "Check the server, and try again: a release that was already charged finishes for "
+            "free, if it is not made fresh."
+        )
+        if cause := unreachable(error, again):
+            return UnreachableLedgerError(f"The PostgreSQL ledger {cause}")
         if not causes:
             return database.failed("The PostgreSQL ledger", f"{type(error).__name__} ({state})")
         kind = ReadOnlyLedgerError if state in _READ_ONLY else LedgerError
         return kind(f"The PostgreSQL ledger {causes[0]}")
+
+
+def connect(url: str) -> Any:
+    if "\0" in url:
+        raise psycopg.ProgrammingError("libpq would read only up to the null character")
+    given = psycopg.conninfo.conninfo_to_dict(url)
+    settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
+    return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+
+
+def unreachable(error: Exception, advice: str) -> str | None:
+    """Why there is no connection, if that is what failed."""
+    state = getattr(error, "sqlstate", None)
+    if state and not state.startswith(_UNREACHABLE):
+        return None
+    if refusals := _refusals(error):
+        return refusals[0]
+    if isinstance(error, psycopg.OperationalError):
+        return f"cannot be reached, or the connection was lost.\n{advice}"
+    return (
+        "has a URL that cannot be read.\nWrite it as postgresql://user@host/database, "
+        "with special characters percent-encoded."
+    )
 
 
 def _run(connection: Any, text: str, *values: object) -> Any:

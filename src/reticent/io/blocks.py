@@ -1,8 +1,8 @@
-"""A large CSV file as blocks of whole records, so that it is never held at once."""
+"""A large CSV or JSON Lines file as blocks of whole records, so that it is never held at once."""
 
 import gzip
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
@@ -20,7 +20,7 @@ from reticent.io.csv_text import (
     settle_csv,
     well_quoted,
 )
-from reticent.io.formats import find_encoding, is_csv
+from reticent.io.formats import find_encoding, is_csv, is_json_lines, read_json_lines
 from reticent.io.grid import Grid, Notes, trimmed
 from reticent.io.limits import require_dense
 from reticent.io.schema import Layout
@@ -110,6 +110,9 @@ class Blocks:
                     size = BLOCK
                 text = ""
         record_lines(self.path, open_record, self.separator, line)
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
         if self._look() != self._stamp:
             raise DataError(f"{self.path} has changed since it was opened.\nOpen it again.")
 
@@ -133,3 +136,36 @@ class Blocks:
             f"{_LONGEST_RECORD // 2**20} MB, so its rows cannot be told apart.\n"
             'Put each such cell in quotes and double each quote inside it, as in "a 5"" nail".'
         )
+
+
+class JsonBlocks(Blocks):
+    """Lines of JSON, of which only these keys are kept."""
+
+    def __init__(self, path: Path, layout: Layout, names: Sequence[str]) -> None:
+        self.path, self.layout, self._names = path, layout, names
+        self._stamp = self._look()
+        self.first = self.grid(*next(self._from_header(), (1, b"")))
+
+    @staticmethod
+    def fits(path: Path, layout: Layout, names: Sequence[str]) -> bool:
+        """Whether it is JSON Lines, and spells these keys as they are given from its start."""
+        with _opened(path) as file:
+            if not is_json_lines(file.read(FIRST_BLOCK), layout.encoding or "utf-8"):
+                return False
+        return set(names) <= set(JsonBlocks(path, layout, ()).first.names)
+
+    def grid(self, line: int, records: bytes) -> Grid:
+        return read_json_lines(self.path, records.decode(), line, self._names)
+
+    def check(self) -> None:
+        for block in self.rest():
+            self.grid(*block)
+
+    def _from_header(self) -> Iterator[tuple[int, bytes]]:
+        line = 1
+        with io.TextIOWrapper(_opened(self.path), self.layout.encoding, "replace", "\n") as file:
+            text = file.read(FIRST_BLOCK).removeprefix("\ufeff")
+            while text := text + file.readline(_LONGEST_RECORD):
+                yield line, text.encode()
+                line, text = line + text.count("\n"), file.read(BLOCK)
+        self._require_unchanged()
