@@ -9,6 +9,9 @@ from core.ledger.shorthand import column, connected, people, run_sql, shown, spe
 from core.ledger.test_bad_input import between_charge_and_store, refused
 
 import reticent as dp
+from reticent.core.accounting.loss import nothing
+from reticent.core.ledger.account import Request
+from reticent.core.ledger.measurements import Held
 
 pytestmark = pytest.mark.slow
 
@@ -141,8 +144,42 @@ def test_a_commit_that_lands_unacknowledged_is_not_made_twice(location):
         assert spends(context.ledger) == number + 1
         if not picked:
             break
-    assert [status for _, status in failures] == ["no answer stored", "answer stored"]
+    assert [status for _, status in failures] == ["no answer stored"]
     assert all("connection was lost" in words for words, _ in failures)
+    context.ledger.verify()
+
+
+@pytest.mark.parametrize("landed", [False, True])
+@pytest.mark.parametrize("kind", ["answer", "stage", "claim"])
+def test_storing_survives_a_drop_at_its_commit(location, monkeypatch, kind, landed):
+    """Another charge comes in between, so the transaction cannot simply be replayed."""
+    context, other = people(location), people(location)
+    account = context._curator.account
+    (ticket,) = account.charge(Request(nothing(account.balance().total), "a query"))
+    entry = ticket.entry
+    picked = dropping(monkeypatch, nth(0, "COMMIT"), landed, total(other, 0).release)
+    if kind == "answer":
+        assert account.store(entry, b"first") == b"first"
+        assert account.store(entry, b"second") == b"first"
+    elif kind == "stage":
+        assert account.store_stage(entry, "key", b"first") == b"first"
+    else:
+        account.store_claims({Held("key", entry=entry): b"first"})
+    assert kind == "answer" or account.stage(entry, "key") == b"first"
+    assert picked
+    assert spends(context.ledger) == 1
+    context.ledger.verify()
+
+
+def test_an_answer_that_another_stored_during_the_drop_wins(location, monkeypatch):
+    context, other, theirs = people(location), people(location), []
+
+    def finish():
+        theirs.extend(shown(total(other, 0).release()))
+
+    dropping(monkeypatch, nth(0, "INSERT INTO reticent_answers"), then=finish)
+    assert shown(total(context, 0).release()) == theirs
+    assert spends(context.ledger) == 1
     context.ledger.verify()
 
 

@@ -2,14 +2,20 @@
 
 import getpass
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import reduce
+from functools import reduce, wraps
+from typing import ParamSpec, TypeVar
 
 from reticent.core.accounting.loss import PrivacyLoss, add, nothing
-from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
+from reticent.core.errors import (
+    BudgetExceededError,
+    InvalidInputError,
+    LedgerError,
+    UnreachableLedgerError,
+)
 from reticent.core.ledger import measurements
 from reticent.core.ledger.database import Database, Execute, damaged, missing, parsing, version_of
 from reticent.core.ledger.measurements import Held, Reuse
@@ -23,6 +29,9 @@ from reticent.core.ledger.state import (
     matches,
     to_text,
 )
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 _EVENTS_AT_ONCE = 5000
 # SQLite holds no value over 1 GB, and PostgreSQL cannot dump one over half of that.
@@ -222,6 +231,21 @@ class Ticket:
     answer: bytes | None = None
 
 
+def _retried(store: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Try once more if the connection drops, whether or not the commit was made.
+
+    Only for writes where the first value wins, so that a repeat changes nothing. A charge is not.
+    """
+
+    @wraps(store)
+    def twice(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with suppress(UnreachableLedgerError):
+            return store(*args, **kwargs)
+        return store(*args, **kwargs)
+
+    return twice
+
+
 class Account:
     def __init__(self, database: Database, dataset: str, user: str | None = None) -> None:
         self.database = database
@@ -288,6 +312,7 @@ class Account:
         with self.book() as book:
             return book.stage(entry, key)
 
+    @_retried
     def store_stage(self, entry: int, key: str, output: bytes) -> bytes:
         """Make a stage's output durable, and give the first that was stored for it."""
         with self.book(write=True) as book:
@@ -307,6 +332,7 @@ class Account:
             raise damaged(f"a measurement of entry {lost[0].entry} has lost its values")
         return found
 
+    @_retried
     def store_claims(self, drawn: Mapping[Held, bytes]) -> None:
         """The first values that are stored for each stand."""
         with self.book(write=True) as book:
@@ -314,6 +340,7 @@ class Account:
             for each, values in drawn.items():
                 book.add_stage(each.entry, each.name, values)
 
+    @_retried
     def store(self, entry: int, answer: bytes, kept: Mapping[Held, bytes] = {}) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge.
 
