@@ -28,7 +28,11 @@ class Stat(StrEnum):
     VAR = "var"
     STD = "std"
     COV = "cov"
+    CORR = "corr"
+    RATIO = "ratio"
+    WEIGHTED_MEAN = "weighted_mean"
     QUANTILE = "quantile"
+    WEIGHTED_QUANTILE = "weighted_quantile"
     LOWER_BOUND = "lower bound"
     UPPER_BOUND = "upper bound"
 

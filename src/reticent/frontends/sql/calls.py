@@ -1,4 +1,4 @@
-"""Read a call of an aggregate, as a private statistic or as an ordinary one."""
+"""Read a call of an aggregate, and make a private statistic of it."""
 
 from dataclasses import dataclass, replace
 
@@ -15,12 +15,6 @@ from reticent.frontends.frame import Wanted, constants_of
 from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
 from reticent.frontends.sql.relations import Relation, known_of
 from reticent.frontends.sql_adapter.conversions import apply, constant
-from reticent.frontends.steps import AGGREGATE
-
-_ORDINARY = {
-    **{name: name.lower() for name in ("COUNT", "SUM", "MEAN", "MIN", "MAX", "MEDIAN")},
-    "AVG": "mean",
-}
 
 
 @dataclass(frozen=True)
@@ -74,28 +68,6 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
     settings = tuple(each.constant for each in given[inputs:])
     read = given[:inputs] if counts or not kind else (_scored(x, rows) for x in given[:inputs])
     return AggregateCall(function, tuple(read), column, distinct, settings, condition)
-
-
-def ordinary(call: AggregateCall) -> Expr:
-    """An exact aggregate of one person's rows."""
-    if call.function not in _ORDINARY:
-        raise InvalidInputError(
-            f"{call.function} is not supported in a subquery.\n"
-            "Use COUNT, SUM, AVG, MIN, MAX or MEDIAN there."
-        )
-    if call.settings:
-        raise InvalidInputError(
-            f"{call.function} of one person's rows is exact, and takes no bounds.\n"
-            "Give them to the aggregate of the outermost SELECT."
-        )
-
-    def of(function: str) -> Expr:
-        return Call(AGGREGATE, call.values, (function,))
-
-    if call.function == "SUM":
-        has_values = Call("gt", (of("count"), constant(0).expr))
-        return Call("case", (has_values, of("sum"), constant(None).expr))
-    return of("n_unique" if call.distinct else _ORDINARY[call.function])
 
 
 def private(call: AggregateCall, rows: Relation) -> Wanted:

@@ -26,6 +26,11 @@ AGGREGATES: dict[str, Stat | None] = {
     **dict.fromkeys(("STDDEV", "STDDEV_SAMP", "STDDEV_POP"), Stat.STD),
     **dict.fromkeys(("COVAR_SAMP", "COVAR_POP"), Stat.COV),
     **dict.fromkeys(("MEDIAN", "QUANTILE", "QUANTILE_CONT", "QUANTILE_DISC"), Stat.QUANTILE),
+    "CORR": Stat.CORR,
+    "WEIGHTED_COUNT": Stat.LEN,
+    "WEIGHTED_SUM": Stat.SUM,
+    "WEIGHTED_AVG": Stat.MEAN,
+    **dict.fromkeys(("WEIGHTED_MEDIAN", "WEIGHTED_QUANTILE"), Stat.QUANTILE),
     **dict.fromkeys(("MIN", "MAX")),
 }
 """Each aggregate, and the private statistic that it stands for, if any."""

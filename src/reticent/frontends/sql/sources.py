@@ -10,11 +10,12 @@ from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column, Expr
 from reticent.core.stability.rules import Facts
 from reticent.frontends.frame import Frame, Hints, Named, private_table
-from reticent.frontends.sql.calls import ordinary, read_call
+from reticent.frontends.sql.calls import read_call
 from reticent.frontends.sql.joining import joined
 from reticent.frontends.sql.parsing import parts, unused
 from reticent.frontends.sql.relations import Known, Relation, known_of
 from reticent.frontends.sql.selects import Groups, Key, Select, output_names, read_select
+from reticent.frontends.sql.within import ordinary
 from reticent.frontends.sql_adapter.site import match_name, pointing_at
 from reticent.frontends.steps import per_person
 
