@@ -87,6 +87,10 @@ def aggregates_in(*nodes: exp.Expression) -> Iterator[exp.Expression]:
             yield node
         elif isinstance(node, exp.Grouping | exp.GroupingId):
             continue
+        elif isinstance(node, exp.Window):
+            # Its own function reads the window's rows, and only what is inside reads a group's.
+            inside = [each for each in node.iter_expressions() if each is not node.this]
+            pending += reversed([*window_call(node).iter_expressions(), *inside])
         elif isinstance(node, exp.AggFunc):
             raise refusal(
                 node,
@@ -95,6 +99,14 @@ def aggregates_in(*nodes: exp.Expression) -> Iterator[exp.Expression]:
             )
         elif not isinstance(node, exp.Query):
             pending += reversed(list(node.iter_expressions()))
+
+
+def window_call(window: exp.Expression) -> exp.Expression:
+    """The function of a window, without its FILTER or IGNORE NULLS."""
+    call: exp.Expression = window.this
+    while isinstance(call, exp.Filter | exp.IgnoreNulls | exp.RespectNulls):
+        call = call.this
+    return call
 
 
 def whole_number(node: exp.Expression) -> int | None:
@@ -111,12 +123,8 @@ def unused(name: str, taken: Collection[str]) -> str:
 
 
 _EXAMPLE = "Write one such as SELECT COUNT(*) FROM data."
-_SET_OPERATION = "{} is not supported.\nRelease each SELECT as a query of its own."
 _REFUSED = {
     TokenType.SEMICOLON: "The SQL holds several statements.\nSend one SELECT at a time.",
-    TokenType.UNION: _SET_OPERATION.format("UNION"),
-    TokenType.INTERSECT: _SET_OPERATION.format("INTERSECT"),
-    TokenType.EXCEPT: _SET_OPERATION.format("EXCEPT"),
     TokenType.RECURSIVE: "A recursive WITH is not supported.\nWrite out each step.",
 }
 _LIMITS = {TokenType.SELECT: 50, TokenType.JOIN: 30}
@@ -160,18 +168,12 @@ def parse_statement(text: str) -> Statement:
 
 
 def _check_words(tokens: Sequence[Token]) -> None:
-    if tokens[0].token_type not in (TokenType.SELECT, TokenType.WITH):
+    first = next((each for each in tokens if each.token_type is not TokenType.L_PAREN), tokens[0])
+    if first.token_type not in (TokenType.SELECT, TokenType.WITH):
         raise PlacedError(f"Only a SELECT can be run.\n{_EXAMPLE}", tokens[0].start)
-    for before, token in pairwise(tokens):
-        kinds = before.token_type, token.token_type
+    for token in tokens:
         if token.token_type in _REFUSED:
             raise PlacedError(_REFUSED[token.token_type], token.start)
-        if kinds == (TokenType.R_PAREN, TokenType.OVER):
-            raise PlacedError(
-                "A window function (OVER) is not supported.\n"
-                "Use GROUP BY, or compute it from the released table.",
-                token.start,
-            )
     for kind, most in _LIMITS.items():
         if excess := [token for token in tokens if token.token_type is kind][most:]:
             raise PlacedError(

@@ -16,7 +16,7 @@ from reticent.frontends.sql.parsing import parts, unused
 from reticent.frontends.sql.relations import Known, Relation, known_of
 from reticent.frontends.sql.selects import Groups, Key, Select, output_names, read_select
 from reticent.frontends.sql.within import ordinary
-from reticent.frontends.sql_adapter.site import match_name, pointing_at
+from reticent.frontends.sql_adapter.site import match_name, pointing_at, refusal
 from reticent.frontends.steps import per_person
 
 Tables = Mapping[str, Relation]
@@ -54,6 +54,11 @@ def table_named(name: str, tables: Tables) -> Relation:
 
 def open_select(node: exp.Expression, tables: Tables, more: str = "") -> tuple[Select, Tables]:
     """Follow a SELECT through WHERE, and give the tables that it sees. It may have `more` parts."""
+    if isinstance(node, exp.SetOperation):
+        raise refusal(
+            node.expression,
+            f"{node.key.upper()} is not supported.\nRelease each SELECT as a query of its own.",
+        )
     if not isinstance(node, exp.Select):
         raise InvalidInputError("Only a SELECT can go here.\nWrite SELECT ... FROM a table.")
     clauses = parts(node, f"{_CLAUSES} {more}")
