@@ -8,6 +8,7 @@ from frontends.reuse.exploring import AMPLE, BY_BOTH, BY_REGION, KEYS, SURVEY, m
 import reticent as dp
 from reticent.auditing.catalogue.cases import examine
 from reticent.auditing.catalogue.queries import sequence_case
+from reticent.frontends.context import question
 from reticent.testing import seeded
 
 VARIANCE = "SELECT sex, VAR_SAMP(pay, 0, 100) AS n FROM data GROUP BY sex"
@@ -205,6 +206,30 @@ def test_a_retracted_entry_and_an_older_snapshot_are_out_of_use(tmp_path):
         query.release(spend=False)
     assert query.release().cost.share > 0.0099
     context.ledger.verify()
+
+
+@pytest.mark.parametrize(
+    ("first", "text", "rho"),
+    [
+        (VARIANCE, VARIANCE, 0.5),
+        (VARIANCE, VARIANCE, 2),
+        ("SELECT SUM(pay, 'auto') FROM data", "SELECT AVG(pay, 'auto') FROM data", 1),
+    ],
+)
+def test_a_retraction_between_the_price_and_the_charge_is_seen(monkeypatch, first, text, rho):
+    context, release = opened(dp.loss_of(rho=10)), question.release
+    entry = context.sql(first, rho=1).release().entry
+
+    def late(*arguments):
+        context.ledger.retract(entry, "miscoded")
+        return release(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(question, "release", late)
+        with pytest.raises(dp.LedgerError, match="just been retracted"):
+            context.sql(text, rho=rho).release()
+    assert context.current_privacy_loss().rho == 1
+    assert context.sql(text, rho=rho).release().cost.rho == rho
 
 
 def test_partitions_pay_for_their_own_residuals():

@@ -359,6 +359,12 @@ def charge_in(book: Book, request: Request) -> Ticket | None:
         return ticket
     if request.share not in (None, book.state.shares):
         return None
+    reuse = request.reuse or Reuse()
+    if gone := [each for each in reuse.rests_on if str(each) in book.state.retracted]:
+        raise LedgerError(
+            f"This answer was to draw on entry {gone[0]}, which has just been retracted.\n"
+            "Nothing was charged. Ask again, and it is priced without that entry."
+        )
     entry = book.append(
         "charge",
         cost=loss_to_json(request.cost),
@@ -370,7 +376,6 @@ def charge_in(book: Book, request: Request) -> Ticket | None:
         snapshot=request.snapshot,
         **({"reuse": request.reuse.to_json()} if request.reuse else {}),
     )
-    reuse = request.reuse or Reuse()
     measurements.index(book.execute, book.dataset, entry, reuse.claims)
     if request.question is not None:
         book.execute(
