@@ -189,20 +189,21 @@ def show_counts():
 
 
 def second_sum(total, by, reuse):
-    """The predicted sd of a per-person sum in three groups, in norms, after one in ten of `g`."""
+    """The predicted sd of a per-person sum in norms, after one of the same rows by `g`."""
     rng, size = np.random.default_rng(0), 50_000
     sizes = {"id": 5000, "g": 13, "h": 13}
     columns = {name: rng.integers(0, count, size) for name, count in sizes.items()}
     rows = pl.DataFrame(columns | {"x": rng.lognormal(2, 1, size)})
+    rows = rows.with_columns(pl.col("g", "h").cast(str).cast(pl.Enum(map(str, range(13)))))
     unit = dp.unit_of(contributions=1, identifier="id")
     context = dp.Context.compositor(rows, unit, total, reuse=reuse)
 
-    def summed(name, keys):
-        grouped = context.query(share=0.1).clip_per_person().group_by(name)
-        return grouped.agg(pl.col.x.dp.sum()).with_keys(pl.DataFrame({name: keys}))
+    def summed(column, name):
+        grouped = context.query(share=0.1).clip_per_person().group_by(column)
+        return grouped.agg(pl.col.x.dp.sum().alias(name))
 
-    norm = summed("g", range(10)).release().chosen["x"]["norm"]
-    second = summed(by, range(10, 13))
+    norm = summed("g", "first").release().chosen["first"]["norm"]
+    second = summed(by, "second")
     is_remembered = second.summarize()["aggregate"][0] == "sum"
     return deviation(second) / (norm if is_remembered else 1)
 

@@ -3,9 +3,14 @@
 The planner sees the precision that is held of each residual. That depends on earlier queries and
 their budgets, and never on a row. Each residual that it buys with Gaussian noise is a claim, which
 is drawn once: by this job, or by any other that needs it first.
+
+Where a truncation samples the rows, each reading has another table, and residuals of two readings
+add up to a table that neither had. So there a job takes all its residuals from one stored reading,
+or else measures them all. It makes no claims, which other readings could draw.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -39,6 +44,32 @@ def residual_names(
     place = checksum(to_text(["residual", curator.snapshot, rows]))
     dimensions = [checksum(str(to_json(each))) for each in question.dimensions]
     return {axes: checksum(place, *(dimensions[i] for i in axes)) for axes in residuals}
+
+
+def is_sampled(table: plan.Table) -> bool:
+    """Whether two readings may give different rows. A pin lasts only as long as its process."""
+
+    def samples(step: plan.Step) -> bool:
+        if isinstance(step, plan.TruncateRows | plan.TruncateGroups):
+            return step.keep not in ("first", "last")
+        return isinstance(step, plan.Join) and any(cap.sample for cap in step.caps or ())
+
+    return any(map(samples, plan.steps_of(table)))
+
+
+def whole_sets(
+    question: plan.Workload, names: Mapping[Axes, str], held: Sequence[Held]
+) -> list[list[Held]]:
+    """The sets that have every residual and may be combined, from the least error in a cell."""
+    sets: dict[object, list[Held]] = defaultdict(list)
+    sampled = is_sampled(question.table)
+    for each in held:
+        if bool(each.reading) == sampled:
+            sets[(each.entry, each.reading) if sampled else None].append(each)
+    sizes = [each.size for each in question.dimensions]
+    weights = {x: math.prod(sizes[i] * (sizes[i] - 1) for i in axes) for axes, x in names.items()}
+    whole = (each for each in sets.values() if {x.name for x in each} == weights.keys())
+    return sorted(whole, key=lambda each: sum(x.variance * weights[x.name] for x in each))
 
 
 @dataclass(frozen=True)
@@ -79,6 +110,11 @@ class ReusingJob(MeasuringJob):
         held = [law_of(each, axes[each.name]) for each in purchase.held]
         return tables.price.cost, replace(tables.measure(None, Meter(tables.price)), held=held)
 
+    def kept(self, output: NoisyTable) -> Mapping[Held, bytes]:
+        """One charge may pay for several workloads, each with its own sample of the same rows."""
+        reading = checksum(str(to_json(self.question))) if is_sampled(self.question.table) else ""
+        return {replace(x, reading=reading): values for x, values in super().kept(output).items()}
+
     def _purchase(self, curator: Curator, budget: PrivacyLoss) -> _Purchase:
         """Gaussian intervals would not hold for Laplace noise, so a rho draws on Gaussian alone."""
         residuals = [Tabulation(axes, bool(axes)) for axes in tuple(self.residuals)]
@@ -89,12 +125,20 @@ class ReusingJob(MeasuringJob):
         wanted = () if self.fresh else tuple(names.values())
         seen = curator.account.held(wanted)
         held = [each for each in seen if each.gaussian or budget.measure != "rho"]
-        axes, precisions = {name: each for each, name in names.items()}, dict.fromkeys(names, 0.0)
-        for each in held:
-            precisions[axes[each.name]] += 1 / (each.variance or 1e-150)
-        tables = calibrate_tables(curator, self.question, self.planner(budget, precisions), budget)
+        axes = {name: each for each, name in names.items()}
+
+        def strategy(held: Sequence[Held]) -> Strategy:
+            precisions = dict.fromkeys(names, 0.0)
+            for each in held:
+                precisions[axes[each.name]] += 1 / (each.variance or 1e-150)
+            return self.planner(budget, precisions)
+
+        if sampled := is_sampled(self.question.table):
+            readings = whole_sets(self.question, names, held)
+            held = next((each for each in readings if not strategy(each).tabulations), [])
+        tables = calibrate_tables(curator, self.question, strategy(held), budget)
         rests_on = tuple(sorted({each.entry for each in held}))
-        reuse = Reuse(rests_on, _claims(tables, names), wanted, frozenset(seen))
+        reuse = Reuse(rests_on, () if sampled else _claims(tables, names), wanted, frozenset(seen))
         mechanisms = {names[x.tabulation.axes]: x for x, _ in checked.parts}
         return _Purchase(names, mechanisms, tables, held, reuse)
 

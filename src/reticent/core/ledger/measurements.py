@@ -24,10 +24,13 @@ class Held:
     rho: Fraction | None = None
     """What was paid for it, if it is a claim."""
     entry: int = 0
+    reading: str = ""
+    """Where the rows were sampled, which of its entry's samples it is of."""
 
     @property
     def terms(self) -> str:
-        return to_text([self.variance, self.gaussian, None if self.rho is None else str(self.rho)])
+        rho = None if self.rho is None else str(self.rho)
+        return to_text([self.variance, self.gaussian, rho, *[self.reading] * bool(self.reading)])
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,6 @@ def look_up(execute: Execute, dataset: str, names: Collection[str]) -> list[Held
             if not matches(digest, dataset, name, str(entry), terms):
                 raise damaged(f"a measurement of entry {entry} does not match its checksum")
             with parsing(f"a measurement of entry {entry}"):
-                variance, gaussian, rho = json.loads(terms)
-                found.append(Held(name, variance, gaussian, rho and Fraction(rho), entry))
+                variance, gaussian, rho, *reading = json.loads(terms)
+                found.append(Held(name, variance, gaussian, rho and Fraction(rho), entry, *reading))
     return sorted(found, key=lambda each: (each.entry, each.name))

@@ -49,7 +49,7 @@ def buying(
         # It may be answerable only with the keys or the bounds that were remembered.
         aim = [str(part) for part in vars(wanted).values()]
         usual, question = None, checksum(to_text([curator.snapshot, to_json(asked.query), aim]))
-    alone = partial(queries.buying, curator, asked.query, wanted, question, fresh)
+    alone = partial(queries.buying, curator, hints, asked.query, wanted, question, fresh)
     try:
         table = tables.buying(curator, hints, asked, wanted, question, fresh)
     except InvalidInputError as error:
@@ -77,7 +77,7 @@ def stored(curator: Curator, hints: Hints, asked: Asked) -> Route | None:
     with suppress(InvalidInputError):
         found.append(tables.stored(curator, hints, asked))
     if asked.wording.sets is None:
-        found.append(queries.stored(curator, asked.query))
+        found.append(queries.stored(curator, hints, asked.query))
     return min(
         filter(None, found), key=lambda x: x.summary(ALPHA)["accuracy"].to_list(), default=None
     )

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any
 
 import polars as pl
@@ -20,13 +21,16 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import Recall, StoredJob, TableJob
 from reticent.core.ledger.measurements import Held
 from reticent.core.ledger.state import checksum, to_text
+from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.measurement import Chosen, NoisyTable
+from reticent.core.meter import noise_for
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate
 from reticent.core.release import Job
 from reticent.core.stability.queries import analyse
-from reticent.frontends.frame import public_table
+from reticent.frontends.frame import Hints, public_table
+from reticent.frontends.reuse.coverage import Restriction, restrictions
 from reticent.frontends.reuse.routes import Aim, Route
 from reticent.postprocess.answers import ESTIMATOR, Answer, Estimator, Sizes, calibrate, rehearse
 from reticent.postprocess.forecast import summary_at, summary_of
@@ -40,6 +44,8 @@ _FAR_LOWER = 2
 
 Draws = Sequence[tuple[int, Answer]]
 """Earlier answers to one query, each with its entry."""
+Noises = Mapping[tuple[str, str], float]
+"""For a statistic and the label of a choice, the variance of the counts that it is made from."""
 
 
 class Memory:
@@ -48,71 +54,93 @@ class Memory:
     def __init__(
         self,
         curator: Curator,
+        hints: Hints,
         query: Aggregate,
         gaussian: bool,
         fresh: bool,
         threshold: float = math.inf,
+        noises: Noises = MappingProxyType({}),
     ) -> None:
-        """Keys are chosen anew where the query's own `threshold` would let many more through."""
-        self._curator, self.query, self._gaussian = curator, query, gaussian
+        """Whatever the query's own `threshold` or `noises` would choose far better is left open."""
+        self._curator, self._hints, self.query, self._gaussian = curator, hints, query, gaussian
         self.entries: set[int] = set()
         self.sizes: Sizes | None = None
         self.chosen: Chosen = {}
         self.keys: pl.DataFrame | None = None
-        for name, statistic, label in () if fresh else self._choices():
-            for entry, answer in self._load(name)[-1:]:
-                if answer.sizes and answer.sizes.threshold > _FAR_LOWER * threshold:
-                    continue
-                self.entries.add(entry)
-                if statistic is None:
+        is_open = bool(query.by) and analyse(query, curator.catalog).keys.table is None
+        self._keys_name = self._name("keys", query.table, query.by) if is_open else None
+        if self._keys_name and not fresh:
+            for entry, answer in self._load(curator.account.held([self._keys_name])[-1:]):
+                if answer.sizes and answer.sizes.threshold <= _FAR_LOWER * threshold:
+                    self.entries.add(entry)
                     self.keys, self.sizes = answer.keys, answer.sizes
-                else:
-                    self.chosen.setdefault(statistic.name, {})[label] = answer.chosen[""][label]
+        for statistic, label, parts in () if fresh else self._choices():
+            most = _FAR_LOWER**2 * noises.get((statistic.name, label), math.inf)
+            names = [self._name(label, *parts, rows) for rows in self._rows_that_serve]
+            usable = [
+                x for name in names for x in curator.account.held([name]) if x.variance <= most
+            ]
+            for entry, answer in self._load(usable[-1:]):
+                self.entries.add(entry)
+                self.chosen.setdefault(statistic.name, {})[label] = answer.chosen[""][label]
         self.settled = _settled(query, self.keys, self.chosen)
-        self.draws = [] if fresh else self._load(self._name("draws", self.settled))
+        drawn = [] if fresh else curator.account.held([self._name("draws", self.settled)])
+        self.draws = self._load(drawn)
 
     @property
     def remembered(self) -> str:
         labels = {label + "s" * (label == "norm") for x in self.chosen.values() for label in x}
         return " and ".join([*["keys"] * (self.keys is not None), *sorted(labels)])
 
-    def kept(self, answer: Answer) -> dict[Held, bytes]:
+    def kept(self, answer: Answer, noises: Noises) -> dict[Held, bytes]:
         """A new answer's own draws, and whatever it chose."""
         kept = {}
-        for name, statistic, label in self._choices():
-            if statistic is None and answer.sizes is not None and answer.keys.height:
-                kept[name] = Answer(answer.keys, {}, answer.sizes, {})
-            elif statistic and label in answer.chosen.get(statistic.name, {}):
-                kept[name] = Answer(pl.DataFrame(), {}, None, {"": answer.chosen[statistic.name]})
+        if self._keys_name and answer.sizes is not None and answer.keys.height:
+            kept[Held(self._keys_name)] = Answer(answer.keys, {}, answer.sizes, {})
         keys = self.keys if answer.sizes is None else answer.keys
+        for statistic, label, parts in self._choices():
+            if label in (own := answer.chosen.get(statistic.name, {})):
+                name = self._name(label, *parts, self._rows_seen(keys))
+                held = Held(name, noises[statistic.name, label])
+                kept[held] = Answer(pl.DataFrame(), {}, None, {"": own})
         settled = _settled(self.query, keys, _merged(self.chosen, answer.chosen))
-        kept[self._name("draws", settled)] = answer
-        return {Held(name): ESTIMATOR.to_bytes(each) for name, each in kept.items()}
+        kept[Held(self._name("draws", settled))] = answer
+        return {held: ESTIMATOR.to_bytes(each) for held, each in kept.items()}
 
-    def _choices(self) -> Iterator[tuple[str, Statistic | None, str]]:
-        """The name of each thing that the query leaves open, with its statistic and label."""
+    def _choices(self) -> Iterator[tuple[Statistic, str, tuple[object, ...]]]:
+        """Each bound and norm that the query leaves open, with what its name says but for keys."""
         query = self.query
-        if query.by and analyse(query, self._curator.catalog).keys.table is None:
-            yield self._name("keys", query.table, query.by), None, "keys"
         for each in query.statistics:
             values = query.table, [query.inputs[i] for i in each.inputs]
             if each.auto_bounds:
-                kind = each.kind is Stat.QUANTILE, query.clip is not None
-                yield self._name("bounds", *values, kind), each, "bounds"
+                yield each, "bounds", (*values, each.kind is Stat.QUANTILE, query.clip is not None)
             norms = query.clip and query.clip.norms
             if isinstance(norms, tuple) and each.name not in dict(norms):
                 # An L1 norm is much the same by any groups, and an L2 norm is not.
                 by = query.by if self._gaussian else None
                 sums = each.bounds if each.kind is Stat.SUM else None
-                yield self._name("norm", *values, each.kind, sums, by), each, "norm"
+                yield each, "norm", (*values, each.kind, sums, by)
+
+    def _rows_seen(self, keys: pl.DataFrame | None) -> list[Restriction]:
+        return restrictions(_settled(self.query, keys, {}), self._curator.catalog, self._hints)
+
+    @cached_property
+    def _rows_that_serve(self) -> list[list[Restriction]]:
+        """The rows that a choice may have seen, with the query's own last.
+
+        A choice from all rows also serves a query that singles out none: one that lists no keys,
+        or every declared key. A choice from some rows says nothing of any others.
+        """
+        singles_out = restrictions(self.query, self._curator.catalog, self._hints, True)
+        own = self._rows_seen(self.keys)
+        return [own] if singles_out or not own else [[], own]
 
     def _name(self, kind: str, *parts: object) -> str:
         text = to_json(parts, len(self._curator.catalog) == 1)
         return checksum(to_text([kind, self._curator.snapshot, text]))
 
-    def _load(self, name: str) -> list[tuple[int, Answer]]:
-        account = self._curator.account
-        stored = account.values_of(account.held([name]))
+    def _load(self, wanted: Sequence[Held]) -> list[tuple[int, Answer]]:
+        stored = self._curator.account.values_of(wanted)
         return [(held.entry, ESTIMATOR.from_bytes(x or b"")) for held, x in stored.items()]
 
 
@@ -141,6 +169,7 @@ class _Pooling(Estimator):
     earlier: Sequence[Answer] = field(default_factory=list)
     draws: bool = True
     """Whether the job adds noise of its own."""
+    noises: Noises = field(default_factory=dict)
 
     def answer(self, table: NoisyTable) -> Answer:
         return self.with_memory(pooled([*self.earlier, *self._own(table)]))
@@ -150,7 +179,8 @@ class _Pooling(Estimator):
         return replace(answer, sizes=self.memory.sizes or answer.sizes, chosen=chosen)
 
     def kept(self, table: NoisyTable) -> Mapping[Held, bytes]:
-        return {held: x for own in self._own(table) for held, x in self.memory.kept(own).items()}
+        kept = (self.memory.kept(own, self.noises) for own in self._own(table))
+        return {held: values for each in kept for held, values in each.items()}
 
     def _own(self, table: NoisyTable) -> list[Answer]:
         return [ESTIMATOR.answer(table)] if self.draws else []
@@ -158,6 +188,7 @@ class _Pooling(Estimator):
 
 def buying(
     curator: Curator,
+    hints: Hints,
     query: Aggregate,
     wanted: PrivacyLoss | Aim,
     question: str | None,
@@ -166,10 +197,15 @@ def buying(
 ) -> Route:
     """`reason` says why the query cannot draw on residuals."""
     like = wanted.like(curator) if isinstance(wanted, Aim) else wanted
-    memory = Memory(
-        curator, query, like.measure == "rho", fresh, _threshold(curator, query, wanted)
-    )
-    budget = wanted.budget(curator, memory.settled) if isinstance(wanted, Aim) else wanted
+    threshold = _threshold(curator, query, wanted)
+
+    def recalled(noises: Noises) -> tuple[Memory, PrivacyLoss]:
+        memory = Memory(curator, hints, query, like.measure == "rho", fresh, threshold, noises)
+        return memory, wanted.budget(curator, memory.settled) if isinstance(wanted, Aim) else wanted
+
+    memory, budget = recalled({})
+    if memory.chosen:
+        memory, budget = recalled(_own_noises(curator, memory, budget))
     shape = analyse(memory.settled, curator.catalog)
     target = rehearse(calibrate(shape, budget))
     columns = wanted.columns(query) if isinstance(wanted, Aim) else list(target.estimates)
@@ -194,7 +230,7 @@ def buying(
     else:
         draws = []
     calibration = calibrate(shape, budget)
-    estimator = _Pooling(memory, [answer for _, answer in draws])
+    estimator = _Pooling(memory, [answer for _, answer in draws], noises=_noises(calibration))
     job = TableJob(
         memory.settled, budget, _words(query), estimator, _recall(memory, draws, question)
     )
@@ -215,10 +251,30 @@ def _threshold(curator: Curator, query: Aggregate, wanted: PrivacyLoss | Aim) ->
     return math.inf
 
 
-def stored(curator: Curator, query: Aggregate) -> Route | None:
+def _own_noises(curator: Curator, memory: Memory, budget: PrivacyLoss) -> Noises:
+    """If the query made its own choices. It may have no delta with which to choose its keys."""
+    for query in memory.query, _settled(memory.query, memory.keys, {}):
+        with suppress(InvalidInputError):
+            return _noises(calibrate(analyse(query, curator.catalog), budget))
+    return {}
+
+
+def _noises(calibration: Calibration) -> Noises:
+    """They stand for each choice's budget, and can be compared between an epsilon and a rho."""
+    noises = {}
+    for part, share in calibration.parts:
+        for choice in part.choices:
+            spend = replace(share, amount=share.amount * choice.fraction)
+            deviation = noise_for(*choice.contribution.of_counts(), spend).draw.deviation
+            for each in filter(choice.concerns, part.mechanism.statistics):
+                noises[each.name, choice.label] = deviation**2
+    return noises
+
+
+def stored(curator: Curator, hints: Hints, query: Aggregate) -> Route | None:
     """The most accurate answer from earlier draws of the same query, if there are any."""
     for gaussian in True, False:
-        memory = Memory(curator, query, gaussian, fresh=False)
+        memory = Memory(curator, hints, query, gaussian, fresh=False)
         if usable := _usable(memory):
             best = max(usable, key=lambda draws: _precisions(draws)[:1])
             entries = sorted({*memory.entries, *(entry for entry, _ in best)})

@@ -14,16 +14,19 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import partitions_of
 from reticent.core.ledger.state import checksum, to_text
 from reticent.core.plan.codec import to_json
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.tables import Table, TruncateRows
 from reticent.frontends.frame import Hints
 from reticent.frontends.reuse.routes import Aim, Route
 from reticent.frontends.workloads.joint import Joint, Sharing
-from reticent.frontends.workloads.members import Asked, Member
+from reticent.frontends.workloads.members import Asked, Member, NotATable, peeled
 from reticent.postprocess.answers import errors
 from reticent.postprocess.forecast import summary_of
 
 # A way that shares less is taken only if it saves more than this.
 _WORTH_SHARING = Fraction(102, 100)
 _NOTHING = PrivacyLoss("epsilon", Fraction(0))
+_OWN_LIMITS = "residuals would limit a person's rows in another way"
 
 
 def buying(
@@ -48,7 +51,12 @@ def buying(
             best = cost, joint, loss
         if not cost:
             break
-    assert best is not None
+    if best is None:
+        if asked.wording.sets is None:
+            raise NotATable(_OWN_LIMITS)
+        joint = Joint(curator, hints, [Member(asked, curator.catalog, in_batch=False)])
+        own = joint.least(budget.like(curator)) if isinstance(budget, Aim) else budget
+        return _route(joint, own or _NOTHING, None, f"ordinary: {_OWN_LIMITS}")
     cost, joint, loss = best
     if not cost:
         path = "stored residuals, for free"
@@ -96,6 +104,31 @@ def _ways(
             if sharing is Sharing.KEYS:
                 raise
             continue  # As a slice, it is too large.
-        if joint.question not in seen:
+        if joint.question not in seen and _keeps_same_rows(curator, hints, member, joint):
             seen.append(joint.question)
             yield joint, is_partitioned and partitions_of(curator, joint.question.table) is None
+
+
+def _keeps_same_rows(curator: Curator, hints: Hints, member: Member, joint: Joint) -> bool:
+    """Whether a person is limited as they would be without reuse. If not, it is another question.
+
+    SQL fits the declaration's limits to each query, where a workload has one limit for all tables.
+    """
+    asked = member.asked
+    if asked.wording.rows is None:
+        return True
+    if asked.wording.sets is not None:
+        own = Joint(curator, hints, [member]).question.table
+    elif asked.query.clip:
+        return False
+    else:
+        own = asked.query.table
+    return _limit(own, curator.catalog) == _limit(joint.question.table, curator.catalog)
+
+
+def _limit(table: Table, catalog: Catalog) -> object:
+    """A limit on all of a person's rows, and the rows that it draws from, however they are put."""
+    if not isinstance(table, TruncateRows) or table.by:
+        return to_json(table)
+    base, tests, _ = peeled(table.table, catalog)
+    return table.limit, table.keep, to_json(base), set(map(to_json, tests))

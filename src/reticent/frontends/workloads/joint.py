@@ -24,7 +24,7 @@ from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.types import STRING, Kind
 from reticent.core.plan.typing.operands import checked_literal
 from reticent.core.release import Receipt
-from reticent.core.reuse import ReusingJob, residual_names
+from reticent.core.reuse import ReusingJob, residual_names, whole_sets
 from reticent.core.stability.partitions import partitions_read, row_wise_source
 from reticent.core.workload import WorkloadJob, movement_of
 from reticent.frontends.frame import Frame, Hints, by_lineage, constants_of
@@ -151,9 +151,9 @@ class Joint:
 
     def held_by(self) -> list[int]:
         """The entries that hold its residuals, or none if some residual is not held."""
-        names = set(self._estimator.names.values())
-        held = self._curator.account.held(names)
-        return sorted({x.entry for x in held}) if names == {x.name for x in held} else []
+        names = self._estimator.names
+        sets = whole_sets(self.question, names, self._curator.account.held(names.values()))
+        return sorted({x.entry for each in sets[:1] for x in each})
 
     def _declared(self, keys: Mapping[str, Sequence[Any]]) -> dict[Expr, Sequence[Any]]:
         """What is declared of some columns, wherever the rows still hold those unchanged."""

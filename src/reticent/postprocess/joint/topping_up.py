@@ -24,12 +24,13 @@ _NEAR = 1.0002
 
 
 def top_up(planner: Planner, budget: PrivacyLoss, held: Mapping[Axes, float]) -> Strategy:
-    """With a budget of nothing, it buys nothing."""
+    """With a budget of nothing, it takes what is held. A public length is measured for nothing."""
     budget = replace(budget, delta=Fraction(0))
-    if not budget.amount:
+    have = np.array([held[axes] for axes in planner.residuals])
+    if not budget.amount and not budget.unlimited and have.all():
         return Strategy(budget, ())
-    fresh, have = planner.strategy(budget), np.array([held[axes] for axes in planner.residuals])
-    if not have.any():
+    fresh = planner.strategy(budget)
+    if not have.any() or not budget.amount:
         return fresh
     gaussian = budget.measure == "rho"
     bought, limits = planner.precisions(fresh), planner.worst_cells
