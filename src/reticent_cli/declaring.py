@@ -95,6 +95,7 @@ def init(
     codebook = {
         column: {key: codes for key, codes in vars(each).items() if codes}
         for column, each in reading.codebook.items()
+        if column != identifier  # Its labels would name the people.
     }
     text = declaration_text(
         {

@@ -1,5 +1,6 @@
 """SPSS, Stata and SAS files."""
 
+import datetime as dt
 import tomllib
 
 import polars as pl
@@ -8,6 +9,8 @@ import pytest
 from io_forms import SAS_FILE, STAFF, ask, command, declare, held
 
 import reticent as dp
+from reticent.io import codebooks
+from reticent.io.reading import ColumnSpec, read_file
 
 SURVEY = pl.DataFrame(
     {
@@ -125,3 +128,71 @@ def test_several_files_are_refused(survey):
     survey.with_name("t.sav").write_bytes(survey.read_bytes())
     with pytest.raises(dp.ReticentError, match="Name one file"):
         dp.scan(survey.with_name("*.sav"))
+
+
+def test_one_odd_identifier_does_not_decide_whether_a_file_opens(tmp_path, capsys):
+    pyreadstat.write_sav(pl.DataFrame({"id": [1.0, 2, 1.5, 1e300]}), str(tmp_path / "s.sav"))
+    unit = 'identifier = "id"\nmax_rows = 1'
+    declared = declare(tmp_path, "s.sav", columns='\nid = { type = "int" }', unit=unit)
+    assert ask(declared, "SELECT COUNT(*) FROM staff") == [(2,)]
+    assert '"1.5" in row 3' in command(capsys, "check", declared)[1]
+
+
+def test_a_type_does_not_depend_on_whether_any_row_has_a_value(tmp_path):
+    pyreadstat.write_dta(pl.DataFrame(schema={"n": pl.Int32}), str(tmp_path / "s.dta"))
+    found = read_file(tmp_path / "s.dta", columns={"n": ColumnSpec()}, only_declared=True)
+    assert str(found.source.schema["n"]) == "int"
+
+
+def test_a_code_that_is_declared_as_text_has_no_decimal_point(survey):
+    found = held(dp.scan(survey, schema={"pay": "string"}))
+    assert found["pay"].to_list() == ["1.5", None, "2", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "day", "moment"),
+    [
+        ("sav", ("EDATE10", 86_400 * 137_774.5), ("DATETIME20", 86_400 * 137_775 + 1.25)),
+        ("dta", ("%tdDD/NN/CCYY", -0.5), ("%tc", 1250)),
+        ("xport", ("YYMMDD10.", -0.5), ("DATETIME20.", 1.25)),
+    ],
+)
+def test_each_date_is_read_alone(tmp_path, kind, day, moment):
+    table = pl.DataFrame({"d": [day[1], 1e15, None], "m": [float(moment[1]), -1e19, None]})
+    formats = {"d": day[0], "m": moment[0]}
+    getattr(pyreadstat, f"write_{kind}")(table, str(tmp_path / "s"), variable_format=formats)
+    first = dt.date(1959, 12, 31), dt.datetime(1960, 1, 1, 0, 0, 1, 250_000)
+    assert held(dp.scan(tmp_path / "s")).rows() == [first, (None, None), (None, None)]
+
+
+def test_a_missing_code_among_dates_is_null(tmp_path):
+    about = {"variable_format": {"d": "DATE11"}, "missing_ranges": {"d": [99]}}
+    pyreadstat.write_sav(pl.DataFrame({"d": [99.0]}), str(tmp_path / "s.sav"), **about)
+    assert held(dp.scan(tmp_path / "s.sav")).rows() == [(None,)]
+
+
+def test_the_identifiers_codebook_is_not_offered(survey, capsys):
+    out, unit = survey.with_name("a.toml"), ("--identifier", "sex", "--epsilon", 1)
+    command(capsys, "init", survey, "--out", out, "--public-codebook", *unit)
+    assert tomllib.loads(out.read_text())["columns"]["sex"] == {"type": "int"}
+
+
+def test_a_cut_transport_file_is_refused(tmp_path):
+    pyreadstat.write_xport(STAFF, str(path := tmp_path / "s.xpt"))
+    path.write_bytes(path.read_bytes()[:-333])
+    with pytest.raises(dp.ReticentError, match="ends within a record"):
+        dp.scan(path)
+
+
+def test_packed_text_counts_towards_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(codebooks, "most_unpacked", lambda packed: 100 * packed)
+    table = pl.DataFrame({"x": ["a" * 250] * 4000})
+    pyreadstat.write_sav(table, str(tmp_path / "s.zsav"), compress=True)
+    with pytest.raises(dp.ReticentError, match="without compression"):
+        dp.scan(tmp_path / "s.zsav")
+
+
+def test_a_crash_of_the_reader_is_an_error(survey, monkeypatch):
+    monkeypatch.setattr(codebooks, "_READER", "import os; os._exit(139)")
+    with pytest.raises(dp.ReticentError, match="Its reader crashed"):
+        dp.scan(survey)

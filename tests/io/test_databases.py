@@ -130,3 +130,18 @@ def test_a_wrong_password(staff_url):
 def test_a_label_is_refused(tmp_path, staff_url):
     with pytest.raises(dp.ReticentError, match="at label"):
         ask(declare(tmp_path, staff_url, f'{COPIED}\nlabel = "May"'), COUNT)
+
+
+def test_equal_numerics_are_one_person(staff_url):
+    numbers = "1, 1.0, 1.00, 10, 10.0, 0.50, 0.5, 0.05"
+    execute(staff_url, f"CREATE VIEW ids AS SELECT unnest(ARRAY[{numbers}]) AS id")
+    found = held(dp.scan(staff_url, table="ids", schema={"id": "string"}))
+    assert set(found["id"]) == {"1", "10", "0.5", "0.05"}
+
+
+def test_another_ledgers_copy_is_not_taken_for_this_ones(tmp_path, staff_url):
+    assert ask(declare(tmp_path, staff_url, COPIED), COUNT) == [(60,)]
+    execute(staff_url, "DELETE FROM staff WHERE id < 5")
+    (tmp_path / "staff.db").unlink()
+    declared = declare(tmp_path, staff_url, COPIED)
+    assert [ask(declared, COUNT, epsilon) for epsilon in (1e15, 2e15)] == [[(50,)]] * 2

@@ -262,3 +262,10 @@ def test_hostile_tables_come_back_as_they_were_written(path, writer):
         table = pl.DataFrame({**texts, "n": [round(draw.uniform(-1e6, 1e6), 6) for _ in range(40)]})
         WRITERS[writer](path, table)
         assert rows(read_file(path, layout, specs, only_declared=True)) == table.rows()
+
+
+@pytest.mark.parametrize("first", ["```jsonl", "// exported", "# exported"])
+def test_a_comment_above_json_lines_is_named_as_the_cause(tmp_path, first):
+    (tmp_path / "t.jsonl").write_text(first + '\n{"a":1,"b":"x"}' * 3)
+    with pytest.raises(dp.ReticentError, match="a first line that is not JSON"):
+        dp.scan(tmp_path / "t.jsonl")

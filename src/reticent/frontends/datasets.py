@@ -285,8 +285,10 @@ class Dataset:
             return None
         with ledger._account.book() as book:
             entries = dict(book.state.snapshots)
-        entry = entries.get(snapshot) if snapshot else max(entries.values())
-        read = [declared.name, without_password(declared.source), declared.table]
+            entry = entries.get(snapshot) if snapshot else max(entries.values())
+            # Another ledger's snapshot may have had the same number, and this folder.
+            salt = entry and (book.event(entry) or {})["salt"]
+        read = [salt, without_password(declared.source), declared.table]
         mark = checksum(json.dumps([*read, sorted(declared.columns)]))
         return self._copies / f"entry-{entry}-{mark[:12]}.parquet" if entry else None
 

@@ -176,7 +176,10 @@ def _typed(text: pl.Expr, column: Any) -> pl.Expr:
         case "float4" | "float8" | "money":
             return text.cast(pl.Float64, strict=False)
         case "numeric":
-            return text.cast(_exact_type(column) or pl.String(), strict=False)
+            if (exact := _exact_type(column)) is not None:
+                return text.cast(exact, strict=False)
+            # 1 and 1.0 are one number, and so one person.
+            return text.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
         case "bool":
             return text == "1"
         case "date":

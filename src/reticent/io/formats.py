@@ -28,6 +28,7 @@ _OTHER_FORMATS = {
     rb"ARROW1": "an Arrow file",
     rb"%PDF-": "a PDF document",
     rb'\s*\[\s*\{\s*"': "a JSON array",
+    rb'(?:```|//|# )[^\n]*\n\{\s*"[^"\n]*"\s*:': "JSON under a first line that is not JSON",
     rb"(?i)\s*<(?:\?xml|!doctype|html|table)": "HTML or XML",
 }
 

@@ -39,9 +39,9 @@ def find_files(path: str) -> list[Path]:
         return files
     if "://" in path or has_password(path):
         raise InvalidInputError(
-            "Reticent reads local files and postgresql:// URLs only, and this is another URL or "
-            "a connection string.\n"
-            "Download the file, or save the table as Parquet, and give its path."
+            "This reads local files only, and was given a URL or a connection string.\n"
+            "Download the file, or save the table as Parquet, and give its path. A "
+            "postgresql:// URL goes in dp.scan or a declaration, with the name of a table."
         )
     raise DataError(f"There is no file at {place}.\nCheck the path and the working folder.")
 

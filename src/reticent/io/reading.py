@@ -13,10 +13,10 @@ from typing import IO
 import polars as pl
 
 from reticent.core.errors import DataError, InvalidInputError, ReticentError, quoted
-from reticent.core.plan.types import DataType
+from reticent.core.plan.types import FLOAT, INT, DataType
 from reticent.io.blocks import Blocks, JsonBlocks, settled
 from reticent.io.codebooks import PROGRAMS, Codes, kind_of, read_coded
-from reticent.io.conversion import check_format
+from reticent.io.conversion import check_format, convert
 from reticent.io.databases import fetch, is_database, open_copy
 from reticent.io.delta import is_delta, scan_delta
 from reticent.io.formats import read_grid
@@ -223,8 +223,16 @@ def _read_coded(files: Sequence[Path], layout: Layout, declared: _Declared) -> R
     program = PROGRAMS[kind]
     with reading(files[0], f"Check that it is a whole {program} file, or set encoding."):
         rows, codes = read_coded(files[0], kind, declared.specs, declared.only, layout.encoding)
-    found = _read_stored(program, rows.lazy(), [], layout, declared)
-    return replace(found, layout=replace(found.layout, encoding=layout.encoding), codebook=codes)
+    unreadable = _read_stored(program, rows.lazy(), [], layout, declared).unreadable
+    # No two floats give one int, so a column that is converted here can still identify people.
+    whole = (
+        convert(pl.nth(at), FLOAT, INT)
+        for at, name in declared.keep(rows.columns).items()
+        if declared.spec(name).type == "int" and rows.dtypes[at].is_float()
+    )
+    found = _read_stored(program, rows.with_columns(whole).lazy(), [], layout, declared)
+    layout = replace(found.layout, encoding=layout.encoding)
+    return replace(found, layout=layout, codebook=codes, unreadable=unreadable)
 
 
 def _read_stored(
