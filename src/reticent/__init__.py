@@ -46,7 +46,7 @@ from reticent.framework.search import (
     gaussian_scale_to_accuracy,
     laplacian_scale_to_accuracy,
 )
-from reticent.frontends.context.arguments import cov
+from reticent.frontends.context.arguments import corr, cov, ratio
 from reticent.frontends.context.arguments import length as len
 from reticent.frontends.context.batch import Batch
 from reticent.frontends.context.chains import register
@@ -155,6 +155,7 @@ __all__ = [
     "bitvector_domain",
     "c",
     "change_one_distance",
+    "corr",
     "cov",
     "discrete_distance",
     "discrete_gaussian_scale_to_accuracy",
@@ -177,6 +178,7 @@ __all__ = [
     "option_domain",
     "polars",
     "publish",
+    "ratio",
     "register",
     "replay",
     "scan",

@@ -15,7 +15,7 @@ class Measure:
     """
 
     name: str
-    kind: Literal["count", "sum", "mean", "spread", "quantile", "rate", "other"]
+    kind: Literal["count", "sum", "mean", "spread", "quantile", "rate", "ratio", "other"]
     limits: tuple[float, float] | None = None
     """The least and greatest possible values, where known. A rate is from 0 to 1."""
 

@@ -63,6 +63,8 @@ class Histogram:
 
     input: int
     bins: Grid | tuple[float, ...]
+    weights: GridSum | None = None
+    """With these, a row counts t times."""
 
 
 @dataclass(frozen=True)

@@ -40,13 +40,20 @@ from reticent.postprocess.estimates import (
     as_integers,
 )
 from reticent.postprocess.joint.covariance import Margin, Table
-from reticent.postprocess.joint.estimates import Basis, JointMean, JointTotal
+from reticent.postprocess.joint.estimates import Basis, JointMean, JointQuotient, JointTotal
+from reticent.postprocess.quotients import (
+    CorrelationEstimate,
+    RatioEstimate,
+    WeightedMeanEstimate,
+    correlation_of,
+)
 from reticent.postprocess.rollups import RolledEstimate
 
 # Here the radii of Laplace and Gaussian noise stand as their standard deviations do.
 _ALPHA = 0.1
 
-AnyEstimate: TypeAlias = Estimate | RolledEstimate | JointTotal | JointMean
+Measured: TypeAlias = Estimate | RatioEstimate | CorrelationEstimate
+AnyEstimate: TypeAlias = Measured | RolledEstimate | JointTotal | JointMean | JointQuotient
 
 
 @dataclass(frozen=True)
@@ -96,9 +103,13 @@ TAGS: Tags = {
     estimates.CovarianceEstimate: "covariance x y products area ddof",
     estimates.QuantileEstimate: "quantile distribution scale choices chosen slack",
     estimates.BoundEstimate: "bound aggregate draw chosen",
+    WeightedMeanEstimate: "weighted_mean draw count total low high",
+    RatioEstimate: "ratio draw top bottom signed usual",
+    CorrelationEstimate: "correlation draw count x y xx yy xy",
     Answers: "answers answers notes",
     JointTotal: "joint_total aggregate family shown centres deviations signed basis whole",
     JointMean: "joint_mean family shown totals counts covariances low high basis presence",
+    JointQuotient: "joint_quotient top bottom scale low high usual",
     Basis: "basis draw tables variances rows",
     Table: "sums margins scored scores",
     Margin: "margin axis groups count",
@@ -114,7 +125,7 @@ class Estimator:
         return is_better(errors(self.answer(gaussian)), errors(self.answer(laplace)))
 
     def answer(self, table: NoisyTable) -> Answer:
-        found: dict[str, Estimate] = {}
+        found: dict[str, Measured] = {}
         sizes = None
         for measurement in filter(None, [table.sizes, *table.measurements]):
             found |= estimates_of(measurement)
@@ -174,7 +185,7 @@ _COUNT_FORMS: dict[Stat, Form] = {
 }
 
 
-def estimates_of(measurement: Measurement) -> dict[str, Estimate]:
+def estimates_of(measurement: Measurement) -> dict[str, Measured]:
     estimator = _ESTIMATORS[measurement.mechanism]
     return {each.name: estimator(each, measurement) for each in measurement.statistics}
 
@@ -210,9 +221,18 @@ def _moment(statistic: Statistic, of: Measurement) -> Estimate:
     return VarianceEstimate(mean, squares, statistic.ddof, root=kind is Stat.STD)
 
 
-def _covariance(statistic: Statistic, of: Measurement) -> Estimate:
+def _of_two(statistic: Statistic, of: Measurement) -> Measured:
+    if statistic.kind is Stat.CORR:
+        return correlation_of(of.draw, noisy_vectors(of))
     neither, right, up, both = noisy_vectors(of)
     count = neither + right + up + both
+    if statistic.kind is not Stat.COV:
+        (width, height), low = of.terms["widths"], of.terms["lows"][0]
+        bottom = (up + both) * height
+        if statistic.kind is Stat.WEIGHTED_MEAN:
+            return WeightedMeanEstimate(of.draw, bottom, both * height, low, low + width)
+        top, largest = (right + both) * width + count * low, max(-low, low + width)
+        return RatioEstimate(of.draw, top, bottom, low < 0, largest / height)
     x, y = (MeanEstimate(of.draw, count, side + both, 0.0, 1.0) for side in (right, up))
     return CovarianceEstimate(x, y, both, math.prod(of.terms["widths"]), statistic.ddof)
 
@@ -233,11 +253,11 @@ def _chosen(of: Measurement, place: int) -> Values:
     return as_integers(of.vectors[place]) if of.terms["whole"] else of.vectors[place]
 
 
-_ESTIMATORS: dict[str, Callable[[Statistic, Measurement], Estimate]] = {
+_ESTIMATORS: dict[str, Callable[[Statistic, Measurement], Measured]] = {
     "count": _total,
     "sum": _total,
     "moments": _moment,
-    "corners": _covariance,
+    "corners": _of_two,
     "quantiles": _quantile,
     "range": _bound,
 }

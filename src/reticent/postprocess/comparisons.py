@@ -35,7 +35,9 @@ class _Side:
     def shares_noise(self) -> bool:
         """Whether its rows may have noise in common."""
         estimates = self.shown.answer.estimates.values()
-        return self.shown.rolled or any(isinstance(each, _Joint) for each in estimates)
+        return self.shown.rolled or any(
+            isinstance(x, _Joint | joint.JointQuotient) for x in estimates
+        )
 
     def ends(self, row: int, alpha: float) -> Floats:
         columns = self.margins(alpha)["low"], self.values[self.column], self.margins(alpha)["high"]

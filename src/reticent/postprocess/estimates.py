@@ -44,7 +44,7 @@ class Prediction:
     accuracy: float
 
 
-def _predict(aggregate: str, draw: Draw, cases: list[Floats], alpha: float) -> Prediction:
+def predicted(aggregate: str, draw: Draw, cases: list[Floats], alpha: float) -> Prediction:
     """Predict for the worst of several weightings of the draws."""
     draws = max(np.count_nonzero(weights) for weights in cases)
     distribution = f"{draw.family} ({draws} draws)" if draws > 1 and draw.scale else draw.family
@@ -83,7 +83,7 @@ class TotalEstimate:
         return {"low": self._tidy(low), "high": self._tidy(high)}
 
     def predict(self, alpha: float) -> Prediction:
-        exact = _predict(self.aggregate, self.draw, [self.total.weights], alpha)
+        exact = predicted(self.aggregate, self.draw, [self.total.weights], alpha)
         accuracy = math.ceil(exact.accuracy - 0.5) if self.whole else exact.accuracy
         return Prediction(exact.aggregate, exact.distribution, exact.scale, accuracy)
 
@@ -113,7 +113,7 @@ class MeanEstimate:
         # The error times the count is the noise in total - mean·count: worst at either end.
         ends = [self.total.weights, self.total.weights - self.count.weights]
         width = self.high - self.low
-        return _predict("mean × count", self.draw, [end * width for end in ends], alpha)
+        return predicted("mean × count", self.draw, [end * width for end in ends], alpha)
 
     def unit_values(self) -> Floats:
         centred = self.total.values - self.count.values / 2
@@ -166,7 +166,7 @@ class VarianceEstimate:
             for centre in np.linspace(0, 1, 5)
             for variance in (0, centre * (1 - centre))
         ]
-        return _predict("variance × count", self.mean.draw, cases, alpha)
+        return predicted("variance × count", self.mean.draw, cases, alpha)
 
     def _deviations(self, centre: Floats) -> Floats:
         total, count = self.mean.total.values, self.mean.count.values
@@ -230,7 +230,7 @@ class CovarianceEstimate:
 
     def predict(self, alpha: float) -> Prediction:
         # The noise is largest where all the rows are in one corner, and any corner is like another.
-        return _predict(
+        return predicted(
             "covariance × count", self.x.draw, [self.products.weights * self.area], alpha
         )
 
@@ -288,7 +288,7 @@ class BoundEstimate:
         return {}
 
     def predict(self, alpha: float) -> Prediction:
-        return _predict(f"{self.aggregate}, in rows", self.draw, [np.ones(1)], alpha)
+        return predicted(f"{self.aggregate}, in rows", self.draw, [np.ones(1)], alpha)
 
 
 Estimate: TypeAlias = (

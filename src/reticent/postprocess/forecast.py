@@ -25,6 +25,7 @@ from reticent.postprocess.result import Release
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
 
+_SIZES = {Stat.RATIO: "its denominator", Stat.WEIGHTED_MEAN: "the total weight of its group"}
 _SUMMARY = pl.Schema(
     {
         "column": pl.String(),
@@ -161,7 +162,7 @@ def cost_for(
                 "Give the bound yourself, or take it from an earlier release's .chosen."
             )
         predicted = rehearse(calibration).estimates[statistic.name].predict(level)
-        per_row = predicted.aggregate.endswith("× count")
+        per_row = " × " in predicted.aggregate
         target = target_of(statistic, per_row, accuracy, group_size)
         return predicted.accuracy <= target, calibration.price.cost
 
@@ -209,8 +210,9 @@ def target_of(
     if not per_row:
         return target
     if group_size is None:
+        size = _SIZES.get(statistic.kind, "how many values it has")
         raise InvalidInputError(
-            f"The error of a {statistic.kind} depends on how many values it has.\n"
+            f"The error of a {statistic.kind.replace('_', ' ')} depends on {size}.\n"
             "Pass group_size=, your public guess at the smallest group that matters."
         )
     # Square roots are never further apart than the root of their squares' distance.

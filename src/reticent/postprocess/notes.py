@@ -117,6 +117,9 @@ def _clamp(statistic: Statistic, query: Aggregate, answer: Answer | None) -> str
     if not isinstance(bounds, tuple) or (bounds == (0, 1) and _is_flag(statistic, query)):
         return ""
     pairs = bounds, *statistic.other_bounds
+    if statistic.kind in (Stat.WEIGHTED_MEAN, Stat.WEIGHTED_QUANTILE):
+        (low, high), (_, most) = (map(_number, pair) for pair in pairs)
+        return f"values are clamped to between {low} and {high}, and weights to at most {most}"
     ranges = ", and ".join(f"between {_number(low)} and {_number(high)}" for low, high in pairs)
     return f"values are clamped to {ranges}" + " (bounds chosen privately)" * statistic.auto_bounds
 

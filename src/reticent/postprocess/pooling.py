@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from reticent.core.meter import Draw, Family
+from reticent.core.measuring import Calibration
+from reticent.core.meter import Draw, Family, noise_for
 from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import (
     CovarianceEstimate,
@@ -15,6 +16,7 @@ from reticent.postprocess.estimates import (
     TotalEstimate,
     VarianceEstimate,
 )
+from reticent.postprocess.quotients import CorrelationEstimate, RatioEstimate
 
 # A pooled estimate's weights are on this draw, whose steps are too fine to matter.
 _FINE = Draw(Family.GAUSSIAN, 1e6)
@@ -29,6 +31,10 @@ def _noise(estimate: object) -> tuple[Draw, Noisy] | None:
             return estimate.mean.draw, estimate.squares
         case CovarianceEstimate():
             return estimate.x.draw, estimate.products
+        case RatioEstimate():
+            return estimate.draw, estimate.top
+        case CorrelationEstimate():
+            return estimate.draw, estimate.xy
     return None
 
 
@@ -85,3 +91,15 @@ def _blended(parts: Sequence[Any], weights: np.ndarray, scales: np.ndarray) -> A
         return first
     own = {each.name: [getattr(part, each.name) for part in parts] for each in fields(first)}
     return replace(first, **{name: _blended(x, weights, scales) for name, x in own.items()})
+
+
+def choice_noises(calibration: Calibration) -> dict[tuple[str, str], float]:
+    """A variance for each private choice, which compares between an epsilon and a rho."""
+    noises = {}
+    for part, share in calibration.parts:
+        for choice in part.choices:
+            spend = replace(share, amount=share.amount * choice.fraction)
+            deviation = noise_for(*choice.contribution.of_counts(), spend).draw.deviation
+            for each in filter(choice.concerns, part.mechanism.statistics):
+                noises[each.name, choice.label] = deviation**2
+    return noises

@@ -16,8 +16,9 @@ from reticent.io.frames import public_frame
 from reticent.postprocess import estimates
 from reticent.postprocess.answers import Answer, AnyEstimate
 from reticent.postprocess.estimates import Values
-from reticent.postprocess.joint.estimates import JointMean, JointTotal
+from reticent.postprocess.joint.estimates import JointMean, JointQuotient, JointTotal
 from reticent.postprocess.notes import floor_notes
+from reticent.postprocess.quotients import CorrelationEstimate, RatioEstimate
 from reticent.postprocess.rollups import RolledEstimate
 
 
@@ -149,7 +150,7 @@ class Shown:
         keys = [n for n in keys if self._sources.get(n) not in self._totals]
         measures = tuple(m for m in measures if self._sources.get(m.name) not in self._totals)
         found = self.answer.estimates.values()
-        joint = any(isinstance(x, JointTotal | JointMean) for x in found)
+        joint = any(isinstance(x, JointTotal | JointMean | JointQuotient) for x in found)
         joint &= not any(isinstance(x, JointTotal) and x.whole for x in found)
         missing = "Other or missing" if joint and self._has_others else "(missing)"
         depth, flags = DEPTH if self.rolled else None, [self._totalled(n) for n in keys]
@@ -287,6 +288,12 @@ class Shown:
                 return Measure(column, "spread", (0, largest**0.5 if root else largest))
             case estimates.CovarianceEstimate(area=area, largest=most):
                 return Measure(column, "mean", (-most * area, most * area))
+            case JointQuotient(low=low, high=high):
+                return Measure(column, "mean" if high < np.inf else "ratio", (low, high))
+            case CorrelationEstimate():
+                return Measure(column, "mean", (-1, 1))
+            case RatioEstimate(signed=signed):
+                return Measure(column, "ratio", (-np.inf if signed else 0, np.inf))
             case estimates.QuantileEstimate():
                 return Measure(column, "quantile")
         rated = any(rate.name == column for rate in self.rates)

@@ -1,9 +1,10 @@
-"""The covariance of two columns, over the rows that have both."""
+"""Statistics of two columns, over the rows that have both: covariances, ratios, weighted means."""
 
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Ints, as_floats, combine
@@ -14,60 +15,90 @@ from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.totals import Exact, Grid, GridProduct
 
-# The product of two values on such grids is below 2^48, so its noise fits 64 bits too.
-_MOST_STEPS = 2**24
+# By degree. Products stay below 2^63, and at degree 1 below 2^48, so that noise fits 64 bits too.
+_MOST_STEPS = {1: 2**24, 2: 2**15}
 
 
 @dataclass(frozen=True)
-class Covariance:
-    """Each row shares one weight among the four corners of its bounds, by how near it is.
+class Corners:
+    """Each row shares one weight among the corners of its bounds, by how near it is.
 
-    On grids of R and S steps, a row at (t, u) adds (R - t)(S - u), t(S - u), (R - t)u and tu.
-    None is negative and they add up to RS, so a row's L1 and L2 norms are at most RS. Two rows
-    have no negative inner product, so they are at most 2RS apart in L1, and sqrt(2)·RS in L2.
+    On grids of R and S steps, a row at (t, u) adds (R - t)(S - u), t(S - u), (R - t)u and tu. At
+    degree 2 it adds the nine products of (R - t)², 2t(R - t) or t² with the same three in u. None
+    is negative, and by the binomial theorem they add up to W = (RS)^degree. So a row's L1 and L2
+    norms are at most W. Two rows have no negative inner product, so they are at most 2W apart in
+    L1, and sqrt(2)·W in L2.
+
+    Where t is a value and u its weight, the last two corners are the weight's rest and its part.
     """
 
     statistics: tuple[Statistic, ...]
     contribution: ContributionBounds
     inputs: tuple[int, ...]
     bounds: tuple[Bounds, ...]
+    degree: int = 1
 
     weight = 1
 
     @cached_property
     def grids(self) -> list[Grid]:
-        return [grid_for(pair, {Stat.COV}, False, _MOST_STEPS) for pair in self.bounds]
+        most = _MOST_STEPS[self.degree]
+        return [grid_for(pair, {Stat.COV}, False, most) for pair in self.bounds]
 
     @property
     def needs(self) -> tuple[GridProduct, ...]:
-        """The sums of 1, t, u and tu."""
-        (x, y), (across, up) = self.inputs, self.grids
-        return tuple(GridProduct(((x, t), (y, u))) for u in (None, up) for t in (None, across))
+        """The sums of t^i·u^j, with i changing fastest."""
+        across, up = (
+            [((place, grid),) * power or ((place, None),) for power in range(self.degree + 1)]
+            for place, grid in zip(self.inputs, self.grids, strict=True)
+        )
+        return tuple(GridProduct(t + u) for u, t in product(up, across))
 
     def integers(self, exact: Exact) -> list[Ints]:
-        r, s = (grid.steps for grid in self.grids)
         sums = [exact.totals[need] for need in self.needs]
-        corners = (r * s, -s, -r, 1), (0, s, 0, -1), (0, 0, r, -1), (0, 0, 0, 1)
-        return [combine(weights, sums) for weights in corners]
+        across, up = (_bernstein(grid.steps, self.degree) for grid in self.grids)
+        return [combine([a * b for b, a in product(u, t)], sums) for u, t in product(up, across)]
 
     def sensitivity(self) -> tuple[Fraction, Fraction]:
-        row, moved = Fraction(math.prod(grid.steps for grid in self.grids)), self.contribution
+        row, moved = Fraction(self._row), self.contribution
         return moved.l1(row, 2 * row), moved.l2_squared(row**2, 2 * row**2)
 
     def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
         noise = meter.pay(noise_for(*self.sensitivity(), share))
         vectors = as_floats(map(noise.add_to, self.integers(exact)))
-        step = 1 / math.prod(grid.steps for grid in self.grids)
-        widths = tuple(grid.steps / grid.scale for grid in self.grids)
-        terms = {"step": step, "widths": widths}
+        terms = {
+            "step": 1 / self._row,
+            "widths": tuple(grid.steps / grid.scale for grid in self.grids),
+            "lows": tuple(grid.origin / grid.scale for grid in self.grids),
+        }
         return Measurement("corners", self.statistics, noise.draw, vectors, terms)
 
+    @property
+    def _row(self) -> int:
+        return math.prod(grid.steps**self.degree for grid in self.grids)
 
-def _covariance(statistics: tuple[Statistic, ...], setting: Setting) -> Covariance:
+
+def _bernstein(steps: int, degree: int) -> list[list[int]]:
+    """For each k, the coefficients in t of C(degree, k)·t^k·(steps - t)^(degree - k)."""
+    powers = range(degree + 1)
+    return [
+        [
+            (-1) ** (i + k) * math.comb(degree, i) * math.comb(i, k) * steps ** (degree - i)
+            for i in powers
+        ]
+        for k in powers
+    ]
+
+
+def _corners(statistics: tuple[Statistic, ...], setting: Setting, degree: int = 1) -> Corners:
     first = statistics[0]
     assert first.bounds is not None
     bounds = first.bounds, *first.other_bounds
-    return Covariance(statistics, setting.contribution, first.inputs, bounds)
+    return Corners(statistics, setting.contribution, first.inputs, bounds, degree)
 
 
-DEFINITIONS = {Stat.COV: Definition(_covariance, inputs=2, numeric=True, bounded=True)}
+_OF_TWO = partial(Definition, inputs=2, numeric=True, bounded=True)
+DEFINITIONS = {
+    **dict.fromkeys((Stat.COV, Stat.RATIO, Stat.WEIGHTED_MEAN), _OF_TWO(_corners)),
+    Stat.CORR: _OF_TWO(partial(_corners, degree=2)),
+}

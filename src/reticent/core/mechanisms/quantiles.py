@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import sqrt_up
 from reticent.core.mechanisms.measurement import Definition, Measurement, Setting, bounds_of
+from reticent.core.mechanisms.moments import grid_for
 from reticent.core.mechanisms.ranks import (
     SLICES,
     Candidates,
@@ -31,7 +32,7 @@ from reticent.core.noise.selection import exponential_mechanism, permute_and_fli
 from reticent.core.noise.unimodal_exponential import unimodal_exponential
 from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.stability.contributions import ContributionBounds
-from reticent.core.totals import BinCounts, Exact, Histogram
+from reticent.core.totals import BinCounts, Exact, GridSum, Histogram
 
 _SHARE_STEPS = 256
 
@@ -117,6 +118,7 @@ def _walk(
 
 _CELLS_AT_ONCE = 2**21
 _GROUPS_AT_ONCE = 2**11
+_WEIGHT_STEPS = 2**12
 _WORTH_SPLITTING = 0.8
 """A cut does a little worse on ties, so splitting must leave at most this part of the variance."""
 
@@ -133,6 +135,13 @@ class Quantiles:
     """Whether the values, and the bounds or candidates, are integers."""
     groups: int | None = None
     """How many groups there are, if that is public."""
+    weights: GridSum | None = None
+    """A row of weight t, from 0 to R, is t equal rows.
+
+    Adding or removing it adds or removes at most R rows of one group. Replacing it replaces
+    min(t, t') and adds or removes the rest, at most R in all. No added row moves a distance by more
+    than a replaced one can, so every bound below holds with R times the step and the diameter.
+    """
 
     @property
     def weight(self) -> int:
@@ -142,7 +151,7 @@ class Quantiles:
 
     @property
     def needs(self) -> tuple[Histogram, ...]:
-        return (Histogram(self.input, self._candidates.bins),)
+        return (Histogram(self.input, self._candidates.bins, self.weights),)
 
     def scale(self, rank: Fraction, share: PrivacyLoss) -> Fraction:
         """The scale, in ranks, at which a quantile found alone spends its part of `share`.
@@ -180,6 +189,9 @@ class Quantiles:
         else:
             chosen, terms = self._one_by_one(counts, exact.groups, share)
         terms |= {"choices": self._candidates.prior.odds * len(chosen), "whole": self.whole}
+        if self.weights:
+            unit = self.weights.grid.scale
+            terms["errors"] = [(scale / unit, slack / unit) for scale, slack in terms["errors"]]
         vectors = [self._candidates.values(row) for row in chosen]
         return Measurement("quantiles", self.statistics, NO_NOISE.draw, vectors, terms)
 
@@ -188,7 +200,8 @@ class Quantiles:
     ) -> tuple[list[Places], dict[str, Any]]:
         scales = {rank: self.scale(rank, share) for rank in self._ranks}
         chosen = np.zeros((len(scales), groups), dtype=np.int64)
-        size, plain = len(self._candidates), self._candidates.plain
+        # Weighted counts could overflow the dense table's 64 bits.
+        size, plain = len(self._candidates), self._candidates.plain and not self.weights
         for start, stop in _blocks(groups, _CELLS_AT_ONCE // size if plain else _GROUPS_AT_ONCE):
             if plain:
                 table = counts.dense(start, stop, size)
@@ -241,6 +254,8 @@ class Quantiles:
     def _scale(
         self, step: Fraction, diameter: Fraction, share: PrivacyLoss, part: Fraction
     ) -> Fraction:
+        if self.weights:
+            step, diameter = (self.weights.grid.steps * x for x in (step, diameter))
         if share.measure == "rho":
             return sqrt_up(
                 self.contribution.l2_squared(step**2, diameter**2) / (2 * share.amount * part)
@@ -312,7 +327,12 @@ def _blocks(groups: int, most: int) -> Iterator[tuple[int, int]]:
 def _quantiles(statistics: tuple[Statistic, ...], setting: Setting) -> Quantiles:
     first = statistics[0]
     column = first.inputs[0], bounds_of(first), setting.is_whole(first)
-    return Quantiles(statistics, setting.contribution, *column, setting.groups)
+    grids = (grid_for(pair, {Stat.MEAN}, False, _WEIGHT_STEPS) for pair in first.other_bounds)
+    weights = map(GridSum, first.inputs[1:], grids)
+    return Quantiles(statistics, setting.contribution, *column, setting.groups, *weights)
 
 
-DEFINITIONS = {Stat.QUANTILE: Definition(_quantiles, numeric=True, bounded=True, additive=False)}
+DEFINITIONS = {
+    kind: Definition(_quantiles, inputs, numeric=True, bounded=True, additive=False)
+    for kind, inputs in ((Stat.QUANTILE, 1), (Stat.WEIGHTED_QUANTILE, 2))
+}

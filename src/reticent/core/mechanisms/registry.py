@@ -64,11 +64,13 @@ def check_statistics(query: Aggregate) -> None:
             )
         for pair in filter(None, (s.bounds, *s.other_bounds)):
             read_bounds(pair)
-        ranked = s.kind is Stat.QUANTILE
+        ranked = s.kind in (Stat.QUANTILE, Stat.WEIGHTED_QUANTILE)
+        divides = s.kind in (Stat.RATIO, Stat.WEIGHTED_MEAN, Stat.WEIGHTED_QUANTILE)
         if (
             limits > kind.numeric
             or len(s.other_bounds) != max(kind.inputs - 1, 0)
             or (s.auto_bounds and not (kind.bounded and kind.inputs == 1))
+            or (divides and s.other_bounds[0][0] != 0)
             or s.ddof not in (0, 1)
             or s.rank != (read_rank(s.rank) if ranked else None)
             or (

@@ -157,6 +157,7 @@ class PolarsReading:
         return self._people[vector]
 
     def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> Passes[BinCounts]:
+        count = pl.len()
         if isinstance(need, Norms):
             by, binned = (
                 [],
@@ -165,14 +166,16 @@ class PolarsReading:
         else:
             by, values = self.by, pl.col(f"v{need.input}")
             bins = 1 + (need.bins.steps if isinstance(need.bins, Grid) else len(need.bins))
-            if max(keys.height, 1) * bins <= totals.MOST_CELLS:
+            if need.weights:
+                count = totals.weights_of(need.weights).sum()
+            elif max(keys.height, 1) * bins <= totals.MOST_CELLS:
                 table = yield from totals.tally(self.rows, keys, totals.bin_of(need, values), bins)
                 filled = np.flatnonzero(table)
                 return BinCounts(filled // bins, filled % bins, table[filled])
             binned = self.rows.filter(values.is_not_null()).with_columns(
                 bin=totals.bin_of(need, values)
             )
-        counts = binned.group_by(*by, "bin").agg(count=pl.len())
+        counts = binned.group_by(*by, "bin").agg(count=count).filter(pl.col("count") > 0)
         if by:
             numbered = keys.lazy().with_row_index("group")
             counts = join(counts, numbered, by, "inner").sort("group")

@@ -90,6 +90,10 @@ def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
     return pl.when(values.is_not_null()).then(place)
 
 
+def weights_of(weights: GridSum) -> pl.Expr:
+    return _snap(pl.col(f"v{weights.input}"), weights.grid)
+
+
 def to_ints(column: pl.Series) -> Ints:
     column = column.fill_null(0)
     narrow = column.cast(pl.Int64, strict=False)

@@ -224,7 +224,13 @@ class SqlReading:
             found = backend.fetch(people.group([place], {count: totals.ROWS}))
         else:
             place, rows = self._binned(need)
-            found = self._fetch(rows.group([*self._by, place], {count: totals.ROWS}))
+            size: Sql = totals.ROWS
+            dialect = self.frame.dialect
+            if weights := need.weights:
+                each = totals.term(weights, self._input(weights, weights.input), dialect)
+                size = totals.total(each, dialect)
+            found = self._fetch(rows.group([*self._by, place], {count: size}))
+            found = found.filter(pl.col(count) > 0)
         if isinstance(need, Norms) or not self.by:
             found = found.with_columns(group=pl.lit(0))
         else:

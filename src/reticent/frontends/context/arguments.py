@@ -12,6 +12,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Number, listed
 from reticent.core.plan.expressions import Column, Expr
 from reticent.core.plan.statistics import (
+    Bounds,
     Stat,
     Statistic,
     is_auto,
@@ -22,10 +23,13 @@ from reticent.core.plan.statistics import (
 )
 from reticent.core.plan.tables import Keep, Order
 from reticent.core.plan.types import Schema
+from reticent.frontends import ratios
 from reticent.frontends.frame import Frame, Named, Wanted
 from reticent.frontends.polars_adapter import translate
 
 Pair = tuple[Number, Number] | Literal["auto"]
+Numbers = str | pl.Expr
+WeightBounds = tuple[Number, Number] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,7 @@ class PrivateExpr:
     _statistic: Statistic
     _values: tuple[pl.Expr, ...]
     _alias: str | None = None
+    _weights: tuple[pl.Expr, Bounds] | None = None
 
     def alias(self, name: str) -> "PrivateExpr":
         """Name the statistic's column in the result."""
@@ -42,28 +47,73 @@ class PrivateExpr:
             raise InvalidInputError(f"An alias must be text, not {name!r}.")
         return replace(self, _alias=name)
 
+    def _weighted(self, weights: Numbers | None, bounds: WeightBounds) -> "PrivateExpr":
+        if weights is None and bounds is None:
+            return self
+        if not isinstance(weights, str | pl.Expr) or bounds is None or is_auto(bounds):
+            raise InvalidInputError(
+                "Weights are a column, and need bounds that are public.\n"
+                'Pass both, as in weights="w", weight_bounds=(0, 3).'
+            )
+        return replace(self, _weights=(_column(weights), read_bounds(bounds)))
+
     def __repr__(self) -> str:
         kind = self._statistic.kind
         return f"{self._values[0]}.dp.{kind}(...)" if self._values else f"dp.{kind}()"
 
 
-def length(*, signed: bool | None = False) -> PrivateExpr:
-    """The number of rows. It is floored at 0 unless `signed`."""
-    return PrivateExpr(Statistic("", Stat.LEN, signed=bool(signed)), ())
+def length(
+    *,
+    signed: bool | None = False,
+    weights: Numbers | None = None,
+    weight_bounds: WeightBounds = None,
+) -> PrivateExpr:
+    """The number of rows, which is floored at 0 unless `signed`. With weights, it is their sum."""
+    counted = PrivateExpr(Statistic("", Stat.LEN, signed=bool(signed)), ())
+    return counted._weighted(weights, weight_bounds)
 
 
 def cov(
-    x: str | pl.Expr, y: str | pl.Expr, bounds: Sequence[tuple[Number, Number]], ddof: int = 1
+    x: Numbers, y: Numbers, bounds: Sequence[tuple[Number, Number]], ddof: int = 1
 ) -> PrivateExpr:
     """The covariance of two columns, each clamped to its bounds, over the rows that have both."""
+    return _of_two("covariance", Statistic("", Stat.COV, ddof=_read_ddof(ddof)), x, y, bounds)
+
+
+def corr(x: Numbers, y: Numbers, bounds: Sequence[tuple[Number, Number]]) -> PrivateExpr:
+    """Pearson's correlation of two columns, each clamped to its bounds, over rows with both."""
+    return _of_two("correlation", Statistic("", Stat.CORR), x, y, bounds)
+
+
+def ratio(
+    numerator: Numbers,
+    denominator: Numbers,
+    bounds: Sequence[tuple[Number, Number]] | None = None,
+    *,
+    weights: Numbers | None = None,
+    weight_bounds: WeightBounds = None,
+) -> PrivateExpr:
+    """One total over another. Each is a sum within its bounds, or a count of a condition."""
+    unbounded = Statistic("", Stat.RATIO)
+    found = _of_two(
+        "ratio", unbounded, numerator, denominator, [(0, 1)] * 2 if bounds is None else bounds
+    )
+    found = replace(found, _statistic=unbounded) if bounds is None else found
+    return found._weighted(weights, weight_bounds)
+
+
+def _of_two(what: str, statistic: Statistic, x: Numbers, y: Numbers, bounds: Any) -> PrivateExpr:
     are_pairs = [len(listed(pair)) for pair in listed(bounds)] == [2, 2]
     if not are_pairs or not all(isinstance(each, str | pl.Expr) for each in (x, y)):
         raise InvalidInputError(
-            "A covariance takes two columns, and a pair of bounds for each.\n"
-            'Write it like dp.cov("x", "y", bounds=((0, 1), (0, 9))).'
+            f"A {what} takes two columns, and a pair of bounds for each.\n"
+            f'Write it like dp.{statistic.kind}("x", "y", bounds=((0, 1), (0, 9))).'
         )
-    columns = tuple(pl.col(each) if isinstance(each, str) else each for each in (x, y))
-    return PrivateExpr(with_bounds(Statistic("", Stat.COV, ddof=_read_ddof(ddof)), bounds), columns)
+    return PrivateExpr(with_bounds(statistic, bounds), (_column(x), _column(y)))
+
+
+def _column(values: Numbers) -> pl.Expr:
+    return pl.col(values) if isinstance(values, str) else values
 
 
 @pl.api.register_expr_namespace("dp")
@@ -73,13 +123,25 @@ class PrivateNamespace:
     def __init__(self, values: pl.Expr) -> None:
         self._values = (values,)
 
-    def len(self, *, signed: bool | None = False) -> PrivateExpr:
+    def len(
+        self,
+        *,
+        signed: bool | None = False,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
+    ) -> PrivateExpr:
         """The number of rows, missing values included."""
-        return self._count(Stat.LEN, signed)
+        return self._count(Stat.LEN, signed)._weighted(weights, weight_bounds)
 
-    def count(self, *, signed: bool | None = False) -> PrivateExpr:
+    def count(
+        self,
+        *,
+        signed: bool | None = False,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
+    ) -> PrivateExpr:
         """The number of values that are not missing."""
-        return self._count(Stat.COUNT, signed)
+        return self._count(Stat.COUNT, signed)._weighted(weights, weight_bounds)
 
     def null_count(self, *, signed: bool | None = False) -> PrivateExpr:
         """The number of missing values."""
@@ -89,13 +151,25 @@ class PrivateNamespace:
         """The number of distinct values that are not missing."""
         return self._count(Stat.N_UNIQUE, signed)
 
-    def sum(self, bounds: Pair | None = None) -> PrivateExpr:
+    def sum(
+        self,
+        bounds: Pair | None = None,
+        *,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
+    ) -> PrivateExpr:
         """The sum of the values, each clamped to `bounds`."""
-        return self._bounded(Statistic("", Stat.SUM), bounds)
+        return self._bounded(Statistic("", Stat.SUM), bounds)._weighted(weights, weight_bounds)
 
-    def mean(self, bounds: Pair | None = None) -> PrivateExpr:
+    def mean(
+        self,
+        bounds: Pair | None = None,
+        *,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
+    ) -> PrivateExpr:
         """The mean of the values, each clamped to `bounds`."""
-        return self._bounded(Statistic("", Stat.MEAN), bounds)
+        return self._bounded(Statistic("", Stat.MEAN), bounds)._weighted(weights, weight_bounds)
 
     def var(self, bounds: Pair | None = None, ddof: int = 1) -> PrivateExpr:
         """The variance of the clamped values: of a sample, or with `ddof=0` of a population."""
@@ -106,10 +180,15 @@ class PrivateNamespace:
         return self._bounded(Statistic("", Stat.STD, ddof=_read_ddof(ddof)), bounds)
 
     def median(
-        self, candidates: Iterable[Number] | None = None, *, bounds: Pair | None = None
+        self,
+        candidates: Iterable[Number] | None = None,
+        *,
+        bounds: Pair | None = None,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
     ) -> PrivateExpr:
         """The median, as one of `candidates` or as a round number within `bounds`."""
-        return self.quantile(0.5, candidates, bounds=bounds)
+        return self.quantile(0.5, candidates, bounds=bounds)._weighted(weights, weight_bounds)
 
     def quantile(
         self,
@@ -117,11 +196,13 @@ class PrivateNamespace:
         candidates: Iterable[Number] | None = None,
         *,
         bounds: Pair | None = None,
+        weights: Numbers | None = None,
+        weight_bounds: WeightBounds = None,
     ) -> PrivateExpr:
         """The value with a share `alpha` of the others below it, chosen like the median."""
         statistic = Statistic("", Stat.QUANTILE, rank=read_rank(alpha))
         if candidates is None:
-            return self._bounded(statistic, bounds)
+            return self._bounded(statistic, bounds)._weighted(weights, weight_bounds)
         if bounds is not None:
             raise InvalidInputError("Pass a quantile either candidates or bounds, not both.")
         if isinstance(candidates, tuple) and len(candidates) == 2:
@@ -129,7 +210,8 @@ class PrivateNamespace:
                 f"The candidates {candidates} look like bounds.\n"
                 f"Pass bounds={candidates}, or a list if these are the only possible answers."
             )
-        return PrivateExpr(replace(statistic, candidates=read_candidates(candidates)), self._values)
+        among = replace(statistic, candidates=read_candidates(candidates))
+        return PrivateExpr(among, self._values)._weighted(weights, weight_bounds)
 
     def _count(self, kind: Stat, signed: bool | None) -> PrivateExpr:
         return PrivateExpr(Statistic("", kind, signed=bool(signed)), self._values)
@@ -148,9 +230,9 @@ def to_statistics(
     expanded: list[tuple[PrivateExpr, str, tuple[Expr, ...]]] = []
     for item in wanted:
         for columns in product(*(translate(values, schema) for values in item._values)):
-            name = (
-                next((name for name, _ in columns), "len") if item._alias is None else item._alias
-            )
+            is_ratio = item._statistic.kind is Stat.RATIO
+            usual = "ratio" if is_ratio else next((name for name, _ in columns), "len")
+            name = usual if item._alias is None else item._alias
             expanded.append((item, name, tuple(expr for _, expr in columns)))
     uses = Counter([*keys, *(name for _, name, _ in expanded)])
     named = []
@@ -158,8 +240,29 @@ def to_statistics(
         statistic = item._statistic
         if uses[name] > 1 and item._alias is None:
             name = f"{name}_{_label(statistic)}"
-        named.append((replace(statistic, name=name), values))
+        named.append(_wanted(item, replace(statistic, name=name), values, schema))
     return named
+
+
+def _wanted(
+    item: PrivateExpr, statistic: Statistic, values: tuple[Expr, ...], schema: Schema
+) -> Wanted:
+    weights = ratios.Total()
+    if item._weights:
+        columns = translate(item._weights[0], schema)
+        if len(columns) != 1:
+            raise InvalidInputError("weights must be one column.\nPass its name.")
+        weights = ratios.weights_of(columns[0][1], item._weights[1], schema)
+    if statistic.kind is Stat.RATIO:
+        bounds = statistic.bounds, next(iter(statistic.other_bounds), None)
+        top, bottom = (
+            ratios.total_of(each, pair, schema, f"A ratio's {side}").times(weights)
+            for each, pair, side in zip(values, bounds, ("numerator", "denominator"), strict=True)
+        )
+        return ratios.ratio(statistic.name, top, bottom, schema)
+    if item._weights:
+        return ratios.weighted(statistic, values, weights, schema)
+    return statistic, values
 
 
 def _label(statistic: Statistic) -> str:

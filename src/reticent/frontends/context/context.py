@@ -19,6 +19,7 @@ from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.chains import ChainQuery
 from reticent.frontends.context.declarations import Margin, allocation_of, keys_of, with_margins
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.question import was_ever_paid
 from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger
 from reticent.io.frames import as_private
@@ -167,6 +168,8 @@ class Context:
         public = {name: public_table(table) for name, table in (tables or {}).items()}
         hints = replace(self._hints, public={**self._hints.public, **public})
         frame, aggregate, presentation, wording = compile_sql(text, self._curator.catalog, hints)
+        if wording.apart and was_ever_paid(self._curator, wording.apart[0]):
+            (aggregate, presentation), wording = wording.apart, replace(wording, apart=None)
         query = Query(
             self._curator,
             budget,

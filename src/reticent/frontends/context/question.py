@@ -1,5 +1,6 @@
 """A finished query with what pays for it: its price, its error and its release."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,9 @@ from reticent.core.errors import (
     ReticentError,
     quoted,
 )
+from reticent.core.ledger.state import to_text
+from reticent.core.plan.codec import to_json
+from reticent.core.plan.tables import Aggregate
 from reticent.core.release import (
     Job,
     Receipt,
@@ -48,13 +52,20 @@ class Question:
     @cached_property
     def asked(self) -> Asked:
         """As written, with the declared keys of its columns where it lists none of its own."""
-        asked, query = self.written, self.written.query
+        asked = replace(self.written, query=self._apart[0]) if self._apart else self.written
+        query = asked.query
         if not self.hints.keys_in_python or query.keys is not None:
             return asked
         if (keys := declared_keys(query, self.curator.catalog, self.hints)) is None:
             return asked
         wording = replace(asked.wording, declared_keys=True)
         return replace(asked, query=replace(query, keys=keys), wording=wording)
+
+    @property
+    def _apart(self) -> tuple[Aggregate, Presentation] | None:
+        """A roll-up adds totals, so its quotients are taken afterwards."""
+        apart = self.written.wording.apart if self.written.rolled else None
+        return apart and (replace(apart[0], keys=self.written.query.keys), apart[1])
 
     def summarize(self, alpha: float | None) -> pl.DataFrame:
         route = self._route(fresh=False)
@@ -177,9 +188,10 @@ class Question:
 
     def present(self, release: Release) -> Release:
         shown, closed = release._shown, self.hints.exhaustive
+        presentation = self._apart[1] if self._apart else self.presentation
         notes = [f"Only rows with a listed value of {quoted(closed)} are counted."] * bool(closed)
         return release._with(
-            replace(shown, presentation=self.presentation, limits=(*notes, *shown.limits))
+            replace(shown, presentation=presentation, limits=(*notes, *shown.limits))
         )
 
     def rehearse(self) -> Release:
@@ -187,6 +199,21 @@ class Question:
             return self.present(self.joint.rehearse(self.curator.budget_for(self.loss)[0])[0])
         parts, combine = self._parts()
         return combine([forecast.mock_release(self.curator, *part) for part in parts])
+
+
+def was_ever_paid(curator: Curator, query: Aggregate) -> bool:
+    """Whether a charge, at any budget, names these statistics of this table.
+
+    Its keys may have been listed afterwards, and a joint charge holds its plans as text in text.
+    """
+    if not curator.account.database.durable:
+        return False
+    lone = len(curator.catalog) == 1
+    fields = json.loads(to_json(query, lone) or "{}").get("plan", {}).get("Aggregate", {})
+    parts = [to_text(fields.get(name)).replace("\\", "") for name in ("inputs", "statistics")]
+    with curator.account.book() as book:
+        texts = (text.replace("\\", "") for _, text, _ in book.events())
+        return any(all(part in text for part in parts) for text in texts)
 
 
 @contextmanager

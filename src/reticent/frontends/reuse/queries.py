@@ -21,9 +21,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.jobs import Recall, StoredJob, TableJob
 from reticent.core.ledger.measurements import Held
 from reticent.core.ledger.state import checksum, to_text
-from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.measurement import Chosen, NoisyTable
-from reticent.core.meter import noise_for
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate
@@ -34,7 +32,7 @@ from reticent.frontends.reuse.coverage import Restriction, restrictions
 from reticent.frontends.reuse.routes import Aim, Route
 from reticent.postprocess.answers import ESTIMATOR, Answer, Estimator, Sizes, calibrate, rehearse
 from reticent.postprocess.forecast import summary_at, summary_of
-from reticent.postprocess.pooling import can_pool, emptied, pooled, precision
+from reticent.postprocess.pooling import can_pool, choice_noises, emptied, pooled, precision
 from reticent.postprocess.result import jobs_for, release_of
 from reticent.postprocess.shown import Shown
 
@@ -230,7 +228,7 @@ def buying(
     else:
         draws = []
     calibration = calibrate(shape, budget)
-    estimator = _Pooling(memory, [answer for _, answer in draws], noises=_noises(calibration))
+    estimator = _Pooling(memory, [answer for _, answer in draws], noises=choice_noises(calibration))
     job = TableJob(
         memory.settled, budget, _words(query), estimator, _recall(memory, draws, question)
     )
@@ -255,20 +253,8 @@ def _own_noises(curator: Curator, memory: Memory, budget: PrivacyLoss) -> Noises
     """If the query made its own choices. It may have no delta with which to choose its keys."""
     for query in memory.query, _settled(memory.query, memory.keys, {}):
         with suppress(InvalidInputError):
-            return _noises(calibrate(analyse(query, curator.catalog), budget))
+            return choice_noises(calibrate(analyse(query, curator.catalog), budget))
     return {}
-
-
-def _noises(calibration: Calibration) -> Noises:
-    """They stand for each choice's budget, and can be compared between an epsilon and a rho."""
-    noises = {}
-    for part, share in calibration.parts:
-        for choice in part.choices:
-            spend = replace(share, amount=share.amount * choice.fraction)
-            deviation = noise_for(*choice.contribution.of_counts(), spend).draw.deviation
-            for each in filter(choice.concerns, part.mechanism.statistics):
-                noises[each.name, choice.label] = deviation**2
-    return noises
 
 
 def stored(curator: Curator, hints: Hints, query: Aggregate) -> Route | None:

@@ -6,15 +6,20 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.mechanisms.registry import REGISTRY
-from reticent.core.plan.expressions import Call, Expr, Literal, Value
+from reticent.core.plan.expressions import Call, Column, Expr, Literal, Value
 from reticent.core.plan.statistics import Bounds, Stat, Statistic, is_auto, read_rank, with_bounds
 from reticent.core.plan.types import FLOAT, STRING, Kind
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
 from reticent.frontends.frame import Wanted, constants_of
+from reticent.frontends.ranges import range_of
+from reticent.frontends.ratios import Total, weighted, weights_of
 from reticent.frontends.sql.parsing import AGGREGATES, aggregate_name, bare, parts
 from reticent.frontends.sql.relations import Relation, known_of
 from reticent.frontends.sql_adapter.conversions import apply, constant
+
+_WEIGHTED = "WEIGHTED_"
+"""Such a function takes a weight after its value."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
     arguments = parts(node, "this expressions").get("expressions", [])
     kind = AGGREGATES[function]
     counts, inputs = kind is Stat.COUNT, REGISTRY[kind].inputs if kind else 1
+    inputs += function.startswith(_WEIGHTED)
     distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
     if distinct:
         arguments = [*parts(arguments[0], "expressions").get("expressions", []), *arguments[1:]]
@@ -92,7 +98,7 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
     statistic = Statistic("", kind, ddof=0 if call.function.endswith("_POP") else 1)
     settings, opening = call.settings, f"{call.function}({call.column or '...'}"
     opening += ", ..." * (len(call.arguments) - 1)
-    if call.function == "MEDIAN":
+    if call.function.endswith("MEDIAN"):
         statistic = replace(statistic, rank=read_rank(0.5))
     elif kind is Stat.QUANTILE:
         if not settings or not _is_number(settings[0]):
@@ -101,7 +107,14 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
             )
         statistic = replace(statistic, rank=read_rank(settings[0]))
         settings, opening = settings[1:], f"{opening}, {settings[0]}"
-    return _bounded(statistic, settings, call, rows, opening), call.values
+    statistic = _bounded(statistic, settings, call, rows, opening)
+    if not call.function.startswith(_WEIGHTED):
+        return statistic, call.values
+    schema, bounds = rows.frame.schema, (statistic.bounds, *statistic.other_bounds)[-1]
+    tests = () if call.condition is None else (call.condition.expr,)
+    *measured, weight = (each.expr for each in call.arguments)
+    weights = Total(tests).times(weights_of(weight, bounds, schema))
+    return weighted(replace(statistic, other_bounds=()), measured, weights, schema)
 
 
 def _scored(argument: Typed, rows: Relation) -> Typed:
@@ -142,7 +155,7 @@ def _bounded(
         raise InvalidInputError(
             f"{opening}) needs bounds, which limit what one row can add.\n"
             f"Write the least and greatest plausible values, as in {example}, or give "
-            "the column bounds in the declaration, which serve only while it is unchanged."
+            "its columns bounds in the declaration."
             + f" Or write {opening}, 'auto') to choose them with part of the budget."
             * (count == 1)
         )
@@ -153,7 +166,20 @@ def _known_bounds(expr: Expr, rows: Relation) -> Bounds | None:
     if isinstance(expr, Call) and expr.op == "lookup":
         scores = [x for x in known_of(expr.args[0], rows.known).scores or () if x is not None]
         return (min(scores), max(scores)) if scores else None
-    return known_of(expr, rows.known).bounds
+    found = bounds_known(expr, rows)
+    # A value that is constant, or else null, still needs room between its bounds.
+    return found and (found if found[0] < found[1] else (min(found[0], 0), max(found[1], 0) or 1))
+
+
+def bounds_known(expr: Expr, rows: Relation) -> Bounds | None:
+    """From the declaration, through whatever is computed of its columns."""
+
+    def of_column(name: str) -> Bounds | None:
+        is_flag = rows.frame.schema[name].kind is Kind.BOOL
+        return (0, 1) if is_flag else known_of(Column(name), rows.known).bounds
+
+    found = known_of(expr, rows.known).bounds or range_of(expr, of_column)
+    return found and (float(found[0]), float(found[1]))
 
 
 def _is_number(value: Value) -> bool:

@@ -4,9 +4,9 @@ This only picks steps. The analysis of the finished plan decides what they guara
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.mechanisms.registry import REGISTRY
@@ -22,6 +22,7 @@ from reticent.frontends.sql.joining import join_on_values
 from reticent.frontends.sql.keys import known_keys, listed_keys
 from reticent.frontends.sql.parsing import Statement, parse_statement, unused
 from reticent.frontends.sql.presenting import presentation
+from reticent.frontends.sql.quotients import Quotient, quotients_in
 from reticent.frontends.sql.relations import known_of
 from reticent.frontends.sql.selects import Groups, Key, Select
 from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
@@ -128,16 +129,43 @@ def _compile(statement: Statement, catalog: Catalog, hints: Hints) -> Compiled:
     select, tables = open_select(statement.select, tables, "order limit offset")
     keys = select.keys()
     _refuse_rows(select, keys)
-    statistics, names = _statistics(select, keys)
+    apart = _statistics(select, keys, ())
     if statement.keys is None:
         listed = known_keys(keys, select.rows)
     else:
         listed = [listed_keys(statement.keys, keys, tables)]
+    compiled = partial(_compiled, select, keys, listed, statement.keys is None, hints)
+    frame, query, shown, wording = compiled(*apart)
+    having = [] if select.having is None else [select.having]
+    outermost = [*(item.node for item in select.items), *having, *select.order]
+    # A ratio cannot scale people down, so where they are clipped its two totals stay apart.
+    if not query.clip and (quotients := _worthwhile(select, quotients_in(outermost, select.rows))):
+        whole = compiled(*_statistics(select, keys, quotients))
+        return *whole[:3], replace(whole[3], apart=(query, shown))
+    return frame, query, shown, wording
+
+
+def _worthwhile(select: Select, quotients: Iterable[Quotient]) -> list[Quotient]:
+    """They are measured as ratios if that takes no more statistics, and so no more shares."""
+    found = list(quotients)
+    before, after = (len(_statistics(select, (), each)[0]) for each in ((), found))
+    return found if after <= before else []
+
+
+def _compiled(
+    select: Select,
+    keys: list[Key],
+    listed: Sequence[Frame],
+    declared: bool,
+    hints: Hints,
+    statistics: list[Wanted],
+    names: Mapping[int, str],
+) -> Compiled:
+    catalog = select.rows.frame.catalog
     request = Request([(key.name, key.value.expr) for key in keys], statistics, listed)
     frame, query = limited(select.rows.frame, request, hints)
     sets, is_limited = select.sets(keys), query.clip or frame is not select.rows.frame
     known = {key.name: known_of(key.value.expr, select.rows.known) for key in keys}
-    declared = statement.keys is None
     wording = Wording(select.rows.frame.table if is_limited else None, declared, sets)
     schema = {
         **analyse(query, catalog).keys.schema,
@@ -169,11 +197,19 @@ def _refuse_rows(select: Select, keys: list[Key]) -> None:
             )
 
 
-def _statistics(select: Select, keys: Sequence[Key]) -> tuple[list[Wanted], Mapping[int, str]]:
+def _statistics(
+    select: Select, keys: Sequence[Key], quotients: Sequence[Quotient]
+) -> tuple[list[Wanted], Mapping[int, str]]:
     """The distinct statistics, and the name of the one that each node's `id` stands for."""
     wanted: dict[int, Wanted] = {}
     labels: dict[Wanted, str] = {}
+    within = {id(node): each for each in quotients for node in each.aggregates}
+    usual = {id(item.node): f"column_{at}" for at, item in enumerate(select.items, 1)}
     for node in select.aggregates():
+        if quotient := within.get(id(node)):
+            wanted[id(quotient.node)] = quotient.wanted
+            labels.setdefault(quotient.wanted, usual.get(id(quotient.node), "ratio"))
+            continue
         with pointing_at(node):
             call = read_call(node, select.rows)
             wanted[id(node)] = private(call, select.rows)

@@ -23,14 +23,20 @@ from reticent.core.plan.typing import resolve
 from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stability.rules import describe
 from reticent.engines.polars.public import count_rows, keys
+from reticent.frontends.ratios import as_sums
 from reticent.frontends.workloads.categories import plain, substituted
+from reticent.postprocess.joint.answers import Quotient
+from reticent.postprocess.shown import Presentation
 
 _LINEAR = (Stat.LEN, Stat.COUNT, Stat.NULL_COUNT, Stat.SUM, Stat.MEAN)
+_QUOTIENTS = (Stat.RATIO, Stat.WEIGHTED_MEAN)
 _IN_WORDS = {
     "n_unique": "distinct count",
     "var": "variance",
     "std": "deviation",
     "cov": "covariance",
+    "corr": "correlation",
+    "weighted_quantile": "weighted quantile",
 }
 
 
@@ -44,6 +50,8 @@ class Wording:
     """Whether the keys came from the declaration, so that other values may have a row too."""
     sets: tuple[tuple[int, ...], ...] | None = None
     """The positions of the keys in each grouping set."""
+    apart: tuple[plan.Aggregate, Presentation] | None = None
+    """The same with each quotient as two statistics, which is how it is rolled up alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +104,16 @@ class Member:
         self.by = [inlined(each.expr) for each in query.by]
         if len(set(self.by)) < len(self.by):
             raise NotATable("it groups by one value twice")
-        self.values = [
-            _value(each, inlined(query.inputs[each.inputs[0]].expr) if each.inputs else None)
-            for each in query.statistics
-        ]
+        self.values: list[Value] = []
+        self.quotients: dict[str, Quotient] = {}
+        for each in query.statistics:
+            inputs = tuple(inlined(query.inputs[i].expr) for i in each.inputs)
+            sums = [(each, inputs)]
+            if each.kind in _QUOTIENTS:
+                if not (in_batch or asked.wording.sets) or asked.accuracy is not None:
+                    raise NotATable("a ratio by itself, or at an accuracy, is measured directly")
+                sums, self.quotients[each.name] = as_sums(each, inputs, self.facts.schema)
+            self.values += [_value(statistic, next(iter(x), None)) for statistic, x in sums]
 
     @cached_property
     def sets(self) -> Sequence[tuple[int, ...]]:
@@ -197,7 +211,7 @@ def _require_table(asked: Asked, shape: Shape) -> None:
     if not shape.keys.counted or (shape.keys.table and not count_rows(shape.keys.table)):
         raise NotATable("its keys are not listed")
     for each in query.statistics:
-        if each.kind not in _LINEAR:
+        if each.kind not in (*_LINEAR, *_QUOTIENTS):
             kind = _IN_WORDS.get(each.kind.value, each.kind)
             raise NotATable(f"a {kind} is not a count, a sum or a mean")
         if each.kind in (Stat.SUM, Stat.MEAN) and each.bounds is None:

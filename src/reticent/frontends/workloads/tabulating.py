@@ -107,7 +107,11 @@ class Tabulation:
         """Each dimension's position, and one atom of each of its categories."""
         self._add_dimensions([draft for own in drafts for each in own for draft in each])
         self.queries = [
-            Tabulated(*self._rows(member, listing), list(map(self._summed, own, tables)))
+            Tabulated(
+                *self._rows(member, listing),
+                list(map(self._summed, own, tables)),
+                quotients=member.quotients,
+            )
             for member, listing, own, tables in zip(
                 members, listings, statistics, drafts, strict=True
             )

@@ -14,13 +14,13 @@ from reticent.core.ledger.measurements import Held
 from reticent.core.mechanisms.measurement import Measurement, NoisyTable
 from reticent.core.mechanisms.residuals import Axes
 from reticent.core.meter import Family
-from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.reuse import law_of
 from reticent.core.stages import pack
-from reticent.postprocess.answers import Answer, Answers, Estimator
+from reticent.postprocess.answers import Answer, Answers, AnyEstimate, Estimator
 from reticent.postprocess.joint import reconciling
 from reticent.postprocess.joint.covariance import Table, subsets
-from reticent.postprocess.joint.estimates import REUSED, Basis, JointMean, JointTotal
+from reticent.postprocess.joint.estimates import REUSED, Basis, JointMean, JointQuotient, JointTotal
 
 NONNEGATIVE = (
     "Counts were adjusted so that none is negative and the tables still agree. That biases them: "
@@ -41,6 +41,15 @@ class Summed:
 
 
 @dataclass(frozen=True)
+class Quotient:
+    """A statistic that is measured as two sums, which follow each other under its name."""
+
+    scale: float
+    limits: Bounds
+    usual: Bounds
+
+
+@dataclass(frozen=True)
 class Tabulated:
     """A query as sums of a workload's cells."""
 
@@ -51,6 +60,7 @@ class Tabulated:
     notes: tuple[str, ...] = ()
     whole: Collection[str] = ()
     """Those that are shown as in an ordinary query: whole, and floored unless signed."""
+    quotients: Mapping[str, Quotient] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,10 +127,18 @@ class JointEstimator(Estimator):
             counts = cells(counted, unbiased)
             return JointMean(family, means, centres, counts, moments, low, high, basis, of.presence)
 
-        answers = [
-            Answer(q.keys, {x.statistic.name: estimate(x, q) for x in q.statistics}, None, {})
-            for q in self.queries
-        ]
+        def estimates(query: Tabulated) -> dict[str, AnyEstimate]:
+            found: dict[str, AnyEstimate] = {}
+            for each in query.statistics:
+                name, own = each.statistic.name, estimate(each, query)
+                if isinstance(top := found.get(name), JointTotal) and isinstance(own, JointTotal):
+                    how = query.quotients[name]
+                    found[name] = JointQuotient(top, own, how.scale, *how.limits, how.usual)
+                else:
+                    found[name] = own
+            return found
+
+        answers = [Answer(query.keys, estimates(query), None, {}) for query in self.queries]
         notes = [(*[NONNEGATIVE] * self.nonnegative, *query.notes) for query in self.queries]
         return Answers(answers, notes)
 

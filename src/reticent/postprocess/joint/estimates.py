@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from reticent.core.meter import Family
 from reticent.postprocess import tails
 from reticent.postprocess.estimates import Noisy, Prediction, Values, as_integers, ratios, settle
 from reticent.postprocess.joint.covariance import Table, covariance
+from reticent.postprocess.quotients import fieller
 
 # Laplace noise on counts is in whole steps. Half of one covers its tail as if it were not.
 _HALF_STEP = 0.5
@@ -158,6 +160,48 @@ class JointMean:
 
     def _rescale(self, unit: Floats) -> Floats:
         return np.clip(self.low + unit * (self.high - self.low), self.low, self.high)
+
+
+@dataclass(frozen=True)
+class JointQuotient:
+    """`scale` times one sum over another, within low..high. It agrees with those sums."""
+
+    top: JointTotal
+    bottom: JointTotal
+    scale: float
+    low: float
+    high: float
+    usual: tuple[float, float]
+    """The values between which its error is forecast."""
+
+    def values(self) -> Values:
+        least = np.maximum(self.bottom.deviations, 1e-300)
+        quotients = self.top.shown / np.maximum(self.bottom.shown, least)
+        return np.clip(quotients * self.scale, self.low, self.high)
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        radius, point = tails.radius_per_deviation(Family(self.top.family), alpha), self.values()
+        low, high = (x.clip(self.low, self.high) for x in fieller(*self._sums, radius))
+        return {"low": np.minimum(low, point), "high": np.maximum(high, point)}
+
+    def predict(self, alpha: float) -> Prediction:
+        (top, bottom), family = self._sums, self.top.family
+        noises = [np.linalg.norm(top.weights - x * bottom.weights, axis=1) for x in self.usual]
+        deviation = float(np.max(noises, initial=0))
+        accuracy = deviation * tails.radius_per_deviation(Family(family), alpha)
+        return Prediction("ratio × denominator", family, _scale(family, deviation), accuracy)
+
+    @cached_property
+    def _sums(self) -> tuple[Noisy, Noisy]:
+        """With their covariance written as weights on two independent draws."""
+        rows, spread = range(len(self.top.centres)), self.bottom.deviations
+        both = np.array(
+            [self.top.basis.cell(i).covariance(self.bottom.basis.cell(i)) for i in rows]
+        )
+        along = np.divide(both, spread, out=np.zeros_like(spread), where=spread > 0)
+        apart = np.sqrt(np.maximum(self.top.deviations**2 - along**2, 0))
+        top = Noisy(self.top.centres, np.stack([along, apart], axis=1))
+        return top * self.scale, Noisy(self.bottom.centres, np.stack([spread, 0 * spread], axis=1))
 
 
 def difference(

@@ -118,11 +118,8 @@ def _ordinary(statistic: Statistic) -> pl.Expr:
             return numbers.var(statistic.ddof)
         case Stat.STD:
             return numbers.std(statistic.ddof)
-        case Stat.COV:
-            x, y = (pl.col(f"v{i}").cast(pl.Float64) for i in statistic.inputs)
-            x, y = (each.filter(x.is_not_null() & y.is_not_null()) for each in (x, y))
-            freedom = x.count().cast(pl.Int64) - statistic.ddof
-            return pl.when(freedom > 0).then(((x - x.mean()) * (y - y.mean())).sum() / freedom)
+        case _ if len(statistic.inputs) == 2:
+            return _of_two(statistic)
         case Stat.QUANTILE if statistic.rank is not None:
             # The value nearest the rank or, where two are as near, their middle.
             top, bottom = statistic.rank.numerator, statistic.rank.denominator
@@ -135,6 +132,26 @@ def _ordinary(statistic: Statistic) -> pl.Expr:
         f'The {statistic.kind} "{statistic.name}" has no true value to be compared with.\n'
         "Preview the statistic that the bounds are for."
     )
+
+
+def _of_two(statistic: Statistic) -> pl.Expr:
+    x, y = (pl.col(f"v{i}").cast(pl.Float64) for i in statistic.inputs)
+    x, y = (each.filter(x.is_not_null() & y.is_not_null()) for each in (x, y))
+    products = ((x - x.mean()) * (y - y.mean())).sum()
+    match statistic.kind:
+        case Stat.COV:
+            top, bottom = products, x.count().cast(pl.Int64) - statistic.ddof
+        case Stat.CORR:
+            top, bottom = products, x.count() * x.std(0) * y.std(0)
+        case Stat.RATIO:
+            top, bottom = x.sum(), y.sum()
+        case Stat.WEIGHTED_MEAN:
+            top, bottom = (x * y).sum(), y.sum()
+        case _:
+            through = y.sort_by(x).cum_sum()
+            is_past = (through > 0) & (through >= float(statistic.rank or 0) * y.sum())
+            return x.sort().filter(is_past).first()
+    return pl.when(bottom > 0).then(top / bottom)
 
 
 _PARTS = ("error", "noise", "clamping", "truncation", "dropped_keys")
