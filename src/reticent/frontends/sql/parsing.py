@@ -31,7 +31,8 @@ AGGREGATES: dict[str, Stat | None] = {
     "WEIGHTED_SUM": Stat.SUM,
     "WEIGHTED_AVG": Stat.MEAN,
     **dict.fromkeys(("WEIGHTED_MEDIAN", "WEIGHTED_QUANTILE"), Stat.QUANTILE),
-    **dict.fromkeys(("MIN", "MAX")),
+    **dict.fromkeys(("MIN", "MAX", "ARG_MIN", "ARG_MAX", "MIN_BY", "MAX_BY")),
+    **dict.fromkeys(("BOOL_OR", "BOOL_AND", "EVERY", "ANY_VALUE", "FIRST", "LAST")),
 }
 """Each aggregate, and the private statistic that it stands for, if any."""
 
@@ -131,7 +132,14 @@ _LIMITS = {TokenType.SELECT: 50, TokenType.JOIN: 30}
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET)
 _ROW_COUNTS = (TokenType.LIMIT, TokenType.OFFSET)
-_AFTER_KEYS = (TokenType.HAVING, TokenType.ORDER_BY, *_ROW_COUNTS)
+_AFTER_KEYS = (
+    TokenType.HAVING,
+    TokenType.WINDOW,
+    TokenType.QUALIFY,
+    TokenType.ORDER_BY,
+    *_ROW_COUNTS,
+)
+_NAMES = (TokenType.VAR, TokenType.FIRST)
 
 
 @dataclass(frozen=True)
@@ -157,14 +165,14 @@ def parse_statement(text: str) -> Statement:
     _check_row_counts(tokens)
     for name, following in pairwise(tokens):
         # sqlglot leaves all the arguments of a function alone only if it does not know its name.
-        is_call = name.token_type is TokenType.VAR and following.token_type is TokenType.L_PAREN
+        is_call = name.token_type in _NAMES and following.token_type is TokenType.L_PAREN
         if is_call and name.text.upper() in AGGREGATES:
-            name.text = name.text.upper() + CALL_MARK
+            name.token_type, name.text = TokenType.VAR, name.text.upper() + CALL_MARK
     query, keys = _split_keys(tokens)
-    return Statement(
-        parse_tokens(text, query, reader),
-        parse_tokens(text, keys, reader, exp.Condition) if keys else None,
-    )
+    select, most = parse_tokens(text, query, reader), _LIMITS[TokenType.JOIN]
+    for join in list(select.find_all(exp.Join))[most:]:
+        raise refusal(join, f"The SQL joins more than {most} tables.\nSimplify it.")
+    return Statement(select, parse_tokens(text, keys, reader, exp.Condition) if keys else None)
 
 
 def _check_words(tokens: Sequence[Token]) -> None:
@@ -193,7 +201,9 @@ def _with_depths(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
 def _check_joins(tokens: Sequence[Token]) -> None:
     """Each JOIN that lacks a condition doubles the work of parsing, so this comes first."""
     waiting: dict[int, Token] = {}
-    for depth, token in _with_depths(tokens):
+    for (_, before), (depth, token) in pairwise(_with_depths(tokens)):
+        if before.token_type is TokenType.CROSS and token.token_type is TokenType.JOIN:
+            continue
         if token.token_type in (TokenType.ON, TokenType.USING):
             waiting.pop(depth, None)
         elif token.token_type is TokenType.JOIN and waiting.setdefault(depth, token) is not token:
