@@ -23,6 +23,7 @@ from reticent.core.stability.queries import analyse
 from reticent.postprocess.answers import ESTIMATOR, Answers
 from reticent.postprocess.comparisons import difference, differences
 from reticent.postprocess.notes import limits_of
+from reticent.postprocess.sampling import Origin
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
 from reticent.postprocess.wording import in_words
@@ -64,7 +65,9 @@ class Release:
         _private: bool,
         _entries: tuple[int, ...],
         _within: PrivacyLoss | None = None,
+        _origin: Origin | None = None,
     ) -> None:
+        self._origin = _origin
         self._within = _within
         self._shown = _shown
         self._cost = _cost
@@ -175,7 +178,8 @@ class Release:
         if isinstance(self._cost, Share):
             cost = replace(self._cost, amount=cost.amount, delta=cost.delta)
         entries = tuple(entry for part in charges for entry in part)
-        return Release(shown, cost, self._protects, self._private, entries, self._within)
+        facts = self._protects, self._private, entries, self._within, self._origin
+        return Release(shown, cost, *facts)
 
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
@@ -216,11 +220,13 @@ def release_of(curator: Curator, query: Aggregate, paid: Receipt) -> Release:
     else:
         limits = limits_of(analyse(query, curator.catalog).query, curator.catalog, paid.answer)
         shown = Shown(paid.answer, limits=limits)
-    return released(curator, shown, paid)
+    return released(curator, shown, paid, query)
 
 
-def released(curator: Curator, shown: Shown, paid: Receipt) -> Release:
-    return Release(shown, paid.cost, curator.protects, paid.private, (paid.entry,), paid.within)
+def released(curator: Curator, shown: Shown, paid: Receipt, *asked: Any) -> Release:
+    """What was `asked` is a query and, in a workload, the rows that it was measured on."""
+    facts = curator.protects, paid.private, (paid.entry,), paid.within
+    return Release(shown, paid.cost, *facts, Origin(curator.catalog, *asked) if asked else None)
 
 
 def release_tables(
