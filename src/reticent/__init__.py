@@ -3,11 +3,13 @@
 The names in `__all__`, and in that of each module among them, are public. The rest is internal.
 """
 
+from typing import TYPE_CHECKING
+
 from reticent import c, examples, m, mbi, polars, sklearn, t, testing
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
-from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError
+from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError, no_method
 from reticent.core.plan.declaration import Partitions
 from reticent.framework.core import Measurement, Transformation
 from reticent.framework.distances import (
@@ -192,3 +194,10 @@ __all__ = [
     "vector_domain",
     "zero_concentrated_divergence",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        fix = "See docs/reference.md. Most statistics are methods, as in pl.col.x.dp.mean(bounds)."
+        raise no_method(name, __all__, fix)

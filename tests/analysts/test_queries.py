@@ -1,13 +1,14 @@
 """A model-written corpus of analysts' queries, with no noise, against DuckDB and Polars.
 
 The harness acts as a curator would. It declares the bounds of the tables' own columns, some keys,
-and limits that drop nothing. In Polars it also releases at the private aggregate, so the steps
-after that run on the released frame.
+and limits that drop nothing. In Polars it limits each person's rows at the private aggregate, and
+releases only at the end, or where `pl.concat` needs frames.
 """
 
 import inspect
 import re
 from functools import cache
+from unittest import mock
 
 import duckdb
 import polars as pl
@@ -138,7 +139,7 @@ def has_statistic(items):
 
 
 class Steps:
-    """Passes each step to a query. At the statistics, it limits each person's rows and releases."""
+    """Passes each step to a query. At the statistics, it limits each person's rows."""
 
     def __init__(self, query, by_person, group=lambda query: query):
         self.query, self.by_person, self.group = query, by_person, group
@@ -146,13 +147,15 @@ class Steps:
     def group_by(self, *by, **named):
         return Steps(self.query, self.by_person, lambda query: query.group_by(*by, **named))
 
+    def group_by_dynamic(self, *by, **named):
+        return Steps(self.query, self.by_person, lambda query: query.group_by_dynamic(*by, **named))
+
     def __getattr__(self, name):
         def step(*args, **named):
             args = [arg.query if isinstance(arg, Steps) else arg for arg in args]
             final = has_statistic([*args, *named.values()])
             query = self.query.truncate_per_group(LIMIT) if final and self.by_person else self.query
-            result = getattr(self.group(query), name)(*args, **named)
-            return result.release().lazy() if final else Steps(result, self.by_person)
+            return Steps(getattr(self.group(query), name)(*args, **named), self.by_person)
 
         return step
 
@@ -177,7 +180,14 @@ def private_answer(case):
         opened = context("survey" if re.search(r"\bsurvey\b", text) else "events")
         return opened.sql(text, tables={"countries": TABLES["countries"]}).release().collect()
     table, function = polars_queries.QUERIES[name]
-    result = function(Steps(context(table).query(), table == "events"), Private())
+    concat = pl.concat
+
+    def released(items, **options):
+        frames = (x.query.release().lazy() if isinstance(x, Steps) else x for x in items)
+        return concat(frames, **options)
+
+    with mock.patch.object(pl, "concat", released):
+        result = function(Steps(context(table).query(), table == "events"), Private())
     return (result.query.release() if isinstance(result, Steps) else result).collect()
 
 
@@ -208,15 +218,6 @@ def comparable(frame, ordered):
         pl.selectors.date().cast(pl.Datetime("us")),
     )
     return frame if ordered else frame.sort(frame.columns)
-
-
-def is_refusal(error):
-    """Reticent's own error, or Python's for a method or an operator that Reticent lacks."""
-    if isinstance(error, AttributeError):
-        return error.obj is dp or type(error.obj).__module__.startswith("reticent.")
-    if isinstance(error, TypeError) and "unsupported operand" in str(error):
-        return "PrivateExpr" in str(error)
-    return isinstance(error, dp.ReticentError)
 
 
 CASES = [f"sql.{name}" for name in sql_queries.QUERIES]
@@ -253,6 +254,5 @@ def test_the_answer_is_the_plain_one(case):
 @pytest.mark.parametrize("case", REFUSED)
 def test_a_listed_query_is_refused(case):
     assert plain_answer(case).height
-    with pytest.raises((dp.ReticentError, AttributeError, TypeError)) as caught:
+    with pytest.raises(dp.ReticentError):
         private_answer(case)
-    assert is_refusal(caught.value)

@@ -1,7 +1,8 @@
 """The errors that Reticent raises. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TYPE_CHECKING, ClassVar
 
 
 class ReticentError(Exception):
@@ -62,3 +63,31 @@ def unknown_column(name: str, known: Iterable[str]) -> InvalidInputError:
     else:
         fix = f"Use one of {quoted(by_folded.values())}."
     return InvalidInputError(f'There is no column "{name}".\n{fix}')
+
+
+class MissingMethodError(InvalidInputError, AttributeError):
+    """It is an AttributeError too, which `hasattr` and released programs expect."""
+
+
+def no_method(name: str, known: Iterable[str], fix: str) -> AttributeError:
+    """Python looks for names that start with `_` by itself, and needs no advice."""
+    if name.startswith("_"):
+        return AttributeError(name)
+    close = get_close_matches(name, [each for each in known if not each.startswith("_")], 1, 0.8)
+    advice = f"Did you mean {close[0]}?" if close else fix
+    return MissingMethodError(f'There is no "{name}" here.\n{advice}')
+
+
+class Explaining:
+    """A method that it lacks is refused with what to write in its place."""
+
+    _INSTEAD: ClassVar[Mapping[str, str]] = {}
+    """By names, which are separated by spaces."""
+    _OTHERWISE: ClassVar[str] = ""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            fix = next((x for names, x in self._INSTEAD.items() if name in names.split()), None)
+            known = [] if fix else [each for each in dir(type(self)) if not each.startswith("_")]
+            raise no_method(name, known, fix or self._OTHERWISE or f"Use {quoted(known, 40)}.")

@@ -14,11 +14,14 @@ from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import Floats, rational
 from reticent.io.frames import public_frame
 from reticent.postprocess import estimates
-from reticent.postprocess.answers import Answer, AnyEstimate
+from reticent.postprocess.answers import Answer, AnyEstimate, Sizes
+from reticent.postprocess.derived import Mixing
 from reticent.postprocess.estimates import Values
 from reticent.postprocess.joint.estimates import JointMean, JointQuotient, JointTotal
 from reticent.postprocess.notes import floor_notes
 from reticent.postprocess.quotients import CorrelationEstimate, RatioEstimate
+from reticent.postprocess.results import Results
+from reticent.postprocess.results import grouping_column as grouping_column
 from reticent.postprocess.rollups import RolledEstimate
 
 
@@ -26,10 +29,8 @@ from reticent.postprocess.rollups import RolledEstimate
 class Presentation:
     """How a release's keys and statistics become the columns and rows that were asked for."""
 
-    arrange: Callable[[pl.DataFrame], tuple[pl.DataFrame, pl.Series]]
-    """From the released frame to the one shown, and the released row behind each of its rows."""
-    sources: Mapping[str, str]
-    """For each shown column that is a key or a statistic unchanged, which one."""
+    arrange: Callable[[Sequence[Results]], Results]
+    """From each of the query's answers, of which most have one, to what is shown."""
     labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     """For some released keys, the words that a chart shows for their values."""
     has_others: bool = False
@@ -41,12 +42,11 @@ DEPTH = "depth"
 
 # The chance that noise alone is taken for a mistake.
 _SURE = 1e-9
+_ONLY_PUBLISHED = (
+    "Groups were chosen privately, and whatever is computed across them leaves out the small ones "
+    "that were not published. List the keys to include them all."
+)
 _Total = estimates.TotalEstimate | RolledEstimate | JointTotal
-
-
-def grouping_column(key: str) -> str:
-    """With grouping sets, the column that is 1 where a row is a total over that key."""
-    return f"grouping({key})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,11 @@ class Shown:
     rolled: bool = False
     limits: tuple[str, ...] = ()
     """The plan's limits and clamps, in words."""
+    others: tuple[Answer, ...] = ()
+    """Where the query has several aggregates, the answers after the first."""
 
     def values(self) -> pl.DataFrame:
-        frame = self._arranged[0]
+        frame = self._results.frame
         rates = {rate.name: rate.apply(frame[rate.of].to_numpy()) for rate in self.rates}
         return pl.DataFrame({**frame.to_dict(), **rates}) if rates else frame.clone()
 
@@ -89,14 +91,14 @@ class Shown:
             columns[name] = series
             for suffix, margin in margins.get(name, {}).items():
                 add(f"{name}_{suffix}", margin)
-        if self.answer.sizes is not None:
+        if self._sizes is not None:
             add(
                 "biased_upward",
-                pl.Series(self.answer.sizes.biased_upward(alpha)[self.rows]),
+                pl.Series(self._sizes.biased_upward(alpha)[self.rows]),
             )
         for key in self.keys:
             # A null key would otherwise stand both for a total and for the other values.
-            is_total, flags = self._totalled(key), grouping_column(self._sources[key])
+            is_total, flags = self._totalled(key), grouping_column(self._sources.get(key, ""))
             is_unclear = is_total.any() and values[key].null_count() > is_total.sum()
             if is_unclear and flags not in self._sources.values():
                 add(grouping_column(key), pl.Series(is_total))
@@ -138,8 +140,8 @@ class Shown:
         # Here a margin keeps its name, and a column that has it gives way.
         names = {n: n + "_" * (n in margins or n == "biased_upward") for n in values.columns}
         frame = {names[n]: series for n, series in values.to_dict().items()} | margins
-        if self.answer.sizes is not None:
-            frame["biased_upward"] = pl.Series(self.answer.sizes.biased_upward(alpha)[self.rows])
+        if self._sizes is not None:
+            frame["biased_upward"] = pl.Series(self._sizes.biased_upward(alpha)[self.rows])
         keys = [
             n
             for n in values.columns
@@ -183,7 +185,7 @@ class Shown:
     def _totalled(self, key: str) -> np.ndarray:
         flags = grouping_column(self._sources.get(key, ""))
         if flags not in self._totals:
-            return np.zeros(len(self.rows), np.int64)
+            return np.zeros(self._results.height, np.int64)
         return self.answer.keys[flags].gather(self.rows).to_numpy()
 
     def label(self, key: str, value: object) -> str | None:
@@ -194,7 +196,7 @@ class Shown:
 
     def groups(self, keys: Sequence[str]) -> list[tuple[object, ...]]:
         """For each row, what tells its group from the others, even a total from a null key."""
-        frame = self._arranged[0]
+        frame = self._results.frame
         parts = [x for key in keys for x in (frame[key].to_list(), self._totalled(key).tolist())]
         return list(zip(*parts, strict=True)) if keys else [()] * frame.height
 
@@ -209,12 +211,21 @@ class Shown:
 
     @property
     def rows(self) -> np.ndarray:
-        """The released row behind each row that is shown."""
-        return self._arranged[1]
+        """The released row behind each row that is shown. After a regrouping there is none."""
+        return np.zeros(0, np.int64) if self._results.rows is None else self._results.rows
+
+    @property
+    def _sizes(self) -> Sizes | None:
+        return None if self._results.rows is None else self.answer.sizes
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        return (*floor_notes(self.answer, self.rows), *self.limits)
+        kept = {n: x for n, x in self.answer.estimates.items() if n in self._sources.values()}
+        noises = (each.noise for each in self._results.columns.values() if each.noise)
+        mixes = self._results.rows is None or any(x.mixing is Mixing.ROWS for x in noises)
+        partial = mixes and any(each.sizes for each in (self.answer, *self.others))
+        floors = floor_notes(replace(self.answer, estimates=kept), self.rows)
+        return (*floors, *[_ONLY_PUBLISHED] * partial, *self.limits)
 
     @property
     def is_complete(self) -> bool:
@@ -223,30 +234,43 @@ class Shown:
 
     @cached_property
     def keys(self) -> list[str]:
+        columns = self._results.columns
+        if self._results.rows is None:
+            return [name for name, each in columns.items() if not each.is_noisy]
         released = set(self.answer.keys.columns) - ({DEPTH} if self.rolled else self._totals)
-        return [n for n in self._arranged[0].columns if self._sources.get(n) in released]
+        return [name for name in columns if self._sources.get(name) in released]
 
     @cached_property
-    def _arranged(self) -> tuple[pl.DataFrame, np.ndarray]:
-        values = {name: each.values().copy() for name, each in self.answer.estimates.items()}
-        frame = pl.DataFrame({**self.answer.keys.to_dict(), **values})
+    def _results(self) -> Results:
+        released = Results.of(self.answer)
         if self.presentation is None:
-            return frame, np.arange(frame.height)
-        shown, rows = self.presentation.arrange(frame)
-        if self.rolled:
-            if DEPTH in shown.columns:
-                raise InvalidInputError(f'A roll-up has its own column "{DEPTH}".\nRename yours.')
-            shown = shown.with_columns(frame[DEPTH].gather(rows))
-        return shown, rows.to_numpy()
+            return released
+        with np.errstate(all="ignore"):
+            others = (Results.of(each).detached() for each in self.others)
+            shown = self.presentation.arrange([released, *others])
+        if not self.rolled:
+            return shown
+        if shown.rows is None:
+            raise InvalidInputError(
+                "A roll-up cannot be regrouped, since its totals would count twice.\n"
+                "Leave out the roll-up."
+            )
+        depths = released.columns[DEPTH].take(shown.rows)
+        if shown.columns.get(DEPTH, depths).source != DEPTH:
+            raise InvalidInputError(f'A roll-up has its own column "{DEPTH}".\nRename yours.')
+        return shown.having({**shown.columns, DEPTH: depths})
 
     @cached_property
     def _sources(self) -> Mapping[str, str]:
-        if self.presentation is not None:
-            return self.presentation.sources
-        return {name: name for name in self._arranged[0].columns}
+        return {n: x.source for n, x in self._results.columns.items() if x.source is not None}
+
+    def is_derived(self, column: str) -> bool:
+        """Whether it is computed from statistics, so that its rows may have noise in common."""
+        found = self._results.columns.get(column)
+        return found is not None and found.is_noisy and found.source is None
 
     def estimate(self, column: str) -> AnyEstimate | None:
-        if column not in (names := [*self._arranged[0].columns, *(x.name for x in self.rates)]):
+        if column not in (names := [*self._results.columns, *(x.name for x in self.rates)]):
             raise unknown_column(str(column), names)
         return self.answer.estimates.get(self._sources[column]) if column in self._sources else None
 
@@ -263,6 +287,9 @@ class Shown:
             for name, source in self._sources.items()
             if (estimate := self.answer.estimates.get(source))
         }
+        for name in filter(self.is_derived, self._results.columns):
+            if found := self._results.columns[name].margins(alpha):
+                margins[name] = found
         for rate in self.rates:
             margins[rate.name] = {
                 end: rate.apply(x.to_numpy(), clipped) for end, x in margins[rate.of].items()

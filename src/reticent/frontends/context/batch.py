@@ -15,13 +15,19 @@ import polars as pl
 from reticent.core.accounting.gaussian import for_gaussian_noise, price
 from reticent.core.accounting.loss import PrivacyLoss, add, covers, split, subtract
 from reticent.core.calibration import is_additive
-from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError, quoted
+from reticent.core.errors import (
+    BudgetExceededError,
+    Explaining,
+    InvalidInputError,
+    LedgerError,
+    quoted,
+)
 from reticent.core.exact import rational
 from reticent.core.plan.codec import to_json
 from reticent.core.release import Job, Receipt, is_paid, price_of, release, requests_for
 from reticent.core.stability.queries import analyse
 from reticent.frontends.context.query import Query
-from reticent.frontends.context.question import advising_on_fresh
+from reticent.frontends.context.question import advising_on_fresh, chooses_keys
 from reticent.frontends.workloads.joint import Joint, Sharing
 from reticent.frontends.workloads.members import Asked, Member, NotATable
 from reticent.postprocess.answers import calibrate, errors, is_better, rehearse
@@ -63,8 +69,9 @@ class _Alone:
         self.name, asked = claim.asked.name, claim.asked
         self.weight = Fraction(0) if asked.accuracy is not None else asked.weight or Fraction(1)
         self._shape = analyse(asked.query, claim.query._curator.catalog)
-        self.chooses_keys = bool(asked.query.by) and self._shape.keys.table is None
-        self.is_additive = is_additive(asked.query)
+        queries = asked.query, *claim.query._others
+        self.chooses_keys = any(chooses_keys(claim.query._curator, each) for each in queries)
+        self.is_additive = all(map(is_additive, queries))
 
     @property
     def text(self) -> str:
@@ -83,7 +90,7 @@ class _Alone:
         rehearsal = cache(query._question.rehearse)
         with self._naming(self.name):
             (jobs, finish), summary = query._question.jobs(), query._question.summary
-            if query._rolled:
+            if has_parts := query._question.has_parts:
                 cost, answer = rehearsal().cost, rehearsal()._shown.answer
             else:
                 calibration = calibrate(self._shape, budget)
@@ -96,9 +103,7 @@ class _Alone:
             cost,
             lambda: errors(answer),
             lambda: [rehearsal()],
-            lambda alpha: [
-                summary(alpha) if query._rolled else summary_at(calibration, answer, alpha)
-            ],
+            lambda alpha: [summary(alpha) if has_parts else summary_at(calibration, answer, alpha)],
             self._how,
         )
 
@@ -147,7 +152,7 @@ class _Shared:
 _Part = _Alone | _Shared
 
 
-class Batch:
+class Batch(Explaining):
     """Queries that are charged all at once or not at all. Make one with `context.batch`."""
 
     def __init__(
@@ -295,7 +300,11 @@ def naming_query(name: str) -> Iterator[None]:
 
 def claims_of(queries: object, weights: object, accuracies: object) -> list[Claim]:
     """Read the arguments of `context.batch`."""
-    if not isinstance(queries, Mapping) or not queries or {*map(type, queries.values())} != {Query}:
+    if (
+        not isinstance(queries, Mapping)
+        or not queries
+        or not all(isinstance(x, Query) for x in queries.values())
+    ):
         raise InvalidInputError(
             "A batch takes a dict of queries on tables, by name.\n"
             'Write, for example, context.batch({"men": context.sql(text)}, rho=0.5).'
@@ -336,7 +345,7 @@ def claim_of(
         raise InvalidInputError("Its weight or accuracy is too large.\nGive one below 1e30.")
     if weight is not None and weight <= 0:
         raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
-    aim = None if accuracy is None else float(accuracy)
+    aim, query = None if accuracy is None else float(accuracy), query._holding(column)
     asked = replace(query._question.asked, name=name, weight=weight, accuracy=aim)
     return Claim(query, replace(asked, column=column, group_size=group_size))
 
@@ -348,8 +357,8 @@ def _parts(
     reasons: dict[Claim, str] = {}
     workloads: dict[object, dict[Member, Claim]] = defaultdict(dict)
     for claim in claims:
-        if not consistent and claim.asked.wording.sets is None:
-            reasons[claim] = ""
+        if claim.query._others or (not consistent and claim.asked.wording.sets is None):
+            reasons[claim] = "it has several aggregates" * consistent
             continue
         with naming(claim.asked.name):
             try:

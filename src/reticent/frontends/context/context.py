@@ -8,7 +8,7 @@ from typing import Any
 from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss
 from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError, quoted
+from reticent.core.errors import Explaining, InvalidInputError, quoted
 from reticent.core.exact import Number
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.engines.opening import Tracking, open_curator, open_values
@@ -18,8 +18,9 @@ from reticent.frontends.context.batch import Batch, claims_of
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.chains import ChainQuery
 from reticent.frontends.context.declarations import Margin, allocation_of, keys_of, with_margins
+from reticent.frontends.context.following import Aggregated
 from reticent.frontends.context.query import Query
-from reticent.frontends.context.question import was_ever_paid
+from reticent.frontends.context.question import was_paid_first
 from reticent.frontends.frame import Hints, private_table, public_table
 from reticent.frontends.ledger import Ledger
 from reticent.io.frames import as_private
@@ -27,7 +28,7 @@ from reticent.io.frames import as_private
 _TABLE = "data"
 
 
-class Context:
+class Context(Explaining):
     """Answers queries about one table until its budget is spent. Make one with `compositor`."""
 
     def __init__(self, _curator: Curator, _hints: Hints | None = None) -> None:
@@ -167,19 +168,22 @@ class Context:
             raise InvalidInputError("SQL needs a private table, and its public ones as a dict.")
         public = {name: public_table(table) for name, table in (tables or {}).items()}
         hints = replace(self._hints, public={**self._hints.public, **public})
-        frame, aggregate, presentation, wording = compile_sql(text, self._curator.catalog, hints)
-        if wording.apart and was_ever_paid(self._curator, wording.apart[0]):
+        (first, *others), presentation = compile_sql(text, self._curator.catalog, hints)
+        aggregate, wording = first.query, first.wording
+        if wording.apart and was_paid_first(self._curator, wording.apart[0], aggregate):
             (aggregate, presentation), wording = wording.apart, replace(wording, apart=None)
-        query = Query(
+        query = Aggregated(
             self._curator,
             budget,
-            frame,
+            first.frame,
             aggregate,
+            _others=tuple(each.query for each in others),
             _presentation=presentation,
             _hints=hints,
             _wording=wording,
             _aim=aim,
-        )
+            _is_followed=True,
+        )._holding(aim and aim.column)
         if wording.sets is not None:
             _ = query._question.joint
         return query

@@ -3,24 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError
+from reticent.core.errors import Explaining, InvalidInputError
 from reticent.core.exact import Number
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
-from reticent.core.plan.tables import Aggregate
-from reticent.core.plan.types import to_polars
+from reticent.core.plan.tables import Aggregate, Product, Table
+from reticent.core.plan.types import Kind, to_polars
 from reticent.core.stability.queries import analyse
-from reticent.frontends.context.arguments import PrivateExpr, flatten, to_columns, to_statistics
-from reticent.frontends.context.question import Question
+from reticent.frontends.context.arguments import flatten, to_columns
+from reticent.frontends.context.question import Question, chooses_keys
 from reticent.frontends.context.rows import RowSteps
 from reticent.frontends.frame import Frame, Hints, Named, public_table
 from reticent.frontends.reuse.routes import Aim
 from reticent.frontends.workloads.members import Asked, Wording
+from reticent.io.frames import with_times
 from reticent.models.design import AIM, Algorithm, design
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
@@ -30,7 +31,7 @@ from reticent.postprocess.shown import Presentation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Query(RowSteps):
+class Query(RowSteps, Explaining):
     """Steps on the rows, then statistics. Each method returns a new query.
 
     Only `release` reads the data or spends anything.
@@ -49,6 +50,26 @@ class Query(RowSteps):
     _wording: Wording = field(default_factory=Wording)
     _aim: Aim | None = None
     """An accuracy to reach, in place of a budget."""
+    _others: tuple[Aggregate, ...] = ()
+    _bins: Table | None = None
+    """Where it ends in a distribution function, the keys of its last grouping column."""
+    _is_followed: bool = False
+    """Whether a step comes after its statistics."""
+
+    _INSTEAD: ClassVar[Mapping[str, str]] = {
+        "collect show fetch to_pandas lazy": "Call .release() first, which pays for the answer.",
+        "len count height shape": "Count rows with .select(dp.len()).",
+        "sum mean median std var quantile min max describe null_count": (
+            "Take a statistic of each column, as in .select(pl.col.age.dp.mean((0, 100)))."
+        ),
+        "head tail limit slice top_k bottom_k sample reverse pivot": (
+            "Which rows it keeps depends on other people's. Put it after the statistics, or limit "
+            "each person's rows with .truncate_per_group(k)."
+        ),
+        "cast fill_null fill_nan": "Use it on a column, in .with_columns(...).",
+        "groupby": "Write group_by.",
+        "columns schema dtypes": "Call .collect_schema().",
+    }
 
     def clip_per_person(
         self, bound: Number | Mapping[str, Number] | None = None, share: Number = AUTO_SHARE
@@ -68,7 +89,7 @@ class Query(RowSteps):
         and (2, 2). For all four combinations, pass it through `dp.KeySet.from_dict`.
         """
         query = self._written
-        if not query.by or query.keys is not None:
+        if len(query.by) <= (self._bins is not None) or query.keys is not None:
             raise InvalidInputError(
                 "with_keys goes once, after group_by(...).agg(...).\n"
                 "Give it one table with a column for each grouping column."
@@ -80,10 +101,15 @@ class Query(RowSteps):
                 "For every combination of their values, pass dp.KeySet.from_dict({...})."
             )
         held = getattr(keys, "_frame", None)  # A KeySet's rows are still a plan.
-        table = held if isinstance(held, Frame) else public_table(keys)
+        has_times = any(key.dtype.kind is Kind.TIME for key in query.by)
+        if isinstance(held, Frame):
+            table = held
+        else:
+            table = public_table(with_times(keys) if has_times else keys)
         if on is not None:
             table = table.select(to_columns(flatten([on], {}), table.schema))
-        keyed = replace(query, keys=table.table)
+        listed = table.table if self._bins is None else Product(table.table, self._bins)
+        keyed = replace(query, keys=listed)
         analyse(keyed, self._curator.catalog)
         return replace(self, _aggregate=keyed, _paired=isinstance(keys, Mapping))
 
@@ -95,6 +121,7 @@ class Query(RowSteps):
                 "Open the context without the split, and give this query its own budget."
             )
         self._require_budget("A roll-up has an error at each level")
+        self._question.require_one("cannot be rolled up")
         if self._wording.sets is not None:
             raise InvalidInputError("This query has its totals already.\nLeave out the roll-up.")
         rolled = replace(self, _rolled=True)
@@ -160,6 +187,9 @@ class Query(RowSteps):
             raise InvalidInputError(
                 "A roll-up has an error at each level.\nGive it a budget, and see its summary."
             )
+        if (query := self._holding(column)) is not self:
+            return query.cost_for(accuracy, alpha, column, group_size=group_size)
+        self._question.require_one("has no one cost for an accuracy")
         return forecast.cost_for(
             self._curator,
             self._statistics,
@@ -180,6 +210,7 @@ class Query(RowSteps):
                 "A roll-up has an error at each level, so it has no preview.\n"
                 "Preview the query before .rollup(), or without ROLLUP, and see its summary."
             )
+        self._question.require_one("has no preview")
         return Preview(self._curator, self._statistics, self._question.loss, public_data, repeats)
 
     def release(self, *, fresh: bool = False, spend: bool = True) -> Release:
@@ -217,13 +248,29 @@ class Query(RowSteps):
     @cached_property
     def _question(self) -> Question:
         written = Asked("", self._written, self._wording, self._rolled)
-        return Question(
-            self._curator, self._hints, written, self._presentation, self._budget, self._aim
-        )
+        asking = self._presentation, self._budget, self._aim, self._others
+        question = Question(self._curator, self._hints, written, *asking)
+        if self._bins is not None and chooses_keys(self._curator, question.asked.query):
+            raise InvalidInputError(
+                "A distribution function needs its groups to be listed.\n"
+                "Follow agg with .with_keys(...)."
+            )
+        return question
 
     @property
     def _statistics(self) -> Aggregate:
         return self._question.asked.query
+
+    def _holding(self, column: str | None) -> Self:
+        """With its quotients taken afterwards, if `column` names one of their totals."""
+        apart = self._wording.apart
+        if not apart or any(each.name == column for each in self._written.statistics):
+            return self
+        if not any(each.name == column for each in apart[0].statistics):
+            return self
+        written = replace(apart[0], keys=self._written.keys)
+        wording = replace(self._wording, apart=None)
+        return replace(self, _aggregate=written, _presentation=apart[1], _wording=wording)
 
     def _require_budget(self, reason: str) -> None:
         if self._aim is not None:
@@ -234,15 +281,7 @@ class Query(RowSteps):
     def _on(self, frame: Frame) -> Self:
         return replace(self, _frame=frame)
 
-    def _with_statistics(self, by: list[Named], items: list[Any]) -> Self:
-        schema = self._rows.schema
-        private = [item for item in items if isinstance(item, PrivateExpr)]
-        for name, _ in to_columns((x for x in items if not isinstance(x, PrivateExpr)), schema):
-            raise InvalidInputError(
-                f'"{name}" has a value for each row, so it cannot be released.\n'
-                "Group by it, or take a statistic of it such as .dp.mean(bounds)."
-            )
-        statistics = to_statistics(private, schema, (name for name, _ in by))
-        if not statistics and not by:
-            raise InvalidInputError("The query asks for no statistic.\nAdd one, such as dp.len().")
-        return replace(self, _aggregate=self._rows.aggregate(by, statistics, clip=self._clip))
+    def _with_statistics(self, by: list[Named], items: list[Any]) -> Any:
+        from reticent.frontends.context.following import aggregated
+
+        return aggregated(self, by, items)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import polars as pl
 
-from reticent.core.accounting.loss import PrivacyLoss
+from reticent.core.accounting.loss import PrivacyLoss, split
 from reticent.core.curator import Curator
 from reticent.core.errors import (
     BudgetExceededError,
@@ -29,6 +29,7 @@ from reticent.core.release import (
     release,
     requests_for,
 )
+from reticent.core.stability.queries import analyse
 from reticent.frontends.frame import Hints, declared_keys
 from reticent.frontends.reuse import choosing
 from reticent.frontends.reuse.routes import Aim, Route
@@ -48,6 +49,13 @@ class Question:
     presentation: Presentation | None
     budget: PrivacyLoss | None
     aim: Aim | None
+    others: tuple[Aggregate, ...] = ()
+    """Further aggregates that its presentation reads, under the same budget."""
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether it may be several releases."""
+        return self.written.rolled or bool(self.others)
 
     @cached_property
     def asked(self) -> Asked:
@@ -69,7 +77,7 @@ class Question:
 
     def summarize(self, alpha: float | None) -> pl.DataFrame:
         route = self._route(fresh=False)
-        if self.curator.reuse:
+        if self.curator.reuse and not self.others:
             return choosing.described(self.curator, route, alpha)
         return route.summary(alpha)
 
@@ -96,9 +104,18 @@ class Question:
         """Its budget, or the least that reaches its accuracy with nothing stored."""
         if self.aim is None:
             return self.budget
+        self.require_one("takes no accuracy")
         if self.asked.wording.sets is None:
             return self.aim.budget(self.curator, self.asked.query)
         return self.joint.least(self.aim.like(self.curator))
+
+    def require_one(self, otherwise: str) -> None:
+        if self.others:
+            raise InvalidInputError(
+                f"This query has several aggregates of private rows, so it {otherwise}.\n"
+                "Give it an epsilon=, rho= or share= in a budget that is not split, and see its "
+                "summary. Or ask for each aggregate in a query of its own."
+            )
 
     @cached_property
     def joint(self) -> Joint:
@@ -116,7 +133,7 @@ class Question:
 
     def _route(self, fresh: bool) -> Route:
         curator, wanted = self.curator, self.aim or self.budget
-        if wanted is None or not choosing.can_reuse(curator, self.asked):
+        if wanted is None or self.others or not choosing.can_reuse(curator, self.asked):
             return self._ordinary()
         if not fresh and self._unkeyed and is_paid(curator, self._unkeyed.jobs):
             return self._unkeyed
@@ -147,7 +164,7 @@ class Question:
         return routes[errors.index(min(errors))]
 
     def _stored(self) -> Route | None:
-        if not choosing.can_reuse(self.curator, self.asked):
+        if self.others or not choosing.can_reuse(self.curator, self.asked):
             return None
         route = choosing.stored(self.curator, self.hints, self.asked)
         return route and self._presenting(route)
@@ -160,6 +177,12 @@ class Question:
         return Route(*self.jobs(), self.summary)
 
     def summary(self, alpha: float | None) -> pl.DataFrame:
+        if self.others:
+            summaries = (
+                forecast.summarize(self.curator, *each, alpha) for each in self._parts()[0]
+            )
+            numbered = (x.with_columns(part=at) for at, x in enumerate(summaries, 1))
+            return pl.concat(numbered, how="diagonal").select("part", pl.exclude("part"))
         if self.asked.rolled:
             return summarize_rollup(self.rehearse(), alpha)
         if self.asked.wording.sets is not None:
@@ -178,6 +201,9 @@ class Question:
 
     def _parts(self) -> tuple[Queries, Callable[[list[Release]], Release]]:
         """The releases that make up this query, and how to put them together."""
+        if self.others:
+            queries = [self.asked.query, *self.others]
+            return list(zip(queries, self._shares(queries), strict=True)), self._combined
         if not self.asked.rolled:
             return [(self.asked.query, self.loss)], lambda releases: self.present(releases[0])
         budget = self.curator.budget_for(self.budget)[0]
@@ -185,6 +211,22 @@ class Question:
         return list(rollup.queries.values()), lambda releases: self.present(
             rollup.combine(releases)
         )
+
+    def _shares(self, queries: Sequence[Aggregate]) -> list[PrivacyLoss]:
+        """Each statistic has an equal part, and delta goes to the aggregates that choose keys."""
+        budget, place = self.curator.budget_for(self.loss)
+        if place is not None:
+            self.require_one("cannot take one share of a split")
+        keyed = [chooses_keys(self.curator, each) for each in queries]
+        shares = split(budget, [max(len(each.statistics), 1) for each in queries])
+        delta = budget.delta / max(sum(keyed), 1)
+        return [replace(x, delta=delta * flag) for x, flag in zip(shares, keyed, strict=True)]
+
+    def _combined(self, releases: list[Release]) -> Release:
+        first, *others = (each._shown for each in releases)
+        limits = tuple(dict.fromkeys(x for each in (first, *others) for x in each.limits))
+        shown = replace(first, others=tuple(each.answer for each in others), limits=limits)
+        return self.present(releases[0]._with(shown, releases))
 
     def present(self, release: Release) -> Release:
         shown, closed = release._shown, self.hints.exhaustive
@@ -201,19 +243,28 @@ class Question:
         return combine([forecast.mock_release(self.curator, *part) for part in parts])
 
 
-def was_ever_paid(curator: Curator, query: Aggregate) -> bool:
-    """Whether a charge, at any budget, names these statistics of this table.
+def chooses_keys(curator: Curator, query: Aggregate) -> bool:
+    return bool(query.by) and analyse(query, curator.catalog).keys.table is None
+
+
+def was_paid_first(curator: Curator, query: Aggregate, rival: Aggregate) -> bool:
+    """Whether a charge, at any budget, names these statistics before any names the rival's.
 
     Its keys may have been listed afterwards, and a joint charge holds its plans as text in text.
     """
     if not curator.account.database.durable:
         return False
-    lone = len(curator.catalog) == 1
-    fields = json.loads(to_json(query, lone) or "{}").get("plan", {}).get("Aggregate", {})
-    parts = [to_text(fields.get(name)).replace("\\", "") for name in ("inputs", "statistics")]
+
+    def marks(each: Aggregate) -> list[str]:
+        text = to_json(each, len(curator.catalog) == 1) or "{}"
+        fields = json.loads(text).get("plan", {}).get("Aggregate", {})
+        return [to_text(fields.get(name)).replace("\\", "") for name in ("inputs", "statistics")]
+
+    sought = {True: marks(query), False: marks(rival)}
     with curator.account.book() as book:
         texts = (text.replace("\\", "") for _, text, _ in book.events())
-        return any(all(part in text for part in parts) for text in texts)
+        found = (x for text in texts for x in sought if all(mark in text for mark in sought[x]))
+        return next(found, False)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The outermost SELECT, which is the one that is released, and the limits that it needs.
+"""The SELECTs that take statistics of private rows, and the limits that they need.
 
 This only picks steps. The analysis of the finished plan decides what they guarantee.
 """
@@ -6,31 +6,43 @@ This only picks steps. The analysis of the finished plan decides what they guara
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
+
+from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Column, Expr
-from reticent.core.plan.statistics import Clip, Stat, Statistic
+from reticent.core.plan.statistics import Clip, Statistic
 from reticent.core.plan.tables import Aggregate, Product, Table
-from reticent.core.plan.types import FLOAT, INT, DataType, Kind
 from reticent.core.stability.queries import Shape, analyse
 from reticent.frontends.frame import Frame, Hints, Named, Wanted
 from reticent.frontends.sql.calls import private, read_call
 from reticent.frontends.sql.joining import join_on_values
 from reticent.frontends.sql.keys import known_keys, listed_keys
-from reticent.frontends.sql.parsing import Statement, parse_statement, unused
-from reticent.frontends.sql.presenting import presentation
+from reticent.frontends.sql.parsing import parse_statement, unused
+from reticent.frontends.sql.presenting import Computed, Presented, Subqueries
 from reticent.frontends.sql.quotients import Quotient, quotients_in
 from reticent.frontends.sql.relations import known_of
-from reticent.frontends.sql.selects import Groups, Key, Select
-from reticent.frontends.sql.sources import declared_tables, groups_by_person, open_select
+from reticent.frontends.sql.results import Reader
+from reticent.frontends.sql.selects import Key, Select
+from reticent.frontends.sql.sources import Tables, declared_tables, groups_by_person
 from reticent.frontends.sql_adapter.site import PlacedError, pointing_at, refusal, too_complex
 from reticent.frontends.workloads.members import Wording
-from reticent.postprocess.shown import Presentation, grouping_column
+from reticent.postprocess.results import Results, released_schema
+from reticent.postprocess.shown import Presentation
 
-Compiled = tuple[Frame, Aggregate, Presentation, Wording]
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A private aggregate, and the rows that it is taken of."""
+
+    frame: Frame
+    query: Aggregate
+    wording: Wording
+    labels: Mapping[str, Mapping[object, str]]
+    has_ratios: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,12 +123,14 @@ def _within_keys(frame: Frame, request: Request) -> Frame:
     return frame
 
 
-def compile_sql(text: str, catalog: Catalog, hints: Hints) -> Compiled:
-    """The rows that are aggregated, the plan, and how to show its release. It reads no row."""
+def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[list[Part], Presentation]:
+    """The aggregates that it releases, and how to show them. It reads no row."""
     try:
-        statement = parse_statement(text)
-        with pointing_at(statement.select):
-            return _compile(statement, catalog, hints)
+        (first, *others), shown = _compile(text, catalog, hints, ratios=True)
+        if first.has_ratios and not others:
+            (apart,), shown_apart = _compile(text, catalog, hints, ratios=False)
+            first = replace(first, wording=replace(first.wording, apart=(apart.query, shown_apart)))
+        return [first, *others], shown
     except RecursionError:
         raise explained(too_complex(), text, None) from None
     except InvalidInputError as error:
@@ -124,61 +138,80 @@ def compile_sql(text: str, catalog: Catalog, hints: Hints) -> Compiled:
         raise explained(error, text, start) from None
 
 
-def _compile(statement: Statement, catalog: Catalog, hints: Hints) -> Compiled:
-    tables = declared_tables(catalog, hints)
-    select, tables = open_select(statement.select, tables, "order limit offset")
+def _compile(
+    text: str, catalog: Catalog, hints: Hints, ratios: bool
+) -> tuple[list[Part], Presentation]:
+    root, tables = parse_statement(text).select, declared_tables(catalog, hints)
+    listing = {each.meta["keys"].sql() for each in root.find_all(exp.Group) if "keys" in each.meta}
+
+    def aggregate(select: Select, tables: Tables, subqueries: Subqueries) -> Computed:
+        if select.listed_keys is not None:
+            listing.discard(select.listed_keys.sql())
+        return _aggregate(select, tables, subqueries, hints, ratios)
+
+    with pointing_at(root):
+        table = Reader(tables, aggregate, {}).query(root, must=True)
+        parts = [each for each in (table.parts if table else ()) if isinstance(each, Part)]
+        if table is None or not parts:
+            raise InvalidInputError(
+                f"This SELECT reads no table.\nAdd FROM, with {quoted(tables)}."
+            )
+    if listing:
+        raise InvalidInputError(
+            "USING KEYS lists the groups that are released, and this GROUP BY is of each person's "
+            "rows.\nMove it to the GROUP BY that aggregates many people."
+        )
+    if len(parts) > 1 and any(each.wording.sets is not None for each in parts):
+        raise InvalidInputError(
+            "ROLLUP, CUBE and GROUPING SETS cannot go with a second aggregate of private rows.\n"
+            "Release them as queries of their own, or together in a batch."
+        )
+
+    def arrange(answers: Sequence[Results]) -> Results:
+        return table.run(dict(zip(parts, answers, strict=True)))
+
+    return parts, Presentation(arrange, parts[0].labels, parts[0].wording.declared_keys)
+
+
+def _aggregate(
+    select: Select, tables: Tables, subqueries: Subqueries, hints: Hints, ratios: bool
+) -> Computed:
     keys = select.keys()
     _refuse_rows(select, keys)
-    apart = _statistics(select, keys, ())
-    if statement.keys is None:
+    quotients = _worthwhile(select, quotients_in(select.outermost, select.rows)) if ratios else []
+    statistics, names = _statistics(select, keys, quotients)
+    if select.listed_keys is None:
         listed = known_keys(keys, select.rows)
     else:
-        listed = [listed_keys(statement.keys, keys, tables)]
-    compiled = partial(_compiled, select, keys, listed, statement.keys is None, hints)
-    frame, query, shown, wording = compiled(*apart)
-    having = [] if select.having is None else [select.having]
-    outermost = [*(item.node for item in select.items), *having, *select.order]
-    # A ratio cannot scale people down, so where they are clipped its two totals stay apart.
-    if not query.clip and (quotients := _worthwhile(select, quotients_in(outermost, select.rows))):
-        whole = compiled(*_statistics(select, keys, quotients))
-        return *whole[:3], replace(whole[3], apart=(query, shown))
-    return frame, query, shown, wording
+        listed = [listed_keys(select.listed_keys, keys, tables)]
+    part = replace(_part(select, keys, listed, hints, statistics), has_ratios=bool(quotients))
+    schema = released_schema(part.query, part.frame.catalog, part.wording.sets is not None)
+    released = Computed(schema, (part,), lambda answers: answers[part])
+    return Presented(select, released, subqueries, keys, names).whole()
 
 
 def _worthwhile(select: Select, quotients: Iterable[Quotient]) -> list[Quotient]:
     """They are measured as ratios if that takes no more statistics, and so no more shares."""
-    found = list(quotients)
-    before, after = (len(_statistics(select, (), each)[0]) for each in ((), found))
-    return found if after <= before else []
+    if not any(node.find(exp.Div) for node in select.outermost):
+        return []
+    # This also refuses a mistake in an aggregate, at its place, before a quotient is read.
+    before, found = len(_statistics(select, (), ())[0]), list(quotients)
+    return found if len(_statistics(select, (), found)[0]) <= before else []
 
 
-def _compiled(
-    select: Select,
-    keys: list[Key],
-    listed: Sequence[Frame],
-    declared: bool,
-    hints: Hints,
-    statistics: list[Wanted],
-    names: Mapping[int, str],
-) -> Compiled:
-    catalog = select.rows.frame.catalog
+def _part(
+    select: Select, keys: list[Key], listed: Sequence[Frame], hints: Hints, statistics: list[Wanted]
+) -> Part:
     request = Request([(key.name, key.value.expr) for key in keys], statistics, listed)
     frame, query = limited(select.rows.frame, request, hints)
-    sets, is_limited = select.sets(keys), query.clip or frame is not select.rows.frame
+    rows = select.rows.frame.table if query.clip or frame is not select.rows.frame else None
     known = {key.name: known_of(key.value.expr, select.rows.known) for key in keys}
-    wording = Wording(select.rows.frame.table if is_limited else None, declared, sets)
-    schema = {
-        **analyse(query, catalog).keys.schema,
-        **{grouping_column(key.name): INT for key in keys if sets is not None},
-        **{s.name: FLOAT if sets else _released_type(s, query) for s in query.statistics},
-    }
-    shown = presentation(select, Groups(select, keys, names, schema), schema)
     labels = {
         name: dict(zip(each.keys, each.labels, strict=True))
         for name, each in known.items()
         if each.keys and each.labels
     }
-    return frame, query, replace(shown, labels=labels, has_others=declared), wording
+    return Part(frame, query, Wording(rows, select.listed_keys is None, select.sets(keys)), labels)
 
 
 def _refuse_rows(select: Select, keys: list[Key]) -> None:
@@ -226,14 +259,6 @@ def _statistics(
         taken.add(names[each])
     statistics = [(replace(each[0], name=names[each]), each[1]) for each in labels]
     return statistics, {node: names[each] for node, each in wanted.items()}
-
-
-def _released_type(statistic: Statistic, query: Aggregate) -> DataType:
-    if statistic.kind is Stat.SUM:
-        has_whole_bounds = not any(end % 1 for end in statistic.bounds or ())
-        is_whole = has_whole_bounds and query.inputs[statistic.inputs[0]].dtype.kind is Kind.INT
-        return INT if is_whole else FLOAT
-    return FLOAT if REGISTRY[statistic.kind].numeric else INT
 
 
 # The layers below advise in Python's words. These replace their fixes, by a phrase of the cause.

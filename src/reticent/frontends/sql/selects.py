@@ -60,9 +60,19 @@ class Select:
         return list(parts(self.clauses["order"], "expressions")["expressions"])
 
     def aggregates(self) -> list[exp.Expression]:
-        having = [] if self.having is None else [self.having]
-        found = list(aggregates_in(*(item.node for item in self.items), *having, *self.order))
-        return _at_most(found, _MOST_AGGREGATES, "aggregates")
+        return _at_most(list(aggregates_in(*self.outermost)), _MOST_AGGREGATES, "aggregates")
+
+    @property
+    def outermost(self) -> list[exp.Expression]:
+        """The expressions that are computed after any grouping."""
+        tests = [x for x in (self.having, self.clauses.get("qualify")) if x is not None]
+        named = (x for each in self.clauses.get("windows", ()) for x in each.iter_expressions())
+        return [*(item.node for item in self.items), *tests, *self.order, *named]
+
+    @property
+    def listed_keys(self) -> exp.Expression | None:
+        """What follows USING KEYS."""
+        return self.clauses["group"].meta.get("keys") if "group" in self.clauses else None
 
     def is_grouped(self) -> bool:
         return bool(self.aggregates() or self.clauses.keys() & {"group", "distinct", "having"})
@@ -94,18 +104,15 @@ class Select:
     def _reads_one_row(self, node: exp.Expression) -> bool:
         """Whether an item has no aggregate, and no name of another item."""
         columns = node.find_all(exp.Column)
-        return not (any(aggregates_in(node)) or node.find(*GROUPING)) and all(
-            column.table or self.rows.has(column.name) for column in columns
-        )
+        return not (
+            any(aggregates_in(node)) or node.find(*GROUPING, exp.Window, exp.Query)
+        ) and all(column.table or self.rows.has(column.name) for column in columns)
 
     def _grouping(self) -> list[exp.Expression]:
         if "distinct" in self.clauses:
             parts(self.clauses["distinct"], "")
-            if "group" in self.clauses or self.aggregates():
-                raise InvalidInputError(
-                    "SELECT DISTINCT cannot go with GROUP BY or an aggregate.\nRemove DISTINCT."
-                )
-            return [item.node for item in self.items]
+            if not ("group" in self.clauses or self.aggregates()):
+                return [item.node for item in self.items]
         group = (
             parts(self.clauses["group"], "expressions all rollup cube grouping_sets")
             if "group" in self.clauses
