@@ -81,7 +81,8 @@ def integers_before_noise(query, with_samples=True):
         if isinstance(measurement, Quantiles):
             counts, contribution = exact.histograms[measurement.needs[0]], measurement.contribution
             cells = [(keys[group], at) for group, at in zip(counts.group, counts.bin, strict=True)]
-            claim = contribution.l1(ONE, 2 * ONE), contribution.l2_squared(ONE, 4 * ONE)
+            row = ONE * (measurement.weights.grid.steps if measurement.weights else 1)
+            claim = contribution.l1(row, 2 * row), contribution.l2_squared(row**2, 4 * row**2)
             by_cell = by_key(cells, counts.count[:, None])
             found.append((claim, {cell: by_cell[cell] for cell in sorted(cells)}, False))
             # A fine grid is merged into fewer bins, whose distances obey the same bound.
@@ -91,8 +92,8 @@ def integers_before_noise(query, with_samples=True):
             for rank in measurement._ranks:
                 step, unit = max(rank, 1 - rank), 2 * rank.denominator
                 claim = (
-                    contribution.l1(step, ONE) * unit,
-                    contribution.l2_squared(step**2, ONE) * unit**2,
+                    contribution.l1(step, ONE) * unit * row,
+                    contribution.l2_squared(step**2, ONE) * (unit * row) ** 2,
                 )
                 found.append((claim, by_key(keys, signed_distances(dense, rank)), True))
             continue

@@ -393,7 +393,10 @@ def every_statistic(bounds):
     menu += [X.dp.sum(bounds), X.dp.mean(bounds), X.dp.var(bounds), X.dp.std("auto")]
     menu += [X.dp.median(bounds=bounds), wave.quantile(0.9, list(bounds))]
     menu += [(X + 1).dp.quantile(rank, bounds=bounds) for rank in (0.1, 0.3, 0.5, 0.7, 0.9)]
-    menu += [dp.cov("x", "wave", [bounds, bounds])]
+    menu += [dp.cov("x", "wave", [bounds, bounds]), dp.corr("x", "wave", [bounds, bounds])]
+    weights = {"weights": "wave", "weight_bounds": (0, bounds[1])}
+    menu += [X.dp.mean(bounds, **weights), X.dp.median(bounds=bounds, **weights)]
+    menu += [dp.ratio("x", "wave", [bounds, (0, bounds[1])]), dp.len(**weights)]
     return [each.alias(str(i)) for i, each in enumerate(menu)]
 
 

@@ -109,7 +109,8 @@ def weighted(
     """A row with a missing weight is skipped."""
     if statistic.kind in (Stat.LEN, Stat.COUNT):
         tests = tuple(present(x, schema) for x in values if statistic.kind is Stat.COUNT)
-        return _sum(statistic, weights.times(Total(tests)))
+        counted, terms = _sum(statistic, weights.times(Total(tests)))
+        return replace(counted, floored=not statistic.signed), terms
     what = f"A weighted {statistic.kind}"
     listed = statistic.candidates
     own = total_of(values[0], (listed[0], listed[-1]) if listed else statistic.bounds, schema, what)
@@ -139,7 +140,7 @@ def ratio(name: str, top: Total, bottom: Total, schema: Schema) -> Wanted:
         terms = tuple(_or_zero(each, schema) for each in (top, bottom))
         return Statistic(name, Stat.RATIO, bounds=top.reach, other_bounds=(bottom.reach,)), terms
     part = Total(top.tests, tuple(rest), top.scale / bottom.scale)
-    is_whole = bool(rest) and _implies(below, above, schema)
+    is_whole = part.bounds[0] < part.bounds[1] and _implies(below, above, schema)
     bounds, values = part.bounds if is_whole else part.reach, _or_zero(part, schema)
     if not bottom.factors:
         return Statistic(name, Stat.MEAN, bounds=bounds), (_where(bottom.tests, values),)
@@ -162,10 +163,9 @@ def as_sums(
             (low / weights[1], high / weights[1]),
         )
     else:
-        if not _is_filled(inputs[0]):
-            flag = flag_of(inputs[0])
-            bottom = bottom.times(Total((present(flag or inputs[0], schema),)))
         top = top.times(bottom)
+        if not _is_filled(inputs[0]):
+            bottom = bottom.times(Total((present(flag_of(inputs[0]) or inputs[0], schema),)))
     scale = top.scale if len(top.factors) == 1 else 1.0
     sums = (_sum(statistic, x) for x in (replace(top, scale=top.scale / scale), bottom))
     resolved: list[Wanted] = [(each, (resolve(x, schema)[0],)) for each, (x,) in sums]

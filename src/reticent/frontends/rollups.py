@@ -89,7 +89,8 @@ def plan_rollup(query: Aggregate, catalog: Catalog, budget: PrivacyLoss) -> Roll
         raise InvalidInputError(
             "Only counts and sums with given bounds add up, and a roll-up has its own "
             f'column "{DEPTH}".\n'
-            "Put other statistics in a query of their own, and rename any column of that name."
+            "Put other statistics in a query of their own, and rename any column of that name. "
+            "For means and ratios at every level, write GROUP BY ROLLUP in SQL."
         )
     listed = evaluate(shape.keys.table)
     leaves = pl.DataFrame(

@@ -200,7 +200,8 @@ def noisy_vectors(measurement: Measurement) -> list[Noisy]:
 def _total(statistic: Statistic, of: Measurement, total: Noisy | None = None) -> Estimate:
     """A count or a sum. Where the vectors count in steps, people were scaled down."""
     is_sum = statistic.kind is Stat.SUM
-    whole, signed = not is_sum or of.terms["whole"], is_sum or statistic.signed
+    whole = not is_sum or of.terms["whole"]
+    signed = not statistic.floored if is_sum else statistic.signed
     total = total or noisy_vectors(of)[0]
     return TotalEstimate(statistic.kind, of.draw, total, whole, signed, scaled="step" in of.terms)
 

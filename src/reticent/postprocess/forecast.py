@@ -22,6 +22,7 @@ from reticent.engines.polars.public import evaluate
 from reticent.io.source import Source
 from reticent.postprocess.answers import Answer, add_noise, calibrate, rehearse
 from reticent.postprocess.result import Release
+from reticent.postprocess.sampling import Origin
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
 
@@ -133,6 +134,7 @@ def mock_release(curator: Curator, query: Aggregate, budget: PrivacyLoss | None)
         curator.protects,
         False,
         (0,),
+        _origin=Origin(curator.catalog, query),
     )
 
 

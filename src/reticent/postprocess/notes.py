@@ -10,10 +10,11 @@ import numpy as np
 from reticent.core.errors import quoted
 from reticent.core.mechanisms.registry import REGISTRY
 from reticent.core.meter import Family
-from reticent.core.plan import expressions, tables
+from reticent.core.plan import tables
 from reticent.core.plan.codec import from_json
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.expressions import Call, Literal
+from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Field, Keep, Table
 from reticent.core.plan.types import BOOL
 from reticent.postprocess.answers import Answer
@@ -23,6 +24,7 @@ from reticent.postprocess.wording import expression_in_words
 _UNCOVERED = "The stated error covers the noise, and not what these limits change."
 # The floor is remarked on where it lifts this many counts, and adds this part of their total.
 _LEAST_FLOORED, _LEAST_EXCESS = 5, 0.01
+_SIGNED: dict[str, str] = {Stat.LEN: "COUNT_SIGNED(*)", Stat.SUM: "the SUM of the weights"}
 
 
 def limits_of(query: Aggregate, catalog: Catalog, answer: Answer | None = None) -> tuple[str, ...]:
@@ -59,7 +61,7 @@ def floor_notes(answer: Answer, shown: np.ndarray) -> Iterator[str]:
         floored = float(estimate.values()[shown].sum(dtype=np.float64))
         plain = floored - total > max(margin, _LEAST_EXCESS * floored)
         if plain and np.count_nonzero(noisy.values < 0) >= _LEAST_FLOORED:
-            call = "COUNT_SIGNED(*)" if estimate.aggregate == Stat.LEN else "COUNT_SIGNED"
+            call = _SIGNED.get(estimate.aggregate, "COUNT_SIGNED")
             yield (
                 f'Do not add up "{name}": counts below 0 were raised to 0, so it comes to '
                 f"{floored:,.0f} where the total is about {total:,.0f} ± {math.ceil(margin):,}. "
@@ -86,6 +88,9 @@ def _steps(table: Table, who: str, each: str) -> Iterator[str]:
         key = quoted(name for name, _ in table.on)
         for side, rows in ("left", table.left), ("right", table.right):
             yield from _steps(rows, who, f"On the {side} of the join on {key}, each")
+    elif isinstance(table, tables.Union):
+        for side, rows in ("first", table.left), ("second", table.right):
+            yield from _steps(rows, who, f"In the {side} part of a union, each")
     elif inner := getattr(table, "table", None):
         yield from _steps(inner, who, each)
     match table:
@@ -103,31 +108,51 @@ def _steps(table: Table, who: str, each: str) -> Iterator[str]:
                 for cap in caps
             )
             yield f"In the join on {key}, the left table {left}. The right table {right}."
+        case tables.Explode(limit=most) if most:
+            yield f"Of each list that is made into rows, the first {_some(most, 'item')} can count."
         case tables.Apply(most_rows=most) if most:
             yield f"Of the rows that Python code makes from one row, at most {most:,} can count."
 
 
 def _clamp(statistic: Statistic, query: Aggregate, answer: Answer | None) -> str:
+    weights = ""
+    if statistic.kind in (Stat.WEIGHTED_MEAN, Stat.WEIGHTED_QUANTILE):
+        weights = f", and no weight counts for more than {_number(statistic.other_bounds[0][1])}"
     if statistic.candidates:
         low, high = map(_number, (statistic.candidates[0], statistic.candidates[-1]))
-        return f"the answer is one of the given candidates, from {low} to {high}"
+        return f"the answer is one of the given candidates, from {low} to {high}{weights}"
     bounds = (
         (answer.chosen if answer else {}).get(statistic.name, {}).get("bounds", statistic.bounds)
     )
     if not isinstance(bounds, tuple) or (bounds == (0, 1) and _is_flag(statistic, query)):
         return ""
-    pairs = bounds, *statistic.other_bounds
-    if statistic.kind in (Stat.WEIGHTED_MEAN, Stat.WEIGHTED_QUANTILE):
-        (low, high), (_, most) = (map(_number, pair) for pair in pairs)
-        return f"values are clamped to between {low} and {high}, and weights to at most {most}"
+    pairs = [bounds] if weights else [bounds, *statistic.other_bounds]
+    what = "weights" if statistic.floored else "values"
+    if factors := _factors(statistic, query):
+        pairs, what = factors, "the two factors"
     ranges = ", and ".join(f"between {_number(low)} and {_number(high)}" for low, high in pairs)
-    return f"values are clamped to {ranges}" + " (bounds chosen privately)" * statistic.auto_bounds
+    chosen = " (bounds chosen privately)" * statistic.auto_bounds
+    return f"{what} are clamped to {ranges}{chosen}{weights}"
+
+
+def _factors(statistic: Statistic, query: Aggregate) -> list[Bounds]:
+    """The bounds of a weighted sum's value and weight, which keep their product within its own."""
+    match query.inputs[statistic.inputs[0]].expr, statistic.kind, statistic.bounds:
+        case Call(
+            "multiply",
+            (
+                Call("clip", (_, Literal(float(a)), Literal(float(b)))),
+                Call("clip", (_, Literal(float(c)), Literal(float(d)))),
+            ),
+        ), Stat.SUM, (low, high) if all(low <= x * y <= high for x in (a, b) for y in (c, d)):
+            return [(a, b), (c, d)]
+    return []
 
 
 def _is_flag(statistic: Statistic, query: Aggregate) -> bool:
     """Whether its one input is Booleans cast to 0 and 1, which no clamp changes."""
     expr, *others = (query.inputs[i].expr for i in statistic.inputs)
-    is_cast = isinstance(expr, expressions.Call) and expr.op == "cast" and BOOL in expr.options[1:]
+    is_cast = isinstance(expr, Call) and expr.op == "cast" and BOOL in expr.options[1:]
     return is_cast and not others
 
 

@@ -7,7 +7,15 @@ import numpy as np
 from reticent.core.exact import Floats
 from reticent.core.meter import Draw
 from reticent.postprocess import tails
-from reticent.postprocess.estimates import MeanEstimate, Noisy, Prediction, Values, predicted
+from reticent.postprocess.estimates import (
+    MeanEstimate,
+    Noisy,
+    Prediction,
+    Values,
+    predicted,
+    ratios,
+    settle,
+)
 
 # With no noise at all, this stands in for a total of 0.
 _TINY = 1e-300
@@ -18,19 +26,26 @@ def _blur(draw: Draw, total: Noisy) -> float:
     return max(draw.scale * float(np.linalg.norm(total.weights)), _TINY)
 
 
+def _unit(total: Noisy) -> float:
+    """In units of its noise, a total's fourth power is within a float whatever its bounds."""
+    return float(np.abs(total.weights).max(initial=0)) or 1.0
+
+
 def fieller(top: Noisy, bottom: Noisy, radius: float) -> tuple[Floats, Floats]:
     """The ratios r for which top - r·bottom is within `radius` times the norm of its weights.
 
     They have no end where the denominator cannot be told from 0. The roots are sought as offsets
     from the plain ratio, where nothing large cancels.
     """
-    bound = radius**2
+    units = _unit(top), _unit(bottom)
+    top, bottom, bound = top * (1 / units[0]), bottom * (1 / units[1]), radius**2
     a = bottom.values**2 - bound * np.sum(bottom.weights**2, axis=-1)
     with np.errstate(divide="ignore", invalid="ignore"):
         centre = top.values / bottom.values
         left = top.weights - centre[:, None] * bottom.weights
         b, c = -bound * np.sum(left * bottom.weights, axis=1), bound * np.sum(left**2, axis=1)
-        low, high = (centre + (b + x * np.sqrt(b**2 + a * c)) / a for x in (-1, 1))
+        ends = (centre + (b + x * np.sqrt(b**2 + a * c)) / a for x in (-1, 1))
+        low, high = (end * (units[0] / units[1]) for end in ends)
     is_clear = (a > 0) & (bottom.values > 0)
     return np.where(is_clear, low, -np.inf), np.where(is_clear, high, np.inf)
 
@@ -42,6 +57,12 @@ class WeightedMeanEstimate(MeanEstimate):
     def unit_values(self) -> Floats:
         weight = np.maximum(self.count.values, _blur(self.draw, self.count))
         return np.clip(0.5 + (self.total.values - self.count.values / 2) / weight, 0, 1)
+
+    def unit_interval(self, alpha: float) -> tuple[Floats, Floats]:
+        total, weight = (each * (1 / _unit(self.count)) for each in (self.total, self.count))
+        radius = tails.radius_per_norm(self.draw, len(weight.weights), alpha)
+        ends = ratios(total.values, total.weights[None, :], weight, 1.0, radius)
+        return settle(*ends, self.unit_values(), 1.0)
 
     def predict(self, alpha: float) -> Prediction:
         found = super().predict(alpha)
@@ -59,9 +80,9 @@ class RatioEstimate:
     usual: float
 
     def values(self) -> Values:
-        ratios = self.top.values / np.maximum(self.bottom.values, _blur(self.draw, self.bottom))
-        ratios = np.where((self.bottom.values <= 0) & (not self.draw.scale), np.nan, ratios)
-        return ratios if self.signed else np.maximum(ratios, 0)
+        found = self.top.values / np.maximum(self.bottom.values, _blur(self.draw, self.bottom))
+        found = np.where((self.bottom.values <= 0) & (not self.draw.scale), np.nan, found)
+        return found if self.signed else np.maximum(found, 0)
 
     def margins(self, alpha: float) -> dict[str, Values]:
         radius = tails.radius_per_norm(self.draw, len(self.top.weights), alpha)
@@ -112,8 +133,10 @@ class CorrelationEstimate:
         return {"low": np.maximum(point - reach, -1), "high": np.minimum(point + reach, 1)}
 
     def predict(self, alpha: float) -> Prediction:
-        """For uncorrelated columns that are spread evenly across their bounds."""
-        return predicted("corr × count", self.draw, [self.xy.weights * 3], alpha)
+        """For columns that are spread evenly across their bounds, and so have variance 1/3."""
+        squares = (self.xx.weights + self.yy.weights) / 2
+        cases = [3 * (self.xy.weights - correlation * squares) for correlation in (0, 1)]
+        return predicted("corr × count", self.draw, cases, alpha)
 
     def _spreads(self) -> list[tuple[Floats, Floats]]:
         """The sums of squares and of products around the means, each with its noise's weights."""

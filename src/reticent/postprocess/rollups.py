@@ -116,7 +116,7 @@ def roll_up(
     # Multiples of a power of two add up exactly as floats too.
     finest = math.sqrt(variances[-1]) / 1024 or 2.0**-20
     unit = 1.0 if leaves.whole else 2.0 ** math.floor(math.log2(finest))
-    counts = [np.rint(centres[0] / unit if leaves.signed else np.maximum(centres[0], 0))]
+    counts = [np.rint((centres[0] if leaves.signed else np.maximum(centres[0], 0)) / unit)]
     for parent, children in zip(parents, centres[1:], strict=True):
         families = np.split(children / unit, np.flatnonzero(np.diff(parent)) + 1)
         counts.append(

@@ -14,6 +14,8 @@ from reticent.core.meter import Draw, Family
 
 # Up to this scale a discrete Gaussian's tail is summed term by term.
 _LARGEST_SUMMED_SCALE = 10_000
+# With more equal weights than this, the partial fractions of a sum's tail cancel too far.
+_MOST_SEARCHED_DRAWS = 5
 
 
 def radius(draw: Draw, weights: Iterable[float], alpha: float) -> float:
@@ -37,7 +39,10 @@ def radius_per_norm(draw: Draw, draws: int, alpha: float) -> float:
     if draw.family is Family.NONE:
         return 0.0
     gaussian = draw.family is Family.GAUSSIAN
-    unit = _normal_radius(alpha) if gaussian else _widest_laplace_radius(draws, alpha)
+    if gaussian or draws > _MOST_SEARCHED_DRAWS:
+        unit = radius_per_deviation(draw.family, alpha) * (1 if gaussian else math.sqrt(2))
+    else:
+        unit = _widest_laplace_radius(draws, alpha)
     return draw.scale * unit + math.sqrt(draws)
 
 

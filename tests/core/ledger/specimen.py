@@ -59,6 +59,11 @@ def queries(location):
         "moments": pure.select(dp.len(), X.dp.sum((0, 4)).alias("sum"), *spread),
         "median": pure.select(X.dp.median([0, 1, 2, 3])),
         "covariance": pure.select(dp.cov("x", "wave", ((0, 4), (1, 2)))),
+        "quotients": pure.select(
+            mean=X.dp.mean((0, 4), weights="wave", weight_bounds=(0, 2)),
+            ratio=dp.ratio("x", "wave", ((0, 4), (0, 2))),
+            corr=dp.corr("x", "wave", ((0, 4), (1, 2))),
+        ),
         "chosen bounds": loose.select(X.dp.sum("auto")),
         "private keys": loose.group_by(*KEYS).agg(dp.len()),
         "public keys": pure.group_by("text").agg(dp.len()).with_keys({"text": ["é'", "z"]}),
@@ -98,10 +103,21 @@ def reused_queries(context):
         "table": ("SELECT wave, flag, COUNT(*) FROM reused GROUP BY ALL", 0.1),
         "margin": ("SELECT wave, COUNT(*) FROM reused GROUP BY ALL", 0.01),
         "mean": ("SELECT wave, AVG(x, 0, 4) FROM reused GROUP BY ALL", 0.1),
+        "weighted": ("SELECT WEIGHTED_AVG(x, x, 0, 4, 0, 4) FROM reused GROUP BY CUBE (flag)", 0.1),
         "chosen": ("SELECT x, SUM(wave, 'auto') FROM reused GROUP BY ALL", 0.3),
         "sharper": ("SELECT x, SUM(wave, 'auto') FROM reused GROUP BY ALL", 0.4),
     }
     return {name: context.sql(text, share=share) for name, (text, share) in texts.items()}
+
+
+def later_keys(location):
+    """Keys of the types that came after format 2, of yet other people."""
+    rows = pl.DataFrame({"moment": [MOMENT, None] * 300})
+    unit, loss = dp.unit_of(contributions=1), dp.loss_of(2, 1e-6)
+    context = dp.Context.compositor(
+        rows, unit, loss, ledger=location, dataset="later", user="analyst"
+    )
+    return context.query(loss).group_by(pl.col.moment.dt.time()).agg(dp.len()).release()
 
 
 def described(release):
@@ -136,6 +152,7 @@ def _make(path):
     reused = {name: described(x.release()) for name, x in reused_queries(reusing(path)).items()}
     return {
         "reused": reused,
+        "later keys": described(later_keys(path)),
         "bounds": bounds(path),
         "head": ledger.verify(),
         "budget": ledger.budget().rows(),

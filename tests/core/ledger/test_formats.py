@@ -51,7 +51,9 @@ def test_the_newest_fixture_holds_everything(tmp_path):
         dp.Ledger(path, "specimen").answer(recorded["answers"]["private keys"]["entry"]).collect()
     )
     assert keys.height == 2
-    kinds = {from_polars(dtype).kind for dtype in keys.dtypes}
+    later = specimen.later_keys(path)
+    assert_as_recorded(later, recorded["later keys"])
+    kinds = {from_polars(dtype).kind for dtype in keys.dtypes + later.collect().dtypes}
     assert kinds == {kind for kind in Kind if DataType(kind).is_scalar}
 
 

@@ -21,6 +21,7 @@ from released.program import (  # noqa: F401
     sql,
     statistics,
     steps,
+    weights,
 )
 from released.program.cases import CASES, NEVER_REUSED
 from released.program.office import Office

@@ -13,7 +13,14 @@ from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.plan.declaration import PrivacyUnit
 from reticent.core.plan.tables import JoinKind
-from reticent.frontends.context.arguments import PrivateExpr, PrivateNamespace, cov, length
+from reticent.frontends.context.arguments import (
+    PrivateExpr,
+    PrivateNamespace,
+    corr,
+    cov,
+    length,
+    ratio,
+)
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import Margin, unit_of
 from reticent.frontends.context.query import Query
@@ -34,6 +41,12 @@ _RANGE, _KEYS = (0, 10), ["a", "b", "c"]
 _X, _N, _ID = (PrivateNamespace(pl.col(name)) for name in ("x", "n", "id"))
 _COV = cov("x", "n", (_RANGE, _RANGE))
 _MEDIAN = _X.median([0, 5, 10])
+_OF_TWO = {
+    "corr": corr("x", "n", (_RANGE, _RANGE)),
+    "ratio": ratio("x", "n", (_RANGE, _RANGE)),
+    "weighted mean": _X.mean(_RANGE, weights="n", weight_bounds=_RANGE),
+    "weighted median": _X.median([0, 5, 10], weights="n", weight_bounds=_RANGE),
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,8 @@ def _statistics(loss: PrivacyLoss) -> Iterator[Case]:
         "cov": _COV,
         "median": _MEDIAN,
         "quantile": _N.quantile(0.75, bounds=_RANGE),
+        "weighted sum": _X.sum(_RANGE, weights="n", weight_bounds=_RANGE),
+        **_OF_TWO,
     }.items():
         yield added.case(name, added.rows.select(statistic))
     yield added.case("chosen bounds", added.rows.select(_N.sum("auto")), _RUNS_WITH_CHOICES)
@@ -122,8 +137,8 @@ def _gaussian_under_epsilon() -> Iterator[Case]:
 def _replaced(loss: PrivacyLoss) -> Iterator[Case]:
     replaced = _setting("replaced row", loss, changes=1)
     yield replaced.case("mean", replaced.rows.select(_X.mean(_RANGE)))
-    yield replaced.case("cov", replaced.rows.select(_COV))
-    yield replaced.case("median", replaced.rows.select(_MEDIAN))
+    for name, statistic in {"cov": _COV, "median": _MEDIAN, **_OF_TWO}.items():
+        yield replaced.case(name, replaced.rows.select(statistic))
     # The person's key follows their value, so the replacement moves between two groups.
     moving = replaced.rows.group_by(high=pl.col("x") > 5)
     yield replaced.case("len by key", moving.agg(length()))

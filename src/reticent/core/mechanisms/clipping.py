@@ -7,6 +7,7 @@ from functools import cached_property
 
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Ints, as_floats
+from reticent.core.mechanisms.covariance import Corners
 from reticent.core.mechanisms.measurement import Measurement
 from reticent.core.mechanisms.moments import Count, Moments
 from reticent.core.meter import Draw, Meter, noise_for
@@ -41,7 +42,7 @@ class PersonClip:
     many limits: in L1 for Laplace noise, and in L2 for Gaussian.
     """
 
-    inner: Sum | Count | Moments
+    inner: Sum | Count | Moments | Corners
     """A count or a design, as for one row a person. Its norm is then counted in rows."""
     norm: float
     people: int
@@ -80,5 +81,5 @@ class PersonClip:
         """The vectors count in steps, whose size in the inner measurement's units is a term."""
         noise = meter.pay(noise_for(*self.sensitivity(), share))
         inner = self.inner.measured([noise.add_to(x) for x in self.integers(exact)], noise.draw)
-        step = 1 / (self.needs[0].scale * self.vector.unit)
+        step = inner.terms.get("step", 1) / (self.needs[0].scale * self.vector.unit)
         return replace(inner, terms=inner.terms | {"step": step})

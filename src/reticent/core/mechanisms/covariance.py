@@ -1,4 +1,4 @@
-"""Statistics of two columns, over the rows that have both: covariances, ratios, weighted means."""
+"""Covariances, correlations, ratios and weighted means, over the rows that have both values."""
 
 import math
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.exact import Ints, as_floats, combine
 from reticent.core.mechanisms.measurement import Definition, Measurement, Setting
 from reticent.core.mechanisms.moments import grid_for
-from reticent.core.meter import Meter, noise_for
+from reticent.core.meter import Draw, Meter, noise_for
 from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.stability.contributions import ContributionBounds
-from reticent.core.totals import Exact, Grid, GridProduct
+from reticent.core.totals import Combination, Exact, Grid, GridProduct
 
 # By degree. Products stay below 2^63, and at degree 1 below 2^48, so that noise fits 64 bits too.
 _MOST_STEPS = {1: 2**24, 2: 2**15}
@@ -30,6 +30,7 @@ class Corners:
     L1, and sqrt(2)·W in L2.
 
     Where t is a value and u its weight, the last two corners are the weight's rest and its part.
+    A row that lacks either value adds nothing, which is within W of any other row.
     """
 
     statistics: tuple[Statistic, ...]
@@ -54,10 +55,17 @@ class Corners:
         )
         return tuple(GridProduct(t + u) for u, t in product(up, across))
 
-    def integers(self, exact: Exact) -> list[Ints]:
-        sums = [exact.totals[need] for need in self.needs]
+    @property
+    def coordinates(self) -> tuple[Combination, ...]:
         across, up = (_bernstein(grid.steps, self.degree) for grid in self.grids)
-        return [combine([a * b for b, a in product(u, t)], sums) for u, t in product(up, across)]
+        forms = ([a * b for b, a in product(u, t)] for u, t in product(up, across))
+        return tuple(tuple(x for x in zip(form, self.needs, strict=True) if x[0]) for form in forms)
+
+    def integers(self, exact: Exact) -> list[Ints]:
+        return [
+            combine([weight for weight, _ in parts], [exact.totals[need] for _, need in parts])
+            for parts in self.coordinates
+        ]
 
     def sensitivity(self) -> tuple[Fraction, Fraction]:
         row, moved = Fraction(self._row), self.contribution
@@ -65,13 +73,15 @@ class Corners:
 
     def measure(self, exact: Exact, share: PrivacyLoss, meter: Meter) -> Measurement:
         noise = meter.pay(noise_for(*self.sensitivity(), share))
-        vectors = as_floats(map(noise.add_to, self.integers(exact)))
+        return self.measured([noise.add_to(x) for x in self.integers(exact)], noise.draw)
+
+    def measured(self, vectors: list[Ints], draw: Draw) -> Measurement:
         terms = {
             "step": 1 / self._row,
             "widths": tuple(grid.steps / grid.scale for grid in self.grids),
             "lows": tuple(grid.origin / grid.scale for grid in self.grids),
         }
-        return Measurement("corners", self.statistics, noise.draw, vectors, terms)
+        return Measurement("corners", self.statistics, draw, as_floats(vectors), terms)
 
     @property
     def _row(self) -> int:
@@ -99,6 +109,7 @@ def _corners(statistics: tuple[Statistic, ...], setting: Setting, degree: int = 
 
 _OF_TWO = partial(Definition, inputs=2, numeric=True, bounded=True)
 DEFINITIONS = {
-    **dict.fromkeys((Stat.COV, Stat.RATIO, Stat.WEIGHTED_MEAN), _OF_TWO(_corners)),
+    Stat.COV: _OF_TWO(_corners),
+    **dict.fromkeys((Stat.RATIO, Stat.WEIGHTED_MEAN), _OF_TWO(_corners, clippable=True)),
     Stat.CORR: _OF_TWO(partial(_corners, degree=2)),
 }

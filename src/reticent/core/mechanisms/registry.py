@@ -9,6 +9,7 @@ from reticent.core.errors import InvalidInputError, unknown_column
 from reticent.core.mechanisms import bounds, covariance, moments, quantiles
 from reticent.core.mechanisms.bounds import OPEN_NORM, BoundsChoice, Choice, NormChoice
 from reticent.core.mechanisms.clipping import PersonClip, Sum
+from reticent.core.mechanisms.covariance import Corners
 from reticent.core.mechanisms.measurement import Definition, Mechanism, Setting
 from reticent.core.mechanisms.moments import Count, Moments
 from reticent.core.plan.statistics import (
@@ -71,6 +72,7 @@ def check_statistics(query: Aggregate) -> None:
             or len(s.other_bounds) != max(kind.inputs - 1, 0)
             or (s.auto_bounds and not (kind.bounded and kind.inputs == 1))
             or (divides and s.other_bounds[0][0] != 0)
+            or (s.floored and s.kind is not Stat.SUM)
             or s.ddof not in (0, 1)
             or s.rank != (read_rank(s.rank) if ranked else None)
             or (
@@ -120,14 +122,14 @@ def clipped_parts_for(statistics: Sequence[Statistic], clip: Clip, setting: Sett
         by_norm[norm].append(statistic)
     votes, parts = setting.contribution, []
     for norm, group in by_norm.items():
-        inners: list[tuple[Sum | Count | Moments, tuple[Choice, ...]]] = [
+        inners: list[tuple[Sum | Count | Moments | Corners, tuple[Choice, ...]]] = [
             (Sum((s,), s.inputs[0], s.bounds, setting.is_whole(s)), ())
             for s in group
             if s.kind is Stat.SUM
         ]
         in_rows = [s for s in group if s.kind is not Stat.SUM]
         for part in parts_for(in_rows, replace(setting, contribution=ContributionBounds(1, 1, 1))):
-            assert isinstance(part.mechanism, Count | Moments)
+            assert isinstance(part.mechanism, Count | Moments | Corners)
             choices = _bounds_choice(part.mechanism.statistics[0], setting, sampled=True)
             inners.append((part.mechanism, choices))
         last = () if norm else (NormChoice(votes, clip.share, setting.advisor),)

@@ -55,6 +55,8 @@ class Statistic:
     """Whether its bounds are to be chosen privately."""
     other_bounds: tuple[Bounds, ...] = ()
     """Of each further input."""
+    floored: bool = False
+    """Whether it is a sum of weights, which is floored at 0 as a count is."""
 
 
 @dataclass(frozen=True)

@@ -153,12 +153,14 @@ def limb_totals(need: RowTotal, inputs: Callable[[int], Sql], dialect: Dialect) 
         case Distinct():
             return [count_distinct(inputs(need.input))]
         case GridProduct(factors):
-            terms = (
-                term(GridSum(i, g) if g else Present(i), inputs(i), dialect) for i, g in factors
-            )
             bits = sum(grid.steps.bit_length() for _, grid in factors if grid)
-            return summed(reduce(multiply, terms), bits, dialect)
+            return summed(_product(need, inputs, dialect), bits, dialect)
     return summed(term(need, inputs(need.input), dialect), need.grid.steps.bit_length(), dialect)
+
+
+def _product(need: GridProduct, inputs: Callable[[int], Sql], dialect: Dialect) -> Sql:
+    terms = (term(GridSum(i, g) if g else Present(i), inputs(i), dialect) for i, g in need.factors)
+    return reduce(multiply, terms)
 
 
 def joined_limbs(found: Sequence[pl.Series]) -> Ints:
@@ -374,8 +376,11 @@ def person_cells(frame: Frame, name: str, by: Sequence[str], vector: PersonVecto
             if isinstance(need, Distinct):
                 assert parts == ((1, need),), "a distinct count is never part of a design"
                 return [count_distinct(x)], lambda found: cast(found[0], "DOUBLE")
-            assert not isinstance(need, GridProduct), "a product is never clipped"
-            terms.append(multiply(dialect.integer(weight), term(need, x, dialect)))
+            if isinstance(need, GridProduct):
+                own = _product(need, lambda i: frame.column(f"v{i}"), dialect)
+            else:
+                own = term(need, x, dialect)
+            terms.append(multiply(dialect.integer(weight), own))
         # One row's terms add up to less than 2^62 in size.
         split = limbs(reduce(add, terms), 62, _PERSON_BITS, dialect)
         return [total(limb, dialect) for limb in split], lambda sums: _joined(sums, dialect)

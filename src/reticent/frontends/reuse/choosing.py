@@ -99,7 +99,8 @@ def offer(route: Route) -> str:
     """Words for a refusal, on the answer that is to be had for nothing."""
     errors = route.summary(ALPHA).select("column", "aggregate", "accuracy").rows()
     within = ", ".join(
-        f'"{name}" within {accuracy:.3g}{" ÷ count" * aggregate.endswith("× count")}'
+        f'"{name}" within {accuracy:.3g}{" ÷ " * bool(size)}{size}'
         for name, aggregate, accuracy in errors
+        for size in [aggregate.partition(" × ")[2]]
     )
     return f" With spend=False, what is stored gives {within or 'its keys'} at 95%, for free."

@@ -20,6 +20,16 @@ from reticent.frontends.sql_adapter.conversions import apply, constant
 
 _WEIGHTED = "WEIGHTED_"
 """Such a function takes a weight after its value."""
+_BY_ANOTHER = ("ARG_MIN", "ARG_MAX", "MIN_BY", "MAX_BY")
+# What can be released in place of an aggregate that one person may decide.
+_INSTEAD = {
+    "MIN": "Use QUANTILE(x, 0.05) instead.",
+    "MAX": "Use QUANTILE(x, 0.95) instead.",
+    **dict.fromkeys(
+        ("BOOL_OR", "BOOL_AND", "EVERY"), "Use AVG(condition), the share of rows where it holds."
+    ),
+    **dict.fromkeys(_BY_ANOTHER, "GROUP BY its first value, and ORDER BY a statistic with LIMIT."),
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ def read_call(node: exp.Expression, rows: Relation) -> AggregateCall:
     arguments = parts(node, "this expressions").get("expressions", [])
     kind = AGGREGATES[function]
     counts, inputs = kind is Stat.COUNT, REGISTRY[kind].inputs if kind else 1
-    inputs += function.startswith(_WEIGHTED)
+    inputs += function.startswith(_WEIGHTED) or function in _BY_ANOTHER
     distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
     if distinct:
         arguments = [*parts(arguments[0], "expressions").get("expressions", []), *arguments[1:]]
@@ -80,9 +90,9 @@ def private(call: AggregateCall, rows: Relation) -> Wanted:
     """A statistic that is still to be named, and its values."""
     kind = AGGREGATES[call.function]
     if kind is None:
+        fix = _INSTEAD.get(call.function, "Add the column to GROUP BY, or use MEDIAN or AVG.")
         raise InvalidInputError(
-            f"{call.function} is one person's value, so it cannot be released.\n"
-            f"Use QUANTILE(x, {0.05 if call.function == 'MIN' else 0.95}) instead."
+            f"{call.function} is one person's value, so it cannot be released.\n{fix}"
         )
     if kind is Stat.COUNT:
         (values,), signed = call.values, call.function == "COUNT_SIGNED"
@@ -178,7 +188,7 @@ def bounds_known(expr: Expr, rows: Relation) -> Bounds | None:
         is_flag = rows.frame.schema[name].kind is Kind.BOOL
         return (0, 1) if is_flag else known_of(Column(name), rows.known).bounds
 
-    found = known_of(expr, rows.known).bounds or range_of(expr, of_column)
+    found = known_of(expr, rows.known).bounds or range_of(expr, of_column, rows.frame.table)
     return found and (float(found[0]), float(found[1]))
 
 

@@ -137,7 +137,13 @@ class Joint:
             return [release_of(self._curator, self.members[0].asked.query, paid)]
         answers = zip(self.members, paid.answer.answers, paid.answer.notes, strict=True)
         return [
-            released(self._curator, Shown(answer, rolled=member.asked.rolled, limits=notes), paid)
+            released(
+                self._curator,
+                Shown(answer, rolled=member.asked.rolled, limits=notes),
+                paid,
+                member.asked.query,
+                self.question.table,
+            )
             for member, answer, notes in answers
         ]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
@@ -108,10 +108,13 @@ class Member:
         self.quotients: dict[str, Quotient] = {}
         for each in query.statistics:
             inputs = tuple(inlined(query.inputs[i].expr) for i in each.inputs)
-            sums = [(each, inputs)]
+            # A floor would keep tables from adding up.
+            sums = [(replace(each, floored=False) if in_batch or self.has_totals else each, inputs)]
             if each.kind in _QUOTIENTS:
-                if not (in_batch or asked.wording.sets) or asked.accuracy is not None:
-                    raise NotATable("a ratio by itself, or at an accuracy, is measured directly")
+                if asked.accuracy is not None:
+                    raise NotATable("a ratio or a weighted mean reaches an accuracy only by itself")
+                if not (in_batch or asked.wording.sets):
+                    raise NotATable("a ratio or a weighted mean has less error by itself")
                 sums, self.quotients[each.name] = as_sums(each, inputs, self.facts.schema)
             self.values += [_value(statistic, next(iter(x), None)) for statistic, x in sums]
 

@@ -113,9 +113,8 @@ class JointEstimator(Estimator):
             values = centres if shown is unbiased else cells(tables, shown)
             spread = np.maximum(covariances(tables, tables), 0)
             if of.presence is None:
-                signed = kind is Stat.SUM or (
-                    of.statistic.signed if whole else not self.nonnegative
-                )
+                signed = of.statistic.signed if whole else not self.nonnegative
+                signed = not of.statistic.floored if kind is Stat.SUM else signed
                 return JointTotal(
                     kind, family, values, centres, np.sqrt(spread), signed, basis, whole
                 )
