@@ -183,7 +183,7 @@ class Context(Explaining):
             _wording=wording,
             _aim=aim,
             _is_followed=True,
-        )._holding(aim and aim.column)
+        )._holding(aim.column if aim else None)
         if wording.sets is not None:
             _ = query._question.joint
         return query

@@ -258,7 +258,8 @@ def was_paid_first(curator: Curator, query: Aggregate, rival: Aggregate) -> bool
     def marks(each: Aggregate) -> list[str]:
         text = to_json(each, len(curator.catalog) == 1) or "{}"
         fields = json.loads(text).get("plan", {}).get("Aggregate", {})
-        return [to_text(fields.get(name)).replace("\\", "") for name in ("inputs", "statistics")]
+        names = "table", "by", "inputs", "statistics"
+        return [to_text(fields.get(name)).replace("\\", "") for name in names]
 
     sought = {True: marks(query), False: marks(rival)}
     with curator.account.book() as book:

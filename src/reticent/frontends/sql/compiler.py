@@ -207,7 +207,7 @@ def _part(
     rows = select.rows.frame.table if query.clip or frame is not select.rows.frame else None
     known = {key.name: known_of(key.value.expr, select.rows.known) for key in keys}
     labels = {
-        name: dict(zip(each.keys, each.labels, strict=True))
+        name: dict(zip(each.keys, each.labels, strict=False))
         for name, each in known.items()
         if each.keys and each.labels
     }

@@ -53,7 +53,8 @@ def _size(rows: Ordering) -> Rows:
 def _dense_rank(rows: Ordering) -> Rows:
     starts = np.unique(rows.peers.start)
     own, first = (np.searchsorted(starts, each.start) for each in (rows.peers, rows.partition))
-    return np.subtract(own, first - 1, dtype=np.int64)
+    ranks: Rows = own - first + 1
+    return ranks
 
 
 def _tile(rows: Ordering, tiles: int) -> Rows:
