@@ -87,7 +87,7 @@ def propose(
         needed = _cost(_checked(table, spending.total, _plan(title, ample, entries), scratch))
         amount = rounded(needed.amount, 3, up=True)
         allowed = loss_of(**{allowed.measure: amount}, delta=allowed.delta, composition="basic")
-    text = _plan(title, allowed, entries)
+    text = "sample = true\n" * (form.text("sample") == "yes") + _plan(title, allowed, entries)
     plan = _checked(table, spending.total, text, scratch)
     queries = dict(zip(statistics, plan.queries, strict=True))
     verdicts = {name: judge(statistics[name], q, scales[name]) for name, q in queries.items()}

@@ -1,10 +1,12 @@
 """Rows, and the sentences about them."""
 
+from itertools import combinations
+
 import polars as pl
 import pytest
 
-from reticent.charts.figures import Difference, Figure, Measure
-from reticent.charts.layout import layout
+from reticent.charts.figures import Difference, Figure, Measure, Sampled
+from reticent.charts.layout import STATED_FIRST, layout
 
 
 def counts(values, keys=None, depth=None, **columns):
@@ -70,3 +72,51 @@ def test_a_difference_is_a_sentence(low, high, said):
     found = Difference("x", "N", "S", (low + high) / 2, low, high)
     figure = Figure("", pl.DataFrame(), (), (Measure("x", "rate"),), differences=(found,))
     assert layout(figure, 20).differences[0].endswith(said)
+
+
+def compared(values, **more):
+    frame = pl.DataFrame({"k": list("ABCDEFGH")[: len(values)], "x": values})
+    frame = frame.with_columns(x_low=pl.col.x - 5, x_high=pl.col.x + 5)
+    figure = Figure("", frame, ("k",), (Measure("x", "count"),), **more)
+    return " ".join(layout(figure, 20).panels[0].comparisons)
+
+
+@pytest.mark.parametrize(
+    ("values", "low", "said"),
+    [
+        ([108, 100], 1, ""),
+        ([108, 100, 104], 1, STATED_FIRST),
+        ([140, 100, 108, 116, 124, 132], 30, STATED_FIRST),
+        ([112, 100, 200], -1, STATED_FIRST),
+        ([200, 100, 104], 90, "B and C cannot be told apart."),
+        ([104, 100, 200], -3, "A and B cannot be told apart."),
+    ],
+)
+def test_overlap_never_gainsays_a_stated_difference(values, low, said):
+    stated = Difference("x", "A", "B", values[0] - values[1], low, 200, (0, 1))
+    assert compared(values, differences=(stated,)) == said
+
+
+@pytest.mark.parametrize(
+    ("values", "apart", "said"),
+    [
+        ([100, 200], [], "A and B cannot be told apart."),
+        ([100, 200, 300], [], "no two groups can be told apart."),
+        ([100, 200], [(1, 0)], "B is higher than A."),
+        (
+            [100, 200, 210],
+            [(1, 0), (2, 0)],
+            "B and C are higher than A. No other two groups can be told apart.",
+        ),
+        (
+            [*range(100, 900, 100)],
+            [(b, a) for a, b in combinations(range(8), 2) if b - a > 2],
+            "15 of the 28 pairs of groups can be told apart. "
+            "They include every gap of more than 200.",
+        ),
+    ],
+)
+def test_in_a_sample_the_sentences_do_not_go_by_overlap(values, apart, said):
+    sample = {"x": Sampled(frozenset(apart), 1)}
+    assert compared(values, sample=sample) == f"Allowing for sampling, {said}"
+    assert "sampling error is not known" in compared(values, sample={})

@@ -1,6 +1,7 @@
 """SPSS, Stata and SAS files."""
 
 import datetime as dt
+import gzip
 import tomllib
 
 import polars as pl
@@ -122,6 +123,17 @@ def test_a_cut_file_is_refused(survey):
     survey.write_bytes(survey.read_bytes()[:-20])
     with pytest.raises(dp.ReticentError, match="whole SPSS file"):
         dp.scan(survey)
+
+
+@pytest.mark.parametrize("version", [10, 14])
+def test_a_stata_file_is_not_told_to_set_an_encoding(tmp_path, version):
+    pyreadstat.write_dta(SURVEY, str(tmp_path / "s.dta"), version=version)
+    content = (tmp_path / "s.dta").read_bytes()
+    for name, changed in ("s.dta.gz", gzip.compress(content)), ("cut.dta", content[:200]):
+        (tmp_path / name).write_bytes(changed)
+        with pytest.raises(dp.ReticentError, match="Stata file") as refusal:
+            dp.scan(tmp_path / name)
+        assert "encoding" not in str(refusal.value)
 
 
 def test_several_files_are_refused(survey):

@@ -32,6 +32,12 @@ def published(user, table, **spending):
     return user
 
 
+def test_a_report_on_a_sample_allows_for_it(start, staff, tmp_path):
+    published(start(), staff, sample="yes")
+    (page,) = tmp_path.rglob("report.html")
+    assert "Allowing for sampling" in page.read_text()
+
+
 def test_the_same_rows_lead_back_to_their_budget(start, staff):
     first = published(start(), staff, level="3", percent="60")
     parquet = io.BytesIO()

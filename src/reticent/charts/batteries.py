@@ -4,15 +4,25 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from statistics import NormalDist
 from typing import Any
 
+from reticent.charts import verdicts
 from reticent.charts.cells import Axis, Cell, axis, cells_of, rows
 from reticent.charts.figures import Battery, Figure
-from reticent.charts.layout import ADVICE, caveats, confidence, differences, listed, title_of
+from reticent.charts.layout import (
+    ADVICE,
+    STATED_FIRST,
+    caveats,
+    confidence,
+    coverage,
+    differences,
+    title_of,
+)
 from reticent.charts.roles import Roles, others, places, roles
 from reticent.charts.rounding import nearest
 from reticent.charts.shares import WIDEST_MARGIN, Shares, shares
-from reticent.charts.text import heading, label, shortened, significant, visible, written
+from reticent.charts.text import heading, label, listed, shortened, significant, visible, written
 
 # Side by side, in one table. More groups continue in another, on the same scale.
 _GROUP_COLOURS = ("#2563a0", "#c26a00", "#2b7a4b", "#8a4a9e", "#1b2430", "#77808c")
@@ -87,7 +97,7 @@ def battery_layout(battery: Battery) -> BatteryLayout | None:
             title,
             chart_notes[index],
             chart_remarks[index],
-            [_about([q.label], said) for q in questions for said in differences(q.figure)],
+            list(_differences(questions, found)),
             [] if found.answer is None else _stacks(questions, found, battery.orders),
             list(_ranges(questions, found)) if found.answer is None else [],
         )
@@ -135,6 +145,17 @@ def _remarks(questions: Sequence[Question]) -> Iterator[list[str]]:
         for measure, title in zip(question.figure.measures, titles, strict=True):
             said = [each.replace(f'"{measure.name}"', f'"{title}"') for each in said]
         yield said
+
+
+def _differences(questions: Sequence[Question], found: Roles) -> Iterator[str]:
+    titles = _measure_titles(questions)
+    for question in questions:
+        figure, said = question.figure, differences(question.figure)
+        for measure, title in zip(figure.measures, titles, strict=True):
+            if found.answer is None:
+                named = f"{title}: " * (len(titles) > 1)
+                said += [named + each for each in verdicts.findings(figure, measure)]
+        yield from (_about([question.label], each) for each in said)
 
 
 def _once(
@@ -210,13 +231,21 @@ def _in_order(
 
 
 def _bar(figure: Figure, group: tuple[object, ...], cells: Sequence[Mapping[str, Any]]) -> Bar:
-    found = shares(cells, figure.measures[0].name, figure.agrees)
+    found = shares(cells, figure.measures[0].name, figure.agrees, _sampling(figure))
     if found is None:
         return Bar(_group_label(figure, group), None, "")
     # Unless tables agree, each question has a total of its own, whose last digits are noise.
     total = Decimal(nearest(found.total))
     shown = total if figure.agrees else significant(total, 2)
     return Bar(_group_label(figure, group), found, written(shown))
+
+
+def _sampling(figure: Figure) -> float:
+    """The squared normal quantile, times the rows that one person may have among the answers."""
+    sampled = (figure.sample or {}).get(figure.measures[0].name)
+    return (
+        NormalDist().inv_cdf((1 - figure.confidence) / 2) ** 2 * sampled.most_rows if sampled else 0
+    )
 
 
 def _group_label(figure: Figure, group: tuple[object, ...]) -> str:
@@ -237,10 +266,11 @@ def _colours(scale: Sequence[object]) -> Iterator[str]:
 def _stack_keys(battery: Battery, charts: Sequence[Chart]) -> Iterator[str]:
     tables = [table for chart in charts for table in chart.stacks]
     found = [bar.shares for table in tables for _, bars in table.questions for bar in bars]
+    sampled = " and for sampling" * all(map(_sampling, battery.figures))
     yield (
         "Each row gives the percentage of its count for each answer, rounded to add up to 100. "
         "The margin of error (±) is in percentage points, and is that of the row's least certain "
-        "answer before rounding. It allows for the added noise with about "
+        f"answer before rounding. It allows for the added noise{sampled} with about "
         f"{confidence(battery.figures[0])} confidence."
     )
     if not all(figure.agrees for figure in battery.figures):
@@ -305,8 +335,15 @@ def _range_keys(figures: Sequence[Figure]) -> Iterator[str]:
         included = rows(figure, figure.frame.height)
         for measure, title in zip(figure.measures, titles, strict=True):
             ranged = ranged or f"{measure.name}_low" in figure.frame.columns
-            for said in caveats(measure, included, cells_of(figure, measure, included)):
+            unbounded = figure.sample is not None and measure.name not in figure.sample
+            own = [verdicts.UNBOUNDED] * (
+                unbounded and f"{measure.name}_low" in figure.frame.columns
+            )
+            for said in *caveats(measure, included, cells_of(figure, measure, included)), *own:
                 yield f"{title}: {said}" if len(titles) > 1 else said
     if ranged:
-        yield f"Each range allows for the added noise with {confidence(figures[0])} confidence."
-        yield ADVICE
+        yield coverage(figures[0])
+        stated = any(figure.differences for figure in figures)
+        yield (
+            verdicts.ADVICE if figures[0].sample is not None else STATED_FIRST if stated else ADVICE
+        )

@@ -30,6 +30,22 @@ class Difference:
     value: float
     low: float
     high: float
+    rows: tuple[int, int] | None = None
+    """The rows of the two groups, if both are in one figure."""
+
+    @property
+    def is_directed(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What a measure shows of a population, where the rows are a sample of it."""
+
+    apart: frozenset[tuple[int, int]]
+    """The pairs of rows that can be told apart, the higher first."""
+    most_rows: float
+    """Of one person, in all the groups."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +66,8 @@ class Figure:
     """Whether it was measured with others. Its counts are then signed floats that add up."""
     missing: str = "(missing)"
     """The label of a null key."""
+    sample: Mapping[str, Sampled] | None = None
+    """Where the rows are a sample, for each measure whose sampling error has a bound."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,14 @@ from reticent.charts.text import (
     decimal,
     heading,
     label,
+    listed,
     outward,
     shortened,
     visible,
     written,
     written_range,
 )
+from reticent.charts.verdicts import verdicts
 
 Span = tuple[float, float]
 
@@ -29,6 +31,10 @@ _BIASED = (
 _MOST_NAMES = 6
 _MOST_FAMILIES = 8
 ADVICE = "Treat two groups as different only where their ranges do not overlap."
+STATED_FIRST = (
+    "Where a difference is stated, go by that. Treat other groups as different only where their "
+    "ranges do not overlap."
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,11 @@ def confidence(figure: Figure) -> str:
 def differences(figure: Figure) -> list[str]:
     measures = {measure.name: measure for measure in figure.measures}
     return [
-        _difference(found, measures.get(found.measure, Measure(found.measure, "other")))
+        _difference(
+            found,
+            measures.get(found.measure, Measure(found.measure, "other")),
+            ", allowing for sampling" * (figure.sample is not None),
+        )
         for found in figure.differences
     ]
 
@@ -97,7 +107,14 @@ def _footnotes(figure: Figure, included: Sequence[Row], has_ranges: bool) -> Ite
     if any(row.biased for row in included):
         yield _BIASED
     if has_ranges:
-        yield f"Each range allows for the added noise with {confidence(figure)} confidence."
+        yield coverage(figure)
+
+
+def coverage(figure: Figure) -> str:
+    said = f"allows for the added noise with {confidence(figure)} confidence"
+    if figure.sample is None:
+        return f"Each range {said}."
+    return f"Each range in a table {said}, but not for sampling."
 
 
 def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
@@ -106,23 +123,28 @@ def _panel(figure: Figure, measure: Measure, included: list[Row]) -> Panel:
     wholes = [each.whole for each in cells if each.whole is not None]
     if figure.depth is None and 1 < len(wholes) == figure.frame.height:
         said.insert(0, f"These counts add up to {written(decimal(sum(wholes)))}.")
-    directed = any(
-        found.measure == measure.name and not found.low <= 0 <= found.high
-        for found in figure.differences
-    )
-    if directed:
-        said.append("A difference stated with its own range is a finer test than overlap.")
+    stated = [each for each in figure.differences if each.measure == measure.name]
+    if figure.sample is not None:
+        found = verdicts(figure, measure, included)
+        compared = [" ".join(found)] * bool(found)
+    else:
+        compared = _reconciled(_comparisons(included, cells), stated, cells)
+        if any(each.is_directed for each in stated):
+            said.append("A difference stated with its own range is a finer test than overlap.")
+    if len(figure.measures) > 1 and (figure.differences or figure.sample is not None):
+        # Groups may differ in one measure and not in another, so each sentence names its own.
+        compared = [f"{title_of(measure)}: {each}" for each in compared]
     return Panel(
         title=title_of(measure),
         cells=cells,
         axis=axis(measure, cells),
         ranged=f"{measure.name}_low" in figure.frame.columns,
-        comparisons=_comparisons(included, cells),
+        comparisons=compared,
         caveats=said,
     )
 
 
-def _difference(found: Difference, measure: Measure) -> str:
+def _difference(found: Difference, measure: Measure, allowing: str) -> str:
     """A difference as a sentence with its range. It names a direction only when it has one."""
     first, second, name = label(found.first), label(found.second), heading(found.measure)
     if not (math.isfinite(found.low) and math.isfinite(found.high)):
@@ -131,15 +153,15 @@ def _difference(found: Difference, measure: Measure) -> str:
         shown(measure, found.low), shown(measure, found.high), whole=measure.kind == "count"
     )
     points = " percentage points" if measure.kind == "rate" else ""
-    if found.low <= 0 <= found.high:
+    if not found.is_directed:
         return (
-            f"{name}: the difference between {first} and {second} cannot be told from zero. "
-            f"{first} minus {second} is {written_range(low, high)}{points}."
+            f"{name}: the difference between {first} and {second} cannot be told from zero"
+            f"{allowing}. {first} minus {second} is {written_range(low, high)}{points}."
         )
     direction = "higher" if found.low > 0 else "lower"
     least, most = sorted((abs(low), abs(high)))
     size = written_range(least, most)
-    return f"{name}: {first} is {direction} than {second} by {size}{points}."
+    return f"{name}: {first} is {direction} than {second} by {size}{points}{allowing}."
 
 
 def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> list[str]:
@@ -166,6 +188,20 @@ def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> lis
         said.append("Such a count is shown only so that the table adds up.")
     if any(whole < 0 for whole in wholes):
         said.append("Noise can take a small count below 0. Raising it would inflate the totals.")
+    return said
+
+
+def _reconciled(said: list[str], stated: Sequence[Difference], cells: Sequence[Cell]) -> list[str]:
+    """What overlap suggests gives way, wherever a stated difference could seem to gainsay it."""
+    for found in stated:
+        spans = [cells[row].span for row in found.rows or () if row < len(cells)]
+        ranged = [span for span in spans if span]
+        disagrees = len(ranged) == 2 and bool(_overlapping(ranged)) == found.is_directed
+        sweeping = found.is_directed and any("None of the " in each for each in said)
+        if said and found.rows and (disagrees or sweeping):
+            return [STATED_FIRST] * (len(cells) > 2)
+    if any(found.is_directed for found in stated):
+        return [each.replace(ADVICE, STATED_FIRST) for each in said]
     return said
 
 
@@ -236,7 +272,3 @@ def _alike(names: Sequence[str], sets: Sequence[Sequence[int]], complete: bool) 
 
 def _too_many(sets: Sequence[Sequence[int]]) -> bool:
     return sum(map(len, sets)) > _MOST_NAMES
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

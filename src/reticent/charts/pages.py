@@ -12,9 +12,9 @@ from reticent.charts.batteries import BatteryLayout, battery_layout
 from reticent.charts.figures import Battery, Figure, ModelCard
 from reticent.charts.layout import Layout, layout
 from reticent.charts.text import visible
+from reticent.charts.verdicts import MOST_IN_REPORT
 
 _MOST_IN_FRAGMENT = 60
-_MOST_IN_REPORT = 300
 _MOST_WITHOUT_CONTENTS = 4
 
 
@@ -39,23 +39,26 @@ def report(
     sections = [section for each in figures for section in _sections(each)]
     charts = sum(len(each.charts) if isinstance(each, BatteryLayout) else 1 for each in sections)
     batteries = any(isinstance(each, BatteryLayout) and len(each.charts) > 1 for each in sections)
-    members = (each.figures if isinstance(each, Battery) else [each] for each in figures)
+    members = [
+        x for each in figures for x in (each.figures if isinstance(each, Battery) else [each])
+    ]
     return _render(
         "report.html",
         introduction=_paragraphs(introduction, "\n\n"),
         sections=sections,
         has_contents=batteries or charts > _MOST_WITHOUT_CONTENTS,
-        agrees=any(figure.agrees for each in members for figure in each),
+        agrees=any(figure.agrees for figure in members),
+        is_sample=any(figure.sample is not None for figure in members),
         **_page(title, guarantee, facts, "figure.css", "battery.css", "report.css"),
     )
 
 
 def _sections(shown: Figure | Battery) -> list[Layout | BatteryLayout]:
     if isinstance(shown, Figure):
-        return [layout(shown, _MOST_IN_REPORT)]
+        return [layout(shown, MOST_IN_REPORT)]
     if compact := battery_layout(shown):
         return [compact]
-    return [layout(figure, _MOST_IN_REPORT) for figure in shown.figures]
+    return [layout(figure, MOST_IN_REPORT) for figure in shown.figures]
 
 
 def synthetic_page(

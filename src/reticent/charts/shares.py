@@ -23,12 +23,15 @@ class Shares:
     """Whether noise took a count below 0."""
 
 
-def shares(rows: Sequence[Mapping[str, Any]], column: str, agrees: bool) -> Shares | None:
+def shares(
+    rows: Sequence[Mapping[str, Any]], column: str, agrees: bool, sampling: float = 0
+) -> Shares | None:
     """None where they are too noisy to use.
 
     A share p of a total N errs by about (e - p·E) / N, for noise e in its own count and E in
     the total. Independent noise combines like the sides of a right angle. In tables that agree
     a group's noise tends to cancel, which leaves E nearer 0, so the margin is at least e's own.
+    In a sample, its square gains p(1 - p) / N times `sampling`.
     """
     ends = [(row[column], row[f"{column}_low"], row[f"{column}_high"]) for row in rows]
     if not all(number is not None and math.isfinite(number) for each in ends for number in each):
@@ -44,6 +47,9 @@ def shares(rows: Sequence[Mapping[str, Any]], column: str, agrees: bool) -> Shar
         max(radius, math.sqrt((1 - 2 * part) * radius**2 + part**2 * squares))
         for part, radius in zip(parts, radii, strict=True)
     )
+    # With no answer of some kind in the sample, a few may yet be in the population.
+    doubt = max(part * (1 - part) for part in parts) * total + sampling / 4
+    error = math.sqrt(error**2 + sampling * doubt)
     # Making room for a count that was below 0 lowers the others, and the margin allows for that.
     lowered = max(counts) / total - max(parts)
     margin = math.ceil(round(100 * (error / total + lowered), 6))

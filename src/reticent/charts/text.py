@@ -1,6 +1,7 @@
 """Users' text made fit to show, and numbers cut down to the digits that mean something."""
 
 import re
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 _SPACING = re.compile(r"[\t\n\r\u2028\u2029]+")
@@ -39,6 +40,10 @@ def heading(column: str) -> str:
     """A column's name as words: `response_rate` reads "Response rate"."""
     words = label(column.replace("_", " "))
     return words[0].upper() + words[1:] if words[:2].islower() else words
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def decimal(value: float) -> Decimal:

@@ -129,6 +129,11 @@ def _read_apart(kind: str, file: Path, **options: object) -> Any:
     request = pickle.dumps((sys.path, kind, str(file), options))
     done = subprocess.run([sys.executable, "-Pc", _READER], input=request, capture_output=True)
     answer = "Its reader crashed." if done.returncode else pickle.loads(done.stdout)
+    if isinstance(answer, str) and re.search("(?i)encoding|codec|character set", answer):
+        raise DataError(
+            f"The text in {file} is not in the encoding that was assumed.\n"
+            'Set encoding to the one that it was saved in, such as "cp1252".'
+        )
     if isinstance(answer, str):
         raise ValueError(answer)
     return answer

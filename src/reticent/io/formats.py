@@ -23,6 +23,12 @@ from reticent.io.workbooks import read_workbook
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _ZIP = b"PK\x03\x04"
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
+# These have readers of their own, which a packed or misnamed file does not reach.
+_CODED_FORMATS = {
+    rb"<stata_dta>|[n-s][\x01\x02]\x01\x00": ("a Stata", ".dta"),
+    rb"\$FL[23]@\(#\)": ("an SPSS", ".sav"),
+    rb"\x00{12}\xc2\xea\x81\x60": ("a SAS", ".sas7bdat"),
+}
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     rb"ARROW1": "an Arrow file",
@@ -67,6 +73,11 @@ def _read_content(path: Path) -> bytes:
 
 
 def _require_known(path: Path, content: bytes) -> None:
+    for pattern, (what, suffix) in _CODED_FORMATS.items():
+        if re.match(pattern, content):
+            raise DataError(
+                f"{path} is {what} file.\nUnpack it if it is packed, and end its name in {suffix}."
+            )
     for pattern, what in _OTHER_FORMATS.items():
         if re.match(pattern, content):
             raise DataError(f"{path} is {what}.\nSave it as CSV, xlsx, Parquet or JSON Lines.")

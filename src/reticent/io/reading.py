@@ -221,7 +221,7 @@ def _read_coded(files: Sequence[Path], layout: Layout, declared: _Declared) -> R
             "Name one file, or append them in their own program first."
         )
     program = PROGRAMS[kind]
-    with reading(files[0], f"Check that it is a whole {program} file, or set encoding."):
+    with reading(files[0], f"Check that it is a whole {program} file."):
         rows, codes = read_coded(files[0], kind, declared.specs, declared.only, layout.encoding)
     unreadable = _read_stored(program, rows.lazy(), [], layout, declared).unreadable
     # No two floats give one int, so a column that is converted here can still identify people.

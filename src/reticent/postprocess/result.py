@@ -1,9 +1,10 @@
 """A released answer, as its user sees it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import polars as pl
 
@@ -12,16 +13,16 @@ from reticent.core.accounting.explanation import as_text
 from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError
+from reticent.core.errors import Explaining, InvalidInputError
 from reticent.core.jobs import TableJob
 from reticent.core.mechanisms.measurement import Chosen
-from reticent.core.plan.tables import Aggregate
+from reticent.core.plan.tables import Aggregate, Table
 from reticent.core.plan.types import STRING
 from reticent.core.plan.typing.operands import checked_literal
 from reticent.core.release import Receipt, release
 from reticent.core.stability.queries import analyse
 from reticent.postprocess.answers import ESTIMATOR, Answers
-from reticent.postprocess.comparisons import difference, differences
+from reticent.postprocess.comparisons import Level, difference, differences
 from reticent.postprocess.notes import limits_of
 from reticent.postprocess.sampling import Origin
 from reticent.postprocess.shown import Shown
@@ -54,8 +55,10 @@ def total_for(cost: PrivacyLoss, within: PrivacyLoss | None) -> PrivacyLoss | No
     return total and plain(total)
 
 
-class Release:
+class Release(Explaining):
     """Noisy statistics that have been paid for. Reading them again is free."""
+
+    _OTHERWISE = "Call .collect() for a Polars frame, or .intervals() for one with intervals."
 
     def __init__(
         self,
@@ -132,6 +135,13 @@ class Release:
 
         The rate and its interval stay within 0 and 1. A group with no denominator gets null.
         """
+        is_named = isinstance(denominator, str) and self._is_column(denominator)
+        if is_named or isinstance(denominator, pl.Expr):
+            raise InvalidInputError(
+                "A rate divides by a public number or a public table, and not by a column.\n"
+                "For one private total over another, with its interval, put dp.ratio(numerator, "
+                "denominator) in the query, or a quotient such as SUM(x) / COUNT(*) in SQL."
+            )
         return self._with(self._shown.with_rate(column, denominator, name))
 
     def compare(
@@ -142,19 +152,35 @@ class Release:
         alpha: float = 0.05,
         *,
         other: "Release | None" = None,
+        sampling: bool = False,
+        comparisons: int | Literal["all"] = 1,
     ) -> pl.DataFrame:
         """One group's statistic less another's, with its interval. A group is named by its keys.
 
         The second may be of an `other` release. Where that has no groups, it is None.
+        With `sampling`, the interval also allows for who happened to be in the data. It is widened
+        so that this many `comparisons` hold together: "all" is every pair of groups.
         """
-        theirs = self._shown if other is None else _as_release(other)._shown
-        found = difference(self._shown, column, first, theirs, second, read_alpha(alpha))
+        theirs = self if other is None else _as_release(other)
+        level = Level(read_alpha(alpha), sampling, comparisons)
+        found = difference(self, column, first, theirs, second, level)
         return _compared({"first": [found.first], "second": [found.second]}, [found])
 
-    def compare_to(self, other: "Release", column: str, alpha: float = 0.05) -> pl.DataFrame:
-        """This release's statistic less the other's, in each group that both have."""
-        theirs, level = _as_release(other)._shown, read_alpha(alpha)
-        return _compared(*differences(self._shown, column, theirs, level))
+    def compare_to(
+        self,
+        other: "Release",
+        column: str,
+        alpha: float = 0.05,
+        *,
+        sampling: bool = False,
+        comparisons: int | Literal["all"] = 1,
+    ) -> pl.DataFrame:
+        """This release's statistic less the other's, in each group that both have.
+
+        The options are those of `compare`. With comparisons="all", its rows hold together.
+        """
+        level = Level(read_alpha(alpha), sampling, comparisons)
+        return _compared(*differences(self, column, _as_release(other), level))
 
     def plot(self, alpha: float = 0.05, title: str = "") -> "Figure":
         """A Matplotlib figure whose main marks are the intervals."""
@@ -167,6 +193,12 @@ class Release:
         from reticent.charts.pages import fragment
 
         return fragment(self._shown.figure("", 0.05), self.guarantee)
+
+    def _is_column(self, name: str) -> bool:
+        """Whether text is a column's name, here or in the data, rather than a public file's."""
+        tables = self._origin.catalog.values() if self._origin else ()
+        known = {*self.collect().columns, *(column for each in tables for column in each.schema)}
+        return name in known or (name.isidentifier() and not os.path.exists(name))
 
     def _with(self, shown: Shown, parts: Sequence["Release"] = ()) -> "Release":
         """Another view of this release, or one made from several."""
@@ -197,7 +229,7 @@ def _compared(groups: Mapping[str, Any], found: Sequence[Difference]) -> pl.Data
         "difference": pl.Series([each.value for each in found], dtype=pl.Float64),
         "difference_low": pl.Series([each.low for each in found], dtype=pl.Float64),
         "difference_high": pl.Series([each.high for each in found], dtype=pl.Float64),
-        "distinguishable": pl.Series([x.low > 0 or x.high < 0 for x in found], dtype=pl.Boolean),
+        "distinguishable": pl.Series([each.is_directed for each in found], dtype=pl.Boolean),
     }
     return pl.DataFrame({name + "_" * (name in columns): x for name, x in groups.items()} | columns)
 
@@ -223,10 +255,17 @@ def release_of(curator: Curator, query: Aggregate, paid: Receipt) -> Release:
     return released(curator, shown, paid, query)
 
 
-def released(curator: Curator, shown: Shown, paid: Receipt, *asked: Any) -> Release:
-    """What was `asked` is a query and, in a workload, the rows that it was measured on."""
+def released(
+    curator: Curator,
+    shown: Shown,
+    paid: Receipt,
+    query: Aggregate | None = None,
+    rows: Table | None = None,
+) -> Release:
+    """In a workload, the query was measured on other `rows` than its own."""
     facts = curator.protects, paid.private, (paid.entry,), paid.within
-    return Release(shown, paid.cost, *facts, Origin(curator.catalog, *asked) if asked else None)
+    origin = None if query is None else Origin(curator.catalog, query, rows)
+    return Release(shown, paid.cost, *facts, origin)
 
 
 def release_tables(

@@ -72,10 +72,15 @@ class Sampling:
         estimate = shown.estimate(self._rate.of if self._rate else column)
         found = (s for s in self._query.statistics if self._estimate(s) is estimate)
         statistic = next(found, None)
-        if statistic is None or statistic.kind not in (*_COUNTS, *_MEANS, Stat.SUM, Stat.RATIO):
+        if statistic is None:
             raise self._refusal(
-                "it is not a count, sum, rate, mean or ratio as it was measured",
-                "Compare one of those. For a share, take the mean of a condition.",
+                "it is computed from other results",
+                "Compare a statistic as it was measured. Ask for a share as the mean of a "
+                "condition, as in AVG(CASE WHEN ... THEN 1 ELSE 0 END), or with dp.ratio.",
+            )
+        if statistic.kind not in (*_COUNTS, *_MEANS, Stat.SUM, Stat.RATIO):
+            raise self._refusal(
+                "it is not a count, sum, rate, mean or ratio", "Compare one of those instead."
             )
         self._statistic = statistic
         self.variances(0.5)
@@ -105,15 +110,19 @@ class Sampling:
             found = found / self._rate.denominators**2 if self._rate else found
         return np.where(np.isnan(found), np.inf, found)
 
+    @property
+    def most_in_all(self) -> float:
+        return self._limits[1]
+
     @cached_property
-    def most(self) -> float:
+    def _most(self) -> float:
         """The most that one person has in one group, in rows or as `clip_per_person` counts."""
         return self._limits[self._shown.rolled]
 
     @cached_property
     def _most_in_two(self) -> float:
         """A person may be above the mean in one group and below it in the other."""
-        return min(self._limits[1], 2 * self.most)
+        return min(self.most_in_all, 2 * self._most)
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
@@ -123,14 +132,14 @@ class Sampling:
         groups, by = max(self._shown.answer.keys.height, 1), self._facts.derive(self._query.by)
         estimate, each = self._estimate(statistic), stability.most_rows(frozenset(by.values()))
         if self._counts_people(statistic):
-            each, whole = 1.0, groups
+            each, whole = 1.0, float(groups)
         elif isinstance(estimate, JointTotal | JointMean | JointQuotient):
             rows = describe(self._origin.rows or self._query.table, self._origin.catalog)
             each = whole = (rows.stability or stability).most_rows()
         elif norm := self._norm:
             # Under Gaussian noise the norm is in L2. There, and beside a mean, a row whose value
-            # is midway between its bounds uses less of the norm, but over half of a row's worth.
-            mixed = any(s.kind in (Stat.MEAN, Stat.VAR, Stat.STD) for s in self._query.statistics)
+            # is midway between its bounds uses less of the norm, but half a row's worth or more.
+            mixed = any(s.kind not in (*_COUNTS, Stat.SUM) for s in self._query.statistics)
             each = norm * (1 + (mixed and statistic.kind is not Stat.SUM))
             squared = estimate.predict(0.05).distribution.startswith(Family.GAUSSIAN)
             whole = each * (math.sqrt(groups) if squared else 1)
@@ -157,15 +166,13 @@ class Sampling:
     def _of_total(self, alpha: float) -> Floats:
         statistic, (low, high) = self._statistic, _ends(self._own, alpha)
         if statistic.kind in _COUNTS:
-            return _squares(high, self.most, alpha)
+            return _squares(high, self._most, alpha)
         largest = 1 if self._norm else max(-self._low, self._bounds[1])
         if self._low >= 0:
-            return _squares(high, self.most * largest, alpha)
+            return _squares(high, self._most * largest, alpha)
         if self._bounds[1] <= 0:
             return _squares(-low, self._most_in_two * largest, alpha)
-        # Where people were scaled down, the count is of people, each of whom adds at most a norm.
-        people = self._most_in_two if self._norm else 1
-        return self._most_in_two * people * largest**2 * self._most_rows(alpha)
+        return self._most_in_two * largest**2 * self._most_rows(alpha)
 
     def _of_mean(self, alpha: float) -> Floats:
         (low, high), (least, most) = self._bounds, _ends(self._own, alpha)
@@ -188,7 +195,7 @@ class Sampling:
         ratio, most = np.max(np.abs(_ends(self._own, alpha)), axis=0), self._most_in_two
         if low < 0:
             above = np.sqrt(most * self._most_rows(alpha)) * max(-low, high)
-            return ((above + ratio * np.sqrt(most * largest * size)) / size) ** 2
+            return np.asarray(((above + ratio * np.sqrt(most * largest * size)) / size) ** 2)
         # The ratio itself is raised, or a numerator that chanced to be 0 would seem certain.
         ratio = _squares(ratio * size, most * high, alpha) / (most * high * size)
         return most * (high * ratio + largest * ratio**2) / size
@@ -198,8 +205,10 @@ class Sampling:
         for each in self._query.statistics:
             own = each.kind is Stat.COUNT and each.inputs == self._statistic.inputs
             if self._counts_people(each) if self._norm else own or each.kind is Stat.LEN:
-                most = 1 if self._norm else self.most
-                return _squares(_ends(self._estimate(each), alpha)[1], most, alpha) / most
+                high = _ends(self._estimate(each), alpha)[1]
+                if self._norm:  # Each of the people who were scaled down has at most a norm.
+                    return self._most * _squares(high, 1, alpha)
+                return _squares(high, self._most, alpha) / self._most
         count = "the number of distinct people" if self._norm else "dp.len() or COUNT(*)"
         raise self._refusal(
             "its values may be negative, and the release has no count of them",
@@ -216,7 +225,7 @@ class Sampling:
         )
 
     def _counts_people(self, statistic: Statistic) -> bool:
-        people = map(Column, self._facts.identifiers)
+        people = [Column(name) for name in self._facts.identifiers]
         is_distinct = statistic.kind is Stat.N_UNIQUE
         return is_distinct and self._query.inputs[statistic.inputs[0]].expr in people
 

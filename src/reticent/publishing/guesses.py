@@ -62,7 +62,10 @@ class Sizes:
             if measure.kind == "count":
                 noisy = (margins[name]["high"] - margins[name]["low"]).to_numpy() > sizes
             elif measure.kind == "mean" and measure.limits and name not in whole.answer.chosen:
-                reach = 4 * estimate.predict(alpha).accuracy
+                # A guess at the rows says nothing of a total weight or of a denominator.
+                if not (predicted := estimate.predict(alpha)).aggregate.endswith("× count"):
+                    continue
+                reach = 4 * predicted.accuracy
                 noisy = reach > sizes * (measure.limits[1] - measure.limits[0])
             else:
                 continue

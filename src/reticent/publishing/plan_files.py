@@ -72,6 +72,8 @@ class PlanFile(Section):
     introduction: str = ""
     consistent: bool = False
     nonnegative: bool = False
+    sample: bool = False
+    """Whether the rows are a sample of the people that the report speaks of."""
     budget: PlanBudget
     guess: Guess | None = None
     query: Annotated[list[Entry], Field(min_length=1)]

@@ -20,9 +20,11 @@ from reticent.frontends.context.query import Query
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import load
-from reticent.postprocess.comparisons import MissingGroupError, difference
+from reticent.postprocess.comparisons import Level, MissingGroupError, difference
 from reticent.postprocess.joint.strategy import ALPHA as ALPHA
 from reticent.postprocess.result import Release
+from reticent.postprocess.sampling import UnboundedSamplingError
+from reticent.publishing.findings import with_findings
 from reticent.publishing.guesses import Sizes
 from reticent.publishing.plan_files import Entry, Guess, PlanFile, Rate, expand
 
@@ -59,6 +61,8 @@ class Plan:
             claims, self.budget, consistent, self.file.nonnegative, self._naming_query
         )
         self.queries, self.whole = list(self._batch._queries().values()), self._batch._whole
+        self._stated = stated = sum(len(entry.compare) for entry in self.entries)
+        self._level = Level(ALPHA / 2, True, stated or 1) if self.file.sample else Level(ALPHA)
         with self._naming("guess"):
             self._sizes = self._guessed()
         # Whatever could fail for a rate or a comparison fails here.
@@ -67,7 +71,7 @@ class Plan:
         rehearsals = self._rated(self._batch._rehearsals(names), "")
         for entry in filter(lambda entry: entry.compare, self.entries):
             with self._naming_query(entry.name):
-                self._compared(entry, rehearsals)
+                self._compared(entry, rehearsals, rehearsed=True)
 
     def forecast(self) -> pl.DataFrame:
         """Each query's share and error, and how it is measured, who pays and what is too noisy."""
@@ -99,20 +103,18 @@ class Plan:
 
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
-        stored, summaries, results = (
-            ", whose answer is now stored",
-            self._batch._summaries(ALPHA),
-            [],
-        )
+        stored, summaries = ", whose answer is now stored", self._batch._summaries(ALPHA)
         with advising_on_fresh(self.context._curator, fresh):
-            releases = self._rated(self._batch.release(fresh=fresh), stored)
-            for entry, query in zip(self.entries, self.queries, strict=True):
+            releases, figures = self._rated(self._batch.release(fresh=fresh), stored), {}
+            for entry in self.entries:
                 with self._naming(f'the query "{entry.name}"{stored}'):
-                    figure = self._figure(entry, releases)
-                results.append(
-                    Result(entry, query, releases[entry.name], figure, summaries[entry.name])
-                )
-        return results
+                    figures[entry.name] = self._figure(entry, releases)
+            if self.file.sample:
+                figures = with_findings(figures, releases, ALPHA / 2 if self._stated else ALPHA)
+        return [
+            Result(entry, query, releases[entry.name], figures[entry.name], summaries[entry.name])
+            for entry, query in zip(self.entries, self.queries, strict=True)
+        ]
 
     def _claim(self, entry: Entry) -> Claim:
         with self._naming_query(entry.name):
@@ -154,22 +156,28 @@ class Plan:
         return replace(figure, measures=measures, note=note, differences=differences)
 
     def _compared(
-        self, entry: Entry, releases: Mapping[str, Release]
+        self, entry: Entry, releases: Mapping[str, Release], rehearsed: bool = False
     ) -> tuple[tuple[Difference, ...], str]:
         """Its differences, and its note with a sentence for each that cannot be given."""
-        differences, note, ours = [], entry.note, releases[entry.name]._shown
+        differences, note, ours = [], entry.note, releases[entry.name]
         for each in entry.compare:
             if each.query is not None and each.query not in releases:
                 raise InvalidInputError(
                     f'There is no query "{each.query}" to compare with.\n'
                     f"Name one of {quoted(x.name for x in self.entries)}."
                 )
-            theirs = releases[each.query or entry.name]._shown
+            theirs = releases[each.query or entry.name]
             try:
-                found = difference(ours, each.column, each.first, theirs, each.second, ALPHA)
+                found = difference(ours, each.column, each.first, theirs, each.second, self._level)
+            except UnboundedSamplingError as error:
+                # It may rest on bounds that were chosen privately, and is then no mistake.
+                if rehearsed:
+                    raise
+                note += f" {str(error).splitlines()[0]}"
+                continue
             except MissingGroupError:
                 # Which groups are shown may rest on the noise, and is then no mistake.
-                if ours.is_complete and theirs.is_complete:
+                if ours._shown.is_complete and theirs._shown.is_complete:
                     raise
                 note += f" {each.first} and {each.second} cannot be compared: one is not shown."
                 continue
