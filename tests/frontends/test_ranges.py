@@ -6,8 +6,11 @@ import math
 import polars as pl
 import pytest
 
+from reticent.core.plan.tables import Filter
 from reticent.core.plan.types import BOOL, DATETIME, FLOAT, INT, STRING
 from reticent.core.plan.typing import resolve
+from reticent.engines.polars.expressions import lower
+from reticent.frontends.frame import public_table
 from reticent.frontends.polars_adapter import translate
 from reticent.frontends.ranges import range_of
 from reticent.frontends.sql_adapter import translate_sql
@@ -59,6 +62,25 @@ def test_bounds_follow_from_the_columns_and_constants(sql, expected):
     assert range_of(translate_sql(sql, SCHEMA), KNOWN.get) == expected
 
 
+@pytest.mark.parametrize(
+    ("sql", "where", "expected"),
+    [
+        ("x / (n * 50)", "n > 0", (-0.2, 2)),
+        ("LN(free)", "free BETWEEN 1 AND 100", (0, math.log(100))),
+        ("LN(free)", "free > 0 AND free < 100", None),
+        ("free", "free < 0 OR free > 1", None),
+        ("YEAR(t)", "t >= '2020-01-01' AND t < '2024-01-01'", (2020, 2023)),
+        ("DATEDIFF('2024-03-01', t)", "t >= '2024-01-01' AND t < '2024-02-01'", (30, 60)),
+        ("DATEDIFF(t + INTERVAL 1 MONTH, '2024-01-01')", "t = t AND t >= '2024-01-01'", None),
+        ("DATEDIFF(TRUNC(t, 'MM'), t)", "t >= '2024-01-01' AND t < '2024-01-11'", (-40, 9)),
+        ("WIDTH_BUCKET(free, 0, 1, 10)", "b", (0, 11)),
+    ],
+)
+def test_filters_narrow_the_columns(sql, where, expected):
+    rows = Filter(public_table({"any": [1]}).table, translate_sql(where, SCHEMA))
+    assert range_of(translate_sql(sql, SCHEMA), KNOWN.get, rows) == expected
+
+
 n, x, w = pl.col("n"), pl.col("x"), pl.col("w")
 ROWS = pl.DataFrame(
     list(itertools.product([0, 1, 7, 80, None], [-10.0, -0.5, 0.0, 100.0, None], [0.5, 3.0, None])),
@@ -87,6 +109,8 @@ ROWS = pl.DataFrame(
 )
 def test_bounds_hold_every_value(expr):
     ((_, tree),) = translate(expr, SCHEMA)
-    low, high = range_of(resolve(tree, SCHEMA)[0], KNOWN.get)
-    values = ROWS.select(expr).to_series()
+    resolved = resolve(tree, SCHEMA)[0]
+    low, high = range_of(resolved, KNOWN.get)
+    # As the engine runs it. Polars 1.36's own clip drops both bounds in a row where one is null.
+    values = ROWS.select(lower(resolved, {name: name for name in ROWS.columns})).to_series()
     assert low - 1e-9 <= values.min() <= values.max() <= high * (1 + 1e-9)

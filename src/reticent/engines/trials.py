@@ -27,6 +27,7 @@ _VALUES: dict[Kind, tuple[Value, ...]] = {
     Kind.FLOAT: (1.5, 0.0, -2.0, float("nan"), float("inf")),
     Kind.STRING: ("a", "1", "", "2024-01-31", "Aé b, 2.5"),
     **{kind: (1, 0, -1, 20_000, *ends) for kind, ends in RANGES.items()},
+    Kind.TIME: (1, 20_000, *RANGES[Kind.TIME]),
 }
 _MOST_REMEMBERED = 10_000
 

@@ -7,11 +7,13 @@ costs accuracy and never privacy. They rest on public facts alone.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import partial
 from typing import Any, TypeAlias
 
-from reticent.core.plan.expressions import DAY, Call, Column, Expr, Literal
+from reticent.core.plan.expressions import DAY, TIME_UNITS, Call, Column, Expr, Literal
 from reticent.core.plan.statistics import Bounds
+from reticent.core.plan.tables import Filter, Table
 from reticent.core.plan.types import DataType, Kind
 
 _LARGEST = 1e100
@@ -39,13 +41,19 @@ _ONLY_NULL = _Span(math.inf, -math.inf, True)
 _Columns: TypeAlias = Callable[[str], _Span]
 
 
-def range_of(expr: Expr, known: Callable[[str], Bounds | None]) -> Bounds | None:
+def range_of(
+    expr: Expr, known: Callable[[str], Bounds | None], rows: Table | None = None
+) -> Bounds | None:
     """The least and greatest value of a resolved expression, or None if either is unbounded.
 
     `known` gives a column's bounds, and must give (0, 1) for a Boolean column that stands alone.
     The two ends are equal where only one value is possible, as for CASE WHEN x THEN 1 END.
+    The filters that end `rows` narrow the columns, so a range of dates bounds their differences.
     """
-    span = _span(expr, lambda name: _Span(*(known(name) or (-math.inf, math.inf))))
+    limits: dict[str, _Span] = {}
+    while isinstance(rows, Filter):
+        limits, rows = _narrowed(limits, rows.predicate, True), rows.table
+    span = _span(expr, _limited(lambda name: _Span(*(known(name) or _ends(_ANY))), limits))
     if not -_LARGEST <= span.low <= span.high <= _LARGEST:
         return None
     ends = span.low, span.high
@@ -107,14 +115,14 @@ def _case(args: Sequence[Expr], columns: _Columns) -> _Span:
     """Each branch sees the columns as narrowed by the conditions that lead to it."""
     spans = []
     failed: dict[str, _Span] = {}
-
-    def within(limits: dict[str, _Span]) -> _Columns:
-        return lambda name: columns(name).cut(*_ends(limits.get(name, _ANY)))
-
     for condition, value in zip(args[:-1:2], args[1::2], strict=True):
-        spans.append(_span(value, within(_narrowed(failed, condition, True))))
+        spans.append(_span(value, _limited(columns, _narrowed(failed, condition, True))))
         failed = _narrowed(failed, condition, False)
-    return _hull([*spans, _span(args[-1], within(failed))])
+    return _hull([*spans, _span(args[-1], _limited(columns, failed))])
+
+
+def _limited(columns: _Columns, limits: dict[str, _Span]) -> _Columns:
+    return lambda name: columns(name).cut(*_ends(limits.get(name, _ANY)))
 
 
 def _ends(span: _Span) -> tuple[float, float]:
@@ -137,6 +145,8 @@ def _narrowed(limits: dict[str, _Span], condition: Expr, holds: bool) -> dict[st
             x = x.args[0]
         edge = y.value if isinstance(y, Literal) else None
         if isinstance(x, Column) and isinstance(edge, int | float) and edge == edge:
+            if isinstance(edge, int) and (condition.op in ("lt", "gt")) == holds:
+                edge += -1 if is_below else 1
             before = limits.get(x.name, _ANY)
             return {**limits, x.name: before.cut(high=edge) if is_below else before.cut(low=edge)}
     return limits
@@ -212,7 +222,7 @@ def _through(function: Callable[[float], float], x: _Span) -> _Span:
     """The image of a span under a function that only rises or only falls."""
     try:
         return x if x.is_empty else replace(_of_values(map(function, _ends(x))), is_whole=False)
-    except (OverflowError, ZeroDivisionError):
+    except (OverflowError, ValueError, ZeroDivisionError):
         return _ANY
 
 
@@ -270,6 +280,23 @@ def _within(call: Call, x: _Span) -> _Span:
     return x.cut(_option(call, 0), _option(call, 1)) if math.isfinite(x.high - x.low) else x
 
 
+def _date_part(call: Call, x: _Span) -> _Span:
+    if _option(call, 0) != "year":
+        return _Span(*_PARTS.get(_option(call, 0), _ends(_ANY)))
+    per_day = 1 if _types(call)[0].kind is Kind.DATE else DAY
+    return _through(lambda end: (date(1970, 1, 1) + timedelta(end / per_day)).year, x)
+
+
+def _add_calendar(call: Call, x: _Span) -> _Span:
+    """A month has 28 to 31 days."""
+    moves = [(_option(call, 0) * days + _option(call, 1)) * DAY for days in (28, 31)]
+    return _Span(x.low + min(moves), x.high + max(moves))
+
+
+def _truncate(call: Call, x: _Span) -> _Span:
+    return _Span(x.low - _option(call, 0) * (TIME_UNITS[_option(call, 1)] or 31 * DAY), x.high)
+
+
 _PARTS = {
     "quarter": (1, 4),
     "month": (1, 12),
@@ -312,7 +339,10 @@ _FUNCTIONS: dict[str, Callable[..., _Span]] = {
     "log1p": lambda call, x: _log(_Span(x.low + 1, x.high + 1, x.is_whole), math.e),
     "cast": _cast,
     "within": _within,
-    "date_part": lambda call, x: _Span(*_PARTS.get(_option(call, 0), _ends(_ANY))),
+    "date_part": _date_part,
+    "add_calendar": _add_calendar,
+    "truncate": _truncate,
+    **dict.fromkeys(("to_local", "from_local"), lambda call, x: _Span(x.low - DAY, x.high + DAY)),
     "whole_units": lambda call, x: _whole(lambda end: math.trunc(end / _option(call, 0)), x),
     **dict.fromkeys(("length", "list_length"), lambda call, x: _Span(low=0)),
 }

@@ -75,6 +75,11 @@ def public_frame(data: object) -> tuple[pl.DataFrame, Schema]:
         return _under_own_names(source).collect(), source.schema
 
 
+def with_times(data: object) -> Source:
+    """A public table of keys, among which are times of day."""
+    return as_source(_from_dict(data) if isinstance(data, Mapping) else data).with_times()
+
+
 def _under_own_names(source: Source) -> pl.LazyFrame:
     return source.frame({name: name for name in source.schema})
 

@@ -16,7 +16,7 @@ from reticent.io.conversion import PARSED_KINDS, convert, is_missing, read_text,
 from reticent.io.grid import shown
 from reticent.io.paths import claims_parquet, fixed_depth
 from reticent.io.schema import ColumnSpec, Layout, read_type
-from reticent.io.source import Source, check_dictionaries, reading
+from reticent.io.source import Source, as_inferred, check_dictionaries, reading
 
 
 def scan_parquet(files: list[Path], path: str, specs: Mapping[str, ColumnSpec]) -> pl.LazyFrame:
@@ -103,7 +103,8 @@ class ParquetTable:
         layout: Layout,
     ) -> None:
         self._rows, self._files, self._layout = rows, files, layout
-        self._found = {name: from_polars(dtype) for name, dtype in rows.collect_schema().items()}
+        stored = rows.collect_schema()
+        self._found = {name: as_inferred(from_polars(dtype)) for name, dtype in stored.items()}
         self._types = dict(self._found)
         self.specs: dict[str, ColumnSpec] = {}
         for name, spec in specs.items():

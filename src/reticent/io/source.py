@@ -9,7 +9,16 @@ import polars as pl
 
 from reticent.core.errors import DataError, ReticentError
 from reticent.core.plan.expressions import Value
-from reticent.core.plan.types import STRING, DataType, Kind, Schema, from_polars, to_series
+from reticent.core.plan.types import (
+    OTHER,
+    STRING,
+    TIME,
+    DataType,
+    Kind,
+    Schema,
+    from_polars,
+    to_series,
+)
 from reticent.io.conversion import check_conversion, clean, convert
 from reticent.io.passwords import has_password, masked
 from reticent.io.schema import read_declaration
@@ -44,7 +53,7 @@ class Source:
         declared = read_declaration(schema, found)
         for name, dtype in declared.items():
             check_conversion(name, found[name], dtype)
-        self._schema = Columns(found | declared)
+        self._schema = Columns({name: as_inferred(t) for name, t in found.items()} | declared)
         self._stored = stored
         self._converted = {name for name, dtype in declared.items() if dtype != found[name]}
         self._readers = dict(readers or {})
@@ -147,6 +156,13 @@ class Source:
         exact._schema = Columns({**self._schema, name: STRING})
         return exact
 
+    def with_times(self) -> "Source":
+        """For public keys: the same table, with its times of day read."""
+        timed = copy(self)
+        times = {name: TIME for name, dtype in self._stored.items() if dtype == pl.Time}
+        timed._schema = Columns({**self._schema, **times})
+        return timed
+
     def _read(self, name: str) -> pl.Expr:
         stored, wanted = self._stored[name], self._schema[name]
         if wanted.kind in (Kind.NULL, Kind.OTHER):
@@ -158,6 +174,11 @@ class Source:
 
     def __repr__(self) -> str:
         return f"Source({self._schema!r})"
+
+
+def as_inferred(dtype: DataType) -> DataType:
+    """A stored time of day is read only if declared, since ledgers pin it as an unread column."""
+    return OTHER if (dtype.item or dtype).kind is Kind.TIME else dtype
 
 
 class Columns(Mapping[str, DataType]):

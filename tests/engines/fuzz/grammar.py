@@ -85,19 +85,22 @@ POLARS = {
         <text>.str.to_integer() ; <list>.list.len() ; <time>.dt.<part>() ; <span>.dt.total_days()
         <int>.replace(<integers>, <integer>) ; <text>.replace_strict(<words>, <integer>)
         <int>.replace_strict(<integers>, <integer>, default=<int>)
-        pl.sum_horizontal(<int>, <int>)""",
+        pl.sum_horizontal(<int>, <int>) ; nums.list.get(<integer>) ; <time>.dt.epoch('ms')
+        <time>.dt.days_in_month() ; <clock>.dt.<part>() ; <text>.str.count_matches(<pattern>)""",
     "float": """x ; y ; pl.lit(<real>) ; (<float> <+-*> <float>) ; (<float> / <int>)
         (<float> // <float>) ; (<float> % <float>) ; (<float> ** <float>) ; <float>.round(<size>)
         <float>.log(<real>) ; <float>.exp() ; <float>.log1p() ; <float>.sqrt() ; <float>.floor()
         <any>.cast(pl.Float64) ; <float>.clip(<real>, <real>) ; <float>.fill_nan(<float>)
-        <float>.replace(<reals>, <real>) ; (<span> / <span>) ; <float>.sign()""",
+        <float>.replace(<reals>, <real>) ; (<span> / <span>) ; <float>.sign() ; <float>.cbrt()""",
     "bool": """p ; pl.lit(True) ; (<bool> & <bool>) ; (<bool> | <bool>) ; (~<bool>)
         <any>.is_null() ; <any>.cast(pl.Boolean) ; <float>.is_nan() ; <int>.is_in(<integers>)
         <float>.is_in(<reals>) ; <text>.is_in(<words>) ; <enum>.is_in(<words>) ; (<enum> < <text>)
         <text>.str.contains(<pattern>) ; <text>.str.contains(<word>, literal=True)
         <text>.str.starts_with(<text>) ; <text>.str.ends_with(<text>) ; (<int> < <float>)
         <list>.list.contains(<text>) ; nums.list.contains(<float>) ; (<time> <= <time>)
-        (<text> > <text>) ; <any>.eq_missing(<any>) ; levels.list.contains(<enum>)""",
+        (<text> > <text>) ; <any>.eq_missing(<any>) ; levels.list.contains(<enum>)
+        (<clock> < <clock>) ; <time>.dt.is_leap_year() ; <time>.dt.is_business_day()
+        <text>.str.contains_any(<words>) ; <float>.is_close(<float>)""",
     "text": """s ; u ; pl.lit(<word>) ; <any>.cast(pl.String) ; (<text> + <text>)
         pl.concat_str(<any>, <any>, separator=<word>, ignore_nulls=<flag>)
         <text>.str.to_lowercase() ; <text>.str.to_uppercase() ; <text>.str.slice(<int>, <int>)
@@ -107,10 +110,15 @@ POLARS = {
         <text>.str.strip_suffix(<word>) ; <text>.str.extract(<pattern>, <size>)
         <text>.str.replace(<pattern>, <word>) ; s.str.replace_all(<pattern>, <short>)
         <text>.str.replace(<word>, <word>, literal=True) ; <text>.replace(<words>, <word>)
-        <text>.str.replace_all(<word>, <short>, literal=True)""",
+        <text>.str.replace_all(<word>, <short>, literal=True) ; <list>.list.get(<size>)
+        <list>.list.get(-<size>) ; <time>.dt.strftime(<format>) ; <text>.str.zfill(<size>)
+        <text>.str.pad_end(<size>) ; <clock>.dt.strftime('%I:%M %p') ; levels.list.join(<word>)
+        <list>.list.join(<short>, ignore_nulls=<flag>)""",
+    "clock": """t.dt.time() ; pl.time(23, 59) ; <time>.dt.time() ; <any>.cast(pl.Time)
+        <text>.str.to_time('%H:%M')""",
     "enum": """e ; <text>.cast(pl.Enum(<words>)) ; <enum>.cast(LEVELS) ; <float>.cut(<reals>)
         <int>.cut(<integers>, left_closed=<flag>) ; <enum>.fill_null(<word>)
-        <enum>.replace(<words>, <word>)""",
+        <enum>.replace(<words>, <word>) ; levels.list.get(<size>) ; levels.list.last()""",
     "list": "tags ; <text>.str.split(<word>)",
     "span": """w ; (<time> - <time>) ; (<span> + <span>) ; (<span> * <float>) ; (<span> / <int>)
         <span>.abs() ; <int>.cast(pl.Duration) ; pl.duration(days=<int>, seconds=<int>)""",
@@ -121,7 +129,8 @@ POLARS = {
         <any>.cast(pl.Datetime('us', <zone>)) ; (<time> + <span>) ; <time>.dt.truncate(<period>)
         <time>.dt.offset_by(<period>) ; <time>.dt.offset_by('-' + <period>) ; <time>.dt.date()
         <time>.dt.replace_time_zone(<zone>) ; <time>.dt.convert_time_zone(<zone>)
-        <time>.clip(<time>, <time>)""",
+        <time>.clip(<time>, <time>) ; <time>.dt.month_start() ; <time>.dt.month_end()
+        <time>.dt.round(<period>) ; <time>.dt.replace(day=<int>)""",
     "*": """pl.when(<bool>).then(<*>).otherwise(<*>) ; pl.coalesce(<*>, <*>)
         pl.max_horizontal(<*>, <*>) ; pl.when(<bool>).then(<*>) ; <*>.fill_null(nothing)""",
 }
@@ -131,26 +140,35 @@ SQL = {
         ABS(<int>) ; CAST(<any> AS BIGINT) ; TRY_CAST(<any> AS TINYINT) ; LENGTH(<text>)
         YEAR(<time>) ; DAYOFWEEK(<time>) ; EXTRACT(SECOND FROM <time>) ; ROUND(<int>, <integer>)
         DATE_DIFF('month', <time>, <time>) ; DATEDIFF(<time>, <time>) ; PMOD(<int>, <int>)
-        SIZE(<list>) ; CEIL(<float>)""",
+        SIZE(<list>) ; CEIL(<float>) ; TIMESTAMPDIFF(<unit>, <time>, <time>) ; INSTR(<text>, <word>)
+        DATE_DIFF('<unit>', <time>, <time>) ; DATE_SUB('<unit>', <time>, <time>)
+        WIDTH_BUCKET(<float>, <real>, <real>, <size>) ; YEAR(AGE(<time>, <time>))""",
     "float": """x ; y ; <real> ; (<float> <+-*> <float>) ; (<int> / <float>) ; (<float> % <float>)
         POW(<float>, <float>) ; ROUND(<float>, <integer>) ; LOG(<real>, <float>) ; LN(<float>)
-        SQRT(<float>) ; CAST(<any> AS DOUBLE) ; CAST(<any> AS DECIMAL(<size>, <size>))""",
+        SQRT(<float>) ; CAST(<any> AS DOUBLE) ; CAST(<any> AS DECIMAL(<size>, <size>))
+        EPOCH(<time>) ; EPOCH(CAST(<any> AS TIME)) ; TRUNC(<float>, <size>)""",
     "bool": """p ; (<bool> AND <bool>) ; (NOT <bool>) ; (<any> IS NULL) ; (<any> = <any>)
         (<text> LIKE <word>) ; (<text> ILIKE <word> ESCAPE <short>) ; (<text> RLIKE <pattern>)
         REGEXP_MATCHES(<text>, <pattern>) ; (<int> IN (<integer>, NULL)) ; CONTAINS(<text>, <word>)
         (<text> IN (<word>, <word>)) ; ARRAY_CONTAINS(<list>, <text>) ; CAST(<any> AS BOOLEAN)
-        (<time> BETWEEN <time> AND <time>) ; (<text> LIKE <wildcards>)""",
+        (<time> BETWEEN <time> AND <time>) ; (<text> LIKE <wildcards>) ; (<text> = ANY(<list>))
+        (<text> SIMILAR TO <pattern>)""",
     "text": """s ; u ; e ; <word> ; CAST(<any> AS STRING) ; (<text> || <any>) ; LOWER(<text>)
         CONCAT_WS(<word>, <any>, <any>) ; UPPER(<text>) ; SUBSTRING(<text>, <int>, <int>)
         LEFT(<text>, <int>) ; RIGHT(<text>, <int>) ; TRIM(BOTH <word> FROM <text>)
         REPLACE(<text>, <word>, <short>) ; SPLIT_PART(<text>, <word>, <size>)
-        STRFTIME(<time>, <format>) ; STRFTIME(<time>, '%Y-%m')""",
+        STRFTIME(<time>, <format>) ; STRFTIME(<time>, '%Y-%m') ; TO_CHAR(<time>, 'Day IW HH12')
+        ELEMENT_AT(<list>, <integer>) ; SUBSTRING_INDEX(<text>, <word>, -<size>)
+        LPAD(<text>, <size>, <word>) ; REGEXP_EXTRACT(<text>, <pattern>, <size>)
+        REGEXP_REPLACE(s, <pattern>, <short>) ; ARRAY_TO_STRING(<list>, <short>)""",
     "list": """tags ; STRING_SPLIT(<text>, <word>) ; STRING_SPLIT_REGEX(<text>, <pattern>)
         SPLIT(<text>, <pattern>)""",
     "time": """d ; t ; z ; DATE '9999-12-31' ; CAST(<any> AS DATE) ; CAST(<any> AS TIMESTAMP)
         STRPTIME(<text>, <format>) ; TO_DATE(<text>, <java>) ; TO_TIMESTAMP(s, <java>)
         DATE_TRUNC('<unit>', <time>) ; (<time> + INTERVAL <size> <unit>) ; (<time> - <int>)
-        ADD_MONTHS(<time>, <integer>) ; DATE_ADD(<time>, <int>)""",
+        ADD_MONTHS(<time>, <integer>) ; DATE_ADD(<time>, <int>) ; LAST_DAY(<time>)
+        TIMESTAMPADD(<unit>, <int>, <time>) ; TIME_BUCKET(INTERVAL <size> <unit>, <time>)
+        (<time> AT TIME ZONE <zone>) ; MAKE_DATE(<int>, <int>, <int>) ; TO_TIMESTAMP(<float>)""",
     "*": "CASE WHEN <bool> THEN <*> ELSE <*> END ; COALESCE(<*>, <*>) ; GREATEST(<*>, <*>)",
 }
 

@@ -7,7 +7,8 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import DataType, Kind
 
 Value: TypeAlias = bool | int | float | str | None
-"""A constant. Dates are days, and datetimes and durations microseconds, since 1970 in UTC."""
+"""A constant. Dates are days, and datetimes and durations microseconds, since 1970 in UTC.
+A time of day is nanoseconds since midnight."""
 
 Option: TypeAlias = "Value | DataType | tuple[Option, ...]"
 
@@ -146,6 +147,8 @@ OPERATORS: dict[str, Operator] = {
     "split": Operator("x", "separator", "the list of texts between separators"),
     "list_contains": Operator("list x", "", "whether an item equals x, where null equals null"),
     "list_length": Operator("list", "", "the number of items, null ones too"),
+    "list_get": Operator("list", "index", "the item there (from the end if negative), or null"),
+    "list_join": Operator("list", "separator", "the texts that are not null, joined"),
     "parse_datetime": Operator(
         "x", "format", "the datetime that x spells in a strftime format, in UTC if that has %z"
     ),
@@ -188,6 +191,7 @@ RANGES: dict[Kind, tuple[int, int]] = {
     Kind.DURATION: (-(2**63), 2**63 - 1),
     Kind.DATE: (-719_162, 2_932_896),
     Kind.DATETIME: (-719_162 * DAY, 2_932_897 * DAY - 1),
+    Kind.TIME: (0, 1_000 * DAY - 1),
 }
 """The least and greatest Value of each kind that is held as an integer."""
 

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     DATE = "date"  # years 1 to 9999
     DATETIME = "datetime"  # microseconds, years 1 to 9999
     DURATION = "duration"  # microseconds
+    TIME = "time"  # of day, in nanoseconds
     LIST = "list"
     OTHER = "other"  # carried along, but no expression or key can read it
 
@@ -56,6 +57,7 @@ STRING = DataType(Kind.STRING)
 DATE = DataType(Kind.DATE)
 DATETIME = DataType(Kind.DATETIME)
 DURATION = DataType(Kind.DURATION)
+TIME = DataType(Kind.TIME)
 OTHER = DataType(Kind.OTHER)
 
 Schema: TypeAlias = Mapping[str, DataType]
@@ -68,6 +70,7 @@ _PLAIN: dict[Kind, pl.DataType] = {
     Kind.STRING: pl.String(),
     Kind.DATE: pl.Date(),
     Kind.DURATION: pl.Duration("us"),
+    Kind.TIME: pl.Time(),
     Kind.OTHER: pl.Null(),
 }
 

@@ -8,6 +8,8 @@ from decimal import Decimal
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import Call, Expr, Literal, Option, Value
 from reticent.core.plan.types import BOOL, FLOAT, INT, NULL
+from reticent.frontends.composed import numbers
+from reticent.frontends.composed.trees import op
 from reticent.frontends.polars_adapter.tree import (
     Node,
     bins_from_data,
@@ -200,6 +202,43 @@ def _list_contains(use: Invocation) -> Expr:
     return found if nulls_equal else call("case", call("is_null", use.args[1]), _NULL, found)
 
 
+def _cut_off(use: Invocation) -> Expr:
+    (decimals,) = use.fields("decimals")
+    if not 0 <= decimals <= 18:
+        raise unsupported(f"truncate({decimals})", "Keep 0 to 18 decimals.")
+    return numbers.cut_off(use.args[0], decimals)
+
+
+def _is_close(use: Invocation) -> Expr:
+    absolute, relative, nans_equal = use.fields("abs_tol", "rel_tol", "nans_equal")
+    x, y = (op("multiply", arg, 1.0) for arg in use.args)
+    size = op("greatest", op("abs", x), op("abs", y))
+    room = op("greatest", op("multiply", size, relative), absolute)
+    near = op("le", op("abs", op("subtract", x, y)), room)
+    same = op("and", op("eq", x, y), op("or", nans_equal, op("not", op("is_nan", x))))
+    is_finite = op("and", op("is_finite", x), op("is_finite", y))
+    return op("case", is_finite, near, op("is_null", op("add", x, y)), None, same)
+
+
+def _list_get(use: Invocation) -> Expr:
+    return Call("list_get", (use.args[0],), (use.constant(1, "index"),))
+
+
+def _list_join(use: Invocation) -> Expr:
+    texts = use.args[0]
+    whole = Call("list_join", (texts,), (use.constant(1, "separator"),))
+    return whole if use.options else op("case", op("list_contains", texts, None), None, whole)
+
+
+def instead(name: str, fix: str) -> Function:
+    """A function that is refused, with what to write in its place."""
+
+    def build(use: Invocation) -> Expr:
+        raise unsupported(name, fix)
+
+    return Function(name, build, (1, 2, 3), has_options=True, lists=(1, 2))
+
+
 FUNCTIONS: dict[str, Function] = {
     "Negate": _with_constant("negation", "multiply", Literal(-1, INT)),
     "Abs": direct("abs", "abs"),
@@ -212,6 +251,10 @@ FUNCTIONS: dict[str, Function] = {
     "Log1p": direct("log1p", "log1p"),
     "Pow.Generic": direct("pow", "power", arity=2),
     "Pow.Sqrt": _with_constant("sqrt", "power", Literal(0.5, FLOAT)),
+    "Pow.Cbrt": Function("cbrt", lambda use: numbers.cube_root(*use.args)),
+    "Truncate": Function("truncate", _cut_off, has_options=True),
+    "Trigonometry.Radians": _with_constant("radians", "multiply", Literal(math.pi / 180, FLOAT)),
+    "Trigonometry.Degrees": _with_constant("degrees", "multiply", Literal(180 / math.pi, FLOAT)),
     "Clip": Function("clip", _clip, (2, 3), has_options=True),
     "FillNull": direct("fill_null", "coalesce", arity=2),
     "FillNullWithStrategy": Function("fill_null", _fill_by_strategy, has_options=True),
@@ -240,5 +283,12 @@ FUNCTIONS: dict[str, Function] = {
     "Boolean.IsBetween": Function("is_between", _is_between, (3,), has_options=True),
     "Boolean.IsIn": Function("is_in", _is_in, (2,), has_options=True, lists=(1,)),
     "ListExpr.Contains": Function("list.contains", _list_contains, (2,), has_options=True),
+    "Boolean.IsClose": Function("is_close", _is_close, (2,), has_options=True),
+    "ListExpr.Get": Function("list.get", _list_get, (2,), has_options=True),
+    "ListExpr.Join": Function("list.join", _list_join, (2,), has_options=True),
     "ListExpr.Length": direct("list.len", "list_length"),
+    "ListExpr.SetOperation": instead("list.set_*", "Combine .list.contains(...) with | or &."),
+    "StructExpr.FieldByName": instead("struct.field", "Keep each value in a column of its own."),
+    "ToPhysical": instead("to_physical", "Use .cast(pl.Int64), or .replace_strict({...})."),
+    "RoundSF": instead("round_sig_figs", "Use .round(decimals), or .cut([...])."),
 }

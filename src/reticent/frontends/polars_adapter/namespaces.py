@@ -1,20 +1,26 @@
 """The functions of Polars' .str and .dt namespaces, with pl.date, pl.datetime and pl.duration."""
 
 import re
+from dataclasses import replace
 from functools import reduce
+from itertools import chain, pairwise
 
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import CLOCK_PARTS, DATE_PARTS, TIME_UNITS, Call, Expr, Literal
-from reticent.core.plan.types import DATE, DURATION, INT, STRING, DataType, Kind
-from reticent.frontends.polars_adapter.functions import Function, Invocation, call, direct
+from reticent.core.plan.types import DATE, DATETIME, DURATION, INT, STRING, TIME, DataType, Kind
+from reticent.frontends.composed import text, times
+from reticent.frontends.composed.printing import printed
+from reticent.frontends.composed.trees import cast, op
+from reticent.frontends.polars_adapter.functions import Function, Invocation, call, direct, instead
 from reticent.frontends.polars_adapter.tree import (
     cast_to,
     fields,
     items,
     named_type,
     read_type,
+    read_values,
     read_zone,
     reads_other_rows,
     unknown_form,
@@ -85,8 +91,49 @@ def _to_integer(use: Invocation) -> Expr:
     target, _ = use.fields("dtype", "strict")
     if use.constant(1, "base") != 10:
         raise unsupported("str.to_integer in a base other than 10")
-    text = Call("cast", (use.args[0],), (STRING,))
-    return Call("cast", (text,), (INT,)) if target is None else cast_to(text, {"Literal": target})
+    digits = cast(use.args[0], STRING)
+    return cast(digits, INT) if target is None else cast_to(digits, {"Literal": target})
+
+
+def _pad(name: str, at_start: bool) -> Function:
+    def build(use: Invocation) -> Expr:
+        (fill,) = use.fields("fill_char")
+        return text.padded(use.args[0], use.constant(1, "length"), fill, at_start)
+
+    return Function(name, build, (2,), has_options=True)
+
+
+def _zfill(use: Invocation) -> Expr:
+    x, width = use.args[0], use.constant(1, "length")
+    unsigned = text.padded(x, width, "0", True)
+    assert isinstance(width, int)
+    signed = text.joined("-", text.padded(op("tail", x, -1), max(width - 1, 0), "0", True))
+    return op("case", op("starts_with", x, "-"), signed, unsigned)
+
+
+def _count_matches(use: Invocation) -> Expr:
+    return text.count_matches(use.args[0], str(use.constant(1, "pattern")), not use.options)
+
+
+def _contains_any(use: Invocation) -> Expr:
+    (ignores_case,) = use.fields("ascii_case_insensitive")
+    words = read_values(use.name, *use.lists).values
+    if not words or not all(isinstance(word, str) for word in words):
+        raise InvalidInputError(f'{use.name} needs a list of texts.\nPass one such as ["a", "b"].')
+    pattern = "|".join(pl.escape_regex(str(word)) for word in words)
+    if ignores_case:
+        pattern = re.sub("[A-Za-z]", lambda x: f"[{x[0].lower()}{x[0].upper()}]", pattern)
+    return op("contains", use.args[0], options=(pattern, True))
+
+
+def _format(use: Invocation) -> Expr:
+    """Only newer Polars has `specs`. The places of the values count bytes."""
+    layout, places, *specs = use.fields("format", "insertions", *{"specs"} & {*use.options})
+    if any(map(any, specs)):
+        raise unsupported("pl.format with a format specifier", "Use {} with .round(...).")
+    edges = pairwise([0, *items(use.name, places, len(use.args)), None])
+    first, *between = (layout.encode()[start:end].decode() for start, end in edges)
+    return text.joined(first, *chain.from_iterable(zip(use.args, between, strict=True)))
 
 
 def _strptime(use: Invocation) -> Expr:
@@ -105,6 +152,9 @@ def _strptime(use: Invocation) -> Expr:
     if tag == "Datetime":
         body = ["Microseconds", items(use.name, body, 2)[1]]
     dtype = read_type({tag: body})
+    if dtype == TIME:
+        dated = text.joined("1970 ", use.args[0])
+        return cast(op("parse_datetime", dated, options=(f"%Y {layout}",)), TIME)
     parsed = Call("parse_datetime", (use.args[0],), (layout,))
     has_offset = re.search(r"%[:#]?z", layout.replace("%%", ""))
     if dtype.kind is Kind.DATETIME and dtype.zone is None:
@@ -134,6 +184,20 @@ STRING_FUNCTIONS: dict[str, Function] = {
     "Split": Function("str.split", _split, (2,), has_options=True),
     "ConcatHorizontal": Function("pl.concat_str", _concat, None, has_options=True),
     "ToInteger": Function("str.to_integer", _to_integer, (2,), has_options=True),
+    "PadStart": _pad("str.pad_start", True),
+    "PadEnd": _pad("str.pad_end", False),
+    "ZFill": Function("str.zfill", _zfill, (2,)),
+    "CountMatches": Function("str.count_matches", _count_matches, (2,), has_options=True),
+    "ContainsAny": Function("str.contains_any", _contains_any, (2,), has_options=True, lists=(1,)),
+    "Format": Function("pl.format", _format, None, has_options=True),
+    "LenBytes": instead("str.len_bytes", "Use .str.len_chars()."),
+    "Find": instead("str.find", "Use .str.split(text).list.first().str.len_chars()."),
+    "Titlecase": instead("str.to_titlecase", "Use .str.to_lowercase(), or .replace({...})."),
+    "SplitExact": instead("str.split_exact", "Use .str.split(separator).list.get(index)."),
+    "ReplaceMany": instead("str.replace_many", "Use .str.replace_all(...) for each text."),
+    "ExtractAll": instead("str.extract_all", "Use .str.extract or .str.count_matches."),
+    "ExtractGroups": instead("str.extract_groups", "Use .str.extract(pattern, group)."),
+    "SplitN": instead("str.splitn", "Use .str.split(separator).list.get(index)."),
     "Strptime": Function("str.strptime", _strptime, (2,), has_options=True),
 }
 
@@ -147,14 +211,14 @@ def _check_ambiguous(use: Invocation, index: int) -> None:
 
 def _period(use: Invocation) -> list[tuple[int, str]]:
     """Read a period such as "1mo" or "-2h30m" as signed counts of units."""
-    text = str(use.constant(1, "period"))
-    body = text.removeprefix("-")
+    written = str(use.constant(1, "period"))
+    body = written.removeprefix("-")
     if not body or _TERM.sub("", body):
         raise InvalidInputError(
-            f"{use.name} cannot read the period {text!r}.\n"
+            f"{use.name} cannot read the period {written!r}.\n"
             'Write a number and one of y, q, mo, w, d, h, m, s, ms or us, as in "1mo".'
         )
-    sign = 1 if body == text else -1
+    sign = 1 if body == written else -1
     return [(sign * int(count), unit) for count, unit in _TERM.findall(body)]
 
 
@@ -174,6 +238,58 @@ def _truncate(use: Invocation) -> Expr:
     else:
         raise unsupported("dt.truncate by months or weeks mixed with other units", "Use one unit.")
     return Call("truncate", (use.args[0],), period)
+
+
+def _round(use: Invocation) -> Expr:
+    terms = _period(use)
+    if any(unit in _MONTHS for _, unit in terms):
+        raise unsupported("dt.round to months, quarters or years", "Use .dt.truncate(...).")
+    later = call("add", use.args[0], Literal(_in_units(terms, _LENGTHS) // 2, DURATION))
+    return _truncate(replace(use, args=[later, use.args[1]]))
+
+
+def _month_end(use: Invocation) -> Expr:
+    return times.on_day(use.args[0], times.days_in_month(use.args[0]))
+
+
+def _replace_parts(use: Invocation) -> Expr:
+    _check_ambiguous(use, 8)
+    x, *given, _ = use.args
+    names = ("year", "month", "day", "hour", "minute", "second", "microsecond")
+    kept = (times.part(op("to_local", x), name) for name in names)
+    parts = (op("coalesce", new, old) for new, old in zip(given, kept, strict=True))
+    return times.moved_to(x, cast(op("make_datetime", *parts), INT))
+
+
+def _to_string(use: Invocation) -> Expr:
+    (x,) = use.args
+    if use.options == "iso":
+        return cast(x, STRING)
+    return printed(x, str(use.options))
+
+
+def _timestamp(use: Invocation) -> Expr:
+    count = cast(cast(use.args[0], DATETIME), INT)
+    if use.options == "Nanoseconds":
+        return op("multiply", count, 1_000)
+    if use.options not in ("Microseconds", "Milliseconds"):
+        raise unknown_form(use.name)
+    return op("floor_divide", count, _LENGTHS[_TOTALS[use.options]])
+
+
+def _calendar(use: Invocation) -> tuple[list[bool], list[int]]:
+    """Older Polars lists the holidays among the options, and newer Polars as an input."""
+    week, *listed = use.fields("week_mask", *["holidays"] * (not use.lists))
+    holidays = listed[0] if listed else read_values(use.name, *use.lists).values
+    return week, [day for day in holidays if isinstance(day, int)]
+
+
+def _is_business_day(use: Invocation) -> Expr:
+    week, holidays = _calendar(use)
+    days = tuple(day for day, works in enumerate(week, 1) if works)
+    works = op("is_in", times.part(use.args[0], "weekday"), options=(days, INT))
+    is_holiday = op("is_in", cast(op("to_local", *use.args), DATE), options=(tuple(holidays), DATE))
+    return op("and", works, op("not", is_holiday))
 
 
 def _offset_by(use: Invocation) -> Expr:
@@ -239,10 +355,32 @@ TEMPORAL_FUNCTIONS: dict[str, Function] = {
         for word, unit in _TOTALS.items()
     },
     "Date": Function("dt.date", lambda use: Call("cast", (call("to_local", *use.args),), (DATE,))),
+    "Time": Function("dt.time", lambda use: cast(op("to_local", *use.args), TIME)),
+    "ToString": Function("dt.strftime", _to_string, has_options=True),
+    "TimeStamp": Function("dt.timestamp", _timestamp, has_options=True),
+    "DaysInMonth": Function("dt.days_in_month", lambda use: times.days_in_month(*use.args)),
+    "IsLeapYear": Function("dt.is_leap_year", lambda use: times.is_leap_year(*use.args)),
+    "MonthStart": Function("dt.month_start", lambda use: times.on_day(use.args[0], 1)),
+    "MonthEnd": Function("dt.month_end", _month_end),
+    "Round": Function("dt.round", _round, (2,)),
+    "Replace": Function("dt.replace", _replace_parts, (9,)),
     "Truncate": Function("dt.truncate", _truncate, (2,)),
     "OffsetBy": Function("dt.offset_by", _offset_by, (2,)),
     "DatetimeFunction": Function("pl.datetime", _datetime, (8,), has_options=True),
     "Duration": Function("pl.duration", _duration, (8,), has_options=True),
     "ReplaceTimeZone": Function("dt.replace_time_zone", _replace_time_zone, (2,), has_options=True),
     "ConvertTimeZone": Function("dt.convert_time_zone", _convert_time_zone, has_options=True),
+}
+
+BUSINESS_FUNCTIONS: dict[str, Function] = {
+    "IsBusinessDay": Function(
+        "dt.is_business_day", _is_business_day, (1, 2), has_options=True, lists=(1,)
+    ),
+    "BusinessDayCount": Function(
+        "pl.business_day_count",
+        lambda use: times.working_days(use.args[0], use.args[1], *_calendar(use)),
+        (2, 3),
+        has_options=True,
+        lists=(2,),
+    ),
 }

@@ -1,7 +1,7 @@
 """The public keys of a query: from USING KEYS, the declaration, or a CASE of constants."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -11,12 +11,14 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.plan.expressions import Column, Literal
 from reticent.core.plan.types import DataType, Kind, to_polars
 from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.sql.joining import keys_of_public_left
 from reticent.frontends.sql.parsing import bare, parts
 from reticent.frontends.sql.relations import Relation, known_of, typed
 from reticent.frontends.sql.selects import Item, Key
 from reticent.frontends.sql.sources import Tables, table_named
 from reticent.frontends.sql_adapter import Scope
 from reticent.frontends.sql_adapter.site import pointing_at, refusal
+from reticent.io.frames import with_times
 
 _PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.BOOL: (bool,),
@@ -26,8 +28,10 @@ _PYTHON_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.ENUM: (str,),
     Kind.DATE: (date,),
     Kind.DATETIME: (datetime,),
+    Kind.TIME: (time,),
 }
 
+_TIMES = (Kind.DATE, Kind.DATETIME, Kind.TIME)
 _MOST_KNOWN = 256
 _known: dict[tuple[str, DataType, str], Frame] = {}
 
@@ -47,8 +51,9 @@ def listed_keys(node: exp.Expression, keys: Sequence[Key], tables: Tables) -> Fr
 
 def known_keys(keys: Sequence[Key], rows: Relation) -> list[Frame]:
     """Tables whose product, with the keys that types imply, is every key. Or else none."""
-    factors = []
-    for key in keys:
+    joined = keys_of_public_left(rows, [(key.name, key.value.expr) for key in keys])
+    factors = [joined] if joined else []
+    for key in (key for key in keys if not (joined and key.name in joined.schema)):
         values, dtype = known_of(key.value.expr, rows.known).keys, key.value.dtype
         if values is not None:
             with pointing_at(key.node):
@@ -102,7 +107,7 @@ def _constant(node: exp.Expression) -> object:
 
 def _fit(value: object, key: Key) -> object:
     dtype = key.value.dtype
-    fitted = _moment(value, dtype) if dtype.kind in (Kind.DATE, Kind.DATETIME) else value
+    fitted = _moment(value, dtype) if dtype.kind in _TIMES else value
     if value is not None and type(fitted) not in _PYTHON_TYPES.get(dtype.kind, ()):
         raise InvalidInputError(
             f'The key {value!r:.60} does not fit "{key.name}", which is of type {dtype}.\n'
@@ -111,10 +116,12 @@ def _fit(value: object, key: Key) -> object:
     return fitted
 
 
-def _moment(value: object, dtype: DataType) -> date | None:
+def _moment(value: object, dtype: DataType) -> date | time | None:
     try:
         if dtype.kind is Kind.DATE:
             return date.fromisoformat(str(value))
+        if dtype.kind is Kind.TIME:
+            return time.fromisoformat(str(value)).replace(tzinfo=None)
         moment = datetime.fromisoformat(str(value))
     except ValueError:
         return None
@@ -129,7 +136,7 @@ def _table(keys: Sequence[Key], rows: Sequence[Sequence[object]]) -> Frame:
     for index, key in enumerate(keys):
         dtype = pl.String() if key.value.dtype.is_text else to_polars(key.value.dtype)
         columns[key.name] = pl.Series([row[index] for row in rows], dtype=dtype, strict=False)
-    return public_table(pl.DataFrame(columns))
+    return public_table(with_times(pl.DataFrame(columns)))
 
 
 def _known_table(key: Key, values: tuple[object, ...]) -> Frame:

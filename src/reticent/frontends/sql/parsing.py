@@ -9,7 +9,18 @@ from sqlglot import Dialect, Token, TokenType, exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.statistics import Stat
-from reticent.frontends.sql_adapter.duckdb import MOST_ARGS
+from reticent.frontends.sql.spellings import CALL_MARK, OTHER_AGGREGATES, rewrite
+from reticent.frontends.sql.tokens import (
+    EXAMPLE,
+    MOST_JOINS,
+    check_joins,
+    check_row_counts,
+    check_words,
+    respelled,
+    split_keys,
+)
+from reticent.frontends.sql_adapter.duckdb import MOST_ARGS, RULES
+from reticent.frontends.sql_adapter.nodes import functions_of
 from reticent.frontends.sql_adapter.parsing import (
     check_brackets,
     check_pairs,
@@ -35,9 +46,6 @@ AGGREGATES: dict[str, Stat | None] = {
     **dict.fromkeys(("BOOL_OR", "BOOL_AND", "EVERY", "ANY_VALUE", "FIRST", "LAST")),
 }
 """Each aggregate, and the private statistic that it stands for, if any."""
-
-CALL_MARK = "()"
-"""Ends the name of an aggregate in a parsed tree."""
 
 _CLAUSES = {
     "order": "ORDER BY",
@@ -123,126 +131,47 @@ def unused(name: str, taken: Collection[str]) -> str:
     return next(each for n in count(2) if (each := f"{name}_{n}") not in taken)
 
 
-_EXAMPLE = "Write one such as SELECT COUNT(*) FROM data."
-_REFUSED = {
-    TokenType.SEMICOLON: "The SQL holds several statements.\nSend one SELECT at a time.",
-    TokenType.RECURSIVE: "A recursive WITH is not supported.\nWrite out each step.",
-}
-_LIMITS = {TokenType.SELECT: 50, TokenType.JOIN: 30}
-_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
-_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET)
-_ROW_COUNTS = (TokenType.LIMIT, TokenType.OFFSET)
-_AFTER_KEYS = (
-    TokenType.HAVING,
-    TokenType.WINDOW,
-    TokenType.QUALIFY,
-    TokenType.ORDER_BY,
-    *_ROW_COUNTS,
-)
+_FUNCTIONS = functions_of(RULES)
 _NAMES = (TokenType.VAR, TokenType.FIRST)
 
 
 @dataclass(frozen=True)
 class Statement:
     select: exp.Expression
-    keys: exp.Expression | None
-    """What follows USING KEYS."""
+    """Each GROUP BY has what follows its USING KEYS in `meta["keys"]`."""
 
 
 def parse_statement(text: str) -> Statement:
     if not isinstance(text, str):
-        raise InvalidInputError(f"SQL must be text, not {type(text).__name__}.\n{_EXAMPLE}")
+        raise InvalidInputError(f"SQL must be text, not {type(text).__name__}.\n{EXAMPLE}")
     reader = Dialect.get_or_raise("duckdb")
     tokens = tokenize(text, reader)
     while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
         tokens.pop()
-    if not tokens:
-        raise InvalidInputError(f"The SQL holds no query.\n{_EXAMPLE}")
-    _check_words(tokens)
+    if not (tokens := respelled(text, tokens)):
+        raise InvalidInputError(f"The SQL holds no query.\n{EXAMPLE}")
+    check_words(tokens)
     check_pairs(text, tokens)
     check_brackets(text, tokens, MOST_ARGS)
-    _check_joins(tokens)
-    _check_row_counts(tokens)
+    check_joins(tokens)
+    check_row_counts(tokens)
+    _mark_aggregates(tokens)
+    query, lists = split_keys(tokens)
+    select = parse_tokens(text, query, reader, _FUNCTIONS)
+    for join in list(select.find_all(exp.Join))[MOST_JOINS:]:
+        raise refusal(join, f"The SQL joins more than {MOST_JOINS} tables.\nSimplify it.")
+    rewrite(select)
+    groups = {each.comments[0]: each for each in select.find_all(exp.Group) if each.comments}
+    for position, keys in enumerate(lists):
+        if (group := groups.get(str(position))) is None:
+            raise PlacedError("These keys belong to no GROUP BY.\nRemove them.", keys[0].start)
+        group.meta["keys"] = parse_tokens(text, keys, reader, _FUNCTIONS, exp.Condition)
+    return Statement(select)
+
+
+def _mark_aggregates(tokens: Sequence[Token]) -> None:
+    """sqlglot leaves all the arguments of a function alone only if it does not know its name."""
     for name, following in pairwise(tokens):
-        # sqlglot leaves all the arguments of a function alone only if it does not know its name.
         is_call = name.token_type in _NAMES and following.token_type is TokenType.L_PAREN
-        if is_call and name.text.upper() in AGGREGATES:
+        if is_call and (name.text.upper() in AGGREGATES or name.text.upper() in OTHER_AGGREGATES):
             name.token_type, name.text = TokenType.VAR, name.text.upper() + CALL_MARK
-    query, keys = _split_keys(tokens)
-    select, most = parse_tokens(text, query, reader), _LIMITS[TokenType.JOIN]
-    for join in list(select.find_all(exp.Join))[most:]:
-        raise refusal(join, f"The SQL joins more than {most} tables.\nSimplify it.")
-    return Statement(select, parse_tokens(text, keys, reader, exp.Condition) if keys else None)
-
-
-def _check_words(tokens: Sequence[Token]) -> None:
-    first = next((each for each in tokens if each.token_type is not TokenType.L_PAREN), tokens[0])
-    if first.token_type not in (TokenType.SELECT, TokenType.WITH):
-        raise PlacedError(f"Only a SELECT can be run.\n{_EXAMPLE}", tokens[0].start)
-    for token in tokens:
-        if token.token_type in _REFUSED:
-            raise PlacedError(_REFUSED[token.token_type], token.start)
-    for kind, most in _LIMITS.items():
-        if excess := [token for token in tokens if token.token_type is kind][most:]:
-            raise PlacedError(
-                f"The SQL has more than {most} {kind.name}s.\nSimplify it.", excess[0].start
-            )
-
-
-def _with_depths(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
-    """Each token, and how many brackets are open around it."""
-    depth = 0
-    for token in tokens:
-        depth -= token.token_type in _CLOSING
-        yield depth, token
-        depth += token.token_type in _OPENING
-
-
-def _check_joins(tokens: Sequence[Token]) -> None:
-    """Each JOIN that lacks a condition doubles the work of parsing, so this comes first."""
-    waiting: dict[int, Token] = {}
-    for (_, before), (depth, token) in pairwise(_with_depths(tokens)):
-        if before.token_type is TokenType.CROSS and token.token_type is TokenType.JOIN:
-            continue
-        if token.token_type in (TokenType.ON, TokenType.USING):
-            waiting.pop(depth, None)
-        elif token.token_type is TokenType.JOIN and waiting.setdefault(depth, token) is not token:
-            break
-    for token in waiting.values():
-        raise PlacedError(
-            "This JOIN has no condition.\nAdd ON a.x = b.x, or USING (x).", token.start
-        )
-
-
-def _check_row_counts(tokens: Sequence[Token]) -> None:
-    """sqlglot parses what follows LIMIT twice, so nothing may nest there."""
-    kinds = [*(token.token_type for token in tokens), None, None]
-    for at, token in enumerate(tokens):
-        if token.token_type in _ROW_COUNTS and kinds[at - 1] is not TokenType.DOT:
-            ends = kinds[at + 2] in (*_ROW_COUNTS, TokenType.R_PAREN, TokenType.USING, None)
-            if kinds[at + 1] is not TokenType.NUMBER or not ends:
-                raise PlacedError(
-                    f"{token.token_type.name} takes a whole number, and ends its SELECT.\n"
-                    "Write it like LIMIT 10 OFFSET 20. Put a column of this name in double quotes.",
-                    token.start,
-                )
-
-
-def _split_keys(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
-    """The tokens of the query without USING KEYS, and those of the keys."""
-    depths = [depth for depth, _ in _with_depths(tokens)]
-    for at, (using, word) in enumerate(pairwise(tokens)):
-        if using.token_type is not TokenType.USING or word.text.upper() != "KEYS":
-            continue
-        outer = [(i, token.token_type) for i, token in enumerate(tokens) if not depths[i]]
-        clauses = [i for i, kind in outer if kind in (TokenType.GROUP_BY, *_AFTER_KEYS)]
-        before = [tokens[i].token_type for i in clauses if i < at]
-        end = next((i for i in clauses if i > at), len(tokens))
-        if depths[at] or before != [TokenType.GROUP_BY] or end == at + 2:
-            raise PlacedError(
-                "USING KEYS goes right after the last GROUP BY, and needs keys.\n"
-                "Write it like GROUP BY ward USING KEYS ['A', 'B'].",
-                using.start,
-            )
-        return tokens[:at] + tokens[end:], tokens[at + 2 : end]
-    return tokens, []

@@ -18,6 +18,7 @@ from reticent.frontends.sql_adapter.conversions import (
     null_if,
     ordered,
 )
+from reticent.frontends.sql_adapter.lists import has, over, quantifier, written_items
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args
 
 _PREDICATES = (exp.Is, exp.In, exp.Between, exp.Like, exp.ILike, exp.Escape, exp.RegexpLike)
@@ -35,7 +36,35 @@ def _comparison(op: str, site: Site) -> Typed:
             "A comparison followed by IS, IN, BETWEEN or LIKE is ambiguous.\n"
             "Add brackets, as in (a = b) IS NULL."
         )
+    if found := quantifier(right):
+        return _quantified(op, site, *found)
+    if op in ("eq", "ne") and isinstance(right, exp.Tuple):
+        same = _same_row(site, right)
+        return same if op == "eq" else apply("not", same)
     return _compare(op, site.arg(), site.arg("expression"))
+
+
+def _quantified(op: str, site: Site, connective: str, items: exp.Expression) -> Typed:
+    listed = written_items(items)
+    if (op, connective) in (("eq", "or"), ("ne", "and")):
+        among = _in(site.with_args(**{"expressions": listed} if listed else {"field": items}))
+        return among if op == "eq" else apply("not", among)
+    if listed is None:
+        raise InvalidInputError(
+            "This comparison needs a list that is written out.\n"
+            "With a column of lists, use x = ANY(list) or x <> ALL(list)."
+        )
+    return over(connective, [_compare(op, site.arg(), site.translate(each)) for each in listed])
+
+
+def _same_row(site: Site, row: exp.Expression) -> Typed:
+    ours, theirs = written_items(site.raw("this")) or [], written_items(row) or []
+    if len(ours) != len(theirs):
+        raise InvalidInputError(
+            "These rows differ in length.\nWrite it like (a, b) IN ((1, 'x'), (2, 'y'))."
+        )
+    pairs = zip(map(site.translate, ours), map(site.translate, theirs), strict=True)
+    return over("and", [_compare("eq", x, y) for x, y in pairs])
 
 
 def _connective(op: str, site: Site) -> Typed:
@@ -67,6 +96,13 @@ def _is_present(x: Typed) -> Typed:
     return apply("not", apply("is_null", x))
 
 
+def _isnull(site: Site) -> Typed:
+    """With two arguments it is SQL Server's, which is COALESCE."""
+    if "expression" in site.args:
+        return apply("coalesce", *in_one_zone([site.arg(), site.arg("expression")]))
+    return apply("is_null", site.arg())
+
+
 def _between(site: Site) -> Typed:
     x = site.arg()
     return apply("and", _compare("ge", x, site.arg("low")), _compare("le", x, site.arg("high")))
@@ -74,7 +110,11 @@ def _between(site: Site) -> Typed:
 
 def _in(site: Site) -> Typed:
     """The OR of equalities, so a null in the list turns every miss into null."""
+    if isinstance(site.raw("this"), exp.Tuple):
+        return over("or", [_same_row(site, row) for row in site.raw("expressions")])
     x = site.arg()
+    if "field" in site.args:
+        return has(site.arg("field"), x, None)
     tests: list[Typed] = []
     # Constants that convert alike share one lookup.
     groups: dict[tuple[DataType, DataType], tuple[Typed, list[Value]]] = {}
@@ -86,7 +126,7 @@ def _in(site: Site) -> Typed:
             groups.setdefault((subject.dtype, value.dtype), (subject, []))[1].append(value.constant)
     for (_, dtype), (subject, values) in groups.items():
         tests.append(apply("is_in", subject, options=(tuple(values), dtype)))
-    return tests[0] if len(tests) == 1 else apply("or", *tests)
+    return over("or", tests)
 
 
 def _choose(conditions: Sequence[Typed], values: Sequence[Typed], default: Typed) -> Typed:
@@ -107,6 +147,25 @@ def _case(site: Site) -> Typed:
         conditions = [_compare("eq", subject, each) for each in conditions]
     values = [site.translate(branch["true"]) for branch in branches]
     return _choose(conditions, values, _or_null(site, "default"))
+
+
+def _decode(site: Site) -> Typed:
+    """Pairs of a value and its result, then a default. Null matches null."""
+    x, rest = site.arg(), site.items()
+    if len(rest) < 2:
+        raise site.refusal("needs a value and its result", "Write DECODE(x, 1, 'one', 'other').")
+    default = rest.pop() if len(rest) % 2 else constant(None)
+    return _choose([_compare("eq_missing", x, each) for each in rest[::2]], rest[1::2], default)
+
+
+def _place_among(x: Typed, values: Sequence[Typed]) -> Typed:
+    places = [constant(place) for place in range(1, len(values) + 1)]
+    return _choose([_compare("eq", x, each) for each in values], places, constant(0))
+
+
+def _find_in_set(site: Site) -> Typed:
+    x, names = site.arg(), site.text("expression", "list").split(",")
+    return null_if(apply("is_null", x), _place_among(x, list(map(constant, names))))
 
 
 def _if(site: Site) -> Typed:
@@ -149,12 +208,15 @@ RULES: dict[str, Rule] = {
     "Or": Rule("this expression", partial(_connective, "or")),
     "Not": Rule("this", lambda site: apply("not", site.arg())),
     "Is": Rule("this expression negate", _is),
-    "isnull": Rule("this", lambda site: apply("is_null", site.arg())),
+    "isnull": Rule("this expression", _isnull),
     "isnotnull": Rule("this", lambda site: _is_present(site.arg())),
     "Between": Rule("this low high", _between),
-    "In": Rule("this expressions", _in),
+    "In": Rule("this expressions field", _in),
     "Case": Rule("this ifs default", _case),
-    "If": Rule("this true false", _if),
+    **dict.fromkeys(("If", "iff"), Rule("this true false", _if)),
+    "decode": Rule("this expressions", _decode),
+    "field": Rule("this expressions", lambda site: _place_among(site.arg(), site.items())),
+    "find_in_set": Rule("this expression", _find_in_set),
     "Nvl2": Rule("this true false", _nvl2),
     "Coalesce": Rule(
         "this expressions", lambda site: apply("coalesce", *in_one_zone(_operands(site)))

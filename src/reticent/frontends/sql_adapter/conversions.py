@@ -12,12 +12,12 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import DAY, RANGES, Option, Value
-from reticent.core.plan.types import BOOL, DATE, DATETIME, FLOAT, INT, NULL, STRING, DataType, Kind
+from reticent.core.plan.types import BOOL, DATE, DATETIME, FLOAT, INT, STRING, TIME, DataType, Kind
 from reticent.core.plan.typing import RULES
-from reticent.core.plan.typing.operands import Typed, checked_literal
+from reticent.core.plan.typing.operands import Typed, checked_literal, on_first_day, read_time
+from reticent.frontends.composed.trees import TYPES
 from reticent.frontends.sql_adapter.site import Rule, Site, set_args
 
-_TYPES = {type(None): NULL, bool: BOOL, int: INT, float: FLOAT, str: STRING}
 _POLARS_ADVICE = re.compile(r"\bpl\.|\.[a-z_]+\(|literal=|datetime\.date")
 
 MOMENTS = (Kind.DATE, Kind.DATETIME)
@@ -26,6 +26,7 @@ _INTEGER = re.compile(r"\s*[-+]?[0-9]{1,30}\s*")
 _LONE_DIGIT = re.compile(r"(?<=[- T:])([0-9])(?![0-9])")
 _DATE_PREFIX = r"^\s*([0-9]{4}-[0-9]{1,2}-[0-9]{1,2})(?:[ T].*)?\s*$"
 _CLOCK_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
+_FIRST_DAY = "1970-01-01 "
 _OFFSET_FORMAT = "%Y-%m-%d %H:%M:%S%.f%#z"
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -34,7 +35,7 @@ _TRUTHS = {
 
 
 def constant(value: Value) -> Typed:
-    return checked_literal(value, _TYPES[type(value)])
+    return checked_literal(value, TYPES[type(value)])
 
 
 def apply(op: str, *args: Typed | Value, options: tuple[Option, ...] = ()) -> Typed:
@@ -117,6 +118,8 @@ def as_truth(x: Typed) -> Typed:
 
 def as_text(x: Typed) -> Typed:
     """A value as SQL prints it: a timestamp in local time, without trailing zeros."""
+    if x.kind is Kind.TIME:
+        return apply("tail", as_text(on_first_day(x)), -len(_FIRST_DAY))
     if x.kind is not Kind.DATETIME:
         return cast(x, STRING)
     printed = cast(apply("to_local", x), STRING)
@@ -148,6 +151,27 @@ def as_date(x: Typed) -> Typed:
     return cast(apply("to_local", as_timestamp(x)), DATE)
 
 
+def as_time(x: Typed) -> Typed:
+    """The time of day of a moment, or that which a text spells."""
+    if isinstance(x.constant, str) and "-" not in x.constant:
+        return read_time(x.constant.strip())
+    if x.dtype.is_text and x.constant is None:
+        dated = apply("concat", _FIRST_DAY, trimmed(x), options=("", False))
+        x = apply("coalesce", as_timestamp(dated), as_timestamp(x))
+    return x if x.kind is Kind.TIME else cast(apply("to_local", as_timestamp(x)), TIME)
+
+
+def as_clock(x: Typed) -> Typed:
+    """Something that has hours and minutes."""
+    return x if x.kind is Kind.TIME else as_timestamp(x)
+
+
+def from_epoch(x: Typed, microseconds: int) -> Typed:
+    """The plain timestamp that is so many units after the start of 1970."""
+    count = apply("round", apply("multiply", x, microseconds), options=(0, True))
+    return cast(cast(count, INT), DATETIME)
+
+
 def in_one_zone(operands: Sequence[Typed]) -> list[Typed]:
     """Read dates and plain timestamps in the time zone of the first operand that has one."""
     zone = next((x.dtype.zone for x in operands if x.dtype.zone), None)
@@ -172,6 +196,12 @@ def _text_like(x: Typed, other: Typed) -> Typed:
         return as_number(x)
     if other.kind is Kind.BOOL:
         return as_truth(x)
+    if other.kind is Kind.DURATION:
+        raise InvalidInputError(
+            f"An interval cannot be compared with {x}.\nWrite it like INTERVAL '6 hours'."
+        )
+    if other.kind is Kind.TIME:
+        return as_time(x)
     if other.kind not in MOMENTS:
         return x
     moment = as_timestamp(x)
@@ -188,7 +218,7 @@ def ordered(operands: Sequence[Typed]) -> list[Typed]:
 
 def _numeric(site: Site, x: Typed) -> Typed:
     """Dialects disagree about the number that a time stands for, so none is chosen."""
-    if x.kind in (Kind.DATE, Kind.DATETIME, Kind.DURATION):
+    if x.kind in (*MOMENTS, Kind.DURATION, Kind.TIME):
         raise site.refusal(f"cannot make a number of {x}", "Use DATEDIFF or EXTRACT.")
     return trimmed(x) if x.dtype.is_text else x
 
@@ -200,6 +230,10 @@ def _to_integer(site: Site, x: Typed, bits: int) -> Typed:
     if bits == 64 or (isinstance(whole.constant, int) and -limit <= whole.constant < limit):
         return whole
     return apply("within", whole, options=(-limit, limit - 1))
+
+
+def _to_unsigned(site: Site, x: Typed) -> Typed:
+    return apply("within", _to_integer(site, x, 64), options=(0, RANGES[Kind.INT][1]))
 
 
 def _to_float(site: Site, x: Typed) -> Typed:
@@ -225,6 +259,8 @@ _TARGETS: dict[str, Callable[[Site, Typed], Typed]] = {
     "SMALLINT": partial(_to_integer, bits=16),
     "INT": partial(_to_integer, bits=32),
     "BIGINT": partial(_to_integer, bits=64),
+    "INT128": partial(_to_integer, bits=64),
+    **dict.fromkeys(("UNSIGNED", "UBIGINT", "UINT"), _to_unsigned),
     "FLOAT": _to_float,
     "DOUBLE": _to_float,
     "DECIMAL": _to_decimal,
@@ -232,6 +268,7 @@ _TARGETS: dict[str, Callable[[Site, Typed], Typed]] = {
     "TEXT": lambda site, x: as_text(x),
     "VARCHAR": lambda site, x: as_text(x),
     "DATE": lambda site, x: as_date(x),
+    "TIME": lambda site, x: as_time(x),
     "TIMESTAMP": lambda site, x: as_timestamp(x),
     "TIMESTAMPTZ": lambda site, x: as_timestamp(x),
     "TIMESTAMPNTZ": lambda site, x: apply("to_local", as_timestamp(x)),
@@ -241,10 +278,12 @@ _TARGETS: dict[str, Callable[[Site, Typed], Typed]] = {
 def _cast(site: Site) -> Typed:
     target = site.raw("to")
     name = target.this.name if isinstance(target.this, exp.DataType.Type) else "this type"
+    if name == "USERDEFINED":
+        name, target = target.text("kind").upper()[:60], exp.DataType(this=target.this)
     if name not in _TARGETS:
         raise site.refusal(
             f"to {name} is not supported",
-            "Cast to BOOLEAN, INT, BIGINT, DOUBLE, DECIMAL(p, s), STRING, DATE or TIMESTAMP.",
+            "Cast to BOOLEAN, INT, BIGINT, DOUBLE, DECIMAL(p, s), STRING, DATE, TIME or TIMESTAMP.",
         )
     set_args(target, ["this", "expressions"] if name == "DECIMAL" else ["this"])
     x = site.arg()

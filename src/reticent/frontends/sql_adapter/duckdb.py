@@ -1,18 +1,19 @@
-"""Functions that only DuckDB's dialect has, or to which it gives a meaning of its own."""
+"""Functions that whole queries have and Spark's expressions lack, or read in another way.
 
-import re
+They are DuckDB's, with those of PostgreSQL and MySQL that do not clash with them.
+"""
 
-import polars as pl
+from sqlglot import exp
 
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing.operands import Typed
-from reticent.frontends.sql_adapter import numbers
+from reticent.frontends.sql_adapter import date_formats, date_parts, numbers
 from reticent.frontends.sql_adapter.conversions import (
     apply,
     as_date,
-    as_text,
+    as_time,
     as_timestamp,
-    constant,
+    negative,
 )
 from reticent.frontends.sql_adapter.site import Rule, Site
 from reticent.frontends.sql_adapter.times import add_days, days_between, is_interval, shift
@@ -28,62 +29,31 @@ MOST_ARGS = {
 }
 """The functions whose extra arguments sqlglot would drop."""
 
-_PER_YEAR = {"YEAR": 1, "QUARTER": 4, "MONTH": 12}
-_PRINTED = {"%Y": "year", "%m": "month", "%d": "day", "%H": "hour", "%M": "minute", "%S": "second"}
-
-
-def _part(x: Typed, part: str) -> Typed:
-    return apply("date_part", x, options=(part,))
-
 
 def _date_diff(site: Site) -> Typed:
-    """The number of boundaries between periods that are crossed."""
-    unit = site.word("unit").removesuffix("S")
-    end, start = as_date(site.arg()), as_date(site.arg("expression"))
-    if unit == "DAY":
-        return days_between(end, start)
-    if unit not in _PER_YEAR:
-        raise site.refusal(f"in {unit} is not supported", "Use 'day', 'month', 'quarter', 'year'.")
-
-    def crossed(part: str) -> Typed:
-        return apply("subtract", _part(end, part), _part(start, part))
-
-    whole = apply("multiply", crossed("year"), _PER_YEAR[unit])
-    return whole if unit == "YEAR" else apply("add", whole, crossed(unit.lower()))
+    """With two arguments it is MySQL's, which takes the end first."""
+    if "end" in site.args:
+        return date_parts.boundaries_crossed(site)
+    return days_between(as_date(site.arg("unit")), as_date(site.arg("start")))
 
 
-def _date_add(site: Site) -> Typed:
-    step = site.raw("expression")
+def _moved(site: Site, x: Typed, name: str, sign: int) -> Typed:
+    step: exp.Expression = site.raw(name)
     if is_interval(step):
-        return shift(site.arg(), step, 1)
-    return add_days(as_date(site.arg()), site.arg("expression"))
+        return shift(site, x, step, sign)
+    days = site.arg(name)
+    return add_days(as_date(x), days if sign > 0 else negative(days))
 
 
-def _strftime(site: Site) -> Typed:
-    moment = as_timestamp(site.arg())
-
-    def printed(piece: str) -> Typed:
-        if not piece.startswith("%"):
-            return constant(piece)
-        if piece not in _PRINTED:
-            raise site.refusal(f"cannot print {piece}", f"Use {', '.join(_PRINTED)}.")
-        padded = as_text(apply("add", _part(moment, _PRINTED[piece]), 10_000))
-        return apply("tail", padded, 4 if piece == "%Y" else 2)
-
-    pieces = re.findall(r"%.?|[^%]+", site.text("format", "format")) or [""]
-    return apply("concat", *map(printed, pieces), options=("", False))
+def _date_sub(site: Site) -> Typed:
+    """With two arguments it is MySQL's, which moves a date back."""
+    if "end" in site.args:
+        return date_parts.complete_periods(site, month_ends_count=True)
+    return _moved(site, site.arg("unit"), "start", -1)
 
 
-def _split_part(site: Site) -> Typed:
-    separator = pl.escape_regex(site.text("delimiter", "separator"))
-    position = site.integer("part_index", "position")
-    if not separator or not 1 <= position <= 100:
-        raise site.refusal(
-            "needs a separator, and a position from 1 to 100", "Write SPLIT_PART(code, '-', 1)."
-        )
-    x = as_text(site.arg())
-    pattern = rf"(?s)\A(?:.*?{separator}){{{position - 1}}}(.*?)(?:{separator}|\z)"
-    return apply("coalesce", apply("extract", x, options=(pattern, 1)), apply("head", x, 0))
+def _mover(sign: int) -> Rule:
+    return Rule("this expression", lambda site: _moved(site, site.arg(), "expression", sign))
 
 
 def _quotient(site: Site) -> Typed:
@@ -93,10 +63,14 @@ def _quotient(site: Site) -> Typed:
 
 
 RULES: dict[str, Rule] = {
-    "DateDiff": Rule("this expression unit date_part_boundary", _date_diff),
-    "DateAdd": Rule("this expression", _date_add),
-    "DayOfWeekIso": Rule("this", lambda site: _part(as_date(site.arg()), "weekday")),
-    "TimeToStr": Rule("this format", _strftime),
-    "SplitPart": Rule("this delimiter part_index", _split_part),
+    **date_formats.RULES,
+    **dict.fromkeys(("date_diff", "datediff"), Rule("unit start end", _date_diff)),
+    **dict.fromkeys(("date_sub", "datesub"), Rule("unit start end", _date_sub)),
+    **dict.fromkeys(("date_add", "adddate"), _mover(1)),
+    "subdate": _mover(-1),
+    "date": Rule("this", lambda site: as_date(site.arg())),
+    "time": Rule("this", lambda site: as_time(site.arg())),
+    "timestamp": Rule("this", lambda site: as_timestamp(site.arg())),
     "IntDiv": Rule("this expression", _quotient),
+    **dict.fromkeys(("trunc", "truncate"), Rule("this decimals", numbers.cut_off)),
 }

@@ -1,5 +1,6 @@
 """Walk a sqlglot tree, through an allow-list of nodes and of their arguments."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from sqlglot import exp
@@ -10,8 +11,16 @@ from reticent.core.plan.expressions import Column, Expr
 from reticent.core.plan.types import Schema
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
-from reticent.frontends.sql_adapter import conditions, numbers, text, times
-from reticent.frontends.sql_adapter.conversions import CAST_RULES, constant, read_number
+from reticent.frontends.sql_adapter import (
+    conditions,
+    date_parts,
+    lists,
+    numbers,
+    patterns,
+    text,
+    times,
+)
+from reticent.frontends.sql_adapter.conversions import constant, read_number
 from reticent.frontends.sql_adapter.parsing import parse_expression
 from reticent.frontends.sql_adapter.site import (
     Conventions,
@@ -36,6 +45,9 @@ _SPARK = Conventions(
     dates_differ_by_interval=True,
     isnan_of_null=False,
     array_miss_with_null=None,
+    first_item=0,
+    usual_group=1,
+    replaces_like_java=True,
 )
 
 _MOST_ARGS = {
@@ -52,7 +64,8 @@ _MOST_ARGS = {
 
 def translate_sql(text: str, schema: Schema) -> Expr:
     """Translate one scalar expression. Double quotes hold text, and backticks hold names."""
-    return translate_node(parse_expression(text, "spark", _MOST_ARGS), Scope(schema, _SPARK))
+    node = parse_expression(text, "spark", _MOST_ARGS, functions_of({}))
+    return translate_node(node, Scope(schema, _SPARK))
 
 
 def translate_node(node: exp.Expression, scope: Scope) -> Expr:
@@ -83,7 +96,10 @@ def _by_rule(node: exp.Expression, scope: Scope, depth: int) -> Typed:
         raise unsupported(node)
     names = rule.args.split()
     args = set_args(node, ["this", "expressions"] if is_anonymous else names)
-    if is_anonymous:
+    if is_anonymous and names[-1:] == ["expressions"]:
+        args = dict(zip(names[:-1], node.expressions, strict=False))
+        args |= {"expressions": rest} if (rest := node.expressions[len(names) - 1 :]) else {}
+    elif is_anonymous:
         if len(node.expressions) > len(names):
             raise InvalidInputError(
                 f"{construct(node)} has too many arguments.\nGive it at most {len(names)}."
@@ -104,7 +120,7 @@ def _literal(site: Site) -> Typed:
     return constant(site.node.name) if site.node.is_string else read_number(site.node.name)
 
 
-# A key names a class of sqlglot or, in lower case, a function that it leaves anonymous.
+# A key names a class of sqlglot or, in lower case, a function that it is made to leave anonymous.
 _RULES: dict[str, Rule] = {
     "Column": Rule("this table", _column),
     "Literal": Rule("this is_string", _literal),
@@ -114,7 +130,14 @@ _RULES: dict[str, Rule] = {
     "Paren": Rule("this", Site.arg),
     **conditions.RULES,
     **numbers.RULES,
-    **CAST_RULES,
     **text.RULES,
+    **patterns.RULES,
+    **lists.RULES,
     **times.RULES,
+    **date_parts.RULES,
 }
+
+
+def functions_of(rules: Mapping[str, Rule]) -> set[str]:
+    """The functions whose arguments a dialect's rules, or the shared ones, read as written."""
+    return {name for name in (*rules, *_RULES) if name.islower()}

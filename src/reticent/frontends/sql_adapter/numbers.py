@@ -1,11 +1,12 @@
 """Arithmetic and mathematical functions."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 
 from reticent.core.plan.expressions import RANGES
 from reticent.core.plan.types import INT, Kind
 from reticent.core.plan.typing.operands import Typed
+from reticent.frontends.composed import numbers
 from reticent.frontends.sql_adapter.conversions import (
     MOMENTS,
     apply,
@@ -31,9 +32,9 @@ def pair(site: Site) -> tuple[Typed, Typed]:
 def _sum(op: str, site: Site) -> Typed:
     left, right = site.raw("this"), site.raw("expression")
     if is_interval(right):
-        return shift(site.arg(), right, 1 if op == "add" else -1)
+        return shift(site, site.arg(), right, 1 if op == "add" else -1)
     if is_interval(left) and op == "add":
-        return shift(site.arg("expression"), left, 1)
+        return shift(site, site.arg("expression"), left, 1)
     x, y = site.arg(), site.arg("expression")
     if x.kind in MOMENTS or y.kind in MOMENTS:
         return combine_times(op, x, y, site.conventions)
@@ -89,6 +90,53 @@ def _round(site: Site) -> Typed:
     return apply("add", apply("subtract", x, rest), carry)
 
 
+def _decimals(site: Site, least: int) -> int:
+    decimals = site.integer("decimals", "number of decimals") if "decimals" in site.args else 0
+    if not least <= decimals <= 18:
+        raise site.refusal(f"cannot keep {decimals} decimals", f"Keep {least} to 18.")
+    return decimals
+
+
+def _round_even(site: Site) -> Typed:
+    return apply("round", _number(site), options=(_decimals(site, 0), True))
+
+
+def cut_off(site: Site) -> Typed:
+    x, decimals = _number(site), _decimals(site, -18)
+    if x.kind is not Kind.INT:
+        return site.typed(numbers.cut_off(x.expr, decimals))
+    return x if decimals >= 0 else apply("subtract", x, _remainder(x, constant(10**-decimals)))
+
+
+def _width_bucket(site: Site) -> Typed:
+    low, high = site.number("low", "lower bound"), site.number("high", "upper bound")
+    count = site.integer("count", "number of buckets")
+    if count < 1 or low == high or not math.isfinite(high - low):
+        raise site.refusal(
+            "needs two different bounds, and at least one bucket",
+            "Write it like WIDTH_BUCKET(age, 0, 100, 10).",
+        )
+    return site.typed(numbers.bucket(_number(site).expr, low, high, count))
+
+
+def _masked(site: Site) -> Typed:
+    """The sum of the mask's bits that are set in an integer."""
+    x, mask = site.arg(), site.integer("expression", "mask")
+    if x.kind is not Kind.INT or mask <= 0:
+        raise site.refusal("needs an integer and a positive mask", "Write it like flags & 4.")
+    bits = [1 << place for place in range(mask.bit_length()) if mask >> place & 1]
+    kept = (apply("multiply", apply("modulo", apply("floor_divide", x, b), 2), b) for b in bits)
+    return reduce(partial(apply, "add"), kept)
+
+
+def _is_infinite(site: Site) -> Typed:
+    return apply("eq", apply("abs", _number(site)), math.inf)
+
+
+def _scaled(factor: float) -> Rule:
+    return Rule("this", lambda site: apply("multiply", _number(site), factor))
+
+
 def _to_whole(op: str, site: Site) -> Typed:
     whole = apply(op, _number(site))
     return cast(whole, INT) if site.conventions.floor_gives_integer else whole
@@ -130,4 +178,17 @@ RULES: dict[str, Rule] = {
     "Floor": Rule("this", partial(_to_whole, "floor")),
     "Ceil": Rule("this", partial(_to_whole, "ceil")),
     "IsNan": Rule("this", _is_nan),
+    "BitwiseAnd": Rule("this expression", _masked),
+    "isfinite": _unary("is_finite"),
+    "isinf": Rule("this", _is_infinite),
+    **dict.fromkeys(("round_even", "roundbankers", "bround"), Rule("this decimals", _round_even)),
+    **dict.fromkeys(
+        ("safe_divide", "try_divide"),
+        Rule("this expression", lambda site: apply("divide", *pair(site))),
+    ),
+    "width_bucket": Rule("this low high count", _width_bucket),
+    "cbrt": Rule("this", lambda site: site.typed(numbers.cube_root(_number(site).expr))),
+    "pi": Rule("", lambda site: constant(math.pi)),
+    "radians": _scaled(math.pi / 180),
+    "degrees": _scaled(180 / math.pi),
 }

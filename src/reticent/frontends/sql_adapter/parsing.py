@@ -1,7 +1,7 @@
 """Parse SQL: within limits, in silence, and more strictly than sqlglot does."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,12 +21,22 @@ _MAX_TYPE_NESTING = 4
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END)
 
+_DISGUISE = "(\0)"
+_UNIT_FIRST = {
+    **dict.fromkeys(("DATE_PART", "DATEPART"), 2),
+    **dict.fromkeys(("DATE_DIFF", "DATEDIFF", "DATE_SUB", "DATESUB", "DATEADD"), 3),
+    **dict.fromkeys(("TIMESTAMPDIFF", "TIMESTAMPADD"), 3),
+}
+"""The functions that take a unit first, when they have this many arguments."""
+
 # The filter drops only what our own parsing logs, whatever other threads do with sqlglot.
 _is_parsing = ContextVar("is_parsing", default=False)
 logging.getLogger("sqlglot").addFilter(lambda record: not _is_parsing.get())
 
 
-def parse_expression(text: str, dialect: str, most_args: Mapping[str, int]) -> exp.Expression:
+def parse_expression(
+    text: str, dialect: str, most_args: Mapping[str, int], functions: Collection[str]
+) -> exp.Expression:
     """Parse a text. `most_args` limits the functions whose extra arguments sqlglot would drop."""
     if not isinstance(text, str):
         raise InvalidInputError(
@@ -37,7 +47,7 @@ def parse_expression(text: str, dialect: str, most_args: Mapping[str, int]) -> e
     tokens = tokenize(text, reader)
     _check_tokens(text, tokens)
     check_brackets(text, tokens, most_args)
-    return parse_tokens(text, tokens, reader, exp.Condition)
+    return parse_tokens(text, tokens, reader, functions, exp.Condition)
 
 
 def tokenize(text: str, reader: Dialect) -> list[Token]:
@@ -53,9 +63,10 @@ def tokenize(text: str, reader: Dialect) -> list[Token]:
 
 
 def parse_tokens(
-    text: str, tokens: list[Token], reader: Dialect, into: Any = None
+    text: str, tokens: list[Token], reader: Dialect, functions: Collection[str], into: Any = None
 ) -> exp.Expression:
-    """Parse one statement, or else one node of a given type."""
+    """Parse one statement, or else one node of a given type. These functions stay anonymous."""
+    _disguise(tokens, functions)
     before = _is_parsing.set(True)
     try:
         parser = reader.parser()
@@ -79,7 +90,29 @@ def parse_tokens(
         _is_parsing.reset(before)
     if tree is None:
         raise _syntax_error(text, tokens[0].start)
+    for node in list(tree.find_all(exp.Anonymous, exp.Identifier, exp.Var)):
+        if isinstance(node.this, str) and node.this.endswith(_DISGUISE):
+            node.set("this", node.this.removesuffix(_DISGUISE))
+            _quote_unit(node)
     return cast(exp.Expression, tree)
+
+
+def _disguise(tokens: Sequence[Token], functions: Collection[str]) -> None:
+    """sqlglot leaves a function's arguments alone only if it does not know its name."""
+    for at, (name, following) in enumerate(pairwise(tokens)):
+        is_type = at > 0 and tokens[at - 1].token_type in (TokenType.ALIAS, TokenType.DCOLON)
+        is_word = name.token_type not in (TokenType.STRING, TokenType.IDENTIFIER)
+        is_call = is_word and not is_type and following.token_type is TokenType.L_PAREN
+        if is_call and name.text.lower() in functions:
+            name.token_type, name.text = TokenType.VAR, name.text + _DISGUISE
+
+
+def _quote_unit(call: exp.Expression) -> None:
+    """The MONTH of TIMESTAMPDIFF(MONTH, a, b) was parsed as a column."""
+    if len(call.expressions) == _UNIT_FIRST.get(call.name.upper()):
+        unit = call.expressions[0]
+        if isinstance(unit, exp.Column) and not unit.table:
+            unit.replace(exp.Literal.string(unit.name))
 
 
 def _check_tokens(text: str, tokens: Sequence[Token]) -> None:

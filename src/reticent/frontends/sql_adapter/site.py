@@ -2,23 +2,30 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
+from reticent.core.plan.expressions import Call, Expr, Literal
 from reticent.core.plan.types import Kind, Schema
+from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import Typed
 
 # Where sqlglot's name for a node is not what people write.
 _WRITTEN = {
     "ArraySize": "SIZE",
+    "BitwiseAnd": "&",
+    "ArrayContainsAll": "@>",
+    "ArrayOverlaps": "&&",
+    "AtTimeZone": "AT TIME ZONE",
     "DateTrunc": "TRUNC",
     "DPipe": "||",
     "Escape": "LIKE",
     "RegexpLike": "RLIKE",
     "RegexpSplit": "SPLIT",
+    "StrPosition": "POSITION",
     "StrToTime": "TO_TIMESTAMP",
     "TimestampTrunc": "DATE_TRUNC",
     "TryCast": "CAST",
@@ -31,7 +38,15 @@ _WRITTEN = {
     "Tuple": "A list in brackets",
 }
 _RANDOM = ("RAND", "RANDN", "RANDOM", "UUID", "SHUFFLE")
-_CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "NOW", "CURDATE", "LOCALTIME")
+_CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "NOW", "CURDATE", "LOCALTIME", "GETDATE", "UTC_")
+_INSTEAD = {
+    "INITCAP": "Use UPPER(LEFT(x, 1)) || LOWER(SUBSTRING(x, 2)) for one word.",
+    "REVERSE": "Use RIGHT(x, n), or SPLIT_PART(x, '/', -1) for the last part.",
+    "TRANSLATE": "Use REPLACE or REGEXP_REPLACE.",
+    "MONTHS_BETWEEN": "Use TIMESTAMPDIFF(MONTH, start, end).",
+    "FORMAT": "Use ROUND(x, 2), or || to join texts.",
+    "ARRAY": "Use it as in x = ANY(['a', 'b']). An empty list has LEN(x) = 0.",
+}
 
 
 class PlacedError(InvalidInputError):
@@ -42,7 +57,7 @@ class PlacedError(InvalidInputError):
         self.start = start
 
 
-def refusal(node: exp.Expression, message: str) -> InvalidInputError:
+def refusal(node: exp.Expr, message: str) -> InvalidInputError:
     """An error at a node. sqlglot keeps the places of names and constants, and not of keywords."""
     starts = [each.meta["start"] for each in node.walk() if "start" in each.meta]
     return PlacedError(message, min(starts)) if starts else InvalidInputError(message)
@@ -86,7 +101,8 @@ def unsupported(node: exp.Expression) -> InvalidInputError:
         fix = "Write the moment that you mean, as in DATE '2024-01-31'."
     else:
         cause = f"{'The function ' * isinstance(node, exp.Func)}{name} is not supported"
-        fix = "Rewrite it with the operators and functions listed in docs/sql-expressions.md."
+        usual = "Rewrite it with the operators and functions listed in docs/sql-expressions.md."
+        fix = _INSTEAD.get(name, usual)
     return InvalidInputError(f"{cause}.\n{fix}")
 
 
@@ -123,6 +139,12 @@ class Conventions:
     isnan_of_null: bool | None = None
     array_miss_with_null: bool | None = False
     """What ARRAY_CONTAINS gives when it finds no match and the array holds a null."""
+    first_item: int = 1
+    """The position in [...] of a list's first item."""
+    usual_group: int = 0
+    """The group that REGEXP_EXTRACT gives if none is named."""
+    replaces_like_java: bool = False
+    r"""Whether REGEXP_REPLACE replaces every match, and calls a group $1 instead of \1."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +206,13 @@ class Site:
     def conventions(self) -> Conventions:
         return self.scope.conventions
 
+    def with_args(self, **args: Any) -> "Site":
+        return replace(self, args={**self.args, **args})
+
+    def typed(self, tree: Expr) -> Typed:
+        """Type a function that is composed of this node's arguments."""
+        return Typed(*resolve(tree, self.scope.schema))
+
     def raw(self, name: str) -> Any:
         """A required argument, untranslated."""
         if name not in self.args:
@@ -198,8 +227,8 @@ class Site:
 
     def text(self, name: str, role: str) -> str:
         """An argument that must be constant text."""
-        value = self.arg(name).constant
-        if not isinstance(value, str):
+        value = _constant_text(self.arg(name).expr)
+        if value is None:
             raise self.refusal(f"needs constant text as its {role}", "Write it in quotes.")
         return value
 
@@ -226,11 +255,22 @@ class Site:
         return InvalidInputError(f"{construct(self.node)} {cause}.\n{fix}")
 
 
+def _constant_text(x: Expr) -> str | None:
+    """Constants that are joined, as in '%' || 'a' || '%', are a constant."""
+    if isinstance(x, Call) and x.op == "concat":
+        parts = [text for text in map(_constant_text, x.args) if text is not None]
+        return str(x.options[0]).join(parts) if len(parts) == len(x.args) else None
+    return x.value if isinstance(x, Literal) and isinstance(x.value, str) else None
+
+
 class Rule(NamedTuple):
     """How to translate one kind of node."""
 
     args: str
-    """Every argument that it handles, in order for a function that sqlglot does not know."""
+    """Every argument that it handles, in order for a function that sqlglot does not know.
+
+    There a last one that is called `expressions` takes all the rest.
+    """
     build: Callable[[Site], Typed]
 
 
@@ -242,7 +282,9 @@ def set_args(node: exp.Expression, allowed: Collection[str]) -> dict[str, Any]:
         if value is not None and value is not False and not (isinstance(value, list) and not value)
     }
     for name, value in args.items():
-        if isinstance(value, exp.Query):
+        if isinstance(value, exp.Query) and not (
+            name in allowed and isinstance(value, exp.Subquery)
+        ):
             raise subquery()
         if name not in allowed:
             raise InvalidInputError(

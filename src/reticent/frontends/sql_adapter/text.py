@@ -1,59 +1,21 @@
-"""Functions of text, patterns, and the lists that SPLIT makes."""
+"""Functions of text."""
 
 import re
 from functools import partial
 
 import polars as pl
-from sqlglot import exp
 
 from reticent.core.plan.types import INT, Kind
 from reticent.core.plan.typing.operands import Typed
-from reticent.frontends.sql_adapter.conversions import apply, as_text, cast, null_if
-from reticent.frontends.sql_adapter.site import Rule, Site, set_args, unsupported
-
-_PLAIN_REGEX = re.compile(r"(?:[^\\.^$*+?()\[\]{}|]|\\[\\.^$*+?()\[\]{}|])+")
-_MARK = "\uffff"
-"""Unicode reserves this code point for a program's own use, so it can mark where to split."""
+from reticent.frontends.composed import text
+from reticent.frontends.sql_adapter.conversions import apply, as_text, cast
+from reticent.frontends.sql_adapter.lists import has
+from reticent.frontends.sql_adapter.patterns import first_match
+from reticent.frontends.sql_adapter.site import Rule, Site
 
 
 def _text(site: Site, name: str = "this") -> Typed:
     return as_text(site.arg(name))
-
-
-def _like(site: Site, escape: str | None) -> Typed:
-    if site.arg("expression").kind is Kind.NULL:
-        return apply("eq", _text(site), None)
-    pieces = []
-    characters = iter(site.text("expression", "pattern"))
-    for character in characters:
-        if character != escape:
-            pieces.append({"%": ".*", "_": "."}.get(character) or pl.escape_regex(character))
-        elif (escaped := next(characters, "")) in ("%", "_", escape):
-            pieces.append(pl.escape_regex(escaped))
-        else:
-            raise site.refusal(
-                f"has the escape character {escape} before something other than % or _",
-                "Double it to match the character itself.",
-            )
-    flags = "(?si)" if isinstance(site.node, exp.ILike) else "(?s)"
-    found = apply("contains", _text(site), options=(rf"{flags}\A{''.join(pieces)}\z", True))
-    return apply("not", found) if "negate" in site.args else found
-
-
-_LIKE = Rule("this expression negate", lambda site: _like(site, site.conventions.like_escape))
-
-
-def _escape(site: Site) -> Typed:
-    like, escape = site.raw("this"), site.text("expression", "escape character")
-    if not isinstance(like, exp.Like | exp.ILike):
-        raise unsupported(like)
-    if len(escape) != 1:
-        raise site.refusal("needs one escape character", "Write it like ESCAPE '!'.")
-    return _like(Site(like, set_args(like, _LIKE.args.split()), site.scope, site.translate), escape)
-
-
-def _rlike(site: Site) -> Typed:
-    return apply("contains", _text(site), options=(site.text("expression", "pattern"), True))
 
 
 def _trim(site: Site) -> Typed:
@@ -72,6 +34,10 @@ def _count(site: Site, name: str) -> Typed:
 
 def _substring(site: Site) -> Typed:
     start = site.arg("start")
+    if isinstance(start.constant, str) and "length" not in site.args:
+        # PostgreSQL takes a pattern there, and gives its first group if it has one.
+        has_group = re.search(r"\((?!\?)", re.sub(r"\\.|\[[^]]*\]", "", start.constant))
+        return first_match(site.with_args(expression=site.raw("start")), int(bool(has_group)))
     offset = apply("case", apply("gt", start, 0), apply("subtract", start, 1), start)
     if "length" not in site.args:
         return apply("slice", _text(site), offset, None)
@@ -111,31 +77,45 @@ def _replace(site: Site) -> Typed:
 
 
 def _contains(site: Site) -> Typed:
-    return apply("contains", _text(site), options=(site.text("expression", "text to find"), False))
+    if (x := site.arg()).kind is Kind.LIST:
+        return has(x, site.arg("expression"), False)
+    return apply("contains", as_text(x), options=(site.text("expression", "text to find"), False))
 
 
-def _split(site: Site) -> Typed:
-    return apply("split", _text(site), options=(site.text("expression", "separator"),))
+def _length(site: Site) -> Typed:
+    x = site.arg()
+    return apply("list_length", x) if x.kind is Kind.LIST else apply("length", as_text(x))
 
 
-def _split_on_pattern(site: Site) -> Typed:
-    pattern, x = site.text("expression", "pattern"), _text(site)
-    if _PLAIN_REGEX.fullmatch(pattern):
-        return apply("split", x, options=(re.sub(r"\\(.)", r"\1", pattern),))
-    marked = apply("replace_text", x, options=(pattern, True, _MARK, True))
-    if pl.Series([""]).str.contains(pattern).item():
+def _split_part(site: Site) -> Typed:
+    separator, position = site.text("delimiter", "separator"), site.integer("index", "position")
+    if not separator or not 1 <= abs(position) <= 100:
         raise site.refusal(
-            f"takes a regular expression, and {pattern[:60]!r} matches empty text",
-            "Put a special character in square brackets, as in '[|]'.",
+            "needs a separator, and a position from 1 to 100 or its negative",
+            "Write SPLIT_PART(code, '-', 1).",
         )
-    return apply("split", marked, options=(_MARK,))
+    x, mark = _text(site), pl.escape_regex(separator)
+    if position < 0:
+        found = site.typed(text.piece(x.expr, separator, position))
+    else:
+        pattern = rf"(?s)\A(?:.*?{mark}){{{position - 1}}}(.*?)(?:{mark}|\z)"
+        found = apply("extract", x, options=(pattern, 1))
+    return apply("coalesce", found, apply("head", x, 0))
 
 
-def _array_contains(site: Site) -> Typed:
-    items, x = site.arg(), site.arg("expression")
-    found = apply("list_contains", items, x)
-    miss = apply("and", apply("list_contains", items, None), site.conventions.array_miss_with_null)
-    return null_if(apply("is_null", x), apply("or", found, miss))
+def _substring_index(site: Site) -> Typed:
+    separator, count = site.text("delimiter", "separator"), site.integer("count", "count")
+    return site.typed(text.outer_pieces(_text(site).expr, separator, count))
+
+
+def _position(site: Site) -> Typed:
+    return site.typed(text.position(_text(site).expr, site.text("substr", "text to find")))
+
+
+def _pad(at_start: bool, site: Site) -> Typed:
+    width = site.integer("width", "width")
+    fill = site.text("fill", "padding") if "fill" in site.args else " "
+    return site.typed(text.padded(apply("head", _text(site), width).expr, width, fill, at_start))
 
 
 def _unary(op: str) -> Rule:
@@ -148,11 +128,7 @@ def _binary(op: str) -> Rule:
 
 # Only some versions of sqlglot mark how positions are clamped, so the conventions decide.
 RULES: dict[str, Rule] = {
-    "Like": _LIKE,
-    "ILike": _LIKE,
-    "Escape": Rule("this expression", _escape),
-    "RegexpLike": Rule("this expression", _rlike),
-    "Length": _unary("length"),
+    "Length": Rule("this", _length),
     "Lower": _unary("lowercase"),
     "Upper": _unary("uppercase"),
     "Trim": Rule("this expression position", _trim),
@@ -167,10 +143,13 @@ RULES: dict[str, Rule] = {
     "Contains": Rule("this expression", _contains),
     "StartsWith": _binary("starts_with"),
     "EndsWith": _binary("ends_with"),
-    "Split": Rule("this expression", _split),
-    "RegexpSplit": Rule("this expression", _split_on_pattern),
-    "ArrayContains": Rule("this expression", _array_contains),
-    **dict.fromkeys(
-        ("ArraySize", "Cardinality"), Rule("this", lambda site: apply("list_length", site.arg()))
-    ),
+    "prefix": _binary("starts_with"),
+    "suffix": _binary("ends_with"),
+    "mid": Rule("this start length", _substring),
+    "split_part": Rule("this delimiter index", _split_part),
+    "substring_index": Rule("this delimiter count", _substring_index),
+    **dict.fromkeys(("StrPosition", "strpos", "instr"), Rule("this substr", _position)),
+    **dict.fromkeys(("locate", "charindex"), Rule("substr this", _position)),
+    "lpad": Rule("this width fill", partial(_pad, True)),
+    "rpad": Rule("this width fill", partial(_pad, False)),
 }

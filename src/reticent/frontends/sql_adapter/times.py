@@ -1,4 +1,4 @@
-"""Intervals, and arithmetic and functions on dates and timestamps."""
+"""Intervals, and making and moving dates and timestamps."""
 
 import re
 from collections.abc import Iterator
@@ -7,23 +7,28 @@ from fractions import Fraction
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import CLOCK_PARTS, DAY
-from reticent.core.plan.types import DATE, DURATION, INT, Kind
-from reticent.core.plan.typing.operands import Typed, checked_literal
+from reticent.core.plan.expressions import DAY
+from reticent.core.plan.types import DATE, DATETIME, DURATION, INT, TIME, DataType, Kind
+from reticent.core.plan.typing.operands import Typed, checked_literal, on_first_day
+from reticent.frontends.composed import times
+from reticent.frontends.composed.printing import printed
 from reticent.frontends.sql_adapter.conversions import (
+    CAST_RULES,
     MOMENTS,
     apply,
+    as_clock,
     as_date,
     as_text,
     as_timestamp,
     cast,
     comparable,
+    constant,
     negative,
 )
 from reticent.frontends.sql_adapter.site import Conventions, Rule, Site, set_args
 
 # Months and days vary in length, so an interval is months, days and microseconds.
-_UNITS = {
+UNITS = {
     "YEAR": (12, 0, 0),
     "QUARTER": (3, 0, 0),
     "MONTH": (1, 0, 0),
@@ -35,16 +40,29 @@ _UNITS = {
     "MILLISECOND": (0, 0, 1_000),
     "MICROSECOND": (0, 0, 1),
 }
-_TERM = re.compile(rf"\s*([-+]?[0-9]{{1,18}}(?:\.[0-9]{{1,6}})?)\s+({'|'.join(_UNITS)})S?\b")
-
-_PARTS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
-_FIELDS = {
-    **{part.upper(): part for part in _PARTS},
-    **dict.fromkeys(("DAYOFWEEK", "DOW"), "weekday"),
-    "DOY": "ordinal_day",
+_SHORT_UNITS = {
+    "YEAR": "Y YR",
+    "QUARTER": "Q QTR",
+    "MONTH": "MON",
+    "WEEK": "W WK",
+    "DAY": "D",
+    "HOUR": "H HR",
+    "MINUTE": "M MIN",
+    "SECOND": "S SEC",
+    "MILLISECOND": "MS",
+    "MICROSECOND": "US",
 }
+_SPELLINGS = {
+    spelling: unit
+    for unit, short in _SHORT_UNITS.items()
+    for word in (unit, *short.split())
+    for spelling in ([word, f"{word}S"] if len(word) > 1 else [word])
+}
+_TERM = re.compile(rf"\s*([-+]?[0-9]{{1,18}}(?:\.[0-9]{{1,6}})?)\s*({'|'.join(_SPELLINGS)})\b")
+
 _PERIODS = {
     **dict.fromkeys(("YEAR", "YYYY", "YY"), (12, "mo")),
+    "DECADE": (120, "mo"),
     "QUARTER": (3, "mo"),
     **dict.fromkeys(("MONTH", "MON", "MM"), (1, "mo")),
     "WEEK": (1, "w"),
@@ -53,7 +71,13 @@ _PERIODS = {
     "MINUTE": (1, "m"),
     "SECOND": (1, "s"),
 }
+_EPOCH = {"year": 1970, "month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0}
 _FORMAT_PIECE = re.compile(r"(%-?[A-Za-z])(?:strict)?|'([^'%]+)'|([A-Za-z%'\[\]])")
+
+
+def unit_of(word: str) -> str:
+    """A unit's full name in the singular. Any other word stays as it is."""
+    return _SPELLINGS.get(word, word)
 
 
 def is_interval(node: exp.Expression) -> bool:
@@ -67,6 +91,8 @@ def _terms(node: exp.Expression) -> Iterator[exp.Expression]:
         node = pending.pop()
         if isinstance(node, exp.Add | exp.Paren):
             pending += set_args(node, ("this", "expression")).values()
+        elif isinstance(node, exp.Cast) and node.to.is_type("interval") and node.this.is_string:
+            yield exp.Interval(this=node.this.copy())
         else:
             yield node
 
@@ -80,7 +106,7 @@ def _spelling(interval: exp.Expression) -> str:
 
 def _read_interval(node: exp.Expression) -> tuple[int, int, int]:
     text = " ".join(map(_spelling, _terms(node))).upper()
-    terms = [(Fraction(count), _UNITS[unit]) for count, unit in _TERM.findall(text)]
+    terms = [(Fraction(count), UNITS[_SPELLINGS[unit]]) for count, unit in _TERM.findall(text)]
     totals = [sum(count * unit[index] for count, unit in terms) for index in range(3)]
     if not terms or _TERM.sub("", text).strip() or any(total % 1 for total in totals):
         raise _unreadable()
@@ -91,8 +117,49 @@ def _read_interval(node: exp.Expression) -> tuple[int, int, int]:
 def _unreadable() -> InvalidInputError:
     return InvalidInputError(
         "An INTERVAL must be a constant whole number of units.\n"
-        "Write it like INTERVAL 1 YEAR 2 DAYS, or use DATE_ADD(date, days) with a column."
+        "Write it like INTERVAL 1 YEAR 2 DAYS, or INTERVAL (n) DAY with a column."
     )
+
+
+def _counted(site: Site, interval: exp.Expression) -> tuple[Typed, str] | None:
+    """The count and the unit of an interval whose count is not written in digits."""
+    if not isinstance(interval, exp.Interval) or isinstance(interval.this, exp.Literal | exp.Var):
+        return None
+    args = set_args(interval, ("this", "unit"))
+    if len(args) < 2:
+        raise _unreadable()
+    return site.translate(interval.this), unit_of(interval.text("unit").upper())
+
+
+def _add_units(x: Typed, count: Typed, unit: str) -> Typed:
+    """Months need a constant count. A date stays one if no clock is involved."""
+    if unit not in UNITS:
+        raise InvalidInputError(f"{unit[:60]} is not a unit of time.\nUse {', '.join(UNITS)}.")
+    months, days, microseconds = UNITS[unit]
+    if count.kind is Kind.INT and isinstance(count.constant, int):
+        return _moved(x, *(count.constant * size for size in UNITS[unit]))
+    if months:
+        raise InvalidInputError(
+            f"The number of {unit}S to add must be a constant.\n"
+            "Count in days, or use MAKE_DATE(year, month, day)."
+        )
+    if days and x.kind is Kind.DATE:
+        return add_days(x, apply("multiply", count, days))
+    step = apply("multiply", checked_literal(days * DAY + microseconds, DURATION), count)
+    return apply("add", as_timestamp(x), step)
+
+
+def _alone(site: Site) -> Typed:
+    """An interval that stands alone."""
+    if not (counted := _counted(site, site.node)):
+        return _duration(site.node)
+    count, unit = counted
+    one = exp.Interval(this=exp.Literal.number(1), unit=exp.Var(this=unit))
+    return apply("multiply", _duration(one), count)
+
+
+def _cast(site: Site) -> Typed:
+    return _duration(site.node) if is_interval(site.node) else CAST_RULES["Cast"].build(site)
 
 
 def _duration(node: exp.Expression) -> Typed:
@@ -106,11 +173,20 @@ def _duration(node: exp.Expression) -> Typed:
     return checked_literal(days * DAY + microseconds, DURATION)
 
 
-def shift(x: Typed, interval: exp.Expression, sign: int) -> Typed:
-    """Move x along the calendar and then the clock. A date stays one if no clock is involved."""
+def shift(site: Site, x: Typed, step: exp.Expression, sign: int) -> Typed:
+    """Move x by an interval. A time of day wraps around midnight."""
     if x.kind is Kind.DURATION:
-        return apply("add" if sign > 0 else "subtract", x, _duration(interval))
-    months, days, microseconds = (sign * part for part in _read_interval(interval))
+        length = site.translate(step) if _counted(site, step) else _duration(step)
+        return apply("add" if sign > 0 else "subtract", x, length)
+    if x.kind is Kind.TIME:
+        return cast(shift(site, on_first_day(x), step, sign), TIME)
+    if counted := _counted(site, step):
+        return _add_units(x, counted[0] if sign > 0 else negative(counted[0]), counted[1])
+    return _moved(x, *(sign * part for part in _read_interval(step)))
+
+
+def _moved(x: Typed, months: int, days: int, microseconds: int) -> Typed:
+    """Move x along the calendar and then the clock. A date stays one if no clock is involved."""
     if microseconds or x.kind is not Kind.DATE:
         x = as_timestamp(x)
     if months or days:
@@ -136,6 +212,8 @@ def combine_times(op: str, x: Typed, y: Typed, conventions: Conventions) -> Type
         x, y = y, x
     if x.kind is Kind.DATE and y.dtype.is_numeric:
         return add_days(x, y if op == "add" else negative(y))
+    if op == "add" and (x.kind, y.kind) == (Kind.DATE, Kind.TIME):
+        return apply(op, as_timestamp(x), cast(cast(on_first_day(y), INT), DURATION))
     if x.dtype.is_numeric or y.dtype.is_numeric:
         raise InvalidInputError(
             f"Cannot {op} {x} and {y}.\nGive the number a unit, as in INTERVAL 3 DAYS."
@@ -146,30 +224,74 @@ def combine_times(op: str, x: Typed, y: Typed, conventions: Conventions) -> Type
     return apply(op, as_timestamp(x) if x.kind is Kind.DATE else x, y)
 
 
-def _part(site: Site, x: Typed, part: str) -> Typed:
-    moment = as_timestamp(x) if part in CLOCK_PARTS else as_date(x)
-    value = apply("date_part", moment, options=(part,))
-    if part == "weekday":
-        return apply("add", apply("modulo", value, 7), site.conventions.sunday)
-    return value
-
-
-def _part_rule(part: str) -> Rule:
-    return Rule("this", lambda site: _part(site, site.arg(), part))
-
-
-def _extract(site: Site) -> Typed:
-    field = site.word("this")
-    if field not in _FIELDS:
-        raise site.refusal(f"of {field} is not supported", f"Use {', '.join(_FIELDS)}.")
-    return _part(site, site.arg("expression"), _FIELDS[field])
-
-
 def _truncate(site: Site) -> Typed:
-    unit = site.word("unit")
+    unit = unit_of(site.word("unit"))
     if unit not in _PERIODS:
         raise site.refusal(f"to {unit} is not supported", f"Use {', '.join(_PERIODS)}.")
     return apply("truncate", as_timestamp(site.arg()), options=_PERIODS[unit])
+
+
+def _bucket(site: Site) -> Typed:
+    """DuckDB's buckets count from January 2000, or from its first Monday."""
+    width = site.raw("width")
+    months, days, microseconds = _read_interval(
+        exp.Interval(this=width.copy()) if width.is_string else width
+    )
+    x, length = site.arg(), days * DAY + microseconds
+    if min(months, length) != 0 or max(months, length) <= 0 or (months and "origin" in site.args):
+        raise site.refusal(
+            "needs a width in months with no origin, or else in days or less",
+            "Write it like TIME_BUCKET(INTERVAL 15 MINUTE, ts).",
+        )
+    if months:
+        later = apply("add_calendar", as_timestamp(x), options=(-360 % months, 0))
+        start = _moved(apply("truncate", later, options=(months, "mo")), -(-360 % months), 0, 0)
+    else:
+        origin = site.arg("origin") if "origin" in site.args else constant("2000-01-03")
+        since = apply("subtract", *(cast(as_timestamp(each), INT) for each in (x, origin)))
+        start = apply("subtract", as_timestamp(x), cast(apply("modulo", since, length), DURATION))
+    return as_date(start) if x.kind is Kind.DATE else start
+
+
+def _at_time_zone(site: Site) -> Typed:
+    """A plain timestamp is read in the zone, and an instant becomes what its clocks show."""
+    x, zone = as_timestamp(site.arg()), site.text("zone", "time zone")
+    return _on_clocks(x, zone) if x.dtype.zone else apply("from_local", x, options=(zone,))
+
+
+def _on_clocks(x: Typed, zone: str) -> Typed:
+    return apply("to_local", cast(x, DataType(Kind.DATETIME, zone=zone)))
+
+
+def _convert_tz(site: Site) -> Typed:
+    source, target = site.text("source", "time zone"), site.text("target", "time zone")
+    x = as_timestamp(site.arg())
+    if (ahead := _offset(source)) is None:
+        x = apply("from_local", x, options=(source,))
+    else:
+        x = _moved(apply("to_local", x), 0, 0, -ahead)
+    ahead = _offset(target)
+    return _on_clocks(x, target) if ahead is None else _moved(cast(x, DATETIME), 0, 0, ahead)
+
+
+def _offset(zone: str) -> int | None:
+    """The microseconds by which a zone such as +05:30 is ahead of UTC."""
+    found = re.fullmatch(r"([-+])([0-9]{1,2}):([0-9]{2})", zone)
+    return found and int(f"{found[1]}60000000") * (int(found[2]) * 60 + int(found[3]))
+
+
+def _made(site: Site) -> Typed:
+    """The fields that a function does not take are those of the start of 1970."""
+    names = RULES[site.node.name.lower()].args.split()
+    fields = (site.arg(name) if name in names else constant(x) for name, x in _EPOCH.items())
+    *larger, seconds = fields
+    count = cast(apply("round", apply("multiply", seconds, 1_000_000), options=(0, True)), INT)
+    parts = (apply(op, count, 1_000_000) for op in ("floor_divide", "modulo"))
+    return apply("make_datetime", *larger, *parts)
+
+
+def _add_named_units(site: Site) -> Typed:
+    return _add_units(site.arg(), site.arg("count"), unit_of(site.word("unit")))
 
 
 def _layout(site: Site) -> str:
@@ -210,13 +332,6 @@ def _date_diff(site: Site) -> Typed:
 
 
 RULES: dict[str, Rule] = {
-    **{part.title(): _part_rule(part) for part in _PARTS},
-    "DayOfMonth": _part_rule("day"),
-    "DayOfWeek": Rule("this zero_based", lambda site: _part(site, site.arg(), "weekday")),
-    "DayOfYear": _part_rule("ordinal_day"),
-    "WeekOfYear": _part_rule("week"),
-    "Extract": Rule("this expression", _extract),
-    "date_part": Rule("this expression", _extract),
     "TimestampTrunc": Rule("this unit", _truncate),
     "DateTrunc": Rule("this unit", lambda site: as_date(_truncate(site))),
     "TsOrDsToDate": Rule("this format safe", lambda site: as_date(_parsed(site))),
@@ -224,5 +339,19 @@ RULES: dict[str, Rule] = {
     "TsOrDsAdd": Rule("this expression unit", _date_add),
     "AddMonths": Rule("this expression", _add_months),
     "DateDiff": Rule("this expression", _date_diff),
-    "Interval": Rule("this unit", lambda site: _duration(site.node)),
+    "Interval": Rule("this unit", _alone),
+    "TimeToStr": Rule(
+        "this format", lambda site: site.typed(printed(as_clock(site.arg()).expr, _layout(site)))
+    ),
+    "TimeStrToTime": Rule("this", lambda site: as_timestamp(site.arg())),
+    **dict.fromkeys(CAST_RULES, Rule("this to safe", _cast)),
+    "AtTimeZone": Rule("this zone", _at_time_zone),
+    "timezone": Rule("zone this", _at_time_zone),
+    "convert_tz": Rule("this source target", _convert_tz),
+    **dict.fromkeys(("time_bucket", "date_bin"), Rule("width this origin", _bucket)),
+    **dict.fromkeys(("timestampadd", "dateadd"), Rule("unit count this", _add_named_units)),
+    "last_day": Rule("this", lambda site: site.typed(times.last_day(as_date(site.arg()).expr))),
+    "make_date": Rule("year month day", lambda site: as_date(_made(site))),
+    "make_time": Rule("hour minute second", lambda site: cast(_made(site), TIME)),
+    "make_timestamp": Rule(" ".join(_EPOCH), _made),
 }

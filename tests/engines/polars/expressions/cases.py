@@ -105,6 +105,13 @@ LIKE_POLARS = _lines(r"""
     d < datetime(2020, 2, 29, 1) ; t > date(2020, 2, 29) ; z > date(2020, 3, 1)
     pl.lit(1) ; pl.lit(None) ; pl.lit("a") + "b" ; pl.lit(2) * 3 > 5 ; pl.lit("mid", LEVELS)
     pl.lit(inf) ; pl.lit(3, pl.Int8) ; pl.date(2020, 1, 1) ; pl.lit(None, pl.String)
+    tags.list.get(1, null_on_oob=True) ; nums.list.get(-2, null_on_oob=True) ; tags.list.first()
+    s.str.split(",").list.last() ; t.dt.time() ; z.dt.time() > time(9, 30) ; t.cast(pl.Time)
+    t.dt.time().dt.minute() ; t.dt.time().cast(pl.String)
+    (t.dt.time() - z.dt.time()).dt.total_hours()
+    t.dt.time().is_in([time(2)]) ; t.dt.time().fill_null(pl.time(3, 4)) ; j.cast(pl.Time)
+    t.dt.strftime("%Y-%m %a") ; d.dt.month_end() ; tags.list.join("é, ")
+    tags.list.join("", ignore_nulls=False)
 """)
 """On benign rows these equal plain Polars."""
 
@@ -129,5 +136,7 @@ UNLIKE_POLARS = _lines(r"""
     pl.lit("ab").str.starts_with(s) ; pl.lit("a,b").str.split(",").list.contains(s)
     pl.lit(2).replace_strict({2: 5}, default=i) ; pl.coalesce(1, i)
     pl.lit(2.0) / y ; i.is_in([None])
+    i.cast(pl.Time) ; t.dt.time() < "9:30"
+    pl.lit("a,b").str.split(",").list.get(5)
 """)
 """Polars refuses these or answers differently. They are here to be tried on hostile rows."""

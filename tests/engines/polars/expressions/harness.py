@@ -1,7 +1,7 @@
 """Run Polars expressions through translation, type checking and lowering."""
 
 import warnings
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 import polars.selectors as cs
@@ -44,6 +44,7 @@ _SCOPE = {
     "nan": float("nan"),
     "date": date,
     "datetime": datetime,
+    "time": time,
     "timedelta": timedelta,
     "UTC": UTC,
 }

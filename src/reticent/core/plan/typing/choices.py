@@ -10,6 +10,7 @@ from reticent.core.plan.types import BOOL, INT, NULL, STRING, DataType, Kind
 from reticent.core.plan.typing.operands import (
     Rule,
     Typed,
+    bounded_option,
     call,
     checked_literal,
     checked_type,
@@ -24,6 +25,7 @@ from reticent.core.plan.typing.operands import (
 )
 
 _ORDERED = (Kind.INT, Kind.FLOAT, Kind.DATE, Kind.DATETIME, Kind.DURATION)
+_FARTHEST_ITEM = 1_000_000
 
 
 def _scalars(op: str, args: Sequence[Typed]) -> tuple[list[Typed], DataType]:
@@ -122,7 +124,7 @@ def _keys(op: str, x: Typed, keys: Option, dtype: Option) -> tuple[Typed, dict[i
     if x.kind is Kind.ENUM and (source.is_text or not present):
         possible = {None, *(x.dtype.levels or ())}
         return x, {index: value for index, value in enumerate(values) if value in possible}
-    if source.is_text and x.kind in (Kind.DATE, Kind.DATETIME):
+    if source.is_text and x.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME):
         x, *times = _scalars(op, [x, *(checked_literal(value, STRING) for value in values)])[0]
         return x, {index: time.constant for index, time in enumerate(times)}
     sample = checked_literal(present[0], source) if present else checked_literal(None, NULL)
@@ -166,7 +168,7 @@ def _mapped_type(new: Sequence[Value], new_type: DataType, default: Typed) -> Da
     sample = next((value for value in new if value is not None), None)
     untyped = sample is None and default.dtype != NULL
     known = checked_literal(sample, NULL if untyped else new_type)
-    if known.dtype.is_text and default.kind in (Kind.DATE, Kind.DATETIME):
+    if known.dtype.is_text and default.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME):
         raise wrong_type("replace", "dates as new values", known, "Pass datetime.date values.")
     return checked_type(_scalars("replace", [known, default])[1])
 
@@ -211,6 +213,19 @@ def _list_length(op: str, args: list[Typed]) -> Typed:
     return call(op, args, INT)
 
 
+def _list_get(op: str, args: list[Typed], index: Option) -> Typed:
+    item = checked_type(_as_list(op, args[0]))
+    index = bounded_option(op, "index", index, -_FARTHEST_ITEM, _FARTHEST_ITEM)
+    return checked_literal(None, NULL) if item == NULL else call(op, args, item, index)
+
+
+def _list_join(op: str, args: list[Typed], separator: Option) -> Typed:
+    if not _as_list(op, args[0]).is_text:
+        raise wrong_type(op, "a list of texts", args[0], "Join single items, or use another list.")
+    texts = convert(args[0], DataType(Kind.LIST, item=STRING))
+    return call(op, [texts], STRING, option(op, "separator", separator, str))
+
+
 def _list_contains(op: str, args: list[Typed]) -> Typed:
     items, x = args
     item = _as_list(op, items)
@@ -237,5 +252,7 @@ RULES: dict[str, Rule] = {
     "bin": _bin,
     "cast": _cast,
     "list_length": _list_length,
+    "list_get": _list_get,
+    "list_join": _list_join,
     "list_contains": _list_contains,
 }

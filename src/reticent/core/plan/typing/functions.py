@@ -21,6 +21,7 @@ from reticent.core.plan.typing.operands import (
     convert,
     expect,
     mismatch,
+    on_first_day,
     option,
     unify,
     wrong_type,
@@ -50,6 +51,8 @@ def _arithmetic(op: str, args: list[Typed]) -> Typed:
         if not all(arg.dtype.is_text or arg.kind is Kind.NULL for arg in args):
             raise mismatch(op, x, y)
         return call("concat", [convert(arg, STRING) for arg in args], STRING, "", False)
+    if op == "subtract" and x.kind is y.kind is Kind.TIME:
+        x, y = on_first_day(x), on_first_day(y)
     if op in ("add", "multiply") and y.kind in _TIMES and x.kind not in _MOMENTS:
         x, y = y, x
     if x.kind in _TIMES:
@@ -256,7 +259,8 @@ def _date_part(op: str, args: list[Typed], part: Option) -> Typed:
         raise InvalidInputError(
             f"{part!r} is not a part of a date.\nUse one of {quoted(DATE_PARTS + CLOCK_PARTS)}."
         )
-    x = _local(str(part), args[0])
+    is_clock = part in CLOCK_PARTS and args[0].kind is Kind.TIME
+    x = on_first_day(args[0]) if is_clock else _local(str(part), args[0])
     if part in CLOCK_PARTS and x.kind is Kind.DATE:
         raise wrong_type(str(part), "a datetime", x)
     return call(op, [x], INT, part)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import TypeAlias, TypeVar
 
 import polars as pl
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import DAY, RANGES, Call, Column, Expr, Literal, Option, Value
-from reticent.core.plan.types import DATE, DATETIME, FLOAT, INT, NULL, STRING, DataType, Kind
+from reticent.core.plan.types import DATE, DATETIME, FLOAT, INT, NULL, STRING, TIME, DataType, Kind
 
 _T = TypeVar("_T")
 
@@ -50,6 +50,8 @@ def call(op: str, args: Sequence[Typed], result: DataType, *options: Option) -> 
 
 def wrong_type(op: str, needed: str, found: Typed, fix: str = "") -> InvalidInputError:
     """The error for an argument that an operator cannot take."""
+    if found.kind is Kind.OTHER:
+        fix = "Use another column, or declare a time of day as pl.Time in schema= or domain=."
     fix = fix or "Convert it first with .cast(...), or use another column."
     return InvalidInputError(f'"{op}" needs {needed}, not {found}.\n{fix}')
 
@@ -143,13 +145,14 @@ def _checked_value(value: Option, dtype: DataType) -> Value:
 
 _CASTS: dict[Kind, tuple[Kind, ...]] = {
     Kind.BOOL: (Kind.INT, Kind.FLOAT, Kind.STRING),
-    Kind.INT: (Kind.BOOL, Kind.FLOAT, Kind.STRING, Kind.DATE, Kind.DATETIME, Kind.DURATION),
+    Kind.INT: (Kind.BOOL, Kind.FLOAT, Kind.STRING, *(kind for kind in RANGES if kind != Kind.INT)),
     Kind.FLOAT: (Kind.BOOL, Kind.INT, Kind.STRING),
     Kind.STRING: (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.ENUM),
     Kind.ENUM: (Kind.STRING, Kind.ENUM),
     Kind.DATE: (Kind.INT, Kind.STRING, Kind.DATETIME),
     Kind.DATETIME: (Kind.INT, Kind.STRING, Kind.DATE, Kind.DATETIME),
     Kind.DURATION: (Kind.INT,),
+    Kind.TIME: (Kind.INT,),
 }
 
 # Lists convert only where no item can fail.
@@ -182,13 +185,30 @@ def convert(x: Typed, target: DataType) -> Typed:
         return Typed(folded, target)
     if x.kind is Kind.STRING and target == DATE:
         return convert(call("parse_datetime", [x], DATETIME, "%Y-%m-%d"), DATE)
+    if x.kind is Kind.DATETIME and target == TIME:
+        since_midnight = _by_constant("modulo", convert(x, INT), DAY)
+        return convert(_by_constant("multiply", since_midnight, 1_000), TIME)
+    if x.kind is Kind.TIME and target == STRING:
+        window = (checked_literal(n, INT) for n in (len("1970-01-01 "), len("00:00:00")))
+        return call("slice", [convert(on_first_day(x), STRING), *window], STRING)
     items = (x.dtype.item.kind, target.item.kind) if x.dtype.item and target.item else None
     if x.kind is Kind.NULL or target.kind in _CASTS.get(x.kind, ()) or items in _ITEM_CASTS:
         return call("cast", [x], target, target)
     raise InvalidInputError(f"Cannot cast {x} to {target}.\n{_cast_fix(x.kind, target.kind)}")
 
 
+def _by_constant(op: str, x: Typed, constant: int) -> Typed:
+    return call(op, [x, checked_literal(constant, INT)], INT)
+
+
+def on_first_day(x: Typed) -> Typed:
+    """A time of day as a datetime on 1 January 1970, so that engines need no rules for it."""
+    return convert(_by_constant("floor_divide", convert(x, INT), 1_000), DATETIME)
+
+
 def _cast_fix(source: Kind, target: Kind) -> str:
+    if source is Kind.STRING and target is Kind.TIME:
+        return "Parse it with .str.to_time(format)."
     if source is Kind.STRING and target is Kind.DATETIME:
         return "Parse it with .str.to_datetime(format)."
     if Kind.ENUM in (source, target):
@@ -236,6 +256,8 @@ def unify(op: str, args: Sequence[Typed]) -> tuple[list[Typed], DataType]:
     else:
         if dtype.kind in (Kind.DATE, Kind.DATETIME):
             args = [_as_time(arg, dtype) for arg in args]
+        elif dtype == TIME:
+            args = [read_time(x.constant) if isinstance(x.constant, str) else x for x in args]
         dtype = _meet(op, args)
     if dtype.kind is Kind.INT and any(arg.dtype != dtype for arg in args):
         dtype = INT  # A cast null has no levels, and resolving again must give the same type.
@@ -252,7 +274,7 @@ def _meet(op: str, args: Sequence[Typed]) -> DataType:
     dtype = NULL
     for arg in args:
         if arg.kind is Kind.OTHER:
-            raise wrong_type(op, "a type that expressions can read", arg, "Use another column.")
+            raise wrong_type(op, "a type that expressions can read", arg)
         met = common_type(dtype, arg.dtype)
         if met is None:
             first = next(each for each in args if each.kind is not Kind.NULL)
@@ -284,6 +306,20 @@ def _as_time(x: Typed, like: DataType) -> Typed:
     if like == DATE and not moment.tzinfo and count % DAY == 0:
         return checked_literal(count // DAY, DATE)
     return checked_literal(count, UTC_DATETIME if moment.tzinfo else DATETIME)
+
+
+def read_time(text: str) -> Typed:
+    """The time of day that a text spells."""
+    try:
+        clock = time.fromisoformat(f"0{text}" if text[1:2] == ":" else text)
+    except ValueError:
+        clock = None
+    if clock is None or clock.tzinfo:
+        raise InvalidInputError(
+            f"{text[:60]!r} is not a time of day.\nWrite it like '09:30' or '17:00:00'."
+        )
+    seconds = (clock.hour * 60 + clock.minute) * 60 + clock.second
+    return checked_literal((seconds * 1_000_000 + clock.microsecond) * 1_000, TIME)
 
 
 def expect(op: str, x: Typed, target: DataType, needed: str, *also: Kind) -> Typed:

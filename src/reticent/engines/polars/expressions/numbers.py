@@ -25,7 +25,7 @@ _SPECIAL_EXPONENTS = (0.5, *map(float, range(1, 10)))
 
 def literal(value: Value, dtype: DataType) -> pl.Expr:
     """A constant of exactly the Polars type of `dtype`."""
-    if value is not None and dtype.kind in (Kind.DATE, Kind.DATETIME, Kind.DURATION):
+    if value is not None and to_polars(dtype).is_temporal():
         return pl.lit(value, pl.Int64).cast(to_polars(dtype))
     return pl.lit(value, to_polars(dtype))
 
@@ -227,5 +227,6 @@ RULES: dict[str, Rule] = {
     "lookup": _mapping,
     "replace": _mapping,
     "list_contains": lambda site: site.x.list.contains(site.args[1], nulls_equal=True),
+    "list_get": lambda site: site.x.list.get(*site.options, null_on_oob=True),
     "list_length": lambda site: site.x.list.len().cast(pl.Int64),
 }

@@ -73,7 +73,7 @@ def _misplaces_final_sigma() -> bool:
 
 
 def _in_range(count: pl.Expr, dtype: DataType) -> pl.Expr:
-    """Read an Int64 as a date or a datetime, or as null outside the years 1 to 9999."""
+    """Read an Int64 as a date, a datetime or a time of day, or as null outside their range."""
     low, high = RANGES[dtype.kind]
     return pl.when(count.is_between(low, high)).then(count.clip(low, high)).cast(to_polars(dtype))
 
@@ -151,7 +151,7 @@ def _cast(site: Site) -> pl.Expr:
             return text.str.replace("e([0-9])", "e+${1}")
         case Kind.ENUM, Kind.ENUM:
             return x.cast(pl.String).cast(target, strict=False)
-        case Kind.INT, Kind.DATE | Kind.DATETIME:
+        case Kind.INT, Kind.DATE | Kind.DATETIME | Kind.TIME:
             return _in_range(x, site.result)
         case Kind.DATE, Kind.DATETIME:
             return (x.cast(pl.Int64) * DAY).cast(target)
@@ -184,6 +184,7 @@ RULES: dict[str, Rule] = {
     "replace_text": _replace_text,
     "extract": lambda site: site.x.str.extract(*site.options),
     "split": lambda site: site.x.str.split(*site.options),
+    "list_join": lambda site: site.x.list.drop_nulls().list.join(*site.options),
     "parse_datetime": _parse_datetime,
     "make_datetime": _make_datetime,
     "date_part": _date_part,

@@ -22,8 +22,10 @@ from reticent.engines.sql.trees import (
     divide,
     eq,
     fn,
+    is_null,
     multiply,
     ne,
+    negated,
     number,
     subtract,
     window,
@@ -108,13 +110,19 @@ def _split(site: Site) -> Sql:
     return fn("STRING_SPLIT", site.dialect.comparable(site.x, STRING), site.dialect.text(separator))
 
 
+def _list_join(site: Site) -> Sql:
+    """Some versions give null for a list with no texts."""
+    whole = fn("ARRAY_TO_STRING", site.x, site.dialect.text(site.options[0]))
+    return case((negated(is_null(site.x)), fn("COALESCE", whole, word(""))))
+
+
 class DuckDB(Dialect):
     name, title, text_type, wide_type = "duckdb", "DuckDB", "VARCHAR", "HUGEINT"
     rules: ClassVar = {
         **shared(numbers.RULES, "power divide floor_divide modulo abs sign within"),
         **shared(numbers.RULES, "floor ceil exp log is_nan is_finite eq ne lt le gt ge eq_missing"),
         **shared(numbers.RULES, "is_null not and or case coalesce least greatest clip is_in"),
-        **shared(numbers.RULES, "lookup replace bin list_contains list_length"),
+        **shared(numbers.RULES, "lookup replace bin list_contains list_get list_length"),
         **shared(casts.RULES, "cast parse_datetime"),
         **shared(text.RULES, "concat contains starts_with ends_with length slice head tail"),
         **shared(text.RULES, "strip replace_text extract"),
@@ -126,6 +134,7 @@ class DuckDB(Dialect):
         "lowercase": partial(_change_case, "LOWER"),
         "uppercase": partial(_change_case, "UPPER"),
         "split": _split,
+        "list_join": _list_join,
     }
     functions = Functions(
         array="LIST_VALUE",

@@ -74,7 +74,7 @@ class Spark(Dialect):
         **shared(numbers.RULES, "add subtract multiply divide floor_divide modulo abs sign within"),
         **shared(numbers.RULES, "floor ceil exp log is_nan is_finite eq ne lt le gt ge eq_missing"),
         **shared(numbers.RULES, "is_null not and or case coalesce least greatest clip is_in"),
-        **shared(numbers.RULES, "lookup replace bin list_contains list_length"),
+        **shared(numbers.RULES, "lookup replace bin list_contains list_get list_length"),
         **shared(casts.RULES, "cast parse_datetime"),
         **shared(text.RULES, "concat contains starts_with ends_with length slice head tail"),
         **shared(text.RULES, "strip replace_text extract"),
@@ -85,6 +85,7 @@ class Spark(Dialect):
         "log1p": lambda site: fn("LOG1P", site.x),
         "lowercase": partial(_change_case, "LOWER"),
         "uppercase": partial(_change_case, "UPPER"),
+        "list_join": lambda site: fn("ARRAY_JOIN", site.x, site.dialect.text(site.options[0])),
         "split": _split,
     }
     functions = Functions(

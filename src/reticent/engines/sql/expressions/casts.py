@@ -69,7 +69,7 @@ def _cast(site: Site) -> Sql:
         case Kind.FLOAT, Kind.INT:
             fits = all_of(ge(x, dialect.real(-(2.0**63))), lt(x, dialect.real(2.0**63)))
             return dialect.whole(case((fits, x)))
-        case Kind.INT, Kind.DATE | Kind.DATETIME:
+        case Kind.INT, Kind.DATE | Kind.DATETIME | Kind.TIME:
             return numbers.within(site, x, *RANGES[target.kind])
         case Kind.DATE, Kind.DATETIME:
             return multiply(x, dialect.integer(DAY))

@@ -244,6 +244,14 @@ def _length(site: Site, items: Sql) -> Sql:
     return cast(fn(site.dialect.functions.list_length, items), "BIGINT")
 
 
+def _list_get(site: Site) -> Sql:
+    (index,) = site.options
+    if index >= 0:
+        return site.dialect.item_at(site.x, number(index))
+    from_end = subtract(_length(site, site.x), number(-index))
+    return site.dialect.item_at(site.x, fn("GREATEST", from_end, number(-1)))
+
+
 def _list_contains(site: Site) -> Sql:
     (items, x), dialect, dtype = site.args, site.dialect, site.subject.item
     assert dtype is not None
@@ -380,6 +388,7 @@ RULES: dict[str, Rule] = {
     "least": _extreme,
     "greatest": _extreme,
     "clip": _clip,
+    "list_get": _list_get,
     "list_contains": _list_contains,
     "list_length": lambda site: _length(site, site.x),
     "is_in": lambda site: _among(site, site.options[0]),
