@@ -38,6 +38,7 @@ def pytest_collection_modifyitems(items):
         on_spark = item.get_closest_marker("spark")
         if on_spark:
             item.add_marker(pytest.mark.xdist_group("spark"))
-        if not everything and (on_spark or item.get_closest_marker("slow")):
+        is_long = item.get_closest_marker("slow") or item.get_closest_marker("thorough")
+        if not everything and (on_spark or is_long):
             why = "needs Java" if on_spark else "takes long"
             item.add_marker(pytest.mark.skip(f"This {why}: run make test ALL=1."))

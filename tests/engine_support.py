@@ -77,7 +77,7 @@ def duckdb_connection(settings="usual"):
 
 ENGINES = [
     pytest.param(("duckdb", "usual"), id="duckdb"),
-    pytest.param(("duckdb", "odd"), id="duckdb-odd"),
+    pytest.param(("duckdb", "odd"), id="duckdb-odd", marks=pytest.mark.thorough),
     pytest.param(("spark", "usual"), id="spark", marks=pytest.mark.spark),
     pytest.param(("spark", "odd"), id="spark-odd", marks=pytest.mark.spark),
 ]

@@ -89,6 +89,7 @@ def test_a_plot_draws_without_warnings(shown, panels):
     assert len(drawn.axes) == panels
 
 
+@pytest.mark.thorough
 def test_in_a_browser(tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:

@@ -87,6 +87,7 @@ def fill_the_output(patch):
         (f"{BOTH} --out a.csv", f"{BOTH} --out b.csv", fill_the_disk),
     ],
 )
+@pytest.mark.thorough
 def test_the_advice_after_a_failed_fresh_run_is_free(quick, monkeypatch, first, second, fill):
     quick(first)
     once = spent()

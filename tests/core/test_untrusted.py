@@ -258,6 +258,7 @@ def outcome(curator, query, budget, together):
     return "released", paid.cost, table.keys.schema, keys
 
 
+@pytest.mark.thorough
 def test_a_corrupted_plan_is_refused_before_the_charge_or_is_sound():
     pairs = [
         [curator_of(rows, unit, margins=margins) for rows in tables]

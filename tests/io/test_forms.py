@@ -60,6 +60,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.thorough
 def test_every_file_gives_the_same_answer(tmp_path, name):
     FORMS[name](tmp_path / name)
     assert ask(declare(tmp_path, name), QUERY) == ANSWER

@@ -154,6 +154,7 @@ def test_files_of_json_lines_may_have_different_keys(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.thorough
 def test_blocks_of_json_lines_give_the_rows_of_the_whole_file(tmp_path, seed):
     rng = random.Random(seed)
     values = [1, 2.5, "3,5", "999", " leeds", "Łódź", "Total", "", None, True, [1], "2024-01-31"]

@@ -80,6 +80,7 @@ def test_rates_stay_within_bounds():
 
 @pytest.mark.parametrize("size", [2, 200])
 @pytest.mark.parametrize("column", ["len", "x"])
+@pytest.mark.thorough
 def test_a_difference_is_covered(size, column):
     data = pl.DataFrame({"g": np.arange(600).repeat(size)}).with_columns(x=1.5 + pl.col.g % 2 * 3)
     query = spendthrift(data, epsilon=1).group_by("g").agg(dp.len(), X.dp.mean((1, 5)))

@@ -110,6 +110,7 @@ def test_the_dry_run_forecasts_the_cells_that_will_be_too_noisy(write):
 
 @pytest.mark.parametrize("top", ["", "consistent = true"])
 @pytest.mark.parametrize("waves", [[1], [1, 2]])
+@pytest.mark.thorough
 def test_a_plan_that_is_one_charge_is_paid_by_the_partitions_that_it_reads(
     write, tmp_path, top, waves
 ):

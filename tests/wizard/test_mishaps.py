@@ -18,6 +18,8 @@ budget = {{ epsilon = 1 }}
 columns = {{ engagement = {{ type = "int" }} }}
 """
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def user(start, staff):

@@ -27,6 +27,7 @@ print("left:", context.remaining_privacy_loss())
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.thorough
 def test_a_fork_in_which_polars_would_hang_is_refused_before_the_charge(tmp_path):
     command = [sys.executable, "-c", FORKING, tmp_path / "ledger.db"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -29,6 +29,7 @@ def test_16_processes_race_to_create_a_ledger_and_spend_it(durable, in_processes
     assert_exactly_100_succeeded(durable, reports(in_processes(*jobs)), 200)
 
 
+@pytest.mark.thorough
 def test_processes_racing_on_one_query_pay_once_and_get_one_answer(durable, in_processes):
     answers = reports(in_processes(*[("spend", durable, [0, 1, 2])] * 8))
     assert answers == answers[:3] * 8
@@ -37,6 +38,7 @@ def test_processes_racing_on_one_query_pay_once_and_get_one_answer(durable, in_p
     assert spends(ledger) == 3
 
 
+@pytest.mark.thorough
 def test_a_context_opened_before_a_fork_keeps_one_budget(durable, in_processes):
     shares = [list(range(first, 105, 3)) for first in range(3)]
     outcomes = reports(in_processes(("spend_in_forks", durable, shares)))

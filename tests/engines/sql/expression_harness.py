@@ -18,7 +18,7 @@ from reticent.engines.sql.expressions import lower
 
 ENGINES = [
     "duckdb-usual",
-    "duckdb-odd",
+    pytest.param("duckdb-odd", marks=pytest.mark.thorough),
     pytest.param("spark-usual", marks=pytest.mark.spark),
     pytest.param("spark-odd", marks=pytest.mark.spark),
 ]

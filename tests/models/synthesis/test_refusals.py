@@ -106,6 +106,7 @@ def test_a_missing_extra_and_an_overspend_cost_nothing(monkeypatch):
         (lambda table: table.std(["n", "m"]), "not measured together"),
     ],
 )
+@pytest.mark.thorough
 def test_a_bad_question_of_a_release(ask, words):
     query, keys = noiseless(ROWS).select("n", "m", "text"), {**WIDE, "text": list("abcdefgh")}
     with pytest.raises(dp.ReticentError, match=words):
