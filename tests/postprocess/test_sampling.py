@@ -58,11 +58,9 @@ def alarms(first, second, column=None, **options):
     return first.compare_to(second, column, **options)["distinguishable"].mean()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", STATISTICS)
-@pytest.mark.parametrize(
-    ("rows", "epsilon"),
-    [(1, 1e4), *(pytest.param(*x, marks=pytest.mark.slow) for x in [(1, 0.5), (5, 1e4), (5, 3)])],
-)
+@pytest.mark.parametrize(("rows", "epsilon"), [(1, 1e4), (1, 0.5), (5, 1e4), (5, 3)])
 def test_samples_of_one_population_are_seldom_told_apart(name, rows, epsilon):
     first, second = (
         by_group(people(rows=rows, seed=i), STATISTICS[name], contributions=rows, epsilon=epsilon)
@@ -81,6 +79,7 @@ def test_a_real_difference_is_found(name):
     assert found["difference_low"].item() > 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["count", "mean", "mean with its spread", "weighted mean"])
 def test_where_a_bound_is_reached_the_interval_is_near_the_true_one(name):
     """It is for 97%, and so 1.107 times the exact one. A scale that is 20% wrong would fail."""

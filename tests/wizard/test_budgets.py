@@ -32,6 +32,7 @@ def published(user, table, **spending):
     return user
 
 
+@pytest.mark.thorough
 def test_a_report_on_a_sample_allows_for_it(start, staff, tmp_path):
     published(start(), staff, sample="yes")
     (page,) = tmp_path.rglob("report.html")
