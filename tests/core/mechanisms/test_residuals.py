@@ -71,6 +71,7 @@ def test_a_few_wide_tables_hold_all_the_pairs():
     ],
 )
 @pytest.mark.parametrize("loss", [RHO, dp.loss_of(epsilon=1), dp.loss_of(epsilon=1, delta=1e-6)])
+@pytest.mark.thorough
 def test_no_neighbour_loses_more_than_a_batch_costs(unit, margins, limit, loss):
     unit, schema = dp.unit_of(**unit), {"id": int, "g": str, "x": float, "n": int}
     pairs = dp.testing.neighbours(

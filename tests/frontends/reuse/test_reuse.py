@@ -92,6 +92,7 @@ def test_a_stream_meets_its_accuracy_and_covers_and_its_cost_stops_growing():
     assert 0.93 < np.mean(covered) < 0.975
 
 
+@pytest.mark.thorough
 def test_prices_and_refusals_are_the_same_on_neighbours():
     def explore(data, seed):
         context, said = opened(data=data), []
