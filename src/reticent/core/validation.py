@@ -85,6 +85,15 @@ def _check_step(step: plan.Step, schemas: Sequence[Schema]) -> None:
             for each in summaries:
                 dtype = plan.summary_type(each.function, each.input.dtype)
                 _require(each.dtype == dtype, f'"{each.name}" has the wrong type')
+        case plan.Window():
+            _check_window(step, schemas[0])
+        case plan.Repeat(_, name, labels):
+            _distinct([*schemas[0], name])
+            _require(labels and len({*labels}) == len(labels), "copies lack labels of their own")
+            _require(step.dtype == checked_type(step.dtype), "the labels of copies are not usable")
+        case plan.Explode(_, items, limit):
+            _distinct([*schemas[0], items.name])
+            _require(limit is None or limit > 0, "a limit is below 1")
         case plan.Apply(_, _, columns, kept, most_rows, identifier):
             _distinct([*kept, *(name for name, _ in columns)])
             _require(set(kept) <= schemas[0].keys(), "it keeps a column that is not there")
@@ -96,6 +105,20 @@ def _check_step(step: plan.Step, schemas: Sequence[Schema]) -> None:
             _require(all(t == checked_type(t) for _, t in columns), "a new column claims levels")
         case plan.Aggregate():
             check_statistics(step)
+
+
+def _check_window(window: plan.Window, schema: Schema) -> None:
+    _distinct(field.name for field in window.by)
+    _distinct(order.field.name for order in window.orders)
+    _distinct([*schema, *(each.name for each in window.columns)])
+    for each in window.columns:
+        dtype = plan.window_type(each.function, each.input.dtype)
+        _require(each.dtype == dtype, f'"{each.name}" has the wrong type')
+        ends = [end for end in (each.start, each.end) if end is not None]
+        within = all(abs(end) <= plan.MOST_OFFSET for end in ends)
+        _require(within and ends == sorted(ends), "a frame is backwards or too long")
+        has_peers = not any(ends) and each.function not in plan.PICKS and window.order != "rows"
+        _require(has_peers or not each.peers, "a frame takes in ties where it cannot")
 
 
 def _check_public(dtype: DataType, column: pl.Series) -> None:

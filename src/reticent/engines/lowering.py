@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from reticent.core.plan.expressions import RANGES, Call, Column, Literal, columns_of
 from reticent.core.plan.tables import Field, Pinned
-from reticent.core.plan.types import DataType, Kind
+from reticent.core.plan.types import DataType, Kind, Schema
 
 IsSeeded: TypeAlias = Callable[[], bool]
 """Whether a draw made now would come from a seed."""
@@ -48,6 +48,12 @@ def also(wanted: Wanted, names: Iterable[str]) -> Wanted:
 
 def read_by(fields: Iterable[Field]) -> set[str]:
     return {name for each in fields for name in columns_of(each.expr)}
+
+
+def tie_breakers(schema: Schema) -> list[str]:
+    """The columns that can tell two rows apart, in the order that a window consults them."""
+    telling = (name for name, t in schema.items() if t.kind not in (Kind.NULL, Kind.OTHER))
+    return sorted(telling, key=lambda name: (not schema[name].is_scalar, name))
 
 
 def balanced(apply: Callable[[_Expr, _Expr], _Expr], args: Sequence[_Expr]) -> _Expr:

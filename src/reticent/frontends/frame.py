@@ -19,6 +19,7 @@ from reticent.core.plan.tables import (
     Field,
     Filter,
     Keep,
+    Order,
     Pinned,
     Product,
     Project,
@@ -54,6 +55,16 @@ _Said = TypeVar("_Said")
 _MOST_STEPS = 200
 
 
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    """The order that was asked for at an earlier step, in terms of that step's columns."""
+
+    table: Table
+    order: tuple[Order, ...]
+    is_numbered: bool = False
+    """Whether `order` is a column that numbers each person's rows."""
+
+
 @dataclass(frozen=True)
 class Frame:
     """A table in the making. Each step is checked as it is added."""
@@ -61,6 +72,7 @@ class Frame:
     table: Table
     catalog: Catalog
     steps: int = 0
+    sorting: Sorting | None = None
 
     @cached_property
     def facts(self) -> Facts:
@@ -84,7 +96,7 @@ class Frame:
                 f"The query has more than {_MOST_STEPS} steps.\n"
                 "Compute several columns or conditions in one call."
             )
-        frame = Frame(table, self.catalog, self.steps + 1)
+        frame = Frame(table, self.catalog, self.steps + 1, self.sorting)
         _ = frame.facts
         return frame
 

@@ -1,28 +1,18 @@
-"""Building joins, ordinary aggregates of each person's rows, and steps that run Python."""
+"""Building joins, and steps that run Python."""
 
 import datetime
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, get_args
 
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
 from reticent.core.exact import positive_int
-from reticent.core.plan.expressions import Call, Column, Expr, Literal, columns_of
-from reticent.core.plan.tables import (
-    Apply,
-    Field,
-    Join,
-    JoinKind,
-    KeyCap,
-    PerPerson,
-    Public,
-    Summary,
-    summary_type,
-)
-from reticent.core.plan.types import BOOL, DataType, Kind, Schema, to_polars
-from reticent.core.plan.typing import common_type, resolve
+from reticent.core.plan.expressions import Call, Column
+from reticent.core.plan.tables import Apply, Join, JoinKind, KeyCap, Public
+from reticent.core.plan.types import DataType, Kind, Schema, to_polars
+from reticent.core.plan.typing import common_type
 from reticent.engines.polars.public import evaluate
-from reticent.frontends.frame import Frame, Named
+from reticent.frontends.frame import Frame
 from reticent.io.conversion import conform
 
 
@@ -71,7 +61,7 @@ def join(
     if right.facts.stability is None and left.facts.stability is not None:
         table = Public(tuple(right.schema.items()), evaluate(table))
     joined = Join(left.table, table, tuple(on), how, bool(nulls_equal), caps)
-    return Frame(left.table, left.catalog, left.steps + right.steps).then(joined)
+    return replace(left, steps=left.steps + right.steps).then(joined)
 
 
 def _key_type(name: str, left: DataType, right: DataType) -> DataType:
@@ -112,73 +102,6 @@ def _cap(strategy: object) -> KeyCap:
     )
 
 
-AGGREGATE = "aggregate"
-"""Marks an ordinary aggregate in a tree: Call(AGGREGATE, (values,), (function,))."""
-
-
-def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> Frame:
-    """Group by the identifier and more. Each column is an expression over aggregates."""
-    keys = frame.fields(by)
-    summaries: dict[tuple[str, Field], Summary] = {}
-    prefix = "#" * (1 + max((len(key.name) for key in keys), default=0))
-
-    def summary(function: str, values: Expr) -> Expr:
-        field = Field("", *resolve(values, frame.schema))
-        made = Summary(
-            f"{prefix}{len(summaries)}", function, field, summary_type(function, field.dtype)
-        )
-        return Column(summaries.setdefault((function, field), made).name)
-
-    def lift(expr: Expr) -> Expr:
-        if not isinstance(expr, Call):
-            return expr
-        if expr.op != AGGREGATE:
-            return Call(expr.op, tuple(map(lift, expr.args)), expr.options)
-        function, values = str(expr.options[0]), expr.args[0]
-        _refuse_nesting(values)
-        rows = Literal(True, BOOL)
-        match function:
-            case "len":
-                return summary("count", rows)
-            case "null_count":
-                return Call("subtract", (summary("count", rows), summary("count", values)))
-            case "mean":
-                return Call("divide", (summary("mean", values), summary("count", values)))
-            case "any" | "all":
-                _require_boolean(function, values, frame.schema)
-                extreme = summary("max" if function == "any" else "min", values)
-                return Call("coalesce", (extreme, Literal(function == "all", BOOL)))
-        return summary(function, values)
-
-    lifted = [(name, lift(expr)) for name, expr in columns]
-    known = {*(key.name for key in keys), *(made.name for made in summaries.values())}
-    for name, expr in lifted:
-        if frame.existing(columns_of(expr) - known):
-            raise InvalidInputError(
-                f'"{name}" has a value for each row, not one for each group.\n'
-                "Group by it, or aggregate it, as in .sum() or .max()."
-            )
-    grouped = frame.then(PerPerson(frame.table, keys, tuple(summaries.values())))
-    return grouped.select([*((key.name, Column(key.name)) for key in keys), *lifted])
-
-
-def _require_boolean(function: str, values: Expr, schema: Schema) -> None:
-    if resolve(values, schema)[1].kind is not Kind.BOOL:
-        raise InvalidInputError(
-            f".{function}() needs booleans.\nCompare the values with something."
-        )
-
-
-def _refuse_nesting(values: Expr) -> None:
-    if isinstance(values, Call):
-        if values.op == AGGREGATE:
-            raise InvalidInputError(
-                "An aggregate cannot hold another.\nCompute the inner one in a step of its own."
-            )
-        for arg in values.args:
-            _refuse_nesting(arg)
-
-
 # Steps that run a user's Python function.
 # The function is trusted, but a row must not be able to make a query fail. So an exception
 # gives nulls or no rows, and a value of the wrong type gives null. To catch plain mistakes
@@ -194,6 +117,7 @@ _MADE_UP: dict[Kind, object] = {
     Kind.STRING: "1",
     Kind.DATE: datetime.date(2000, 1, 1),
     Kind.DATETIME: datetime.datetime(2000, 1, 1),
+    Kind.TIME: datetime.time(12),
     Kind.DURATION: datetime.timedelta(1),
 }
 

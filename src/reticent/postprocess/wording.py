@@ -51,6 +51,16 @@ def _table(table: plan.Table) -> str:
             return f"{_table(left)} {how} join ({_table(right)}) on {', '.join(a for a, _ in on)}"
         case plan.PerPerson(inner, by):
             return f"{_table(inner)}, summed up by {_fields(by)}"
+        case plan.Window(inner, by, _, columns):
+            made = ", ".join(f"{c.function}({_expr(c.input.expr)}) as {c.name}" for c in columns)
+            return f"{_table(inner)} with {made} over {', '.join(_expr(f.expr) for f in by)}"
+        case plan.Repeat(inner, name, labels):
+            return f"{_table(inner)}, each row {len(labels)} times as {name}"
+        case plan.Explode(inner, items, limit):
+            most = f", up to {limit}" * bool(limit)
+            return f"{_table(inner)}, a row for each item of {_fields([items])}{most}"
+        case plan.Union(left, right):
+            return f"{_table(left)} union ({_table(right)})"
         case plan.Apply(inner):
             return f"{_table(inner)}, mapped in Python"
         case plan.Pinned(inner):

@@ -6,6 +6,7 @@ import random
 import polars as pl
 
 import reticent as dp
+from reticent.frontends import reshaping
 from reticent.frontends import steps as maps
 from reticent.frontends.steps import DropExcess, DropNonUnique
 
@@ -43,6 +44,37 @@ def truncation(query, rng):
     return query.truncate_per_group(rng.choice([1, 2]) * rng.slack, rng.choice([by, None]), keep)
 
 
+def within_a_person(query, rng):
+    by, order = rng.choice([["id"], ["id", "g"]]), rng.choice(["x", "h", "g"])
+    place = pl.int_range(1, pl.len() + 1).over(by, order_by=order)
+    made = rng.choice(
+        [
+            {"x": X.cum_sum(), "g": G.shift()},
+            {"x": X.mean(), "g": G.max()},
+            {"x": X.rolling_min(2), "h": H.first()},
+            {"h": H.rank("dense"), "g": G.forward_fill()},
+        ]
+    )
+    menu = [
+        lambda: query.with_columns(**{n: x.over(by, order_by=order) for n, x in made.items()}),
+        lambda: query.with_columns(h=place).filter(rng.choice([H == 2, H < 3, H <= 1, H > 1])),
+        lambda: query.sort(order).unique(by, keep=rng.choice(["first", "last", "none"])),
+        lambda: query.sort(order).group_by("id", "g").agg(X.var(), H.last()),
+    ]
+    return rng.choice(menu)()
+
+
+def with_more_rows(query, rng):
+    letters = pl.concat_str(G, pl.lit("bc")).str.split("")
+    copies = query.unpivot(["h", "x"], index=["id", "g"], value_name="x")
+    menu = [
+        lambda: copies.with_columns(h=X.cast(pl.Int64), g=pl.col.variable),
+        lambda: query.with_columns(g=letters).explode("g", limit=rng.choice([1, 2, None])),
+        lambda: query._on(reshaping.union(query._frame, query.filter(H > 0)._frame)),
+    ]
+    return rng.choice(menu)()
+
+
 def step(opened, query, rng, depth):
     def other():
         return plan(opened, opened.query(table=rng.choice("ab")), rng, depth + 1)
@@ -71,6 +103,7 @@ def step(opened, query, rng, depth):
         ),
     ]
     menu = [*row_wise, *[lambda: truncation(query, rng)] * 6, *joins * (0 if depth else 2)]
+    menu += [lambda: within_a_person(query, rng)] * 3 + [lambda: with_more_rows(query, rng)] * 2
     return back_to_four_columns(rng.choice(menu)(), rng)
 
 

@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 import reticent as dp
+from reticent.frontends.reshaping import union
 
 SCHEMA = {"g": pl.String, "h": pl.Int64, "x": pl.Float64, "n": pl.Int64}
 CELLS = {
@@ -23,6 +24,13 @@ STEPS = [
     lambda q: q.with_columns(h=pl.col.h // 2),
     lambda q: q.with_columns(g=pl.col.x.cast(pl.String)),
     lambda q: q.rename({"h": "n", "n": "h"}),
+    lambda q: q.with_columns(m="h").unpivot(
+        ["m", "n"], index=["h", "x"], variable_name="g", value_name="n"
+    ),
+    lambda q: q.with_columns(pl.col.x.cast(pl.String).str.split("").alias("g")).explode(
+        "g", limit=2
+    ),
+    lambda q: q._on(union(q._frame, q.filter(pl.col.h > 0)._frame)),
 ]
 UNITS = {
     "rows": (dp.unit_of(contributions=3), None),

@@ -14,6 +14,12 @@ from reticent.core.plan.types import BOOL, FLOAT, INT, DataType, Kind
 from reticent.core.plan.typing import resolve
 
 _SUMMARIES = ("count", "n_unique", "sum", "mean", "median", "min", "max", "first", "last")
+RANKS = ("row_number", "rank", "dense_rank")
+PICKS = ("first", "last", "first_present", "last_present")
+_TOTALS = ("count", "sum", "mean", "min", "max")
+
+MOST_OFFSET = 10_000
+"""How far a frame may reach from its row, short of the end. An engine may read it for each row."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Product:
 
 @dataclass(frozen=True)
 class Union:
-    """The rows of two public tables with the same columns."""
+    """The rows of two tables with the same columns. Both are public, or both private."""
 
     left: "Table"
     right: "Table"
@@ -168,6 +174,88 @@ class PerPerson:
 
 
 @dataclass(frozen=True)
+class Windowed:
+    """A function of the rows from `start` to `end` places after each row. None is no limit.
+
+    A total is as in a `Summary`. A pick gives the value of the first or last of those rows, or of
+    those where it is not null. A rank counts from 1, and reads neither `input` nor the limits.
+    """
+
+    name: str
+    function: str
+    input: Field
+    dtype: DataType
+    start: int | None = None
+    end: int | None = None
+    peers: bool = False
+    """Whether a limit of 0 takes in all the rows that tie with this one."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reads the same rows for every row of a group."""
+        return self.function not in RANKS and self.start is None and self.end is None
+
+    @property
+    def needs_places(self) -> bool:
+        """Whether it depends on how ties are broken."""
+        if self.function in RANKS:
+            return self.function == "row_number"
+        return self.function in PICKS or not (self.is_whole or self.peers)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Every row, with `columns` computed from its group of `by`, which includes the identifier.
+
+    Rows that tie in `order` go by all their values, column by column in order of name, with nulls
+    last. Lists come after the other columns, in an order of the engine's own. So nothing but a
+    person's own rows decides. "rows" is the order that they are in.
+    """
+
+    table: "Table"
+    by: tuple[Field, ...]
+    order: tuple[Order, ...] | Literal["rows"]
+    columns: tuple[Windowed, ...]
+
+    @property
+    def orders(self) -> tuple[Order, ...]:
+        return () if isinstance(self.order, str) else self.order
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A copy of each row for each of the `labels`, which a new column holds as an enum."""
+
+    table: "Table"
+    name: str
+    labels: tuple[str, ...]
+
+    @property
+    def dtype(self) -> DataType:
+        return DataType(Kind.ENUM, levels=self.labels)
+
+
+@dataclass(frozen=True)
+class Explode:
+    """A copy of each row for each of the first `limit` of its `items`, which a new column holds."""
+
+    table: "Table"
+    items: Field
+    limit: int | None
+    or_null: bool = False
+    """Whether a row with no items stays, with a null."""
+
+    @property
+    def dtype(self) -> DataType:
+        if self.items.dtype.item is None:
+            raise InvalidInputError(
+                f"Only a list can be made into rows, and this is {self.items.dtype}.\n"
+                "Split the text first, or name a column of lists."
+            )
+        return self.items.dtype.item
+
+
+@dataclass(frozen=True)
 class Apply:
     """Rows made by trusted Python code, from each row or from all those of an `identifier`.
 
@@ -207,6 +295,9 @@ Table: TypeAlias = (
     | TruncateGroups
     | Join
     | PerPerson
+    | Window
+    | Repeat
+    | Explode
     | Apply
     | Pinned
 )
@@ -290,6 +381,10 @@ def fields_of(step: Step) -> tuple[Field, ...]:
             return (*by, *(order.field for order in (() if isinstance(keep, str) else keep)))
         case PerPerson(_, by, summaries):
             return (*by, *(summary.input for summary in summaries))
+        case Window(_, by, _, columns):
+            return (*by, *(each.field for each in step.orders), *(each.input for each in columns))
+        case Explode(_, items):
+            return (items,)
         case Aggregate(_, by, inputs):
             return by + inputs
     return ()
@@ -303,6 +398,12 @@ def people_of(source: str, declared: Declaration) -> Table:
     ops = ["is_null", "is_nan"] if dtype.kind is Kind.FLOAT else ["is_null"]
     missing = Call("or", tuple(Call(op, (Column(name),)) for op in ops))
     return Filter(Scan(source), resolve(Call("not", (missing,)), declared.schema)[0])
+
+
+def window_type(function: str, values: DataType) -> DataType:
+    if function not in (*RANKS, *PICKS, *_TOTALS):
+        raise InvalidInputError(f'There is no window function "{function}".')
+    return INT if function in RANKS else summary_type(function.removesuffix("_present"), values)
 
 
 def summary_type(function: str, values: DataType) -> DataType:

@@ -26,6 +26,16 @@ class Lineage:
     parents: frozenset["Lineage"] | None = field(default=None, compare=False, repr=False)
     """Columns that fix this one: rows that share their group share its value."""
 
+    @property
+    def is_rank(self) -> bool:
+        """Whether every value is an integer of at least 1."""
+        return self.token[0] == "rank"
+
+    @property
+    def is_label(self) -> bool:
+        """Whether every value is one of its type's levels, and none is null."""
+        return self.token[0] == "label"
+
 
 Grouping: TypeAlias = frozenset[Lineage]
 
@@ -42,9 +52,9 @@ def derive(expr: Expr, dtype: DataType, columns: Mapping[str, Lineage]) -> Linea
     return Lineage(("derived", digest), dtype, parents if fixed else None)
 
 
-def fresh(dtype: DataType, parents: Grouping | None = None) -> Lineage:
+def fresh(dtype: DataType, parents: Grouping | None = None, kind: str = "fresh") -> Lineage:
     """A column that is not known to equal any other."""
-    return Lineage(("fresh", str(next(_serials))), dtype, parents)
+    return Lineage((kind, str(next(_serials))), dtype, parents)
 
 
 def determines(known: Grouping, wanted: Iterable[Lineage]) -> bool:

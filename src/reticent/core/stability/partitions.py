@@ -23,11 +23,11 @@ def partitions_read(table: plan.Table, column: str, catalog: Catalog) -> Values:
     that. After a join, a truncation or an aggregate, a dropped row has already had its effect.
     """
     match table:
-        case plan.Public() | plan.DeclaredKeys() | plan.Product() | plan.Union() | plan.Unique():
+        case plan.Public() | plan.DeclaredKeys() | plan.Product() | plan.Unique():
             return frozenset()
         case plan.Scan():
             return None
-        case plan.Join(left, right):
+        case plan.Join(left, right) | plan.Union(left, right):
             return _either([partitions_read(side, column, catalog) for side in (left, right)])
         case plan.Filter(inner, predicate) if source := row_wise_source(inner):
             if column not in catalog[source].schema:

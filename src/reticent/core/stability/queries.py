@@ -37,7 +37,7 @@ def keys_of(query: tables.Aggregate, by: Mapping[str, Lineage], catalog: Catalog
         parts.append(query.keys)
         unlisted = [field for field in unlisted if field.name not in listed]
 
-    parts += [_levels(field) for field in unlisted if _has_levels(field.dtype)]
+    parts += [_levels(field, by[field.name]) for field in unlisted if _has_levels(field.dtype)]
     unknown = [field for field in unlisted if not _has_levels(field.dtype)]
     if declared := unknown and _declared(unknown, by, catalog):
         return Keys(schema, reduce(tables.Product, [*parts, declared]), counted=False)
@@ -73,9 +73,11 @@ def _has_levels(dtype: DataType) -> bool:
     return dtype.kind in (Kind.BOOL, Kind.NULL) or dtype.levels is not None
 
 
-def _levels(field: tables.Field) -> tables.Public:
+def _levels(field: tables.Field, column: Lineage) -> tables.Public:
     levels = (False, True) if field.dtype.kind is Kind.BOOL else field.dtype.levels or ()
-    rows = pl.Series([*levels, None], dtype=to_polars(field.dtype)).to_frame()
+    rows = pl.Series(
+        [*levels, *[None] * (not column.is_label)], dtype=to_polars(field.dtype)
+    ).to_frame()
     return tables.Public(((field.name, field.dtype),), rows)
 
 

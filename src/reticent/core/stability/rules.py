@@ -5,7 +5,7 @@ the bound holds for every pair. A release is then a mixture of releases on close
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,6 +13,7 @@ from reticent.core.errors import InvalidInputError
 from reticent.core.plan import tables
 from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.types import Schema
 from reticent.core.stability.contributions import (
     EVERYTHING,
@@ -92,6 +93,27 @@ class Facts:
         return self.stability
 
 
+def after_filter(predicate: Expr, facts: Facts) -> Facts:
+    """Ranks are integers from 1, so those that pass a test of `rank <= k` fall in k groups."""
+    after = facts.filtered()
+    if after.stability is None:
+        return after
+    groups = dict.fromkeys([*after.stability.groups, *_ranks_kept(predicate, facts)])
+    return replace(after, stability=replace(after.stability, groups=tuple(groups)))
+
+
+def _ranks_kept(test: Expr, facts: Facts) -> Iterator[tuple[Grouping, int]]:
+    match test:
+        case Call("and", tests):
+            for each in tests:
+                yield from _ranks_kept(each, facts)
+        case Call("eq" | "le" | "lt" as op, (Column(name), Literal(int(k)))) | Call(
+            "eq" | "ge" | "gt" as op, (Literal(int(k)), Column(name))
+        ) if facts.columns[name].is_rank:
+            most = 1 if op == "eq" else k - (op in ("lt", "gt"))
+            yield frozenset([facts.columns[name]]), max(most, 1)
+
+
 def after_truncation(step: tables.TruncateRows | tables.TruncateGroups, facts: Facts) -> Facts:
     """Each block is cut down by looking at that block alone, so no other changes.
 
@@ -127,6 +149,101 @@ def after_per_person(step: tables.PerPerson, facts: Facts) -> Facts:
     summaries = {summary.name: fresh(summary.dtype, by) for summary in step.summaries}
     after = replace(stability, rows=(*stability.rows, (by, 1)), ordered=False)
     return Facts(keys | summaries, after)
+
+
+def after_window(step: tables.Window, facts: Facts) -> Facts:
+    """Each group lies in one block, and its rows alone fix their new values, so no other changes.
+
+    Totals are exact. Rows that still tie after all their values are equal, so it makes no
+    difference which comes first. No row is added, dropped or changed, so every limit still holds.
+    Nothing is known of a new column, except that a function of a whole group has one value in it,
+    and that no two rows of a group have one number.
+    """
+    stability = facts.by_person("A window")
+    keys = facts.keys(step.by)
+    facts.keys(order.field for order in step.orders)
+    if not Facts(keys, stability).identifiers:
+        raise InvalidInputError(
+            "This window would mix the rows of several people.\n"
+            f'Add the identifier "{facts.identifiers[0]}" to the columns that it is partitioned by.'
+        )
+    if step.order == "rows":
+        _require_order(stability, "This step", "Call .sort(...) just before it.")
+    by, rows, made = frozenset(keys.values()), stability.rows, {}
+    for each in step.columns:
+        kind = "rank" if each.function in tables.RANKS else "fresh"
+        made[each.name] = fresh(each.dtype, by if each.is_whole else None, kind)
+        if each.function == "row_number":
+            rows += ((by | {made[each.name]}, 1),)
+    return Facts({**facts.columns, **made}, replace(stability, rows=rows))
+
+
+def after_repeat(step: tables.Repeat, facts: Facts) -> Facts:
+    """Each row becomes k rows in the same groups, whatever the other rows are.
+
+    The rows with any one label are the table as it was, so among them the old limits hold. A
+    replaced row's copies pair up with those of its replacement, label by label.
+    """
+    label, copies = fresh(step.dtype, kind="label"), len(step.labels)
+    columns, before = {**facts.columns, step.name: label}, facts.filtered().stability
+    if before is None:
+        return Facts(columns, None)
+    rows = (*scaled(before.rows, copies), *((by | {label}, most) for by, most in before.rows))
+    groups = (*before.groups, (frozenset([label]), copies))
+    return Facts(columns, replace(before, rows=_fewest(rows), groups=groups, ordered=False))
+
+
+def _fewest(limits: Limits) -> Limits:
+    """Limits would double with each step. Leaving some out only loosens a bound."""
+    return limits[:64]
+
+
+def after_explode(step: tables.Explode, facts: Facts) -> Facts:
+    """Each row becomes at most `limit` rows in the same groups, whatever the other rows are.
+
+    A replaced row's copies pair up with those of its replacement by position. With no limit, a
+    block is still made of one identifier's rows alone, but nothing bounds its size.
+    """
+    columns = {**facts.columns, step.items.name: fresh(step.dtype)}
+    before = facts.filtered().stability
+    if before is None:
+        return Facts(columns, None)
+    if step.limit is None and before.person is None:
+        raise InvalidInputError(
+            "Nothing limits how many rows one list becomes.\n"
+            "Pass limit=, the most items of a list to keep, as in .explode(..., limit=5)."
+        )
+    rows = () if step.limit is None else scaled(before.rows, step.limit)
+    return Facts(columns, replace(before, rows=rows, ordered=False))
+
+
+def after_union(left: Facts, right: Facts) -> Facts:
+    """The rows that differ are those that differ on either side, so the two bounds add up.
+
+    Where one column holds the same people's identifiers on both sides, an identifier's two blocks
+    together are a block.
+    """
+    ours, theirs = left.stability, right.stability
+    if ours is None or theirs is None:
+        return _public({**left.public_schema, **right.public_schema})
+    columns = {
+        name: fresh(dtype if dtype == right.schema[name] else replace(dtype, levels=None))
+        for name, dtype in left.schema.items()
+    }
+    shared = [name for name in left.identifiers if name in right.identifiers]
+    a, b = ours.person, theirs.person
+    if a and b and shared and (a.space, a.count) == (b.space, b.count):
+        person = replace(a, identifier=columns[shared[0]])
+        columns |= dict.fromkeys(shared, person.identifier)
+        sizes = ours.most_rows(), theirs.most_rows()
+        rows = () if math.inf in sizes else ((EVERYTHING, int(sum(sizes))),)
+        return Facts(columns, Stability(rows=rows, person=person, ordered=False))
+    if math.inf in (sizes := (ours.distance(), theirs.distance())):
+        raise InvalidInputError(
+            "Nothing limits one person's rows going into this union.\n"
+            "Select the identifier on both sides, in the same place."
+        )
+    return Facts(columns, Stability(rows=((EVERYTHING, int(sum(sizes))),), ordered=False))
 
 
 def after_apply(step: tables.Apply, facts: Facts) -> Facts:
@@ -281,12 +398,14 @@ def after(step: plan.Table, inputs: Sequence[Facts], catalog: Catalog) -> Facts:
             return _public(dict(columns))
         case plan.DeclaredKeys(_, fields):
             return _public({field.name: field.dtype for field in fields})
-        case plan.Product() | plan.Union() | plan.Unique():
+        case plan.Union():
+            return after_union(*inputs)
+        case plan.Product() | plan.Unique():
             return _public({n: t for each in inputs for n, t in each.public_schema.items()})
         case plan.Pinned():
             return inputs[0]
-        case plan.Filter():
-            return inputs[0].filtered()
+        case plan.Filter(_, predicate):
+            return after_filter(predicate, inputs[0])
         case plan.Project(_, fields):
             # Each row maps to one row, whatever the others hold, so every bound carries over.
             return replace(inputs[0], columns=inputs[0].derive(fields))
@@ -294,6 +413,12 @@ def after(step: plan.Table, inputs: Sequence[Facts], catalog: Catalog) -> Facts:
             return after_truncation(step, inputs[0])
         case plan.PerPerson():
             return after_per_person(step, inputs[0])
+        case plan.Window():
+            return after_window(step, inputs[0])
+        case plan.Repeat():
+            return after_repeat(step, inputs[0])
+        case plan.Explode():
+            return after_explode(step, inputs[0])
         case plan.Apply():
             return after_apply(step, inputs[0])
         case plan.Join():

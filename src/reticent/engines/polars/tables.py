@@ -12,17 +12,19 @@ import polars as pl
 from reticent.core.engine import Draw
 from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import columns_of
-from reticent.core.plan.types import Schema, from_polars
-from reticent.engines.lowering import Pins, Wanted, also, read_by
+from reticent.core.plan.types import Schema, from_polars, to_polars
+from reticent.engines.lowering import Pins, Wanted, also, read_by, tie_breakers
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import join, run
 from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
 from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
+from reticent.engines.polars.windows import arranged
 from reticent.io.source import Source
 
 # No table has this many rows, so a larger limit keeps no more.
 _MOST_ROWS = 2**62
+_MOST_ITEMS = 2**30
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,17 @@ class Lowering:
                 return self._join(table, wanted)
             case plan.PerPerson():
                 return self._per_person(table, wanted)
+            case plan.Window():
+                return self._window(table, wanted)
+            case plan.Repeat(inner, name, labels):
+                first = self.table(inner, wanted)
+                second = self._hold([name], [pl.Series(labels, dtype=to_polars(table.dtype))])
+                # A frame with no column may not know how many rows it has.
+                marked = first.lazy.select(*first.names.values(), row=pl.repeat(True, pl.len()))
+                both = marked.join(second.lazy, how="cross").drop("row")
+                return Frame(both, {**first.names, **second.names})
+            case plan.Explode():
+                return self._explode(table, wanted)
             case plan.Apply():
                 frame = self.table(table.table, None)
                 made = apply(table, run(frame.lazy), frame.names)
@@ -194,6 +207,36 @@ class Lowering:
         joined = join(sides[0], sides[1], keys, step.how, nulls_equal=step.nulls_equal)
         added = {} if step.how in ("semi", "anti") else right.names
         return Frame(joined, {**left.names, **{n: c for n, c in added.items() if n not in theirs}})
+
+    def _window(self, step: plan.Window, wanted: Wanted) -> Frame:
+        columns = [each for each in step.columns if wanted is None or each.name in wanted]
+        if not columns:
+            return self.table(step.table, wanted)
+        fields = [*step.by, *(each.field for each in step.orders), *(c.input for c in columns)]
+        breaks_ties = step.order != "rows" and any(each.needs_places for each in columns)
+        frame = self.table(step.table, None if breaks_ties else also(wanted, read_by(fields)))
+        keys = [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
+        rows, found = self.collect(frame, keys)
+        by, rest = found[: len(step.by)], found[len(step.by) :]
+        types = {name: from_polars(rows.schema[c]) for name, c in frame.names.items()}
+        ties = [rows[frame.names[name]] for name in tie_breakers(types) if breaks_ties]
+        in_order = arranged(by, list(zip(rest, step.orders, strict=False)), ties)
+        names = self._fresh(each.name for each in columns)
+        made = (
+            in_order.column(each, values).alias(names[each.name])
+            for each, values in zip(columns, rest[len(step.orders) :], strict=True)
+        )
+        return Frame(rows.with_columns(made).lazy(), {**frame.names, **names})
+
+    def _explode(self, step: plan.Explode, wanted: Wanted) -> Frame:
+        frame = self.table(step.table, also(wanted, read_by([step.items])))
+        names = self._fresh([step.items.name])
+        name, items = names[step.items.name], lower(step.items.expr, frame.names)
+        if step.limit is not None:
+            items = items.list.head(min(step.limit, _MOST_ITEMS))
+        rows = frame.lazy.with_columns(items.alias(name))
+        rows = rows.explode(name, empty_as_null=step.or_null, keep_nulls=step.or_null)
+        return Frame(rows, {**frame.names, **names})
 
     def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:
         summaries = [s for s in step.summaries if wanted is None or s.name in wanted]

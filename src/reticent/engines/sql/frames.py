@@ -159,10 +159,12 @@ class Frame:
             return self
         return replace(self, rows=self.rows.hinted(self.dialect.clustering(held)), together=held)
 
-    def with_keys(self, names: Sequence[str], keys: Sequence[Field]) -> tuple["Frame", list[str]]:
+    def with_keys(
+        self, names: Sequence[str], keys: Sequence[Field], taken: Sequence[str] = ()
+    ) -> tuple["Frame", list[str]]:
         """Some columns and some computed keys, and the name that each key is under."""
         found: dict[Expr, Field] = {Column(n): Field(n, Column(n), self.types[n]) for n in names}
-        prefix = "#" * (1 + max(map(len, names), default=0))
+        prefix = "#" * (1 + max(map(len, [*names, *taken]), default=0))
         for key in keys:
             found.setdefault(key.expr, replace(key, name=f"{prefix}{len(found)}"))
         return self.compute(list(found.values())), [found[key.expr].name for key in keys]

@@ -10,8 +10,8 @@ from sqlglot import exp
 from reticent.core.engine import Draw
 from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import Call, Column, columns_of
-from reticent.core.plan.types import BOOL, Schema, to_polars
-from reticent.engines.lowering import Pins, Wanted, also, read_by
+from reticent.core.plan.types import BOOL, DataType, Schema, to_polars
+from reticent.engines.lowering import Pins, Wanted, also, read_by, tie_breakers
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import run
 from reticent.engines.sql.backend import Backend, Batches
@@ -25,11 +25,12 @@ from reticent.engines.sql.frames import (
     to_held,
     uploaded,
 )
-from reticent.engines.sql.relations import Relation, fresh, of_native
+from reticent.engines.sql.relations import Relation, fresh, kept, of_native
 from reticent.engines.sql.totals import ROWS, reduced, summarize
 from reticent.engines.sql.trees import (
     Sql,
     add,
+    case,
     column,
     eq,
     fn,
@@ -37,10 +38,12 @@ from reticent.engines.sql.trees import (
     le,
     lt,
     multiply,
+    number,
     remainder,
     same,
     window,
 )
+from reticent.engines.sql.windows import with_windows
 from reticent.io.engine_tables import EngineTable, Private
 
 
@@ -92,13 +95,21 @@ class Lowering:
                 first = self.table(left, None)
                 names = list(first.names)
                 both = first.only(names).rows.union(self.table(right, None).only(names).rows)
-                return replace(first, rows=both)
+                return replace(first, rows=both, together=None)
             case plan.TruncateRows() | plan.TruncateGroups():
                 return self._truncate(table, wanted)
             case plan.Join():
                 return self._join(table, wanted)
             case plan.PerPerson():
                 return self._per_person(table, wanted)
+            case plan.Window():
+                return self._window(table, wanted)
+            case plan.Repeat(inner, name, labels):
+                frame = self.table(inner, wanted)
+                places = frame.dialect.array([*map(frame.dialect.integer, range(len(labels)))])
+                return _unnested(frame, places, name, table.dtype)
+            case plan.Explode():
+                return self._explode(table, wanted)
             case plan.Apply():
                 return _applied(table, self.table(table.table, None), self.tables.backend, self.dry)
             case plan.Pinned():
@@ -190,6 +201,47 @@ class Lowering:
         tests = [equal(left.key(mine), right.key(other)) for mine, other in join.on]
         return left.join(right, tests, join.how, theirs)
 
+    def _window(self, step: plan.Window, wanted: Wanted) -> Frame:
+        columns = [each for each in step.columns if wanted is None or each.name in wanted]
+        if not columns:
+            return self.table(step.table, wanted)
+        if step.order == "rows":
+            raise self.tables.backend.dialect.refusal(
+                "A step that needs the rows in order",
+                "Its tables have no order. Call .sort(...) before the step, or give .over(...) "
+                "an order_by=.",
+            )
+        fields = [*step.by, *(each.field for each in step.orders), *(c.input for c in columns)]
+        breaks_ties = any(each.needs_places for each in columns)
+        inner = self.table(step.table, None if breaks_ties else also(wanted, read_by(fields)))
+        made = [each.name for each in columns]
+        frame, keys = inner.with_keys(list(inner.names), fields, made)
+        by, rest = keys[: len(step.by)], keys[len(step.by) :]
+        order = [
+            key
+            for name, each in zip(rest, step.orders, strict=False)
+            for key in _ordered(frame.key(name), each.descending, each.nulls_last)
+        ]
+        last = tie_breakers({name: inner.types[name] for name in inner.names})
+        ties = [key for name in last for key in _ordered(frame.key(name), False, True)]
+        inputs = list(zip(columns, rest[len(step.orders) :], strict=True))
+        frame = with_windows(frame, [frame.key(name) for name in by], order, ties, inputs)
+        return frame.only([*inner.names, *made])
+
+    def _explode(self, step: plan.Explode, wanted: Wanted) -> Frame:
+        inner = self.table(step.table, also(wanted, read_by([step.items])))
+        frame, (name,) = inner.with_keys(list(inner.names), [step.items], [step.items.name])
+        dialect, items = frame.dialect, frame.column(name)
+        if step.limit is not None:
+            most = number(min(step.limit, _MOST_KEPT))
+            items = exp.ArraySlice(this=items, start=number(1), end=most)
+        if step.or_null:
+            has_any = lt(number(0), fn(dialect.functions.list_length, frame.column(name)))
+            nothing = dialect.array([dialect.literal(None, step.dtype)])
+            items = case((has_any, items), otherwise=nothing)
+        frame = _unnested(frame, items, step.items.name, step.dtype)
+        return frame.only([*inner.names, step.items.name])
+
     def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:
         summaries = [s for s in step.summaries if wanted is None or s.name in wanted]
         inputs = [replace(s.input, name=s.name) for s in summaries]
@@ -203,6 +255,15 @@ class Lowering:
         rows = reduced(frame.rows, [frame.names[f.name] for f in step.by], results)
         types = {**frame.types, **{s.name: s.dtype for s in summaries}}
         return Frame(rows, frame.names, types, frame.dialect)
+
+
+def _unnested(frame: Frame, items: Sql, name: str, dtype: DataType) -> Frame:
+    """A row for each item."""
+    item = fresh()
+    unnest = fn(frame.dialect.functions.unnest, items)
+    rows = frame.rows.select({**kept(frame.names.values()), item: unnest})
+    names, types = {**frame.names, name: item}, {**frame.types, name: dtype}
+    return replace(frame, rows=rows, names=names, types=types)
 
 
 # Truncation: choosing which rows to keep, by a hash of their own values and a fresh salt.

@@ -1,29 +1,35 @@
 """The steps of a query that act on its rows, in the style of a Polars lazy frame."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import polars as pl
 
 from reticent.core.curator import Curator
-from reticent.core.errors import InvalidInputError
-from reticent.core.exact import listed
+from reticent.core.errors import Explaining, InvalidInputError
+from reticent.core.exact import listed, positive_int
 from reticent.core.plan.expressions import Call, Column
 from reticent.core.plan.statistics import Clip
 from reticent.core.plan.tables import JoinKind
-from reticent.core.stability.rules import Facts
+from reticent.core.plan.types import Schema
+from reticent.frontends import reshaping
 from reticent.frontends.context.arguments import (
     PrivateExpr,
     SortBy,
     flatten,
+    length,
     to_columns,
     to_keep,
     to_names,
 )
+from reticent.frontends.context.time_windows import is_within, one_of, time_windows
 from reticent.frontends.frame import Frame, Named, public_table
-from reticent.frontends.steps import join, per_person
+from reticent.frontends.per_person import per_person, with_windows
+from reticent.frontends.polars_adapter import translate
+from reticent.frontends.steps import join
+from reticent.frontends.windows import is_present, only_if, op
 
 
 class RowSteps(ABC):
@@ -43,22 +49,25 @@ class RowSteps(ABC):
     def filter(self, *predicates: Any, **equal_to: Any) -> Self:
         """Keep the rows for which every predicate is true."""
         tests = [*flatten(predicates, {}), *(pl.col(k) == v for k, v in equal_to.items())]
-        frame = self._rows
-        for _, predicate in to_columns(tests, frame.schema):
+        frame, conditions = self._computed(tests)
+        for _, predicate in conditions:
             frame = frame.filter(predicate)
-        return self._on(frame)
+        return self._on(reshaping.only(frame, list(self._rows.schema)))
 
     def select(self, *exprs: Any, **named: Any) -> Self:
         """Compute statistics of the whole table, or else choose and compute columns."""
         items = flatten(exprs, named)
         if any(isinstance(item, PrivateExpr) for item in items):
             return self._with_statistics([], items)
-        return self._on(self._rows.select(to_columns(items, self._rows.schema)))
+        frame, columns = self._computed(items)
+        return self._on(frame.select(columns))
 
     def with_columns(self, *exprs: Any, **named: Any) -> Self:
         """Add or overwrite columns."""
-        columns = to_columns(flatten(exprs, named), self._rows.schema)
-        return self._on(self._rows.with_columns(columns))
+        frame, columns = self._computed(flatten(exprs, named))
+        frame.fields(columns)
+        old = {name: Column(name) for name in self._rows.schema}
+        return self._on(frame.select({**old, **dict(columns)}.items()))
 
     def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> Self:
         """Rename columns, from old name to new."""
@@ -79,10 +88,92 @@ class RowSteps(ABC):
         names = readable if subset is None else to_names(flatten([subset], {}), schema)
         return self._on(self._rows.drop_rows([Call("is_null", (Column(n),)) for n in names]))
 
+    def sort(
+        self,
+        by: Any,
+        *more_by: Any,
+        descending: bool | Sequence[bool] = False,
+        nulls_last: bool | Sequence[bool] = False,
+        maintain_order: bool = False,
+        multithreaded: bool = True,
+    ) -> Self:
+        """Put each person's rows in order, for later steps such as `shift`, `first` or `unique`."""
+        frame, columns = self._computed(flatten([by, *more_by], {}))
+        flags = [listed(x) or [x] * len(columns) for x in (descending, nulls_last)]
+        if not columns or any(len(each) != len(columns) for each in flags):
+            raise InvalidInputError(
+                "sort needs columns, and one flag for all or for each.\n"
+                'Write it like .sort("a", "b", descending=[True, False]).'
+            )
+        order = [(x, bool(a), bool(b)) for (_, x), a, b in zip(columns, *flags, strict=True)]
+        frame = reshaping.sort(frame, order, maintain_order)
+        return self._on(reshaping.only(frame, list(self._rows.schema)))
+
+    def unique(
+        self, subset: Any = None, *, keep: str = "any", maintain_order: bool = False
+    ) -> Self:
+        """Keep one row of those that are equal in `subset`, which must include the identifier."""
+        one_of("keep", keep, ("any", "first", "last", "none"))
+        frame = self._rows
+        person = frame.require_identifier("unique")
+        readable = [name for name, dtype in frame.schema.items() if dtype.kind != "other"]
+        items = readable if subset is None else flatten([subset], {})
+        by = [expr for _, expr in to_columns(items, frame.schema)]
+        if not reshaping.has_identifier(frame, by):
+            raise InvalidInputError(
+                "unique would compare the rows of several people.\n"
+                f'Add "{person}" to its subset, or count the values with .dp.n_unique().'
+            )
+        return self._on(reshaping.first_rows(frame, by, keep))
+
+    def unpivot(
+        self,
+        on: Any = None,
+        *,
+        index: Any = None,
+        variable_name: str | None = None,
+        value_name: str | None = None,
+    ) -> Self:
+        """Make a row of each of the columns `on`. One person then has that many times the rows.
+
+        The identifier is kept, even if `index` leaves it out.
+        """
+        frame = self._rows
+        kept = [] if index is None else to_names(flatten([index], {}), frame.schema)
+        if frame.identifier and not set(kept) & set(frame.facts.identifiers):
+            kept.append(frame.identifier)
+        others = [name for name in frame.schema if name not in kept]
+        columns = to_names(others if on is None else flatten([on], {}), frame.schema)
+        names = str(variable_name or "variable"), str(value_name or "value")
+        return self._on(reshaping.unpivot(frame, [(n, Column(n)) for n in columns], kept, names))
+
+    def explode(
+        self,
+        columns: Any,
+        *,
+        limit: int | None = None,
+        empty_as_null: bool = False,
+        keep_nulls: bool = True,
+    ) -> Self:
+        """Make a row of each of the first `limit` items of a list.
+
+        With an identifier the limit may be left out, and each person's rows limited afterwards.
+        """
+        frame = self._rows
+        names = to_names(flatten([columns], {}), frame.schema)
+        if len(names) != 1:
+            raise InvalidInputError("explode takes one column.\nCall it once for each.")
+        items, new = Column(names[0]), "#" * (1 + max(map(len, frame.schema)))
+        if bool(empty_as_null) != bool(keep_nulls) and frame.schema[items.name].item:
+            is_full = op("coalesce", op("gt", op("list_length", items), 0), op("is_null", items))
+            frame = frame.filter(is_full if keep_nulls else is_present(items))
+        rows = reshaping.explode(frame, new, items, limit, bool(empty_as_null or keep_nulls))
+        return self._on(rows.select((n, Column(new if n in names else n)) for n in frame.schema))
+
     def truncate_per_group(self, k: int, by: Any = None, keep: str | SortBy = "sample") -> Self:
         """Keep at most `k` rows of each person in each group of `by`, or in all."""
         columns = [] if by is None else to_columns(flatten([by], {}), self._rows.schema)
-        return self._on(self._rows.truncate_rows(k, columns, to_keep(keep, self._rows)))
+        return self._on(reshaping.truncate_rows(self._rows, k, columns, to_keep(keep, self._rows)))
 
     def truncate_num_groups(self, k: int, by: Any, keep: str = "sample") -> Self:
         """Keep each person's rows in at most `k` groups of `by`."""
@@ -102,15 +193,7 @@ class RowSteps(ABC):
         truncation: tuple[object, object] = (None, None),
     ) -> Self:
         """Join a public frame, or another query of this context, whose budget is not used."""
-        if isinstance(other, RowSteps):
-            if other._curator is not self._curator or other._clip:
-                raise InvalidInputError(
-                    "Only a query of the same context, with no clip_per_person, can be joined.\n"
-                    "Open both tables in one context, as a dict, and clip after the join."
-                )
-            right = other._rows
-        else:
-            right = public_table(other)
+        right = self._joined(other)
         ours, theirs = (
             [] if names is None else to_names(flatten([names], {}), frame.schema)
             for frame, side in ((self._rows, left_on), (right, right_on))
@@ -134,26 +217,153 @@ class RowSteps(ABC):
             )
         )
 
-    def group_by(self, *by: Any, **named: Any) -> "GroupBy[Self]":
+    def join_asof(
+        self,
+        other: object,
+        *,
+        on: str | None = None,
+        left_on: str | None = None,
+        right_on: str | None = None,
+        by: Any = None,
+        strategy: str = "backward",
+        suffix: str = "_right",
+        tolerance: Any = None,
+        allow_exact_matches: bool = True,
+        check_sortedness: bool = True,
+    ) -> Self:
+        """Add the columns of the same person's nearest earlier or later row in another query."""
+        one_of("strategy", strategy, ("backward", "forward"))
+        left, right = self._rows, self._joined(other)
+        keys = [] if by is None else to_names(flatten([by], {}), left.schema)
+        if not (ours := left_on or on) or not (theirs := right_on or on):
+            raise InvalidInputError("join_asof needs a column of times.\nName it in on=.")
+        left.existing([ours])
+        right.existing([theirs, *keys])
+        if not set(keys) & set(left.facts.identifiers) & set(right.facts.identifiers):
+            raise InvalidInputError(
+                "join_asof would match the rows of different people.\n"
+                "Join two queries that have an identifier, and name it in by=."
+            )
+        shown = [name for name in right.schema if name not in keys and not name == ours == theirs]
+        added = [(name + suffix * (name in left.schema), Column(name)) for name in shown]
+        time = "#" * (1 + max(map(len, [*left.schema, *dict(added)])))
+        shared = [(ours, Column(theirs)), *((name, Column(name)) for name in keys)]
+        left.fields((name, Column(ours)) for name in [*left.schema, *dict(added)])
+        right = right.select([*shared, *added])
+        frame = reshaping.join_asof(
+            left, right, ours, keys, strategy == "backward", bool(allow_exact_matches), time
+        )
+        matched = is_present(Column(ours))
+        if tolerance is not None:
+            matched = is_within(frame, Column(ours), Column(time), tolerance)
+        found = [(name, only_if(matched, Column(name))) for name, _ in added]
+        return self._on(frame.with_columns(found).drop([time]))
+
+    def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> "GroupBy[Self]":
         """Group by columns or expressions. Follow it with `agg`."""
-        keys = to_columns(flatten(by, named), self._rows.schema)
-        self._rows.fields(keys)
-        return GroupBy(self, keys)
+        frame, keys = self._computed(flatten(by, named))
+        frame.fields(keys)
+        return GroupBy(self._on(frame), keys, self._rows.schema)
+
+    def group_by_dynamic(
+        self,
+        index_column: Any,
+        *,
+        every: Any,
+        period: Any = None,
+        offset: Any = None,
+        include_boundaries: bool = False,
+        closed: str = "left",
+        label: str = "left",
+        group_by: Any = None,
+        start_by: str = "window",
+    ) -> "GroupBy[Self]":
+        """Group by windows of time. Where they overlap, a row counts in each that holds it."""
+        one_of("label", label, ("left", "right"))
+        schema = self._rows.schema
+        keys = [] if group_by is None else to_columns(flatten([group_by], {}), schema)
+        if len(index := to_columns([index_column], schema)) != 1:
+            raise InvalidInputError("group_by_dynamic takes one column of times.\nName it.")
+        frame, low, high = time_windows(
+            self._rows, index[0][1], every, period, offset, closed, start_by
+        )
+        keys += [("_lower_boundary", low), ("_upper_boundary", high)] * bool(include_boundaries)
+        keys.append((index[0][0], low if label == "left" else high))
+        frame.fields(keys)
+        return GroupBy(self._on(frame), keys, schema)
+
+    def _computed(self, items: Sequence[Any]) -> tuple[Frame, list[Named]]:
+        """Values for each row, and the rows with a column for each window that those read."""
+        frame, columns = self._rows, []
+        for item in items:
+            if isinstance(item, pl.Expr):
+                columns += translate(item, frame.schema, windows=frame.identifier is not None)
+            else:
+                columns += to_columns([item], frame.schema)
+        return with_windows(frame, columns)
+
+    def _joined(self, other: object) -> Frame:
+        if not isinstance(other, RowSteps):
+            return public_table(other)
+        if other._curator is not self._curator or other._clip:
+            raise InvalidInputError(
+                "Only a query of the same context, with no clip_per_person, can be joined.\n"
+                "Open both tables in one context, as a dict, and clip after the join."
+            )
+        return other._rows
 
 
 Q = TypeVar("Q", bound=RowSteps)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupBy(Generic[Q]):
+class GroupBy(Explaining, Generic[Q]):
     _query: Q
     _by: list[Named]
+    _schema: Schema
+    """Without the columns that only the keys read."""
+
+    _OTHERWISE: ClassVar = "Name what to compute, as in .agg(pl.col.x.dp.mean((0, 100)))."
 
     def agg(self, *statistics: Any, **named: Any) -> Q:
         """Compute statistics of each group or, by the identifier, ordinary aggregates."""
-        items, frame = flatten(statistics, named), self._query._rows
-        keys = Facts(frame.facts.derive(frame.fields(self._by)), frame.facts.stability)
-        if not keys.identifiers or any(isinstance(item, PrivateExpr) for item in items):
+        items = flatten(statistics, named)
+        if not self._is_by_person or any(isinstance(item, PrivateExpr) for item in items):
             return self._query._with_statistics(self._by, items)
-        columns = to_columns(items, frame.schema, aggregates=True)
-        return self._query._on(per_person(frame, self._by, columns))
+        columns = to_columns(items, self._schema, aggregates=True)
+        return self._query._on(per_person(self._query._rows, self._by, columns))
+
+    def len(self, name: str | None = None) -> Q:
+        """Count each group's rows: privately or, by the identifier, exactly."""
+        return self.agg((pl.len() if self._is_by_person else length()).alias(name or "len"))
+
+    def head(self, n: int = 5) -> Q:
+        """By the identifier, keep the first `n` rows of each group."""
+        return self._keeping("first", n)
+
+    def tail(self, n: int = 5) -> Q:
+        """By the identifier, keep the last `n` rows of each group."""
+        return self._keeping("last", n)
+
+    def first(self) -> Q:
+        """By the identifier, keep the first row of each group."""
+        return self._keeping("first", 1)
+
+    def last(self) -> Q:
+        """By the identifier, keep the last row of each group."""
+        return self._keeping("last", 1)
+
+    @property
+    def _is_by_person(self) -> bool:
+        return reshaping.has_identifier(self._query._rows, [expr for _, expr in self._by])
+
+    def _keeping(self, end: str, most: int) -> Q:
+        if not self._is_by_person:
+            raise InvalidInputError(
+                f"The {end} rows of a group depend on other people's.\n"
+                "Add the identifier to group_by, or take statistics with .agg(...)."
+            )
+        by = [expr for _, expr in self._by]
+        frame = reshaping.first_rows(self._query._rows, by, end, positive_int(most, "n"))
+        others = [(name, Column(name)) for name in self._schema if name not in dict(self._by)]
+        return self._query._on(frame.select([*self._by, *others]))

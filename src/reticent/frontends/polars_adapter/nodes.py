@@ -8,8 +8,13 @@ import polars as pl
 from reticent.core.errors import InvalidInputError, unknown_column
 from reticent.core.plan.expressions import MAX_DEPTH, Call, Column, Expr, Literal, too_complex
 from reticent.core.plan.types import BOOL, Kind, Schema
+from reticent.frontends.per_person import AGGREGATE, OVER
 from reticent.frontends.polars_adapter.functions import FUNCTIONS, Function, Invocation, call
-from reticent.frontends.polars_adapter.namespaces import STRING_FUNCTIONS, TEMPORAL_FUNCTIONS
+from reticent.frontends.polars_adapter.namespaces import (
+    BUSINESS_FUNCTIONS,
+    STRING_FUNCTIONS,
+    TEMPORAL_FUNCTIONS,
+)
 from reticent.frontends.polars_adapter.tree import (
     Node,
     cast_to,
@@ -23,7 +28,7 @@ from reticent.frontends.polars_adapter.tree import (
     unsupported,
     variant,
 )
-from reticent.frontends.steps import AGGREGATE
+from reticent.frontends.polars_adapter.within import read_over, read_within
 
 Named: TypeAlias = tuple[str, Expr]
 
@@ -52,6 +57,7 @@ _FUNCTIONS = {
     **FUNCTIONS,
     **{f"StringExpr.{tag}": function for tag, function in STRING_FUNCTIONS.items()},
     **{f"TemporalExpr.{tag}": function for tag, function in TEMPORAL_FUNCTIONS.items()},
+    **{f"Business.{tag}": function for tag, function in BUSINESS_FUNCTIONS.items()},
 }
 _NAMESPACES = {key.partition(".")[0] for key in _FUNCTIONS if "." in key}
 
@@ -59,28 +65,23 @@ _TYPE_FAMILIES = {
     "Numeric": (Kind.INT, Kind.FLOAT),
     "Integer": (Kind.INT,),
     "Float": (Kind.FLOAT,),
-    "Temporal": (Kind.DATE, Kind.DATETIME, Kind.DURATION),
+    "Temporal": (Kind.DATE, Kind.DATETIME, Kind.DURATION, Kind.TIME),
     "Enum": (Kind.ENUM,),
 }
 
 # A schema no longer tells narrower types from these.
-_EXACT_TYPES = ("Int64", "Float64", "String", "Boolean", "Date", "Datetime", "Duration", "Enum")
-
-_AGGREGATES = {
-    "Sum": "sum",
-    "Mean": "mean",
-    "Median": "median",
-    "NUnique": "n_unique",
-    "First": "first",
-    "Last": "last",
-}
+_EXACT_TYPES: tuple[str, ...] = ("Int64", "Float64", "String", "Boolean", "Enum")
+_EXACT_TYPES += ("Date", "Datetime", "Duration", "Time")
 
 
-def translate(expr: pl.Expr | str, schema: Schema, aggregates: bool = False) -> list[Named]:
+def translate(
+    expr: pl.Expr | str, schema: Schema, aggregates: bool = False, windows: bool = False
+) -> list[Named]:
     """Give each output of an expression, with the name that Polars would give it.
 
     Text is a column's name, never a pattern. The trees are not yet type-checked.
-    With `aggregates` they may hold ordinary aggregates, for a step on one person's rows.
+    With `aggregates` they may hold ordinary aggregates, for a step on one person's rows. With
+    either that or `windows` they may hold windows. `frontends/per_person.py` makes steps of both.
     """
     if isinstance(expr, str):
         return [(expr, Column(expr))]
@@ -89,22 +90,30 @@ def translate(expr: pl.Expr | str, schema: Schema, aggregates: bool = False) -> 
             f"Expected a Polars expression or a column name, not {type(expr).__name__}.\n"
             "Use pl.col(name) for a column and pl.lit(value) for a constant."
         )
-    return translate_node(read_tree(expr), schema, aggregates)
+    return translate_node(read_tree(expr), schema, aggregates, windows=windows)
 
 
 def translate_node(
-    node: Node, schema: Schema, aggregates: bool = False, depth: int = 0
+    node: Node, schema: Schema, aggregates: bool = False, depth: int = 0, windows: bool = False
 ) -> list[Named]:
     if depth > MAX_DEPTH:
         raise too_complex()
 
     def walk(child: Node) -> list[Named]:
-        return translate_node(child, schema, aggregates, depth + 1)
+        return translate_node(child, schema, aggregates, depth + 1, windows)
 
     tag, body = variant(node)
-    if aggregates and (found := _read_aggregate(tag, body)):
-        return [(name, Call(AGGREGATE, (tree,), (found[0],))) for name, tree in walk(found[1])]
+    if aggregates and (found := read_within(tag, body)):
+        rows = _aligned([walk(operand) for operand in found[0]])
+        return [(row[0][0], found[1](*(tree for _, tree in row))) for row in rows]
     match tag:
+        case "Over" if aggregates or windows:
+            inner, *keys, flags = read_over(body)
+            by, order = ([tree for each in nodes for _, tree in walk(each)] for nodes in keys)
+            return [
+                (name, Call(OVER, (tree, *by, *order), (len(by), *flags)))
+                for name, tree in translate_node(inner, schema, True, depth + 1)
+            ]
         case "Len" if aggregates:
             return [("len", Call(AGGREGATE, (Literal(True, BOOL),), ("len",)))]
         case "Column" if isinstance(body, str):
@@ -299,29 +308,3 @@ def _by_type(schema: Schema, family: str, types: Node) -> list[str]:
     wanted = [read_type(each) for each in types]
     kinds = {dtype.kind for dtype in wanted} - {Kind.ENUM, Kind.DATETIME}
     return [name for name, dtype in schema.items() if dtype.kind in kinds or dtype in wanted]
-
-
-def _read_aggregate(tag: str, body: Node) -> tuple[str, Node] | None:
-    """The function and the input of a node that is an aggregate."""
-    if tag == "Function":
-        inputs, function = fields("a function", body, "input", "function")
-        if function == "NullCount":
-            return "null_count", inputs[0]
-        for name in ("Any", "All"):
-            if function == {"Boolean": {name: {"ignore_nulls": True}}}:
-                return name.lower(), inputs[0]
-    if tag != "Agg":
-        return None
-    kind, inner = variant(body)
-    if kind in _AGGREGATES:
-        return _AGGREGATES[kind], inner
-    if kind == "Count":
-        values, with_nulls = fields("count", inner, "input", "include_nulls")
-        return "len" if with_nulls else "count", values
-    if kind in ("Min", "Max") and not fields(kind, inner, "input", "propagate_nans")[1]:
-        return kind.lower(), inner["input"]
-    raise unsupported(
-        f"The aggregate {kind.lower()} of a person's rows",
-        "Use len, count, null_count, n_unique, sum, mean, median, min, max, first, last, any "
-        "or all.",
-    )

@@ -18,6 +18,7 @@ from reticent.core.plan.types import (
     INT,
     NULL,
     STRING,
+    TIME,
     DataType,
     Kind,
     from_polars,
@@ -34,6 +35,7 @@ _PREFIXES = {
     "StructExpr": "struct.",
     "BinaryExpr": "bin.",
     "Categorical": "cat.",
+    "Business": "dt.",
     "Agg": "",
     "Boolean": "",
     "Pow": "",
@@ -48,7 +50,6 @@ _SPELLINGS = {
     "random": "sample or shuffle",
     "slice": "slice, head or tail",
     "as_struct": "struct",
-    "dt.to_string": "dt.strftime",
 }
 
 _PRIVATE_AGGREGATES = {
@@ -72,6 +73,9 @@ _READS_OTHER_ROWS = re.compile(
     r"|all|mode|filter|gather.*|explode|implode|drop_n.*|value_counts|product|rle.*|hist)$"
 )
 
+_OWN_ROW = "Use an expression that reads only its own row, or a .dp aggregate."
+_WITHIN = "With an identifier, .with_columns(...) also takes what docs/within.md lists, .over() it."
+
 _LEAST, _MOST = RANGES[Kind.INT]
 
 _NARROW_INTEGERS = {
@@ -85,6 +89,7 @@ _PLAIN_TYPES = {
     **dict.fromkeys(("Str", "String", "Categorical"), STRING),
     "Boolean": BOOL,
     "Date": DATE,
+    "Time": TIME,
     "Null": NULL,
 }
 
@@ -277,11 +282,12 @@ def refusal(tag: str, body: Node) -> InvalidInputError:
         return InvalidInputError(
             f"{written} would be an exact statistic of private rows.\n"
             f"Use {_PRIVATE_AGGREGATES[name]}, as the last step of .select(...) or .agg(...)."
+            f" {_WITHIN}"
         )
     if name == "qcut":
         return bins_from_data(name)
     if _READS_OTHER_ROWS.match(name):
-        return reads_other_rows(name)
+        return reads_other_rows(name, f"{_OWN_ROW} {_WITHIN}")
     return unsupported(name)
 
 
@@ -299,8 +305,7 @@ def python_function() -> InvalidInputError:
     )
 
 
-def reads_other_rows(name: str, fix: str = "") -> InvalidInputError:
-    fix = fix or "Use an expression that reads only its own row, or a .dp aggregate."
+def reads_other_rows(name: str, fix: str = _OWN_ROW) -> InvalidInputError:
     return InvalidInputError(f"{name} makes one row's value depend on other rows.\n{fix}")
 
 

@@ -1,53 +1,62 @@
-"""JOIN, with ON or USING."""
+"""JOIN, with ON, USING or equalities in WHERE."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
 from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import Column, Expr, columns_of
+from reticent.core.plan.expressions import Column, Expr, Literal, columns_of
 from reticent.core.plan.tables import JoinKind
 from reticent.core.plan.types import to_polars
-from reticent.frontends.frame import Frame, public_table
+from reticent.engines.polars.public import evaluate
+from reticent.frontends.frame import Frame, Named, public_table
+from reticent.frontends.sql.calls import read_call
 from reticent.frontends.sql.parsing import bare, parts, unused
 from reticent.frontends.sql.relations import Relation
 from reticent.frontends.sql_adapter.conversions import comparable
 from reticent.frontends.sql_adapter.site import pointing_at, refusal
 from reticent.frontends.steps import join
+from reticent.frontends.windows import TRUE
 
-_KINDS: dict[str, JoinKind] = {"": "inner", "INNER": "inner", "LEFT": "left", "LEFT OUTER": "left"}
+_KINDS: dict[str, JoinKind] = {"": "inner", "INNER": "inner", "CROSS": "inner"}
+_KINDS |= {"LEFT": "left", "LEFT OUTER": "left"}
 
 
-def joined(left: Relation, right: Relation, node: exp.Expression) -> Relation:
+def joined(
+    left: Relation, right: Relation, node: exp.Expression, where: exp.Expression | None = None
+) -> Relation:
     args = parts(node, "this side kind on using")
     words = " ".join(args[part] for part in ("side", "kind") if part in args).upper()
-    if words not in _KINDS or ("on" in args) == ("using" in args):
+    if words not in _KINDS or {"on", "using"} <= args.keys():
         raise InvalidInputError(
             "This kind of join is not supported.\nUse JOIN or LEFT JOIN, with ON or USING."
         )
     how = _KINDS[words]
+    if left.public_left:
+        raise InvalidInputError(
+            "No join can follow a LEFT JOIN that has a public table on its left.\n"
+            "Join the other tables first, in a subquery."
+        )
     if right.tables.keys() & left.tables.keys():
         raise InvalidInputError("Two tables have this name.\nGive each its own, with AS.")
-    right = _apart(right, left, how)
+    right = apart(right, left, how)
     pairs: list[tuple[Expr, Expr]] = []
     merged = set()
     for name in args.get("using", ()):
         with pointing_at(name):
             merged.add(theirs := right.column(name.name))
             pairs.append((Column(left.column(name.name)), Column(theirs)))
-    schema = {**left.frame.schema, **right.frame.schema}
-    both = Relation(
-        # Only its columns' types are read, until the frames are joined.
-        public_table(pl.DataFrame(schema={name: to_polars(t) for name, t in schema.items()})),
-        [*left.visible, *(each for each in right.visible if each[1] not in merged)],
-        {**left.known, **right.known},
-        {**left.tables, **right.tables},
-    )
+    both = side_by_side(left, right)
+    both = replace(both, visible=[each for each in both.visible if each[1] not in merged])
+    if not args.keys() & {"on", "using"}:
+        pairs = _implied(where if how == "inner" else None, both, left.frame, right.frame)
     afterwards = []
-    for test in _conjuncts(args["on"]) if "on" in args else ():
+    for test in conjuncts(args["on"]) if "on" in args else ():
         condition = both.value(test).expr
-        if pair := _equated(test, both, left.frame, right.frame):
+        if pair := equated(test, both, left.frame, right.frame):
             pairs.append(pair)
         elif columns_of(condition) <= right.frame.schema.keys():
             right = replace(right, frame=right.frame.filter(condition))
@@ -59,13 +68,42 @@ def joined(left: Relation, right: Relation, node: exp.Expression) -> Relation:
                 "A LEFT JOIN takes only equalities, and conditions on the table on its right.\n"
                 "Move this one to WHERE or to a CASE.",
             )
+    is_public = [side.frame.facts.stability is None for side in (left, right)]
+    if how == "left" and is_public == [True, False]:
+        both, how = replace(both, public_left=left.frame), "inner"
     frame = _join(left.frame, right.frame, pairs, how)
     for condition in afterwards:
         frame = frame.filter(condition)
     return replace(both, frame=frame)
 
 
-def _apart(right: Relation, left: Relation, how: JoinKind) -> Relation:
+def side_by_side(left: Relation, right: Relation) -> Relation:
+    """The columns of both. Only their types can be read, until the frames are joined."""
+    schema = {**left.frame.schema, **right.frame.schema}
+    return Relation(
+        public_table(pl.DataFrame(schema={name: to_polars(t) for name, t in schema.items()})),
+        [*left.visible, *right.visible],
+        {**left.known, **right.known},
+        {**left.tables, **right.tables},
+        left.most_rows or right.most_rows,
+    )
+
+
+def _implied(
+    where: exp.Expression | None, both: Relation, left: Frame, right: Frame
+) -> list[tuple[Expr, Expr]]:
+    """The keys of a join with no condition: from WHERE, or else one that all rows share."""
+    pairs: list[tuple[Expr, Expr]] = []
+    for test in conjuncts(where) if where else ():
+        # It may read a table that is still to come.
+        with suppress(InvalidInputError):
+            pairs += filter(None, [equated(test, both, left, right)])
+    if not pairs and left.facts.stability and right.facts.stability:
+        raise InvalidInputError("This JOIN has no condition.\nAdd ON a.x = b.x, or USING (x).")
+    return pairs or [(TRUE, TRUE)]
+
+
+def apart(right: Relation, left: Relation, how: JoinKind) -> Relation:
     """The right side, with no name in its frame that the left one has."""
     names, taken = {}, {*left.frame.schema, *right.frame.schema}
     for name in right.frame.schema:
@@ -76,17 +114,22 @@ def _apart(right: Relation, left: Relation, how: JoinKind) -> Relation:
         right.frame.rename(names),
         [(name, names[column]) for name, column in right.visible],
         {
-            names[column]: replace(known, keys=known.keys and (*known.keys, *unmatched))
+            names[column]: replace(
+                known,
+                keys=known.keys and (*known.keys, *unmatched),
+                scores=known.scores and (*known.scores, *unmatched),
+            )
             for column, known in right.known.items()
         },
         {
             table: {name: names[column] for name, column in columns.items()}
             for table, columns in right.tables.items()
         },
+        right.most_rows,
     )
 
 
-def _conjuncts(condition: exp.Expression) -> list[exp.Expression]:
+def conjuncts(condition: exp.Expression) -> list[exp.Expression]:
     found, pending = [], [condition]
     while pending:
         node = bare(pending.pop())
@@ -97,7 +140,7 @@ def _conjuncts(condition: exp.Expression) -> list[exp.Expression]:
     return found
 
 
-def _equated(
+def equated(
     test: exp.Expression, both: Relation, left: Frame, right: Frame
 ) -> tuple[Expr, Expr] | None:
     """The value on the left and that on the right, if a test equates two such."""
@@ -118,11 +161,6 @@ def _join(left: Frame, right: Frame, pairs: list[tuple[Expr, Expr]], how: JoinKi
             "Add an equality, as in ON a.x = b.x."
         )
     if left.facts.stability is None and right.facts.stability is not None:
-        if how == "left":
-            raise InvalidInputError(
-                "A public table cannot be on the left of a LEFT JOIN with a private one.\n"
-                "Put the private table first. To list every public key, add USING KEYS."
-            )
         left, right, pairs = right, left, [(theirs, ours) for ours, theirs in pairs]
     return join_on_values(left, right, pairs, how, nulls_equal=False)
 
@@ -137,3 +175,51 @@ def join_on_values(
     right = right.with_columns(zip(names, (theirs for _, theirs in pairs), strict=True))
     on = [(name, name) for name in names]
     return join(left, right, on, how, nulls_equal=nulls_equal).drop(names)
+
+
+# A public table on the left of a LEFT JOIN.
+# Which of its rows have no match depends on everybody, so they never become rows of the plan.
+# The join is an inner one, and the public table gives the keys. That is the same query, as long as
+# no aggregate would have counted a row without a match.
+
+
+def filter_public_left(rows: Relation, public: Frame, where: exp.Expression) -> Relation:
+    for test in conjuncts(where):
+        condition = rows.value(test).expr
+        if not columns_of(condition) <= public.schema.keys():
+            raise refusal(
+                test,
+                "After a LEFT JOIN from a public table, WHERE can test only that table.\n"
+                "Move this condition to ON, or use a plain JOIN.",
+            )
+        public = public.filter(condition)
+    return replace(rows, public_left=public)
+
+
+def refuse_counting_unmatched(
+    rows: Relation, public: Frame, aggregates: Sequence[exp.Expression]
+) -> None:
+    missing = (
+        (n, Literal(None, t)) for n, t in rows.frame.schema.items() if n not in public.schema
+    )
+    unmatched = public.with_columns(missing)
+    for node in aggregates:
+        with pointing_at(node):
+            call = read_call(node, rows)
+            values = evaluate(unmatched.select([("x", call.values[0])]).table)["x"].drop_nulls()
+            if call.function == "SUM" and (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+                values = values.filter(values.cast(pl.Float64) != 0)
+            if len(values):
+                raise InvalidInputError(
+                    f"{call.function} would count the public rows that match no private one, and "
+                    "which those are depends on everybody.\nGive it a column of the private table, "
+                    "as in COUNT(b.x), or use a plain JOIN."
+                )
+
+
+def keys_of_public_left(rows: Relation, keys: Sequence[Named]) -> Frame | None:
+    """The combinations that the public table has of those keys that read it alone."""
+    if (public := rows.public_left) is None:
+        return None
+    own = [(name, key) for name, key in keys if columns_of(key) <= public.schema.keys()]
+    return public_table(evaluate(public.select(own).table).unique()) if own else None

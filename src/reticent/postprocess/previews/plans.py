@@ -40,6 +40,8 @@ def without_limits(table: plan.Table, sources: Mapping[str, plan.Public]) -> pla
                 return inner
             case plan.Join():
                 return replace(step, caps=None)
+            case plan.Explode():
+                return replace(step, limit=None)
             case plan.Apply():
                 return replace(step, most_rows=None)
         return step
@@ -79,8 +81,13 @@ def columns_read(table: plan.Table, wanted: Wanted) -> Iterator[tuple[str, Wante
         case plan.PerPerson(inner, by, summaries):
             used = (each.input for each in summaries if wanted is None or each.name in wanted)
             yield from columns_read(inner, read_by([*by, *used]))
-        case plan.Pinned(inner):
+        case plan.Window() | plan.Explode():
+            yield from columns_read(table.table, also(wanted, read_by(plan.fields_of(table))))
+        case plan.Pinned(inner) | plan.Repeat(inner):
             yield from columns_read(inner, wanted)
+        case plan.Union(left, right):
+            yield from columns_read(left, wanted)
+            yield from columns_read(right, wanted)
         case _:
             for inner in _inputs(table).values():
                 yield from columns_read(inner, None)
