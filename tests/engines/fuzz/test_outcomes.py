@@ -118,7 +118,7 @@ def test_a_zone_that_python_does_not_know_cannot_fail_a_map(monkeypatch):
     ("engine", "seeds"),
     [
         pytest.param(None, range(150), id="polars"),
-        pytest.param(("duckdb", "usual"), range(25), id="duckdb"),
+        pytest.param(("duckdb", "usual"), range(25), id="duckdb", marks=pytest.mark.thorough),
         pytest.param(("spark", "usual"), range(12), id="spark", marks=pytest.mark.spark),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_spelling_has_the_plain_tree(other, plain):
     assert parse_statement(other).select.sql() == parse_statement(plain).select.sql()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", ANSWERED)
 def test_the_answer_is_duckdbs(case):
     ours, _, theirs = case.partition(" => ")

@@ -88,6 +88,8 @@ DECODE(i, 7, 'a', NULL, 'b', s) => CASE WHEN i = 7 THEN 'a' WHEN i IS NULL THEN 
 FIELD(i, 0, 7) => CASE i WHEN 0 THEN 1 WHEN 7 THEN 2 ELSE 0 END
 TRY_STRPTIME(n || ' 2020', '%m %Y') IS NULL OR n = ' 12 '
 FIND_IN_SET(e, 'high,low') => CASE e WHEN 'high' THEN 1 WHEN 'low' THEN 2 WHEN 'mid' THEN 0 END
+s NOT LIKE ANY (ARRAY['b%', '%e%']) => s NOT LIKE 'b%' OR s NOT LIKE '%e%'
+NOT s LIKE ANY (ARRAY['b%', 'a%']) => NOT (s LIKE 'b%' OR s LIKE 'a%'); i = ANY(ARRAY[-7])
 """
 
 IN_SPARK = r"""
@@ -96,6 +98,7 @@ REGEXP_EXTRACT(s, '(.)e') => REGEXP_EXTRACT(s, '(.)e', 1)
 ELEMENT_AT(SPLIT(s, 'e'), -1) => SPLIT_PART(s, 'e', -1)
 REGEXP_REPLACE(s, '([a-e])', '$1\\$') => REGEXP_REPLACE(s, '([a-e])', '\1$', 'g'); LAST_DAY(d)
 TIMESTAMPDIFF(DAY, d, t) => DATE_SUB('day', d::TIMESTAMP, t); LPAD(s, 6, '.'); INSTR(s, 'e')
+DATEADD(d, 3) => d + 3
 """
 
 REFUSED = {
@@ -137,7 +140,7 @@ def in_a_query(text):
     return evaluate(translate_node(node, Scope(schema_of(TABLE), rules=duckdb.RULES)))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", cases(SAME.replace("\n    =>", " =>")))
 def test_the_value_is_duckdbs(case):
     ours, _, theirs = case.partition(" => ")

@@ -27,9 +27,9 @@ def moved_to(x: Expr, clock: Expr) -> Expr:
     return op("case", op("eq", clock_count(x), clock), x, None)
 
 
-def on_day(x: Expr, day: Expr | int) -> Expr:
-    """The same time on another day of the month."""
-    days = op("subtract", day, part(x, "day"))
+def on_first(x: Expr) -> Expr:
+    """The same time on the first day of the month."""
+    days = op("subtract", 1, part(x, "day"))
     return moved_to(x, op("add", clock_count(x), op("multiply", days, DAY)))
 
 

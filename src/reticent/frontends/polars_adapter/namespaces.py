@@ -249,7 +249,7 @@ def _round(use: Invocation) -> Expr:
 
 
 def _month_end(use: Invocation) -> Expr:
-    return times.on_day(use.args[0], times.days_in_month(use.args[0]))
+    return op("add_calendar", times.on_first(*use.args), options=(1, -1))
 
 
 def _replace_parts(use: Invocation) -> Expr:
@@ -360,7 +360,7 @@ TEMPORAL_FUNCTIONS: dict[str, Function] = {
     "TimeStamp": Function("dt.timestamp", _timestamp, has_options=True),
     "DaysInMonth": Function("dt.days_in_month", lambda use: times.days_in_month(*use.args)),
     "IsLeapYear": Function("dt.is_leap_year", lambda use: times.is_leap_year(*use.args)),
-    "MonthStart": Function("dt.month_start", lambda use: times.on_day(use.args[0], 1)),
+    "MonthStart": Function("dt.month_start", lambda use: times.on_first(*use.args)),
     "MonthEnd": Function("dt.month_end", _month_end),
     "Round": Function("dt.round", _round, (2,)),
     "Replace": Function("dt.replace", _replace_parts, (9,)),

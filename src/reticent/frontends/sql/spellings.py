@@ -271,7 +271,8 @@ def _other_columns(source: Node, used: Sequence[Node]) -> Node:
 def _cells(node: Node, tests: Sequence[Node], calls: Sequence[Node]) -> list[Node]:
     is_listed = tests and all(isinstance(each, exp.In) and each.expressions for each in tests)
     count = math.prod(len(test.expressions) for test in tests)
-    size = sum(1 for each in (*(test.this for test in tests), *calls) if each for _ in each.walk())
+    copied = [*(test.this for test in tests if isinstance(test, exp.In)), *calls]
+    size = sum(1 for each in copied for _ in each.walk())
     if not is_listed or count * len(calls) > _MOST_CELLS or count * size > _MOST_NODES:
         raise refusal(
             node,

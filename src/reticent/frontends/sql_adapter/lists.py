@@ -96,9 +96,13 @@ def _item(site: Site, first: int) -> Typed:
 
 def _bracket(site: Site) -> Typed:
     position, *others = site.raw("expressions")
-    if others or isinstance(position, exp.Slice):
-        raise site.refusal("takes one position", "For part of a text, use SUBSTRING(x, 1, 2).")
-    return _item(site.with_args(position=position), site.conventions.first_item)
+    digits = position.this if isinstance(position, exp.Neg) else position
+    if others or not digits.is_string:
+        raise site.refusal(
+            "takes one position, in digits", "Write tags[1], or SUBSTRING(x, 1, 2) for text."
+        )
+    number = exp.Literal(this="-" * (digits is not position) + digits.name, is_string=False)
+    return _item(site.with_args(position=number), site.conventions.first_item)
 
 
 def _size(site: Site) -> Typed:

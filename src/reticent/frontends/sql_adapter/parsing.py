@@ -22,6 +22,11 @@ _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END)
 
 _DISGUISE = "(\0)"
+_INDEXED = (TokenType.VAR, TokenType.IDENTIFIER, TokenType.R_PAREN, TokenType.R_BRACKET)
+_OPPOSITES = {
+    TokenType.ALL: TokenType.ANY,
+    **dict.fromkeys((TokenType.ANY, TokenType.SOME), TokenType.ALL),
+}
 _UNIT_FIRST = {
     **dict.fromkeys(("DATE_PART", "DATEPART"), 2),
     **dict.fromkeys(("DATE_DIFF", "DATEDIFF", "DATE_SUB", "DATESUB", "DATEADD"), 3),
@@ -67,6 +72,7 @@ def parse_tokens(
 ) -> exp.Expression:
     """Parse one statement, or else one node of a given type. These functions stay anonymous."""
     _disguise(tokens, functions)
+    _settle(tokens)
     before = _is_parsing.set(True)
     try:
         parser = reader.parser()
@@ -105,6 +111,23 @@ def _disguise(tokens: Sequence[Token], functions: Collection[str]) -> None:
         is_call = is_word and not is_type and following.token_type is TokenType.L_PAREN
         if is_call and name.text.lower() in functions:
             name.token_type, name.text = TokenType.VAR, name.text + _DISGUISE
+
+
+def _settle(tokens: Sequence[Token]) -> None:
+    """Change two things whose trees would otherwise differ between versions of sqlglot.
+
+    A position in [...] becomes text, which none of them shifts. x NOT LIKE ALL becomes what
+    NOT (x LIKE ANY) needs, and the other way round, so that NOT can always go outside.
+    """
+    kinds = [token.token_type for token in tokens]
+    for at, token in enumerate(tokens[2:], 2):
+        start = at - 1 - (kinds[at - 1] is TokenType.DASH)
+        if kinds[at] is TokenType.NUMBER and kinds[start] is TokenType.L_BRACKET:
+            if start and kinds[start - 1] in _INDEXED:
+                token.token_type = TokenType.STRING
+        elif kinds[at - 2] is TokenType.NOT and kinds[at - 1] in (TokenType.LIKE, TokenType.ILIKE):
+            if other := _OPPOSITES.get(kinds[at]):
+                token.token_type, token.text = other, other.name
 
 
 def _quote_unit(call: exp.Expression) -> None:

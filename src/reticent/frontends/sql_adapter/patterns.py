@@ -19,7 +19,15 @@ _WILDCARDS = {"%": ".*", "_": "."}
 def _like(site: Site, escape: str | None) -> Typed:
     if found := quantifier(site.raw("expression")):
         patterns = written_items(found[1]) or [found[1]]
-        return over(found[0], [_like(site.with_args(expression=x), escape) for x in patterns])
+        matches = over(found[0], [_fits(site.with_args(expression=x), escape) for x in patterns])
+    elif site.arg("expression").kind is Kind.NULL:
+        return _fits(site, escape)
+    else:
+        matches = _fits(site, escape)
+    return apply("not", matches) if "negate" in site.args else matches
+
+
+def _fits(site: Site, escape: str | None) -> Typed:
     if site.arg("expression").kind is Kind.NULL:
         return apply("eq", as_text(site.arg()), None)
     pieces = []
@@ -35,8 +43,7 @@ def _like(site: Site, escape: str | None) -> Typed:
                 "Double it to match the character itself.",
             )
     flags = "(?si)" if isinstance(site.node, exp.ILike) else "(?s)"
-    matches = _occurs(site, rf"{flags}\A{''.join(pieces)}\z")
-    return apply("not", matches) if "negate" in site.args else matches
+    return _occurs(site, rf"{flags}\A{''.join(pieces)}\z")
 
 
 _LIKE = Rule("this expression negate", lambda site: _like(site, site.conventions.like_escape))

@@ -291,6 +291,8 @@ def _made(site: Site) -> Typed:
 
 
 def _add_named_units(site: Site) -> Typed:
+    if "this" not in site.args:  # Spark's DATEADD(date, days).
+        return add_days(as_date(site.arg("unit")), site.arg("count"))
     return _add_units(site.arg(), site.arg("count"), unit_of(site.word("unit")))
 
 

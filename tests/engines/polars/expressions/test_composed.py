@@ -12,7 +12,7 @@ from engines.sql.expression_harness import ENGINES, differences
 
 from reticent.frontends.polars_adapter import translate
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 LISTED = r"""
     d.dt.strftime("%F %D %y %j %e %-d/%-m") ; z.dt.strftime("%A %a %B %b %h, %T %R %r %%")
@@ -66,4 +66,6 @@ def test_every_day_of_eight_years(source):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_engines_agree_on_hostile_rows(engine):
-    assert not differences(engine, SOURCES, hostile_rows(seed=3, count=100))
+    # Each copy of a zone's table of changes takes Spark seconds to compile.
+    sources = [x for x in SOURCES if not (engine.startswith("spark") and x.startswith("z.dt."))]
+    assert not differences(engine, sources, hostile_rows(seed=3, count=100))
