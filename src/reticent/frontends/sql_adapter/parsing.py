@@ -122,12 +122,14 @@ def _settle(tokens: Sequence[Token]) -> None:
     kinds = [token.token_type for token in tokens]
     for at, token in enumerate(tokens[2:], 2):
         start = at - 1 - (kinds[at - 1] is TokenType.DASH)
-        if kinds[at] is TokenType.NUMBER and kinds[start] is TokenType.L_BRACKET:
-            if start and kinds[start - 1] in _INDEXED:
-                token.token_type = TokenType.STRING
-        elif kinds[at - 2] is TokenType.NOT and kinds[at - 1] in (TokenType.LIKE, TokenType.ILIKE):
-            if other := _OPPOSITES.get(kinds[at]):
-                token.token_type, token.text = other, other.name
+        is_index = (
+            start > 0 and kinds[start] is TokenType.L_BRACKET and kinds[start - 1] in _INDEXED
+        )
+        if is_index and kinds[at] is TokenType.NUMBER:
+            token.token_type = TokenType.STRING
+        is_like = kinds[at - 1] in (TokenType.LIKE, TokenType.ILIKE)
+        if is_like and kinds[at - 2] is TokenType.NOT and (other := _OPPOSITES.get(kinds[at])):
+            token.token_type, token.text = other, other.name
 
 
 def _quote_unit(call: exp.Expression) -> None:
