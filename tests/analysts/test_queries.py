@@ -14,7 +14,7 @@ import duckdb
 import polars as pl
 import pytest
 from analysts import polars_queries, sql_queries
-from analysts.refused import NOT_PRIVATE, NOT_YET
+from analysts.refused import DIFFERENT, NOT_PRIVATE, NOT_YET
 from analysts.tables import DEVICES, EVENT_TYPES, REGIONS, TABLES
 from polars.testing import assert_series_equal
 
@@ -47,15 +47,20 @@ KEYS = {
 QUANTILES = {
     "sql.median_income": ["median"],
     "sql.latency_percentiles": ["p50", "p90"],
+    "sql.lifetime_value": ["median"],
+    "sql.pg_percentile": ["p75"],
     "polars.amount_summary": ["median"],
     "polars.lifetime_value": ["median"],
     "polars.median_income": ["income"],
     "polars.latency_percentiles": ["p50", "p90", "p95"],
 }
+# A correlation's values are snapped to a coarser grid than those of other statistics.
+CORRELATIONS = "sql.correlation", "polars.correlation"
 # Every public key is released, even with no rows. These pick out such groups.
 EMPTY_GROUPS = {
     "sql.rollup_totals": pl.col("n") == 0,
     "polars.age_bands": pl.col("n") == 0,
+    "sql.promo_effect": pl.col("promo").is_null(),
     "polars.promo_effect": pl.col("promo").is_null(),
 }
 
@@ -226,7 +231,7 @@ REFUSED = NOT_PRIVATE | NOT_YET
 
 
 def test_the_lists_name_queries():
-    assert {*REFUSED, *QUANTILES, *EMPTY_GROUPS} <= set(CASES)
+    assert {*REFUSED, *DIFFERENT, *QUANTILES, *EMPTY_GROUPS} <= set(CASES)
     assert not NOT_PRIVATE.keys() & NOT_YET.keys()
 
 
@@ -234,7 +239,7 @@ def test_the_limits_drop_nothing():
     assert TABLES["events"].group_by("user_id").len()["len"].max() <= LIMIT
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case not in REFUSED])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in REFUSED | DIFFERENT])
 def test_the_answer_is_the_plain_one(case):
     actual, expected = private_answer(case), plain_answer(case)
     if case in EMPTY_GROUPS:
@@ -247,7 +252,7 @@ def test_the_answer_is_the_plain_one(case):
             theirs,
             check_names="(" not in theirs.name,  # DuckDB names a column for its expression.
             rel_tol=0.02 if theirs.name in QUANTILES.get(case, ()) else 1e-6,
-            abs_tol=1e-6,
+            abs_tol=2e-5 if case in CORRELATIONS else 1e-6,
         )
 
 

@@ -29,8 +29,16 @@ def test_declared_bounds_follow_an_unchanged_column():
     bounds = {"minutes": (0, 10)}
     total = answer("SELECT SUM(m) FROM (SELECT minutes AS m FROM data)", bounds=bounds).item()
     assert total == VISITS["minutes"].clip(0, 10).sum()
+    text = "SELECT SUM(minutes) FROM (SELECT minutes * 60 AS minutes FROM data)"
+    assert answer(text, bounds=bounds).item() == (VISITS["minutes"] * 60).clip(0, 600).sum()
+
+
+def test_only_a_computed_value_has_its_bounds_chosen_unasked():
     with pytest.raises(InvalidInputError, match="needs bounds"):
-        answer("SELECT SUM(minutes) FROM (SELECT minutes * 60 AS minutes FROM data)", bounds=bounds)
+        answer("SELECT AVG(m) FROM (SELECT minutes AS m FROM data)")
+    release = context().sql("SELECT AVG(minutes * 60) AS seconds FROM data").release()
+    assert release.collect().item() == pytest.approx(VISITS["minutes"].mean() * 60, rel=0.05)
+    assert "bounds" in release.chosen["seconds"]
 
 
 def test_bounds_can_be_chosen_privately():

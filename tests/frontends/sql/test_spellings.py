@@ -76,7 +76,7 @@ REFUSED = {
 
 @pytest.mark.parametrize(("other", "plain"), ALIKE.items())
 def test_a_spelling_has_the_plain_tree(other, plain):
-    assert parse_statement(other).select.sql() == parse_statement(plain).select.sql()
+    assert parse_statement(other).sql() == parse_statement(plain).sql()
 
 
 @pytest.mark.thorough
@@ -97,7 +97,7 @@ def test_a_pivot_names_its_columns_for_values_and_aggregates():
 def test_each_group_by_has_its_own_keys():
     select = "SELECT a FROM t GROUP BY a USING KEYS ['{}']"
     text = f"SELECT * FROM ({select} HAVING p UNION ALL {select}) GROUP BY 1 USING KEYS k LIMIT 1"
-    outer = parse_statement(text.format("x", "y")).select
+    outer = parse_statement(text.format("x", "y"))
     union = outer.args["from_"].this.this
     keys = [each.args["group"].meta["keys"].sql("duckdb") for each in (outer, *union.flatten())]
     assert keys == ["k", "['x']", "['y']"]

@@ -161,6 +161,8 @@ def _bounded(
             f"The bounds of {call.function} must be two constant numbers{or_auto}.\n"
             f"Write it like {example}."
         )
+    if pairs == [None] and not call.function.startswith(_WEIGHTED) and _is_computed(call, rows):
+        return replace(statistic, auto_bounds=True)
     if None in pairs:
         raise InvalidInputError(
             f"{opening}) needs bounds, which limit what one row can add.\n"
@@ -170,6 +172,12 @@ def _bounded(
             * (count == 1)
         )
     return with_bounds(statistic, pairs)
+
+
+def _is_computed(call: AggregateCall, rows: Relation) -> bool:
+    """A declaration can give bounds to a table's own column, and to nothing else."""
+    (field,) = rows.frame.fields([("", call.arguments[0].expr)])
+    return rows.frame.facts.derive([field])[""].token[0] != "source"
 
 
 def _known_bounds(expr: Expr, rows: Relation) -> Bounds | None:

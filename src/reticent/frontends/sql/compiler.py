@@ -141,7 +141,7 @@ def compile_sql(text: str, catalog: Catalog, hints: Hints) -> tuple[list[Part], 
 def _compile(
     text: str, catalog: Catalog, hints: Hints, ratios: bool
 ) -> tuple[list[Part], Presentation]:
-    root, tables = parse_statement(text).select, declared_tables(catalog, hints)
+    root, tables = parse_statement(text), declared_tables(catalog, hints)
     listing = {each.meta["keys"].sql() for each in root.find_all(exp.Group) if "keys" in each.meta}
 
     def aggregate(select: Select, tables: Tables, subqueries: Subqueries) -> Computed:

@@ -1,7 +1,6 @@
 """Parse one SELECT, and ask questions of its nodes."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Any
 
@@ -135,13 +134,7 @@ _FUNCTIONS = functions_of(RULES)
 _NAMES = (TokenType.VAR, TokenType.FIRST)
 
 
-@dataclass(frozen=True)
-class Statement:
-    select: exp.Expression
-    """Each GROUP BY has what follows its USING KEYS in `meta["keys"]`."""
-
-
-def parse_statement(text: str) -> Statement:
+def parse_statement(text: str) -> exp.Expression:
     if not isinstance(text, str):
         raise InvalidInputError(f"SQL must be text, not {type(text).__name__}.\n{EXAMPLE}")
     reader = Dialect.get_or_raise("duckdb")
@@ -166,7 +159,7 @@ def parse_statement(text: str) -> Statement:
         if (group := groups.get(str(position))) is None:
             raise PlacedError("These keys belong to no GROUP BY.\nRemove them.", keys[0].start)
         group.meta["keys"] = parse_tokens(text, keys, reader, _FUNCTIONS, exp.Condition)
-    return Statement(select)
+    return select
 
 
 def _mark_aggregates(tokens: Sequence[Token]) -> None:

@@ -53,8 +53,7 @@ def _size(rows: Ordering) -> Rows:
 def _dense_rank(rows: Ordering) -> Rows:
     starts = np.unique(rows.peers.start)
     own, first = (np.searchsorted(starts, each.start) for each in (rows.peers, rows.partition))
-    ranks: Rows = own - first + 1
-    return ranks
+    return np.asarray(own - first + 1)
 
 
 def _tile(rows: Ordering, tiles: int) -> Rows:
