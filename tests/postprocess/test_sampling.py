@@ -1,5 +1,7 @@
 """Comparisons that allow for sampling. Every test of a rate is seeded."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -162,6 +164,12 @@ def test_many_comparisons_share_alpha(sampling):
     assert first.compare("len", 0, 1, comparisons="all", **options).equals(alone)
     together = first.compare_to(second, "len", comparisons="all", **options)
     assert together.equals(first.compare_to(second, "len", 0.01, **options))
+
+
+def test_a_pickled_release_compares_the_same():
+    release = by_group(people(groups=2), STATISTICS["mean"], 2)
+    found = release.compare("x", 0, 1, sampling=True)
+    assert pickle.loads(pickle.dumps(release)).compare("x", 0, 1, sampling=True).equals(found)
 
 
 def test_an_empty_group_could_be_anything():

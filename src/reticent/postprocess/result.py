@@ -213,6 +213,10 @@ class Release(Explaining):
         facts = self._protects, self._private, entries, self._within, self._origin
         return Release(shown, cost, *facts)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What has been worked out for showing it holds functions, which cannot be pickled."""
+        return {**vars(self), "_shown": replace(self._shown)}
+
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
         return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])
