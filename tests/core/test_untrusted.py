@@ -134,6 +134,7 @@ def sound_plan(rng, curator):
     positive = computed("", "gt", X.expr, Literal(0.0, FLOAT)).expr
     as_text = computed("g", "cast", Column("d"), options=(STRING,), types={"d": DATE})
     total = plan.Summary("x", "sum", X, FLOAT)
+    running = plan.Windowed("sum", "sum", X, FLOAT, -1, 0)
     steps = [
         lambda t: plan.Filter(t, positive),
         lambda t: plan.Project(t, (ID, G, computed("h", "abs", H.expr), X)),
@@ -141,11 +142,18 @@ def sound_plan(rng, curator):
             joined(t, LOOKUP, rng.choice(["inner", "left"])), (ID, as_text, H, X)
         ),
         plan.Pinned,
+        lambda t: plan.Repeat(t, "copy", ("a", "b")),
+        lambda t: plan.Explode(t, computed("letter", "split", G.expr, options=("e",)), 2),
+        lambda t: plan.Union(t, plan.Filter(t, positive)),
     ]
     if has_people:
         steps += [
             lambda t: plan.TruncateGroups(t, "id", (G,), 2, "last"),
             lambda t: plan.PerPerson(t, (ID, G, H), (total,)),
+            lambda t: plan.Project(
+                plan.Window(t, (ID,), (plan.Order(H),), (running,)),
+                (ID, G, H, replace(X, expr=Column("sum"))),
+            ),
         ]
     for step in rng.sample(steps, rng.randrange(3)):
         table = step(table)

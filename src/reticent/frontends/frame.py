@@ -158,6 +158,13 @@ class Frame:
             raise InvalidInputError("Limiting a person's groups needs columns.\nName them in by=.")
         return self.then(TruncateGroups(self.table, person, fields, most, keep))
 
+    def as_bounded_as(self, earlier: "Frame") -> "Frame":
+        """For the same rows after a join that has lost their bound: a limit that drops none."""
+        before, now = earlier.facts.stability, self.facts.stability
+        if self.identifier and before and now and before.most_rows() < now.most_rows():
+            return self.truncate_rows(int(before.most_rows()), [])
+        return self
+
     def pinned(self) -> "Frame":
         return self.then(Pinned(self.table))
 

@@ -13,6 +13,7 @@ from reticent.core.plan.tables import PICKS, Field, PerPerson, Summary, summary_
 from reticent.core.plan.types import Kind
 from reticent.core.plan.typing import resolve
 from reticent.frontends.frame import Frame, Named
+from reticent.frontends.steps import join
 from reticent.frontends.windows import (
     NOTHING,
     TRUE,
@@ -80,6 +81,37 @@ def with_windows(frame: Frame, columns: Sequence[Named]) -> tuple[Frame, list[Na
     group = _Group(windows, ())
     lifted = [(name, group.series(expr).values) for name, expr in columns]
     return windows.frame, lifted
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows whose `time` passes some tests: each is an operator, and a value of this row."""
+
+    time: Expr
+    tests: tuple[tuple[str, Expr], ...]
+
+
+def over_span(windows: Windows, by: Sequence[Expr], span: Span, aggregate: Call) -> Expr:
+    """An aggregate of the rows of a group that are within each row's span, by a join of the two."""
+    shared = [*by, *(end for _, end in span.tests)]
+    read = {name for each in (*shared, span.time, aggregate) for name in columns_of(each)}
+    # Starting from before any other window keeps the plan from tripling with each.
+    rows = windows.first if read <= windows.first.schema.keys() else windows.frame
+    windows.require_person(by)
+    stem = "#" * (1 + max(map(len, windows.frame.schema)))
+    keys = [(f"{stem}{i}", each) for i, each in enumerate(shared)]
+    on, name = [(key, key) for key, _ in keys], windows.unused()
+    others = rows.with_columns(keys[: len(by)])
+    pairs = join(per_person(rows, keys, []), others, on[: len(by)], nulls_equal=True)
+    for (test, _), (key, _) in zip(span.tests, keys[len(by) :], strict=True):
+        both_null = op("and", op("is_null", span.time), op("is_null", Column(key)))
+        pairs = pairs.filter(op("or", op(test, span.time, Column(key)), both_null))
+    found = per_person(pairs, [(key, Column(key)) for key, _ in keys], [(name, aggregate)])
+    joined = join(windows.frame.with_columns(keys), found, on, "left", nulls_equal=True)
+    windows.frame = joined.drop(key for key, _ in keys).as_bounded_as(windows.frame)
+    is_total = aggregate.options[0] in ("count", "n_unique", "sum")
+    zero = is_total and windows.type_of(Column(name)).is_numeric
+    return op("coalesce", Column(name), 0) if zero else Column(name)
 
 
 @dataclass(frozen=True)
@@ -208,6 +240,16 @@ class _Group:
         windows, values = self._windows, x.values
         if function == "rank":
             return only_if(is_present(values), self._rank(x, *options))
+        if function == "span":
+            (closed, least, *how), (time, start) = options, others
+            lower = "ge" if closed in ("Left", "Both") else "gt"
+            upper = "le" if closed in ("Right", "Both") else "lt"
+            by, span = self._rows(x).by, Span(time, ((lower, start), (upper, time)))
+            found = over_span(windows, by, span, Call(AGGREGATE, (values,), tuple(how)))
+            if least <= (how[0] != "sum"):
+                return found
+            size = over_span(windows, by, span, Call(AGGREGATE, (values,), ("count",)))
+            return only_if(op("ge", size, least), found)
         if function in ("is_unique", "is_duplicated"):
             times = windows.column("count", TRUE, self._rows(x, values, *others))
             return op("eq" if function == "is_unique" else "gt", times, 1)

@@ -60,7 +60,7 @@ class Windows:
     """Adds columns to `frame`. Whoever asks for them leaves them out in the end."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+        self.frame = self.first = frame
         self._made: dict[object, Column] = {}
         self._place: Column | None = None
 
@@ -85,6 +85,10 @@ class Windows:
             self.frame = self._with(plan.Window(frame.table, by, order, (made,)))
             self._made[key] = Column(made.name)
         return self._made[key]
+
+    def require_person(self, by: Iterable[Expr]) -> None:
+        """Refuse, as the core would refuse a window, groups that hold several people."""
+        self.frame.then(plan.Window(self.frame.table, _numbered(self.frame, by), (), ()))
 
     def number(self, over: Over) -> Column:
         return self.column("row_number", TRUE, Over(over.by, over.order))

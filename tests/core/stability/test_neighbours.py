@@ -9,7 +9,7 @@ from support import spendthrift, worst_stretch
 
 
 @pytest.mark.parametrize("unit", UNITS)
-@pytest.mark.parametrize("measure", ["epsilon", "rho"])
+@pytest.mark.parametrize("measure", ["epsilon", pytest.param("rho", marks=pytest.mark.thorough)])
 def test_no_integer_moves_further_than_claimed(unit, measure):
     rng = random.Random(unit + measure)
     declared, margins = UNITS[unit]

@@ -24,7 +24,7 @@ def paired_draws(monkeypatch):
     monkeypatch.setattr(tables.Lowering, "collect", in_order)
 
 
-@pytest.mark.parametrize("measure", ["epsilon", "rho"])
+@pytest.mark.parametrize("measure", ["epsilon", pytest.param("rho", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("identifiers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_no_integer_moves_further_than_claimed(measure, identifiers):
     rng = random.Random(f"{measure} {identifiers}")

@@ -32,6 +32,10 @@ FOR_EACH_ROW = {
         N.rolling_max(4, min_samples=1, center=True),
         X.rolling_std(3, min_samples=2),
     ],
+    "spans": [
+        X.fill_null(0).rolling_sum_by("t", "5d12h"),
+        N.fill_null(0).rolling_mean_by("day", "1w", closed="both", min_samples=2),
+    ],
     "repeats": [
         G.is_first_distinct(),
         G.is_last_distinct(),
@@ -47,6 +51,7 @@ FOR_EACH_GROUP = {
     "filtered": [X.filter(G == "a").sum(), G.filter(N > 1).last(), G.filter(N > 1).len()],
     "sorted": [G.sort_by(T, descending=True).first(), G.get(T.arg_max()), N.sort().diff().max()],
     "nested": [(X - X.mean()).abs().max(), G.unique().len(), N.tail(2).sum(), G.mode().min()],
+    "best": [N.top_k(2).sum(), X.bottom_k(2).sum()],
 }
 QUICK = ("shifts", "running", "ends")
 
@@ -86,6 +91,7 @@ STEPS = {
     "stable sort": lambda q: q.sort("n", maintain_order=True).group_by("id").agg(T.first()),
     "two sorts": lambda q: q.sort("t").sort("g", maintain_order=True).unique("id", keep="last"),
     "in a filter": lambda q: q.filter(T.max().over("id") == T, pl.len().over("id") > 1),
+    "remove": lambda q: q.remove(X.max().over("id") > X),
     "as a key": lambda q: q.group_by("id", first=T.min().over("id") == T).len(),
     "unique": lambda q: q.select("id", "g").unique(),
     "unique first": lambda q: q.unique(["id", "g"], keep="first"),

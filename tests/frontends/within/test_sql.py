@@ -55,6 +55,12 @@ WINDOWS = [
     ],
     [f"NTILE(4) OVER ({W})", f"PERCENT_RANK() OVER ({TIED})", f"CUME_DIST() OVER ({TIED})"],
     [f"COUNT(DISTINCT g) OVER ({W})", f"SUM(x) FILTER (WHERE n > 1) OVER ({W})"],
+    [
+        f"COUNT(*) OVER ({W} RANGE BETWEEN INTERVAL 7 DAY PRECEDING AND INTERVAL 1 HOUR PRECEDING)",
+        f"SUM(x) OVER ({W} DESC RANGE INTERVAL 7 DAY PRECEDING)",
+        f"FIRST_VALUE(g) OVER ({W} RANGE INTERVAL 7 DAY PRECEDING)",
+        f"AVG(x) OVER ({TIED} RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
+    ],
     ["ARG_MAX(g, t) OVER (PARTITION BY id)", f"BOOL_OR(n > 2) OVER ({W})"],
     [
         f"LAST_VALUE(n) OVER ({TIED})",
@@ -110,6 +116,15 @@ SELECTS = [
     "SELECT tag FROM data CROSS JOIN UNNEST(STRING_SPLIT(g || ',z', ',')) AS u(tag)",
     "SELECT tag FROM data LEFT JOIN UNNEST(tags) AS u(tag) ON TRUE",
     "SELECT a.g, b.n FROM data a, data b WHERE a.id = b.id AND a.t < b.t",
+    "SELECT a.t, b.n FROM data a LEFT JOIN data b ON a.id = b.id AND b.t > a.t AND a.g = 'a'",
+    "SELECT a.t FROM data a ANTI JOIN data b ON a.id = b.id AND b.x > a.x",
+    "SELECT t, kind FROM kinds k RIGHT JOIN data d ON k.g = d.g AND n > 1",
+    "SELECT t, kind FROM data d LEFT JOIN kinds k ON k.g >= d.g",
+    "SELECT t, kind FROM data d JOIN kinds k ON k.g >= d.g",
+    "SELECT MAX(n) AS n, MIN(x) AS x FROM (SELECT id, n FROM data WHERE n = 7) "
+    "FULL JOIN (SELECT id, x FROM data WHERE x = 10) USING (id) GROUP BY id",
+    "SELECT q, v FROM data, LATERAL (VALUES ('n', n), ('x', x + 1)) AS l(q, v)",
+    f"SELECT t FROM data a WHERE EXISTS (SELECT 1 {OWN} AND n = 7 LIMIT 1)",
     "SELECT least FROM data CROSS JOIN (VALUES (1), (2.5)) v(least) WHERE n >= least",
 ]
 
@@ -164,24 +179,30 @@ def test_the_first_row_of_each_person_is_charged_as_one():
         assert query.summarize()["scale"].item() == rows
 
 
+def test_a_subquery_keeps_the_bound_on_the_rows_that_it_tests():
+    sql = f"""SELECT COUNT(*) FROM (SELECT id, MIN(t) AS t FROM data GROUP BY id) a
+        WHERE EXISTS (SELECT 1 {OWN} AND b.t > a.t)"""
+    assert context(VISITS, PERSON).sql(sql, epsilon=1).summarize()["scale"].item() == 1
+
+
 def test_a_union_of_rows_is_charged_for_both_sides():
     sql = "SELECT COUNT(*) FROM (SELECT n FROM data UNION ALL SELECT n FROM data)"
     assert context(VISITS).sql(sql, epsilon=1).summarize()["scale"].item() == 2
 
 
-def test_a_total_of_one_person_needs_bounds_or_a_limit():
+def test_a_total_of_one_person_takes_its_bounds_from_the_limit_or_privately():
     sql = "SELECT AVG(s) FROM (SELECT SUM(n) AS s FROM data GROUP BY id)"
     assert private(sql, max_rows=3)._aggregate.statistics[0].bounds == (0, 21)
-    with pytest.raises(dp.ReticentError, match=r"AVG\(s, 0, 100\)"):
-        private(sql, max_rows=None)
+    assert private(sql, max_rows=None)._aggregate.statistics[0].auto_bounds
 
 
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
         ("(SELECT RANK() OVER (PARTITION BY g ORDER BY x) FROM data)", 'identifier "id"'),
+        ("(SELECT SUM(x) OVER (ORDER BY n RANGE 1 PRECEDING) FROM data)", 'identifier "id"'),
         ("(SELECT SUM(x) OVER () FROM data)", 'identifier "id"'),
-        (f"(SELECT SUM(x) OVER ({W} RANGE INTERVAL 1 DAY PRECEDING) FROM data)", "count rows"),
+        (f"(SELECT SUM(x) OVER ({W} GROUPS 1 PRECEDING) FROM data)", "ROWS BETWEEN"),
         (f"(SELECT SUM(x) OVER ({W} ROWS BETWEEN 1 FOLLOWING AND CURRENT ROW) FROM data)", "Swap"),
         (f"(SELECT MEDIAN(x) OVER ({W}) FROM data)", "moving window"),
         (f"(SELECT LAG(x, n) OVER ({W}) FROM data)", "whole number"),

@@ -18,10 +18,12 @@ from released.program import (  # noqa: F401
     plans,
     records,
     sessions,
+    spellings,
     sql,
     statistics,
     steps,
     weights,
+    within,
 )
 from released.program.cases import CASES, NEVER_REUSED
 from released.program.office import Office

@@ -41,7 +41,7 @@ class Arranged:
     def _sorted_column(self, windowed: Windowed, values: pl.Series) -> pl.Series:
         function, first = windowed.function, self.block[0]
         if function == "row_number":
-            return pl.Series(np.arange(1, len(first) + 1, dtype=np.int64) - first)
+            return pl.Series(values=np.arange(len(first)) - first + 1)
         if function == "rank":
             return pl.Series(self.tie[0] - first + 1)
         if function == "dense_rank":

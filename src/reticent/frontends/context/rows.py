@@ -29,7 +29,7 @@ from reticent.frontends.frame import Frame, Named, public_table
 from reticent.frontends.per_person import per_person, with_windows
 from reticent.frontends.polars_adapter import translate
 from reticent.frontends.steps import join
-from reticent.frontends.windows import is_present, only_if, op
+from reticent.frontends.windows import TRUE, is_present, only_if, op
 
 
 class RowSteps(ABC):
@@ -88,6 +88,13 @@ class RowSteps(ABC):
         names = readable if subset is None else to_names(flatten([subset], {}), schema)
         return self._on(self._rows.drop_rows([Call("is_null", (Column(n),)) for n in names]))
 
+    def remove(self, *predicates: Any, **equal_to: Any) -> Self:
+        """Drop the rows for which every predicate is true."""
+        tests = [*flatten(predicates, {}), *(pl.col(k) == v for k, v in equal_to.items())]
+        frame, conditions = self._computed(tests)
+        dropped = [op("eq_missing", op("and", *(x for _, x in conditions)), TRUE)] if tests else []
+        return self._on(reshaping.only(frame.drop_rows(dropped), list(self._rows.schema)))
+
     def sort(
         self,
         by: Any,
@@ -100,12 +107,12 @@ class RowSteps(ABC):
         """Put each person's rows in order, for later steps such as `shift`, `first` or `unique`."""
         frame, columns = self._computed(flatten([by, *more_by], {}))
         flags = [listed(x) or [x] * len(columns) for x in (descending, nulls_last)]
-        if not columns or any(len(each) != len(columns) for each in flags):
+        if not columns or any([*map(type, each)] != [bool] * len(columns) for each in flags):
             raise InvalidInputError(
                 "sort needs columns, and one flag for all or for each.\n"
                 'Write it like .sort("a", "b", descending=[True, False]).'
             )
-        order = [(x, bool(a), bool(b)) for (_, x), a, b in zip(columns, *flags, strict=True)]
+        order = [(x, a, b) for (_, x), a, b in zip(columns, *flags, strict=True)]
         frame = reshaping.sort(frame, order, maintain_order)
         return self._on(reshaping.only(frame, list(self._rows.schema)))
 
@@ -160,7 +167,7 @@ class RowSteps(ABC):
         With an identifier the limit may be left out, and each person's rows limited afterwards.
         """
         frame = self._rows
-        names = to_names(flatten([columns], {}), frame.schema)
+        names = frame.existing(to_names(flatten([columns], {}), frame.schema))
         if len(names) != 1:
             raise InvalidInputError("explode takes one column.\nCall it once for each.")
         items, new = Column(names[0]), "#" * (1 + max(map(len, frame.schema)))
@@ -235,8 +242,12 @@ class RowSteps(ABC):
         one_of("strategy", strategy, ("backward", "forward"))
         left, right = self._rows, self._joined(other)
         keys = [] if by is None else to_names(flatten([by], {}), left.schema)
-        if not (ours := left_on or on) or not (theirs := right_on or on):
-            raise InvalidInputError("join_asof needs a column of times.\nName it in on=.")
+        ours, theirs = (on if name is None else name for name in (left_on, right_on))
+        if not (isinstance(ours, str) and isinstance(theirs, str) and isinstance(suffix, str)):
+            raise InvalidInputError(
+                "join_asof needs the name of a column of times, and text as its suffix.\n"
+                'Write it like .join_asof(other, on="day", by="id").'
+            )
         left.existing([ours])
         right.existing([theirs, *keys])
         if not set(keys) & set(left.facts.identifiers) & set(right.facts.identifiers):

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from reticent.core.plan.expressions import Call, Expr, Option
+from reticent.core.plan.expressions import Call, Expr, Literal, Option
+from reticent.core.plan.types import DURATION
 from reticent.frontends.per_person import AGGREGATE, ALONG
 from reticent.frontends.polars_adapter.tree import (
     Node,
@@ -172,23 +173,50 @@ def _read_function(inputs: Sequence[Node], name: str, how: Node) -> Reading | No
             return first, lambda x: op("coalesce", x, _aggregate(how.lower())(x))
         case "RollingExpr", {"function": str(function), "options": dict(options)}:
             return first, _read_rolling(function.lower(), options)
+        case "RollingExprBy", {"function_by": str(function), "options": dict(options)}:
+            return inputs, _read_rolling_by(function.lower().removesuffix("by"), options)
+        case "TopK", {"descending": lowest}:
+            best = _along("slice", 0, _constant("top_k", inputs[1], int))
+            return first, lambda x: best(_along("sort", (not lowest,), (True,))(x))
         case "Range", {"IntRange": {"step": 1}}:
             return _read_range(*inputs)
     return None
 
 
-def _read_rolling(function: str, how: dict[str, Any]) -> Callable[..., Expr]:
-    if function not in ("sum", "mean", "min", "max", "std", "var") or how["weights"]:
+def _rolled(function: str, how: dict[str, Any]) -> tuple[Option, ...]:
+    """The least number of values, the function, and its options."""
+    if function not in ("sum", "mean", "min", "max", "std", "var") or how.get("weights"):
         raise unsupported(
             f"rolling_{function}, or a rolling function with weights,",
             "Use rolling_sum, rolling_mean, rolling_min, rolling_max, rolling_std or rolling_var.",
         )
-    size, least = how["window_size"], how.get("min_samples", how.get("min_periods"))
-    if size < 1:
+    ddof = [variant(how["fn_params"])[1]["ddof"]] if function in ("std", "var") else []
+    return how.get("min_samples", how.get("min_periods")), function, *ddof
+
+
+def _read_rolling_by(function: str, how: dict[str, Any]) -> Callable[..., Expr]:
+    size, span = how["window_size"], _along("span", how["closed_window"], *_rolled(function, how))
+    if size["negative"]:
+        raise unsupported("A rolling window of negative length", "Leave out the minus sign.")
+
+    def build(values: Expr, time: Expr) -> Expr:
+        start, calendar = time, (-size["months"], -7 * size["weeks"] - size["days"])
+        if size["parsed_int"]:
+            return span(values, time, op("subtract", time, size["nsecs"]))
+        if any(calendar):
+            start = Call("add_calendar", (start,), calendar)
+        if size["nsecs"]:
+            start = op("subtract", start, Literal(size["nsecs"] // 1000, DURATION))
+        return span(values, time, start)
+
+    return build
+
+
+def _read_rolling(function: str, how: dict[str, Any]) -> Callable[..., Expr]:
+    if (size := how["window_size"]) < 1:
         raise unsupported("A rolling window of no rows", "Give it a window_size of at least 1.")
     end = (size - 1) // 2 if how["center"] else 0
-    ddof = [variant(how["fn_params"])[1]["ddof"]] if function in ("std", "var") else []
-    return _along("frame", end - size + 1, end, least, function, *ddof)
+    return _along("frame", end - size + 1, end, *_rolled(function, how))
 
 
 def _read_range(start: Node, stop: Node) -> Reading:
@@ -217,6 +245,9 @@ def _parts(node: Node) -> tuple[Sequence[Node], dict[str, Any]]:
 
 
 def _constant(what: str, node: Node, *kinds: type) -> Any:
+    match node:
+        case {"Function": {"input": [{"Cast": {"expr": inner}}], "function": "Negate"}}:
+            return -_constant(what, inner, int)  # Older Polars writes tail(n) so.
     tag, body = variant(node)
     if tag != "Literal" or type(value := read_literal(body).value) not in kinds:
         raise unsupported(f"{what} with an argument that is computed", "Give it a plain number.")

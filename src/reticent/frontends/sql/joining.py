@@ -1,8 +1,9 @@
 """JOIN, with ON, USING or equalities in WHERE."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 
 import polars as pl
 from sqlglot import exp
@@ -13,6 +14,8 @@ from reticent.core.plan.tables import JoinKind
 from reticent.core.plan.types import to_polars
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.frame import Frame, Named, public_table
+from reticent.frontends.per_person import per_person
+from reticent.frontends.reshaping import union
 from reticent.frontends.sql.calls import read_call
 from reticent.frontends.sql.parsing import bare, parts, unused
 from reticent.frontends.sql.relations import Relation
@@ -21,20 +24,25 @@ from reticent.frontends.sql_adapter.site import pointing_at, refusal
 from reticent.frontends.steps import join
 from reticent.frontends.windows import TRUE
 
-_KINDS: dict[str, JoinKind] = {"": "inner", "INNER": "inner", "CROSS": "inner"}
-_KINDS |= {"LEFT": "left", "LEFT OUTER": "left"}
+_KINDS: dict[str, JoinKind] = {
+    **dict.fromkeys(("", "INNER", "CROSS"), "inner"),
+    **dict.fromkeys(("LEFT", "RIGHT", "FULL"), "left"),
+    "SEMI": "semi",
+    "ANTI": "anti",
+}
+_Pairs = list[tuple[Expr, Expr]]
 
 
 def joined(
     left: Relation, right: Relation, node: exp.Expression, where: exp.Expression | None = None
 ) -> Relation:
     args = parts(node, "this side kind on using")
-    words = " ".join(args[part] for part in ("side", "kind") if part in args).upper()
-    if words not in _KINDS or {"on", "using"} <= args.keys():
+    words = " ".join(args[x] for x in ("side", "kind") if x in args).upper().removesuffix(" OUTER")
+    conditions = len(args.keys() & {"on", "using"})
+    if words not in _KINDS or conditions > 1 or not (conditions or _KINDS[words] == "inner"):
         raise InvalidInputError(
             "This kind of join is not supported.\nUse JOIN or LEFT JOIN, with ON or USING."
         )
-    how = _KINDS[words]
     if left.public_left:
         raise InvalidInputError(
             "No join can follow a LEFT JOIN that has a public table on its left.\n"
@@ -42,39 +50,65 @@ def joined(
         )
     if right.tables.keys() & left.tables.keys():
         raise InvalidInputError("Two tables have this name.\nGive each its own, with AS.")
+    how = _KINDS[words]
+    left, right = (right, left) if words == "RIGHT" else (left, right)
     right = apart(right, left, how)
-    pairs: list[tuple[Expr, Expr]] = []
-    merged = set()
+    merged = {}
     for name in args.get("using", ()):
         with pointing_at(name):
-            merged.add(theirs := right.column(name.name))
-            pairs.append((Column(left.column(name.name)), Column(theirs)))
+            merged[right.column(name.name)] = left.column(name.name)
     both = side_by_side(left, right)
-    both = replace(both, visible=[each for each in both.visible if each[1] not in merged])
-    if not args.keys() & {"on", "using"}:
-        pairs = _implied(where if how == "inner" else None, both, left.frame, right.frame)
-    afterwards = []
+    shown = [*right.visible, *left.visible] if words == "RIGHT" else both.visible
+    both = replace(both, visible=[each for each in shown if each[1] not in merged])
+    pairs: _Pairs = [(Column(ours), Column(theirs)) for theirs, ours in merged.items()]
+    if not conditions:
+        pairs = _implied(where, both, left.frame, right.frame)
+    others, afterwards = right.frame, []
     for test in conjuncts(args["on"]) if "on" in args else ():
         condition = both.value(test).expr
-        if pair := equated(test, both, left.frame, right.frame):
+        if pair := equated(test, both, left.frame, others):
             pairs.append(pair)
-        elif columns_of(condition) <= right.frame.schema.keys():
-            right = replace(right, frame=right.frame.filter(condition))
-        elif how == "inner":
-            afterwards.append(condition)
+        elif words == "FULL":
+            raise refusal(test, "A FULL JOIN takes only equalities.\nFilter each side before it.")
+        elif columns_of(condition) <= others.schema.keys():
+            others = others.filter(condition)
+        elif how != "inner" and columns_of(condition) <= left.frame.schema.keys():
+            pairs.append((condition, TRUE))
         else:
-            raise refusal(
-                test,
-                "A LEFT JOIN takes only equalities, and conditions on the table on its right.\n"
-                "Move this one to WHERE or to a CASE.",
-            )
-    is_public = [side.frame.facts.stability is None for side in (left, right)]
-    if how == "left" and is_public == [True, False]:
+            afterwards.append(condition)
+    if words == "FULL":
+        return _full(both, left, others, pairs, merged)
+    if left.frame.facts.stability is None and others.facts.stability and how == "left":
         both, how = replace(both, public_left=left.frame), "inner"
-    frame = _join(left.frame, right.frame, pairs, how)
-    for condition in afterwards:
-        frame = frame.filter(condition)
-    return replace(both, frame=frame)
+    frame = _join(left.frame, others, pairs, how, afterwards)
+    return replace(left if how in ("semi", "anti") else both, frame=frame)
+
+
+def _full(
+    both: Relation, left: Relation, right: Frame, pairs: _Pairs, merged: Mapping[str, str]
+) -> Relation:
+    """A left join, and the rows on the right that it leaves out."""
+    ours, theirs = left.frame.identifier, right.identifier
+    if not (ours and theirs):
+        raise InvalidInputError(
+            "A FULL JOIN needs two tables with the identifier.\nUse JOIN or LEFT JOIN."
+        )
+    matched = _join(left.frame, right, pairs, "left", [])
+    rest = _join(right, left.frame, [(b, a) for a, b in pairs], "anti", [])
+    rest = rest.with_columns((n, Literal(None, t)) for n, t in left.frame.schema.items())
+    either = {name: unused(f"{name} of either", matched.schema) for name in merged.values()}
+    person = unused("identifier", [*matched.schema, *either.values()])
+    frame = union(
+        matched.with_columns(
+            [(person, Column(ours)), *((x, Column(n)) for n, x in either.items())]
+        ),
+        rest.with_columns(
+            [(person, Column(theirs)), *((either[a], Column(b)) for b, a in merged.items())]
+        ),
+    )
+    known = {**both.known, **{name: each.or_null() for name, each in left.known.items()}}
+    visible = [(name, either.get(column, column)) for name, column in both.visible]
+    return replace(both, frame=frame, visible=visible, known=known)
 
 
 def side_by_side(left: Relation, right: Relation) -> Relation:
@@ -100,7 +134,7 @@ def _implied(
             pairs += filter(None, [equated(test, both, left, right)])
     if not pairs and left.facts.stability and right.facts.stability:
         raise InvalidInputError("This JOIN has no condition.\nAdd ON a.x = b.x, or USING (x).")
-    return pairs or [(TRUE, TRUE)]
+    return pairs
 
 
 def apart(right: Relation, left: Relation, how: JoinKind) -> Relation:
@@ -154,15 +188,32 @@ def equated(
     return None
 
 
-def _join(left: Frame, right: Frame, pairs: list[tuple[Expr, Expr]], how: JoinKind) -> Frame:
-    if not pairs:
+def _join(left: Frame, right: Frame, pairs: _Pairs, how: JoinKind, tests: Sequence[Expr]) -> Frame:
+    if not pairs and left.facts.stability and right.facts.stability:
         raise InvalidInputError(
             "This join equates no column of one table with one of the other.\n"
             "Add an equality, as in ON a.x = b.x."
         )
-    if left.facts.stability is None and right.facts.stability is not None:
+    pairs = pairs or [(TRUE, TRUE)]
+    if how == "inner" and left.facts.stability is None and right.facts.stability is not None:
         left, right, pairs = right, left, [(theirs, ours) for ours, theirs in pairs]
-    return join_on_values(left, right, pairs, how, nulls_equal=False)
+    if how == "inner" or not tests:
+        return reduce(Frame.filter, tests, join_on_values(left, right, pairs, how, False))
+    # The matches are found for each combination of the values on the left that decide them.
+    deciding = {name for each in (*tests, *dict(pairs)) for name in columns_of(each)}
+    if not left.identifier:
+        raise InvalidInputError(
+            "Without an identifier, this join takes only equalities and conditions on one table.\n"
+            "Move the others to WHERE or to a CASE."
+        )
+    read = [name for name in left.schema if name in deciding or name == left.identifier]
+    matches = _join(
+        per_person(left, [(n, Column(n)) for n in read], []), right, pairs, "inner", tests
+    )
+    names = {name: unused(f"{name} matched", [*left.schema, *right.schema]) for name in read}
+    on: _Pairs = [(Column(name), Column(copy)) for name, copy in names.items()]
+    frame = join_on_values(left, matches.rename(names), on, how, nulls_equal=True)
+    return frame.drop(name for name in names.values() if name in frame.schema)
 
 
 def join_on_values(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -18,6 +19,7 @@ from reticent.frontends.per_person import per_person
 from reticent.frontends.sql.joining import join_on_values
 from reticent.frontends.sql.parsing import bare, parts, unused, whole_number
 from reticent.frontends.sql.relations import Known, Relation
+from reticent.frontends.sql.within import described
 from reticent.frontends.sql_adapter.site import pointing_at
 from reticent.frontends.windows import cast, is_present
 
@@ -50,8 +52,12 @@ def unnested(rows: Relation, items: exp.Expression, or_null: bool = False) -> tu
 
 
 def joined_to_items(rows: Relation, join: exp.Expression) -> Relation | None:
-    """For a join with UNNEST, which reads the row on its left."""
+    """For a join with UNNEST or LATERAL VALUES, which read the row on their left."""
     source = join.this
+    if isinstance(source, exp.Lateral) and (listed := _values_in(source.this)):
+        if parts(join, "this kind on").get("on", exp.true()) != exp.true():
+            raise InvalidInputError("LATERAL VALUES takes no condition.\nMove it to WHERE.")
+        return _with_values(rows, listed, source.args.get("alias") or source.this.args.get("alias"))
     unnest = source.this if isinstance(source, exp.Lateral) else source
     if not isinstance(unnest, exp.Unnest):
         return None
@@ -75,6 +81,38 @@ def joined_to_items(rows: Relation, join: exp.Expression) -> Relation | None:
         raise InvalidInputError("Two tables have this name.\nGive each its own, with AS.")
     tables = {**rows.tables, table: {name: column}}
     return replace(rows, visible=[*rows.visible, (name, column)], tables=tables)
+
+
+def _values_in(node: exp.Expression) -> list[list[exp.Expression]] | None:
+    while isinstance(node, exp.Subquery | exp.Paren):
+        node = node.this
+    if not isinstance(node, exp.Values):
+        return None
+    listed = [each.expressions for each in parts(node, "expressions alias")["expressions"]]
+    if len({len(row) for row in listed}) != 1 or not listed[0]:
+        raise InvalidInputError("The rows of VALUES differ in length.\nGive each every column.")
+    return listed
+
+
+def _with_values(
+    rows: Relation, listed: Sequence[Sequence[exp.Expression]], alias: exp.TableAlias | None
+) -> Relation:
+    shown = [each.name for each in alias.columns] if alias else []
+    if not alias or alias.name in rows.tables or len({*shown}) != len(listed[0]):
+        raise InvalidInputError(
+            "LATERAL VALUES needs a new name, and one for each column.\n"
+            "Write it like LATERAL (VALUES ('a', a), ('b', b)) AS v(name, value)."
+        )
+    label, known = unused("row of values", rows.frame.schema), dict(rows.known)
+    frame = reshaping.repeat(rows.frame, label, [*map(str, range(len(listed)))])
+    names, columns = {name: unused(f"{name} of values", frame.schema) for name in shown}, []
+    for name, nodes in zip(names.values(), zip(*listed, strict=True), strict=False):
+        values = [rows.value(node).expr for node in nodes]
+        columns.append((name, reshaping.by_label(label, frame.schema[label], values)))
+        known[name] = reduce(Known.either, (described(each, rows) for each in values))
+    visible, tables = [*rows.visible, *names.items()], {**rows.tables, alias.name: names}
+    frame = frame.with_columns(columns)
+    return replace(rows, frame=frame, visible=visible, known=known, tables=tables)
 
 
 def unpivoted(rows: Relation, node: exp.Expression) -> Relation:
@@ -107,14 +145,12 @@ def unpivoted(rows: Relation, node: exp.Expression) -> Relation:
     frame = reshaping.unpivot(rows.frame, on, kept, (label, value))
     if "include_nulls" not in args:
         frame = frame.filter(is_present(Column(value)))
-    first, *others = (rows.known.get(name, Known()) for name in held)
-    for each in others:
-        first = first.either(each)
+    known = reduce(Known.either, (rows.known.get(name, Known()) for name in held))
     visible = [each for each in rows.visible if each[1] not in held]
     visible += [(names[0].name, label), (names[1].name, value)]
     if len(dict(visible)) < len(visible):
         raise InvalidInputError("Two columns would have one name.\nGive UNPIVOT new names.")
-    return replace(rows, frame=frame, visible=visible, known={**rows.known, value: first})
+    return replace(rows, frame=frame, visible=visible, known={**rows.known, value: known})
 
 
 def distinct_rows(frame: Frame, names: Sequence[str], what: str) -> Frame:
@@ -168,10 +204,7 @@ def combined(left: Relation, right: Relation, node: exp.Expression) -> Relation:
 
 def spelled_out(node: exp.Expression) -> Relation | None:
     """The public rows of VALUES or GENERATE_SERIES."""
-    if isinstance(node, exp.Values):
-        listed = [each.expressions for each in parts(node, "expressions alias")["expressions"]]
-        if len({len(row) for row in listed}) != 1 or not listed[0]:
-            raise InvalidInputError("The rows of VALUES differ in length.\nGive each every column.")
+    if isinstance(node, exp.Values) and (listed := _values_in(node)):
         columns = (_constants(column) for column in zip(*listed, strict=True))
         table = pl.DataFrame({f"col{i}": column for i, column in enumerate(columns)})
     elif isinstance(node, exp.Table) and isinstance(node.this, exp.GenerateSeries):

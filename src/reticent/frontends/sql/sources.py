@@ -27,7 +27,8 @@ from reticent.frontends.sql.reshaping import (
 )
 from reticent.frontends.sql.selects import Groups, Item, Key, Select, output_names, read_select
 from reticent.frontends.sql.subqueries import Opened, subqueries_in, with_subquery
-from reticent.frontends.sql.within import described, ordinary, windows_in, with_windows
+from reticent.frontends.sql.windows import windows_in, with_windows
+from reticent.frontends.sql.within import described, ordinary
 from reticent.frontends.sql_adapter.site import match_name, pointing_at, refusal
 from reticent.frontends.windows import Over, Windows, op
 

@@ -22,6 +22,7 @@ from reticent.frontends.sql_adapter.site import match_name, pointing_at
 from reticent.frontends.windows import NOTHING, TRUE, is_present, only_if, op
 
 _Pairs = list[tuple[Expr, Expr]]
+_PLAIN = ("with_", "expressions", "from_", "joins", "where")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ def with_subquery(
     with pointing_at(node):
         query = node.args["query"] if isinstance(node, exp.In) else node.this
         inner = open_(query)
-        where = inner.clauses.get("where")
+        where, limit = inner.clauses.get("where"), inner.clauses.get("limit")
+        if isinstance(node, exp.Exists) and limit and whole_number(limit.expression):
+            inner = replace(inner, clauses={k: v for k, v in inner.clauses.items() if k != "limit"})
         tests = conjuncts(where.this) if where else []
         if inner.rows and any(_reads_outside(test, inner.rows) for test in tests):
             frame, value, known = _correlated(rows, node, inner, inner.rows, tests)
@@ -65,6 +68,7 @@ def with_subquery(
             raise _mixing(rows)
         name = unused("subquery", frame.schema)
         frame = frame.select([*((n, Column(n)) for n in rows.frame.schema), (name, value)])
+        frame = frame.as_bounded_as(rows.frame)
         return replace(rows, frame=frame, known={**rows.known, name: known}).having(node, name)
 
 
@@ -175,8 +179,8 @@ _Finish = Callable[[Frame, list[str]], tuple[Expr, Known]]
 
 
 def _is_plain(clauses: Mapping[str, Any]) -> bool:
-    is_simple = clauses.keys() <= {"with_", "expressions", "from_", "joins", "where", "distinct"}
-    return is_simple and not any(aggregates_in(*clauses["expressions"]))
+    is_simple = clauses.keys() <= {*_PLAIN, "distinct"}
+    return is_simple and not any(aggregates_in(*clauses.get("expressions", ())))
 
 
 def _wanted(
@@ -187,7 +191,7 @@ def _wanted(
     def of(function: str, values: Expr) -> Expr:
         return Call(AGGREGATE, (values,), (function,))
 
-    item, *more = (each.unalias() for each in clauses["expressions"])
+    item, *more = (each.unalias() for each in clauses.get("expressions") or [exp.Star()])
     if isinstance(node, exp.Exists) and _is_plain(clauses):
         return [of("len", TRUE)], lambda _, names: (is_present(Column(names[0])), Known())
     if isinstance(node, exp.In) and _is_plain(clauses) and not more:
@@ -199,7 +203,7 @@ def _wanted(
             return only_if(op("ne", best, 1), op("eq", best, 2)), Known()
 
         return [verdict], is_in
-    extra = clauses.keys() - {"with_", "expressions", "from_", "joins", "where"}
+    extra = clauses.keys() - _PLAIN
     calls = list(aggregates_in(item))
     if isinstance(node, exp.Subquery) and not more:
         if (
