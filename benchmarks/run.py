@@ -1,7 +1,7 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [batches] [stream] [csv] [synthetic] [models]
+                                [batches] [stream] [periods] [csv] [synthetic] [models]
 """
 
 import os
@@ -11,6 +11,7 @@ import batches
 import engines
 import ledger
 import models
+import periods
 import polars as pl
 import queries
 import samplers
@@ -99,6 +100,7 @@ SUITES = {
     "scale": show_scale,
     "batches": batches.show,
     "stream": stream.show,
+    "periods": periods.show,
     "csv": text_files.show,
     "synthetic": synthetic.show,
     "models": models.show,

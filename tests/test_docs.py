@@ -13,7 +13,9 @@ import reticent as dp
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-LONG = dict.fromkeys(("differencing.md", "preview.md", "synthetic.md"), pytest.mark.slow)
+LONG = dict.fromkeys(
+    ("differencing.md", "periods.md", "preview.md", "synthetic.md"), pytest.mark.slow
+)
 EXAMPLES = [
     pytest.param(page, id=page.name, marks=LONG.get(page.name, ()))
     for page in PAGES

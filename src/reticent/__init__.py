@@ -94,8 +94,8 @@ from reticent.frontends.session.tables import (
 from reticent.frontends.steps import DropExcess, DropNonUnique
 from reticent.io.reading import scan
 from reticent.postprocess.previews.preview import Preview
-from reticent.postprocess.result import Release
-from reticent.publishing import publish
+from reticent.postprocess.result import Release, concat
+from reticent.publishing import append, publish
 
 __all__ = [
     "AddMaxRows",
@@ -148,6 +148,7 @@ __all__ = [
     "accuracy_to_discrete_laplacian_scale",
     "accuracy_to_gaussian_scale",
     "accuracy_to_laplacian_scale",
+    "append",
     "approximate",
     "atom_domain",
     "audit",
@@ -157,6 +158,7 @@ __all__ = [
     "bitvector_domain",
     "c",
     "change_one_distance",
+    "concat",
     "corr",
     "cov",
     "discrete_distance",

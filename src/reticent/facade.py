@@ -34,7 +34,7 @@ from reticent.core.ledger import datasets
 from reticent.core.ledger.datasets import Contents as Contents
 from reticent.core.ledger.locations import open_database
 from reticent.core.stability.queries import analyse
-from reticent.engines.opening import contents_of
+from reticent.engines.opening import contents_of, over_a_lifetime
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing
@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from reticent.publishing.plan_files import PlanFile as PlanFile
     from reticent.publishing.plans import ALPHA as ALPHA
     from reticent.publishing.plans import Plan as Plan
+    from reticent.publishing.series import publish_series as publish_series
     from reticent.publishing.synthetic import Recipe as Recipe
     from reticent.publishing.synthetic import RecipeColumn as RecipeColumn
     from reticent.publishing.synthetic import as_file as as_file
@@ -93,6 +94,7 @@ else:
         "publishing.diagnostics": "diagnose",
         "publishing.plan_files": "PlanFile",
         "publishing.plans": "ALPHA Plan",
+        "publishing.series": "publish_series",
         "publishing.synthetic": (
             "Recipe RecipeColumn as_file declared_query estimated_rows page_of write_rows"
         ),
@@ -117,6 +119,17 @@ def declared_unit(ledger: Ledger) -> dict[str, Any]:
     stored: dict[str, Any] = next(iter(ledger._account.state().declaration["units"].values()), {})
     size = "changes" if stored.get("replaced") else "contributions"
     return {size: stored.get("contributions"), "identifier": stored.get("identifier")}
+
+
+def protected(ledger: Ledger) -> tuple[str, str]:
+    """Whom a loss is of and, if that is only a person's period, what a whole person may lose."""
+    per = ledger._account.state().declaration.get("per")
+    return ledger._who.capitalize(), over_a_lifetime(ledger.total, per)
+
+
+def check_rows(context: Context) -> None:
+    """With periods, opening reads none of them."""
+    context._curator.require_unchanged()
 
 
 def last_entry(ledger: Ledger) -> int:

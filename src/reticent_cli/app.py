@@ -91,6 +91,7 @@ _COMMANDS: list[Callable[..., None]] = [
     ledger_commands.budget,
     ledger_commands.history,
     ledger_commands.snapshot,
+    ledger_commands.append,
     ledger_commands.retract,
     ledger_commands.freeze,
     ledger_commands.verify,

@@ -1,6 +1,7 @@
 """The commands that read and tend a dataset's ledger."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,15 +25,18 @@ def budget(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Show what is spent and what is left."""
+    from reticent.facade import protected
+
     dataset, ledger = _open(declaration, create=raise_total is not None)
     if raise_total is not None:
         ledger.raise_total(dataset.total, raise_total)
     show(ledger.budget(), format)
     warn_if_frozen(ledger)
+    who, lifetime = protected(ledger)
     if dataset.declared.budget.composition == "gaussian":
-        say(f"The releases have used {ledger.spent}, and {ledger.remaining} is left.")
+        say(f"The releases have used {ledger.spent}, and {ledger.remaining} is left.{lifetime}")
     else:
-        say(f"One person has lost at most {ledger.spent}, of {ledger.total}.")
+        say(f"{who} has lost at most {ledger.spent}, of {ledger.total}.{lifetime}")
 
 
 def history(declaration: Declared, format: FormatOption = Format.TABLE) -> None:
@@ -64,6 +68,48 @@ def snapshot(
         )
 
 
+Through = Annotated[
+    str | None,
+    Option(metavar="DATE", help="The last period to close. By default, the newest that has ended."),
+]
+
+
+def append(
+    declaration: Declared,
+    through: Through = None,
+    correct: Annotated[
+        str | None, Option(metavar="PARTITION", help="Record that this old one has changed.")
+    ] = None,
+    reason: Annotated[str | None, Option(help="Why it was corrected, for the history.")] = None,
+) -> None:
+    """Register data that has only gained partitions. Old answers stay free."""
+    from reticent.facade import Dataset, InvalidInputError
+
+    if (correct is None) != (reason is None) or (correct and through):
+        raise InvalidInputError(
+            "A correction is an act of its own.\nPass --correct and --reason alone."
+        )
+    with working("Reading the new rows"):
+        found = Dataset(declaration).append(
+            through, (correct, reason) if correct and reason else None
+        )
+    if correct:
+        say(f"Recorded the correction of {correct}. It keeps what it has spent.")
+        return
+    say(f"Appended {_some(found.added)}." if found.added else "There is nothing new to append.")
+    if found.empty:
+        say(f"Closed with no rows: {_some(found.empty)}.")
+    if found.left_out:
+        periods = [each or "no date" for each in found.left_out]
+        say(f"Left out, since they are in no closed period: the rows of {_some(periods)}.")
+
+
+def _some(names: Sequence[str]) -> str:
+    return (
+        ", ".join(names) if len(names) < 6 else f"{names[0]} to {names[-1]} ({len(names):,} in all)"
+    )
+
+
 def retract(
     declaration: Declared,
     entry: Annotated[int, Argument(help="The release's number in the history.")],
@@ -92,7 +138,7 @@ def verify(
 ) -> None:
     """Check a ledger and its data, or a bundle's checksums."""
     from reticent import LedgerError
-    from reticent.facade import Dataset, InvalidInputError, problems
+    from reticent.facade import Dataset, InvalidInputError, check_rows, problems
 
     if path.is_dir():
         if bundle or since:
@@ -110,7 +156,7 @@ def verify(
                         "Tracking is off: the ledger is yet to be created.\n"
                         "Run reticent snapshot, or a query."
                     )
-                dataset.open(rehearsal=True)
+                check_rows(dataset.context(rehearsal=True))
                 emit(f"{ledger.verify(since=since)}\n")
                 found = problems(bundle, ledger) if bundle else []
         except LedgerError as error:

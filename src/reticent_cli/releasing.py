@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from reticent_cli import ledger_commands
 from reticent_cli.declaring import Declared, Delta
-from reticent_cli.ledger_commands import warn_if_frozen
+from reticent_cli.ledger_commands import Through, warn_if_frozen
 from reticent_cli.terminal import Format, FormatOption, progress_bar, say, show, working
 
 if TYPE_CHECKING:
@@ -119,19 +120,36 @@ def publish(
     dry_run: DryRun = False,
     fresh: Annotated[bool, Option("--fresh", help="Pay for new answers to all of it.")] = False,
     format: FormatOption = Format.TABLE,
+    append: Annotated[bool, Option("--append", help="First append the new periods.")] = False,
+    through: Through = None,
 ) -> None:
     """Release many queries under one budget, as a report and its tables."""
     from reticent import facade
 
     if out is None and not dry_run:
         raise facade.InvalidInputError("A bundle needs a folder.\nPass --out FOLDER, or --dry-run.")
+    if (append and dry_run) or (through and not append):
+        raise facade.InvalidInputError(
+            "--through goes with --append, and a dry run appends nothing.\nLeave one out."
+        )
+    if append:
+        ledger_commands.append(plan.parent / facade.PlanFile.from_file(plan).dataset, through)
     with working("Checking the plan"):
         checked = facade.Plan(plan, rehearsal=dry_run)
     if out is None or dry_run:
         show(checked.forecast(), format)
         most = facade.in_its_terms(checked.context, checked.budget)
         now = f" and costs {checked.cost()} now" if checked.dataset.declared.reuse else ""
-        _say_uncharged(checked.context, f"The plan may spend {most}{now}")
+        each = " in each period" * bool(checked.periods)
+        _say_uncharged(checked.context, f"The plan may spend {most}{each}{now}")
+        return
+    if checked.periods:
+        with working("Publishing the new periods"):
+            done = facade.publish_series(checked, out, fresh)
+        for period in done.corrected:
+            say(f"{period} was corrected since. To publish it again, remove {out / period}.")
+        count = f"{len(done.new):,} of {len(checked.periods):,}"
+        say(f"Published {count} periods now. See {out / 'report.html'}.")
         return
     with working(f"Releasing {len(checked.queries)} queries"):
         facade.publish(checked, out, fresh)

@@ -16,6 +16,7 @@ from typer import Option
 # Where the library names a Python call as the fix, the command that does the same.
 _FIXES = {
     "register it with dp.Ledger(ledger, dataset).register_snapshot(data)": "run reticent snapshot",
+    "dp.Ledger(ledger, dataset).correct(data, partition, reason)": "reticent append --correct",
     "call dp.Ledger(ledger, dataset).raise_total": "run reticent budget with --raise-total",
     'Open it with dataset="': 'Use its declaration, whose name = "',
     'Open it with snapshot="': 'To use that one, declare snapshot = "',

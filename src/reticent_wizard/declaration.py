@@ -128,6 +128,6 @@ def _unit(form: Form, columns: list[str]) -> Unit:
                 for name in ("max_rows", "max_groups")
                 if form.text(name)
             }
-            return Unit(identifier=identifier, **limits)
+            return Unit(identifier=identifier).replacing(**limits)
     form.refuse("unit", "Say how people appear in this file.")
     return Unit()

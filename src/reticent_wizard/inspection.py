@@ -161,9 +161,10 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
 
 def _inspect_declaration(file: File, workspace: Workspace) -> Inspection:
     dataset = facade.Dataset(file.path)
-    if dataset.is_database:
+    if dataset.is_database or dataset.has_periods:
+        what = "reads a database" if dataset.is_database else "has periods"
         raise DataError(
-            "This declaration reads a database, and the wizard works on files.\n"
+            f"This declaration {what}, and the wizard works on files that are whole.\n"
             "Use the reticent command with it, so that its one budget is kept."
         )
     reading, given = dataset.reading, dataset.located

@@ -19,7 +19,8 @@ from reticent.core.jobs import TableJob
 from reticent.core.measuring import Calibration
 from reticent.core.mechanisms.partition_selection import WeightedSelection
 from reticent.core.meter import Meter
-from reticent.core.release import Job
+from reticent.core.release import Job, bare
+from reticent.core.stability.periods import periods_of
 from reticent.core.stability.queries import analyse
 from reticent.core.totals import BinCounts, Exact, Need
 from reticent.core.workload import Tables, WorkloadJob, calibrate_tables
@@ -171,6 +172,11 @@ def _engine_on(curator: Curator, data: object | None) -> PolarsEngine:
             "An audit shows the data many times over, so it never runs on a ledger's dataset.\n"
             "Build the query on made-up rows, in a context with no ledger=."
         )
+    if periods_of(curator.catalog):
+        raise InvalidInputError(
+            "With periods, only a whole release can be audited.\n"
+            "Pass a function of the data that opens it, releases the query and collects it."
+        )
     if data is None:
         if not isinstance(curator.engine, PolarsEngine):
             raise InvalidInputError(
@@ -207,7 +213,7 @@ def prepare(query: Query, data: object | None) -> TableRun:
 def _of_jobs(curator: Curator, jobs: Sequence[Job], cost: PrivacyLoss, data: object) -> "Subject":
     """A batch, or a query with totals. Its workloads are counted once, and drawn in each run."""
     engine, runs = _engine_on(curator, data), []
-    for job in jobs:
+    for job in map(bare, jobs):
         budget = curator.budget_for(job.budget)[0]
         if isinstance(job, WorkloadJob):
             tables = calibrate_tables(curator, job.question, job.planner(budget), budget)
@@ -258,7 +264,7 @@ class Subject:
 def subject_of(mechanism: object, data: Any) -> Subject:
     if isinstance(mechanism, Batch):
         return _of_jobs(mechanism._curator, mechanism._jobs, mechanism._most, data)
-    if isinstance(mechanism, Query) and mechanism._wording.sets is not None:
+    if isinstance(mechanism, Query) and (mechanism._wording.sets is not None or mechanism._others):
         question = mechanism._question
         return _of_jobs(question.curator, question.jobs()[0], question.rehearse().cost, data)
     if isinstance(mechanism, Query):

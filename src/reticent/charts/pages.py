@@ -11,6 +11,7 @@ from reticent.charts import svg
 from reticent.charts.batteries import BatteryLayout, battery_layout
 from reticent.charts.figures import Battery, Figure, ModelCard
 from reticent.charts.layout import Layout, layout
+from reticent.charts.series import Series, series_layout
 from reticent.charts.text import visible
 from reticent.charts.verdicts import MOST_IN_REPORT
 
@@ -59,6 +60,26 @@ def _sections(shown: Figure | Battery) -> list[Layout | BatteryLayout]:
     if compact := battery_layout(shown):
         return [compact]
     return [layout(figure, MOST_IN_REPORT) for figure in shown.figures]
+
+
+def series_report(
+    title: str,
+    introduction: str,
+    charts: Sequence[Series],
+    guarantee: Sequence[str],
+    facts: Sequence[tuple[str, str]],
+    every: str,
+    newest: str,
+) -> str:
+    """The periods of a plan, as a page of the same kind. `newest` is the last one's folder."""
+    return _render(
+        "series.html",
+        introduction=_paragraphs(introduction, "\n\n"),
+        sections=list(map(series_layout, charts)),
+        every=every,
+        newest=newest,
+        **_page(title, guarantee, facts, "report.css", "series.css"),
+    )
 
 
 def synthetic_page(

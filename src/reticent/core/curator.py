@@ -1,6 +1,6 @@
 """The tables, declarations and budget behind a front end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,14 @@ from reticent.core.ledger.state import checksum, loss_to_json, to_text
 from reticent.core.noise.entropy import is_seeded
 from reticent.core.plan.declaration import Catalog, Partitions
 from reticent.core.plan.tables import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Timeline:
+    versions: Mapping[str, tuple[int, str]]
+    """For each partition, the entry and the name of the last snapshot in which it changed."""
+    open: Callable[[tuple[str, ...]], tuple[Engine, Callable[[], None]]] | None = None
+    """Where they are periods: an engine on the rows of some, and a check of those rows."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,9 @@ class Curator:
     """Private data that is not a table, with its unit, as the framework holds it."""
     reuse: bool = False
     """Whether queries draw on the measurements that earlier ones stored."""
+    timeline: Timeline | None = None
+    scope: tuple[str, ...] | None = None
+    """In a view, the only partitions that its snapshot speaks for."""
 
     @property
     def keeps_answers(self) -> bool:
@@ -63,6 +74,14 @@ class Curator:
         """
         price = str(self.allocation) if cost is None else loss_to_json(cost)
         return checksum(to_text([self.snapshot, price]), plan)
+
+    def payers(self, reads: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """The partitions that a plan may be charged to, given those that it is shown to read."""
+        if self.scope is None or self.partitions is None:
+            return self.scope or reads
+        if reads is None or not {*reads} <= {*self.scope}:
+            raise InvalidInputError("This plan reads beyond its view.\nAsk the whole dataset.")
+        return reads
 
     def require_unchanged(self) -> None:
         """Checked around a reading: its tables are the snapshot's, and no funder is frozen."""

@@ -21,16 +21,16 @@ from reticent.core.mechanisms.measurement import Advisor, NoisyTable
 from reticent.core.meter import Price
 from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import TAGS, Tags, check_form, to_json
-from reticent.core.plan.declaration import names_of
 from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.types import STRING
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import checked_literal, checked_type
 from reticent.core.release import Job, Prepared
-from reticent.core.stability.partitions import partitions_read, row_wise_source
+from reticent.core.stability.partitions import row_wise_source
 from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stages import Stages
 from reticent.core.validation import validate
+from reticent.core.views import partitions_of as partitions_of
 
 
 class Estimator(Advisor, Protocol):
@@ -194,7 +194,7 @@ def _child(parent: Curator, budget: PrivacyLoss, rows: plan.Table) -> tuple[Cura
     )
     funders = (parent.account, *parent.funders)
     child = replace(parent, account=account, allocation=None, partitions=None, funders=funders)
-    return replace(child, confined_to=rows, reuse=False), rows
+    return replace(child, confined_to=rows, reuse=False, timeline=None, scope=None), rows
 
 
 def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
@@ -216,9 +216,3 @@ def check_on_engine(curator: Curator, shape: Shape) -> None:
 def text_of(curator: Curator, question: object, tags: Tags = TAGS) -> str | None:
     is_lone = len(curator.catalog) == 1
     return to_json(question, is_lone, tags=tags) if curator.keeps_answers else None
-
-
-def partitions_of(curator: Curator, table: plan.Table) -> tuple[str, ...] | None:
-    declared = curator.partitions
-    values = declared and partitions_read(table, declared.column, curator.catalog)
-    return names_of(declared, values) if declared and values else None

@@ -15,6 +15,7 @@ from typing import Any
 from reticent.core.accounting.gaussian import ExactShare
 from reticent.core.accounting.loss import PrivacyLoss, add, nothing
 from reticent.core.curator import Curator
+from reticent.core.engine import Engine
 from reticent.core.errors import BudgetExceededError, InvalidInputError, LedgerError
 from reticent.core.ledger.account import MEASUREMENTS, Request
 from reticent.core.ledger.measurements import Held, Reuse
@@ -44,6 +45,10 @@ class Prepared:
     question: str | None = None
     """What its answer is kept under, where that is not its plan and its cost."""
     reuse: Reuse | None = None
+    curator: Curator | None = None
+    """The view that it reads, if that is not the release's own."""
+    is_final: bool = False
+    """Whether other charges paid for part of its noise, so that it can be drawn only once."""
 
 
 class Job(ABC):
@@ -75,6 +80,18 @@ class Job(ABC):
 
     def from_bytes(self, stored: bytes) -> Any:
         return value_from_bytes(stored)
+
+
+@dataclass(frozen=True)
+class InView(Job):
+    """A job on some partitions, which is released together with jobs on others."""
+
+    job: Job
+    view: Curator
+
+    def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
+        prepared = self.job.prepare(self.view, budget)
+        return replace(prepared, curator=prepared.curator or self.view)
 
 
 @dataclass(frozen=True)
@@ -124,8 +141,7 @@ def release(
         unanswered = [each for each in charges if not each.ticket or each.ticket.answer is None]
         for part in (part for each in unanswered for part in each.parts):
             part.check()
-        if unanswered:
-            curator.require_unchanged()
+        _require_unchanged(curator, unanswered)
         unpaid = [each for each in charges if each.ticket is None]
         tickets = account.charge(*(each.request for each in unpaid)) if unpaid else []
     for each, ticket in zip(unpaid, tickets, strict=True):
@@ -155,22 +171,31 @@ def requests_for(
 def _charges(
     curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None, fresh: bool
 ) -> list[_Charge]:
+    given, jobs = jobs, list(map(bare, jobs))
     budgets = [curator.budget_for(job.budget) for job in jobs]
     if (len(jobs) > 1 or together) and any(share is not None for _, share in budgets):
         raise InvalidInputError("Each job of a batch needs its own budget.")
     kinds = {job.can_join or type(job) for job in jobs}
     if (together and len(kinds) != 1) or any(b.delta >= 1 for b, _ in budgets):
         raise InvalidInputError("A budget needs jobs of one kind to pay for, and a delta below 1.")
-    parts = [job.prepare(curator, budget) for job, (budget, _) in zip(jobs, budgets, strict=True)]
+    parts = [job.prepare(curator, budget) for job, (budget, _) in zip(given, budgets, strict=True)]
+    views = [part.curator or curator for part in parts]
+    if any(each.account is not curator.account for each in views):
+        raise InvalidInputError("The jobs of a release must be of one budget.\nRelease each apart.")
+    if fresh and any(part.is_final for part in parts):
+        raise InvalidInputError("A published running total never changes.\nLeave out fresh=True.")
+    parts = [
+        replace(part, partitions=view.payers(part.partitions), curator=view)
+        for part, view in zip(parts, views, strict=True)
+    ]
 
     def request(words: str, part: Prepared, share: int | None) -> Request:
         cost, plan = part.price.cost, part.plan if curator.keeps_answers else None
-        question = plan and (
-            part.question or curator.question(plan, cost if share is None else None)
-        )
+        view = part.curator or curator
+        question = plan and (part.question or view.question(plan, cost if share is None else None))
         if part.reuse and not (plan and curator.reuse and share is None):
             raise InvalidInputError("Reuse needs a plan that can be stored, and its own budget.")
-        place = curator.snapshot, plan, question, part.partitions
+        place = view.snapshot, plan, question, part.partitions
         return Request(cost, words, *place, share, bool(fresh), part.reuse)
 
     claimed = [each.name for part in parts if part.reuse for each in part.reuse.claims]
@@ -197,8 +222,22 @@ def _charges(
     partitions = tuple(sorted(read)) if all(part.partitions for part in parts) else None
     reused = [part.reuse for part in parts if part.reuse]
     reuse = sum(reused, Reuse()) if reused else None
-    joint = Prepared(price, parts[0].run, plan=plan, partitions=partitions, reuse=reuse)
+    names = [str(view.snapshot) for view in views]
+    view = views[0] if len({*names}) == 1 else replace(curator, snapshot="; ".join(names))
+    joint = Prepared(
+        price, parts[0].run, plan=plan, partitions=partitions, reuse=reuse, curator=view
+    )
     return [_Charge(request(words, joint, None), jobs, parts, joint=True)]
+
+
+def _require_unchanged(curator: Curator, charges: Sequence[_Charge]) -> None:
+    views = (part.curator or curator for each in charges for part in each.parts)
+    for view in {view.snapshot: view for view in views}.values():
+        view.require_unchanged()
+
+
+def bare(job: Job) -> Job:
+    return bare(job.job) if isinstance(job, InView) else job
 
 
 def _run(curator: Curator, charges: Sequence[_Charge]) -> None:
@@ -206,16 +245,20 @@ def _run(curator: Curator, charges: Sequence[_Charge]) -> None:
     for each in charges:
         # An earlier charge may have been another share of a split budget, and it sets the noise.
         if not each.joint and vars(each.ticket.cost) != vars(each.request.cost):
-            each.parts = [each.jobs[0].prepare(curator, each.ticket.cost)]
+            view = each.parts[0].curator or curator
+            each.parts = [InView(each.jobs[0], view).prepare(view, each.ticket.cost)]
             Price(each.ticket.cost, each.parts[0].price.cost)
     runs = [(each, i, part) for each in charges for i, part in enumerate(each.parts)]
-    places = enumerate(runs)
-    for _, batch in groupby(places, lambda x: (x[1][2].scan or x[0], x[0] // _MOST_IN_A_SCAN)):
-        started = [
-            (each, part.run(_stages(curator, each, i, part))) for _, (each, i, part) in batch
-        ]
+
+    def scan(place: int) -> tuple[Engine, object, int]:
+        part = runs[place][2]
+        return (part.curator or curator).engine, part.scan or place, place // _MOST_IN_A_SCAN
+
+    for (engine, *_), places in groupby(range(len(runs)), scan):
+        batch = map(runs.__getitem__, places)
+        started = [(each, part.run(_stages(curator, each, i, part))) for each, i, part in batch]
         reads = [(x.reading, x.needs) for _, x in started if isinstance(x, LastRead)]
-        cells = iter(curator.engine.cells(reads))
+        cells = iter(engine.cells(reads))
         for each, x in started:
             each.outputs.append(x.finish(next(cells)) if isinstance(x, LastRead) else x)
             if len(each.outputs) == len(each.parts):
@@ -223,13 +266,13 @@ def _run(curator: Curator, charges: Sequence[_Charge]) -> None:
 
 
 def _stages(curator: Curator, charge: _Charge, position: int, part: Prepared) -> Stages:
-    keeper = curator if charge.request.plan else None
+    keeper = part.curator or curator if charge.request.plan else None
     return Stages(Meter(part.price), keeper, charge.ticket.entry, str(position))
 
 
 def _store(curator: Curator, charge: _Charge) -> None:
     """Noise is stored before an estimator sees it, or one that failed could have it drawn anew."""
-    curator.require_unchanged()
+    _require_unchanged(curator, [charge])
     job, outputs, account = charge.jobs[0], charge.outputs, curator.account
     is_kept = curator.keeps_answers and job.is_stored
     are_tables = all(isinstance(x, NoisyTable) for x in outputs)
@@ -255,14 +298,16 @@ def price_of(
     curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None = None, fresh: bool = False
 ) -> PrivacyLoss:
     """What the same call of `release` would charge now, or would if the dataset were not frozen."""
-    unpaid: dict[object, PrivacyLoss] = {}
+    unpaid: dict[object, Request] = {}
     for position, request in enumerate(requests_for(curator, jobs, together, fresh)):
         with suppress(LedgerError):
             if request.plan and curator.account.find(request):
                 continue
-        unpaid[request.question or position] = request.cost
+        unpaid[request.question or position] = request
     balance = curator.account.balance()
-    return balance.spoken(reduce(add, unpaid.values(), nothing(balance.total)))
+    if curator.partitions is None and curator.scope is not None:
+        return balance.spoken(balance.loss_from((x.cost, x.partitions) for x in unpaid.values()))
+    return balance.spoken(reduce(add, (x.cost for x in unpaid.values()), nothing(balance.total)))
 
 
 def nothing_stored() -> BudgetExceededError:

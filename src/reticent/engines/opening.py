@@ -1,17 +1,19 @@
 """Opening tables under a budget, on the engine that holds them. This is the curator's act."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar, cast
+from fractions import Fraction
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import polars as pl
 
 from reticent.core.accounting.loss import Allocation, PrivacyLoss
-from reticent.core.curator import Curator
+from reticent.core.curator import Curator, Timeline
 from reticent.core.engine import Draw, Engine
 from reticent.core.errors import DataError, InvalidInputError, quoted, unknown_column
 from reticent.core.ledger.account import Account, read_label
+from reticent.core.ledger.appends import registered
 from reticent.core.ledger.datasets import Contents, Terms, open_dataset
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import checksum, to_text
@@ -23,10 +25,14 @@ from reticent.core.plan.declaration import (
     check_type,
     declared_names,
 )
+from reticent.core.plan.periods import MOST_PERIODS, Periods
 from reticent.core.plan.tables import Scan
 from reticent.core.plan.types import DataType
+from reticent.core.views import within
+from reticent.engines.appending import Rows, Shelf, closing, listed_sums
 from reticent.engines.lowering import IsSeeded
 from reticent.engines.polars.engine import PolarsEngine
+from reticent.engines.polars.public import count_rows
 from reticent.framework.jobs import Values, plain_text
 from reticent.io.digest import digest
 from reticent.io.engine_tables import EngineTable, Host, Private
@@ -52,6 +58,10 @@ class Tracking:
     reuse: bool = False
     contents: Contents | None = None
     """Of the data, where its bytes are those of a snapshot, so that no row need be read."""
+    shelf: Shelf | None = None
+    """With periods, all of the table's files. The table that is opened need then be only one."""
+    through: object = None
+    """The last period to close, if the dataset is new."""
 
     def __post_init__(self) -> None:
         for name in ("dataset", "snapshot", "label", "user"):
@@ -81,6 +91,8 @@ def open_curator(
 ) -> Curator:
     """Queries run where one of the tables is, or else on `host`, or else on Polars."""
     tracking = tracking or Tracking()
+    if getattr(tracking.partitions, "every", None) or any(u.per for _, u in tables.values()):
+        return _open_periods(tables, total, allocation, tracking, host)
     given = {name: source for name, (source, _) in tables.items()}
     for source in given.values():
         if isinstance(source, Source) and _may_be_long(source):
@@ -100,8 +112,119 @@ def open_curator(
     contents = tracking.contents or (
         contents_of(given, tracking.label) if tracking.durable else None
     )
-    curator = _open(terms, contents, allocation, tracking)
-    return replace(curator, catalog=catalog, engine=engine, stamps=stamps)
+    curator = _open(
+        terms, contents, allocation, tracking, partial(_by_partition, given, tracking.partitions)
+    )
+    with curator.account.book() as book:
+        timeline = (
+            Timeline(registered(book, curator.snapshot).versions) if book.state.partial else None
+        )
+    return replace(curator, catalog=catalog, engine=engine, stamps=stamps, timeline=timeline)
+
+
+def _by_partition(
+    tables: Mapping[str, Private], partitions: Partitions | None, contents: Contents
+) -> tuple[Contents, dict[str, object]]:
+    names = declared_names(partitions) if partitions else ()
+    return contents, digests_by(tables, partitions.column if partitions else None, names, contents)
+
+
+def digests_by(
+    tables: Mapping[str, Private], column: str | None, names: Collection[str], contents: Contents
+) -> dict[str, object]:
+    """With a digest for each partition, a later append can tell which have changed."""
+    table, *others = tables.values()
+    if column is None or others or contents.label or not isinstance(table, Source):
+        return {}
+    return {"digests": {n: x.digests[0] for n, x in listed_sums(table, column, names).items()}}
+
+
+def _open_periods(
+    tables: Mapping[str, tuple[Private, PrivacyUnit]],
+    total: PrivacyLoss,
+    allocation: Allocation | None,
+    tracking: Tracking,
+    host: Host | None,
+) -> Curator:
+    """A query reads only the periods that it needs, and none if its answer is stored."""
+    (name, (table, unit)), *others = tables.items()
+    declared = tracking.partitions
+    if not isinstance(declared, Partitions) or declared.every is None:
+        raise InvalidInputError(
+            "per needs partitions that are periods.\nDeclare them with a date column and every, "
+            'as in partitions=dp.Partitions("day", every="day").'
+        )
+    if unit.per not in (None, declared.every, declared.column) or (
+        unit.per and declared.most_per_person
+    ):
+        raise InvalidInputError(
+            f"The unit and the partitions disagree on what is protected.\n"
+            f'Write per="{declared.every}", and no most_per_person.'
+        )
+    if others or unit.public_keys or allocation or tracking.label or tracking.snapshot:
+        raise InvalidInputError(
+            "A dataset with periods is one table, with no margin, split budget, label or "
+            "snapshot.\nLeave those out."
+        )
+    shelf, unit = tracking.shelf or Shelf.of(table), replace(unit, per=unit.per and declared.every)
+    assert isinstance(table, Source)
+    periods = Periods(declared.column, declared.every, (), declared.most_per_person)
+    catalog = {name: Declaration(as_declared(table, unit).schema, unit, periods)}
+
+    def first(contents: Contents) -> tuple[Contents, dict[str, Any]]:
+        _, fields, bare = closing(
+            shelf, periods, None, start=declared.start, through=tracking.through
+        )
+        return replace(contents, bare_digests=tuple(bare)), fields
+
+    terms = _terms(catalog, total, declared)
+    curator = _open(terms, contents_of({name: table}, None, False), allocation, tracking, first)
+    with curator.account.book() as book:
+        known = registered(book)
+
+    @lru_cache(maxsize=32)
+    def opened(names: tuple[str, ...]) -> tuple[Engine, Callable[[], None]]:
+        rows = Rows(shelf, replace(periods, names=names), known, table)
+
+        def engine() -> Engine:
+            sources = {name: as_declared(rows.source, unit)}
+            return engine_for(sources, uniform_below_each, is_seeded, host)
+
+        return cast(Engine, _Deferred(cache(engine))), rows.check
+
+    protects = curator.protects + over_a_lifetime(total, unit.per)
+    timeline = Timeline(known.versions, opened)
+    return within(
+        replace(curator, catalog=catalog, protects=protects, partitions=None, timeline=timeline),
+        known.versions,
+    )
+
+
+class _Deferred:
+    """An engine whose table is not read until it is asked about private rows."""
+
+    count_rows = staticmethod(count_rows)
+
+    def __init__(self, engine: Callable[[], Engine]) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine(), name)
+
+
+def over_a_lifetime(total: PrivacyLoss, per: str | None) -> str:
+    """An epsilon adds up over a person's periods. Other losses do only if no release spans two."""
+    if per is None or total.unlimited:
+        return ""
+    month, year = (
+        PrivacyLoss(total.measure, total.amount * n, min(total.delta * n, Fraction(1)))
+        for n in (30, 365)
+    )
+    more = f", and more where a release spans several {per}s"
+    return (
+        f" Someone who is present for 30 {per}s may lose {month} in all, and for 365 {per}s {year}"
+        f"{more * (total.measure == 'rho' or bool(total.delta))}."
+    )
 
 
 def _may_be_long(source: Source) -> bool:
@@ -149,7 +272,11 @@ def open_values(
 
 
 def _open(
-    terms: Terms, contents: Contents | None, allocation: Allocation | None, tracking: Tracking
+    terms: Terms,
+    contents: Contents | None,
+    allocation: Allocation | None,
+    tracking: Tracking,
+    detailed: Callable[[Contents], tuple[Contents, Mapping[str, Any]]] = lambda x: (x, {}),
 ) -> Curator:
     if tracking.reuse and allocation is not None:
         raise InvalidInputError(
@@ -158,7 +285,7 @@ def _open(
         )
     database = open_database(tracking.ledger, tracking.create)
     account = Account(database, tracking.dataset or "data", tracking.user)
-    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create)
+    snapshot = open_dataset(account, terms, contents, tracking.snapshot, tracking.create, detailed)
     engine, protects = engine_for({}, uniform_below_each, is_seeded), terms.declaration["words"]
     if tracking.reuse:
         with account.book() as book:
@@ -178,27 +305,32 @@ def contents_of_values(data: object, label: str | None) -> Contents:
     return Contents({}, None, checksum(text), (checksum(text),) * (len(text) > 500))
 
 
-def contents_of(sources: Mapping[str, Private], label: str | None) -> Contents:
-    """A label stands in for the digest of a source that is too large to read."""
+def contents_of(sources: Mapping[str, Private], label: str | None, whole: bool = True) -> Contents:
+    """A label stands in for the digest of a source that is too large to read.
+
+    Periods each have their own, so there the `whole` has none.
+    """
     names = _stored_names(sources)
     schemas = {
         names[table]: {name: _type_name(dtype) for name, dtype in source.schema.items()}
         for table, source in sources.items()
     }
+    if not whole:
+        return Contents(schemas)
     if label is not None:
         marker = checksum(to_text([read_label(label, "label"), schemas]))
         # One file gives other rows when it is read another way.
         recipes = [source.recipe for _, source in sorted(sources.items()) if source.recipe]
         return Contents(schemas, label, checksum(*recipes) if recipes else None, (marker,))
     digests = {names[table]: digest_of(source) for table, source in sources.items()}
-    whole = checksum(to_text({table: named for table, (named, _) in digests.items()}))
+    joined = checksum(to_text({table: named for table, (named, _) in digests.items()}))
     marks = [
         mark
         for table, source in sources.items()
         if (bare := digests[names[table]][1])
         for mark in (bare, *source.marks)
     ]
-    return Contents(schemas, None, whole, tuple(marks))
+    return Contents(schemas, None, joined, tuple(marks))
 
 
 def _terms(
@@ -209,7 +341,7 @@ def _terms(
         raise InvalidInputError("partitions must be a dp.Partitions(column, values, ...).")
     words = _in_words(units)
     spaces = [unit.id_space for _, unit in sorted(units.items())]
-    declaration = {
+    declaration: dict[str, Any] = {
         "units": {names[name]: _unit_fields(unit, spaces) for name, unit in units.items()},
         "partitions": partitions and [partitions.column, partitions.most_per_person],
         "words": f"{words} {partitions}" if partitions else words,
@@ -228,7 +360,19 @@ def _terms(
     for dtype in types:
         check_type(partitions, dtype)
     # A replaced row may leave one partition and enter another.
-    most = partitions.most_per_person * (1 + any(unit.replaced for unit in units.values()))
+    most = (partitions.most_per_person or MOST_PERIODS) * (
+        1 + any(x.replaced for x in units.values())
+    )
+    if partitions.every:
+        per = next(iter(units.values())).per
+        declaration |= {"every": partitions.every, "per": per}
+        if per:
+            most = 1
+            declaration["words"] = (
+                f"{words} This is weaker than protecting the person: each {per} of "
+                f'"{partitions.column}" has the whole budget again, and a person\'s loss grows '
+                f"with each {per} that they are in."
+            )
     return Terms(declaration, total, most, declared_names(partitions))
 
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
@@ -22,6 +22,7 @@ from reticent.core.plan.declaration import Partitions, PrivacyUnit
 from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
 from reticent.core.plan.types import DataType, Kind, Schema, to_polars
+from reticent.engines.appending import Arrival, Shelf
 from reticent.engines.opening import Tracking, as_declared, contents_of, open_curator
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
@@ -29,10 +30,11 @@ from reticent.frontends.declared import Declaration, Key, load, mark_created
 from reticent.frontends.frame import Hints, constants_of, public_table, require_fitting
 from reticent.frontends.ledger import Ledger
 from reticent.io.databases import fetch, is_database, keep
+from reticent.io.delta import is_delta
 from reticent.io.engine_files import check_url, read_local_parquet, read_parquet, start
 from reticent.io.engine_tables import Host, Private
 from reticent.io.passwords import without_password
-from reticent.io.paths import find_files
+from reticent.io.paths import find_files, fixed_depth
 from reticent.io.reading import (
     NOT_A_DATABASE,
     ColumnSpec,
@@ -43,6 +45,7 @@ from reticent.io.reading import (
     read_file,
     scan,
 )
+from reticent.io.source import Source
 
 _READER = "1"
 """Raise this whenever the same bytes and declaration come to give other rows."""
@@ -98,9 +101,12 @@ class Dataset:
             self.unit = unit
         with self._naming("partitions"):
             self.partitions = (
-                Partitions(**declared.partitions.model_dump()) if declared.partitions else None
+                Partitions(**declared.partitions.model_dump(exclude_none=True))
+                if declared.partitions
+                else None
             )
         self.is_database = is_database(declared.source)
+        self.has_periods = bool(self.partitions and self.partitions.every)
         for key in ("table", "copy_in"):
             if getattr(declared, key) is not None and not self.is_database:
                 with self._naming(key):
@@ -178,6 +184,8 @@ class Dataset:
     def _all_rows(self) -> Private:
         """An engine reads Parquet by itself. Other files are read here, and handed to it."""
         place, specs = self.declared.source, self._specs
+        if self.has_periods:
+            return self._read(self._files[-1:]).source
         if self.host is not None and "://" in place and not self.is_database:
             with self._naming("source"):
                 check_url(self.host, place)
@@ -201,6 +209,51 @@ class Dataset:
 
     @cached_property
     def reading(self) -> Reading:
+        return self._read(())
+
+    @cached_property
+    def _files(self) -> tuple[Path, ...]:
+        """None where the table is not a set of files that can be read one by one."""
+        place = str(self._beside(self.declared.source))
+        is_whole = "://" in self.declared.source or is_delta(place)
+        return () if is_whole else tuple(find_files(place))
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        """Names are from the fixed part of the source's path, so the folder may be moved."""
+        if not (self.has_periods and self._files):
+            return Shelf.of(self.admitted(self.reading.source))
+        root = Path(*self._files[0].parts[: fixed_depth(str(self._beside(self.declared.source)))])
+        paths = {Path(os.path.relpath(each, root)).as_posix(): each for each in self._files}
+
+        def stamps() -> dict[str, list[int]]:
+            found = ((name, path.stat()) for name, path in paths.items() if path.exists())
+            return {name: [x.st_size, x.st_mtime_ns, x.st_ctime_ns] for name, x in found}
+
+        @lru_cache(maxsize=4)
+        def read(names: tuple[str, ...]) -> Source:
+            return self.admitted(self._read(tuple(paths[name] for name in names)).source)
+
+        return Shelf(cache(stamps), read)
+
+    def append(
+        self, through: object = None, correction: tuple[object, str] | None = None
+    ) -> Arrival:
+        """A new dataset is created with its partitions."""
+        if (ledger := self.ledger()) is None:
+            curator = self.open_as_curator(through=through)
+            return Arrival(list(curator.account.balance().partitions))
+        if self.partitions and not self.has_periods:
+            ledger.add_partitions(self.partitions.values)
+        now = Dataset(self.path)
+        if self.is_database:
+            now._copy = now._fetched()
+        arrival = ledger._append(now.shelf, through, correction)
+        if arrival.added or correction:
+            now._keep_copy(None)
+        return arrival
+
+    def _read(self, among: tuple[Path, ...]) -> Reading:
         declared, columns = self.declared, self._specs
         if "://" in declared.source and not self.is_database:
             with self._naming("source"):
@@ -220,13 +273,13 @@ class Dataset:
             "sheet": 1,
             "date_format": "iso",
         }
-        if not self.is_database and is_coded(source):
+        if not self.is_database and is_coded(among[0] if among else source):
             del plain["encoding"]  # Such a file names its own.
         with self._naming("read"):
             layout = replace(Layout(footer="", row_names=False), **(plain | given))
         if self.is_database:
             return read_copy(self._copy, layout, columns)
-        read = partial(read_file, source, only_declared=True, may_scan=True)
+        read = partial(read_file, source, only_declared=True, may_scan=True, among=among)
         reading = read(layout, columns)
         # Levels that a file carries may have been taken from its rows, so they are not keys.
         if enums := [n for n, dtype in reading.source.schema.items() if dtype.kind is Kind.ENUM]:
@@ -245,6 +298,8 @@ class Dataset:
         if reading.layout.version is not None:
             given["version"] = reading.layout.version
         recipe = json.dumps([plain | given, cells, *order], sort_keys=True, default=str)
+        if self.has_periods:
+            return reading
         marks = self._marks(source, reading, recipe)
         if declared.label and "footer" not in given and (totals := reading.totals()):
             # With no digest, nothing tells whether its snapshot had these rows or not.
@@ -402,12 +457,23 @@ class Dataset:
         """A reader's or an engine's own message may quote a row, so it is not shown here."""
         with suppress(_Unreadable):
             return self.open_as_curator(user, rehearsal)
-        raise DataError(
+        raise self._unreadable()
+
+    def _read_quietly(self, names: tuple[str, ...]) -> Source:
+        with suppress(DataError):
+            (table := self.shelf.read(names)).check_text()
+            return table
+        raise self._unreadable()
+
+    def _unreadable(self) -> DataError:
+        return DataError(
             f"The file of {self.path} cannot be read as it is declared.\n"
             f"To see why, its curator can run: reticent check {self.path}"
         )
 
-    def open_as_curator(self, user: str | None = None, rehearsal: bool = False) -> Curator:
+    def open_as_curator(
+        self, user: str | None = None, rehearsal: bool = False, through: object = None
+    ) -> Curator:
         """The first opening fixes the unit and the total, so a rehearsal leaves that for later."""
         declared = self.declared
         with _quoting():
@@ -416,6 +482,10 @@ class Dataset:
         tracking = Tracking(
             dataset=declared.name, partitions=self.partitions, user=user, reuse=declared.reuse
         )
+        if self.has_periods:
+            with _quoting():
+                shelf = Shelf(self.shelf.files, self._read_quietly)
+            tracking = replace(tracking, shelf=shelf, through=through)
         if not rehearsal or self.ledger() is not None:
             tracking = replace(
                 tracking,

@@ -37,6 +37,7 @@ class Unit(Section):
     identifier: str | None = None
     max_rows: Positive | None = None
     max_groups: Positive | None = None
+    per: str | None = None
 
 
 class Budget(Section):
@@ -82,8 +83,10 @@ class Read(Section):
 
 class PartitionsSection(Section):
     column: str
-    values: list[str | int | datetime.date]
-    most_per_person: Positive
+    values: list[str | int | datetime.date] | None = None
+    most_per_person: Positive | None = None
+    every: Literal["day", "week", "month"] | None = None
+    start: datetime.date | str | None = None
 
 
 class Declaration(Section):

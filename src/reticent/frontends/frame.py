@@ -41,6 +41,7 @@ from reticent.core.plan.types import (
 )
 from reticent.core.plan.typing import resolve
 from reticent.core.stability.contributions import Lineage
+from reticent.core.stability.periods import dated_fields
 from reticent.core.stability.queries import analyse
 from reticent.core.stability.rules import Facts, describe, source_column
 from reticent.io.engine_tables import engine_of, engine_table
@@ -240,12 +241,15 @@ def by_lineage(said: Mapping[str, _Said], catalog: Catalog) -> dict[Lineage, _Sa
 def declared_keys(query: Aggregate, catalog: Catalog, hints: Hints) -> Table | None:
     """Every combination of the declared keys, if types imply those of the other columns."""
     declared, factors = by_lineage(hints.keys, catalog), []
+    dated = [each.name for each in dated_fields(query.table, query.by, catalog)]
     for name, column in describe(query.table, catalog).derive(query.by).items():
         if column in declared:
             dtype = to_polars(STRING if column.dtype.is_text else column.dtype)
             values = pl.Series(declared[column], dtype=dtype, strict=False)
             factors.append(public_table(pl.DataFrame({name: values})).table)
-        elif column.dtype.kind is not Kind.BOOL and column.dtype.levels is None:
+        elif (
+            column.dtype.kind is not Kind.BOOL and column.dtype.levels is None and name not in dated
+        ):
             return None
     return reduce(Product, factors) if factors else None
 

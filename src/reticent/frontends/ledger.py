@@ -16,11 +16,14 @@ from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.exact import positive_int
 from reticent.core.ledger import datasets
 from reticent.core.ledger.account import Account, Book, read_label, rests_on_of
+from reticent.core.ledger.appends import registered
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import Balance, Event, State, loss_from_json, total_to_json
 from reticent.core.plan.declaration import Partitions, declared_names
+from reticent.core.plan.periods import Periods
 from reticent.core.stages import holds_value, value_from_bytes
-from reticent.engines.opening import contents_of, contents_of_values
+from reticent.engines.appending import Arrival, Shelf, append, closing
+from reticent.engines.opening import contents_of, contents_of_values, digests_by
 from reticent.frontends.verification import verify
 from reticent.io.frames import as_private
 from reticent.io.passwords import masked
@@ -90,7 +93,7 @@ class Ledger:
         """What is spent and left: for one person, then for the whole table and each partition."""
         balance = self._account.balance()
         rows: list[tuple[str, str | None, PrivacyLoss, PrivacyLoss]]
-        rows = [("one person", None, balance.spent, balance.remaining)]
+        rows = [(self._who, None, balance.spent, balance.remaining)]
         if balance.partitions:
             rows.append(("whole table", None, balance.whole, balance.remaining))
         for name, spent in sorted(balance.partitions.items()):
@@ -184,9 +187,19 @@ class Ledger:
         """Admit new or corrected data under the same lifetime budget, and give its name."""
         if not self._account.database.durable:
             raise InvalidInputError("Snapshots need a durable ledger.\nOpen the data with ledger=.")
-        contents = self._contents(data, label)
+        state = self._account.state()
+        if "every" in state.declaration:
+            raise InvalidInputError(
+                "A dataset with periods takes no snapshot.\n"
+                "Append its new periods, or record a correction to an old one."
+            )
+        contents, details = self._contents(data, label), {}
+        if (declared := state.declaration["partitions"]) and not isinstance(data, Mapping):
+            details = digests_by(
+                {"": as_private(data)}, declared[0], state.balance.partitions, contents
+            )
         with self._account.book(write=True) as book:
-            name = datasets.add_snapshot(book, contents, name)
+            name = datasets.add_snapshot(book, contents, name, details)
             # Before the commit, so that a warning which is made an error registers nothing.
             if facts := _public_facts(book.state.declaration["units"]):
                 warnings.warn(
@@ -198,12 +211,39 @@ class Ledger:
                 )
             return name
 
+    def append(self, data: object, *, through: date | str | None = None) -> list[str]:
+        """Register data that has only gained partitions, and give those. Old answers stay free.
+
+        Periods are closed `through` a date: by default the newest that has rows and has ended.
+        """
+        return self._append(Shelf.of(as_private(data)), through).added
+
+    def correct(self, data: object, partition: date | str | int, reason: str) -> None:
+        """Register other rows for one partition alone. It keeps what it has spent."""
+        self._append(Shelf.of(as_private(data)), correction=(partition, reason))
+
+    def _append(
+        self, shelf: Shelf, through: object = None, correction: tuple[object, str] | None = None
+    ) -> Arrival:
+        if not self._account.database.durable:
+            raise InvalidInputError(
+                "Appending needs a durable ledger.\nOpen the data with ledger=."
+            )
+        units = self._account.state().declaration["units"]
+        if len(units) != 1 or _public_facts(units):
+            raise InvalidInputError(
+                "Appending is for one table, with no margin.\nRegister a snapshot instead."
+            )
+        contents = lambda table, whole: contents_of({"": table}, None, whole)  # noqa: E731
+        return append(self._account, shelf, contents, through, correction)
+
     def add_partitions(self, values: Iterable[str | int | date]) -> None:
         """Declare more values of the partition column, such as a new wave."""
         with self._account.book(write=True) as book:
-            if (declared := book.state.declaration["partitions"]) is None:
+            declared = book.state.declaration["partitions"]
+            if declared is None or "every" in book.state.declaration:
                 raise InvalidInputError(
-                    f'"{book.dataset}" has no partition column.\n'
+                    f'"{book.dataset}" has no partition column with listed values.\n'
                     "One can be declared only when a dataset is created."
                 )
             datasets.add_partitions(
@@ -267,6 +307,11 @@ class Ledger:
                 "since must be a hash that verify gave.\nPass all 64 characters."
             )
         contents = None if data is None else self._contents(data, label)
+        if contents and (every := (declared := self._account.state().declaration).get("every")):
+            with self._account.book() as book:
+                known = registered(book)
+            periods = Periods(declared["partitions"][0], every, ())
+            closing(Shelf.of(as_private(data)), periods, known, through=max(known.versions))
         with self._account.book() as book:
             head = verify(book, since)
             if contents is not None:
@@ -277,7 +322,14 @@ class Ledger:
 
     def __repr__(self) -> str:
         total = "" if isinstance(self.total, GaussianTotal) else f", of {self.total}"
-        return f'Ledger("{self._account.dataset}": one person has lost at most {self.spent}{total})'
+        return (
+            f'Ledger("{self._account.dataset}": {self._who} has lost at most {self.spent}{total})'
+        )
+
+    @property
+    def _who(self) -> str:
+        per = self._account.state().declaration.get("per")
+        return f"one person's {per}" if per else "one person"
 
     def _contents(self, data: object, label: str | None) -> datasets.Contents:
         declared = self._account.state().declaration["units"]
@@ -333,6 +385,9 @@ def _details(event: Event, balance: Balance) -> tuple[Any, ...]:
             detail = f"Total {balance.stated}. {event['declaration']['words']}"
         case "raise total":
             detail = f"Total {balance.stated}. {event['reason']}"
+        case "snapshot" if "changed" in event:
+            detail = f"Corrected: {event['reason']}" if "reason" in event else "Appended"
+            return detail, event["name"], None, event["changed"]
         case "retract":
             detail = f"Entry {event['entry']}. {event['reason']}"
         case _:

@@ -6,7 +6,9 @@ resist someone who crafts a collision.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from hashlib import blake2b, sha256
 from typing import TypeAlias
 
@@ -24,34 +26,67 @@ _ROWS_AT_ONCE = 2**16
 
 def digest(source: Source) -> tuple[str, str | None]:
     """One digest that covers the columns' names, and one that does not unless there is no row."""
+    return digest_batches(sorted(source.schema), _batches(source))
+
+
+def _batches(source: Source) -> Iterator[pl.DataFrame]:
     source.check_text()  # Polars 1.36 ends its batches early on a bad cell, without raising.
-    names = sorted(source.schema)
-    frame = source.frame({name: str(i) for i, name in enumerate(names)})
+    frame = source.frame({name: str(i) for i, name in enumerate(sorted(source.schema))})
     with reading("The table", "Check that its file is whole."):
-        batches = frame.collect_batches(chunk_size=_ROWS_AT_ONCE, engine="streaming")
-        return digest_batches(names, batches)
+        yield from frame.collect_batches(chunk_size=_ROWS_AT_ONCE, engine="streaming")
 
 
 def digest_batches(names: Sequence[str], batches: Iterable[pl.DataFrame]) -> tuple[str, str | None]:
     """The same, of cleaned rows whose columns follow the sorted `names`."""
-    salts = [np.uint64(_word(name)) for name in names]
-    rows, named, bare, columns = 0, 0, 0, [0] * len(names)
-    for batch in batches:
+    return sum((Sums.of(names, each) for each in batches), Sums((0,) * (3 + len(names)))).digests
+
+
+def sums_by(
+    source: Source,
+    column: str,
+    key: Callable[[pl.Expr], pl.Expr],
+    only: Container[str] | None = None,
+) -> dict[str, "Sums"]:
+    """For each text that `key` makes of a column, those of its rows."""
+    names = sorted(source.schema)
+    found: dict[str, Sums] = {}
+    for batch in _batches(source):
+        keyed = batch.with_columns(key=key(pl.col(str(names.index(column)))))
+        for (name,), rows in keyed.partition_by("key", include_key=False, as_dict=True).items():
+            if only is None or name in only:
+                sums = Sums.of(names, rows)
+                found[str(name)] = found[name] + sums if name in found else sums
+    return found
+
+
+@dataclass(frozen=True, repr=False)
+class Sums:
+    """Of the rows, their words with and without the columns' names, and each column's words."""
+
+    totals: tuple[int, ...]
+
+    @staticmethod
+    def of(names: Sequence[str], batch: pl.DataFrame) -> "Sums":
         with_names, without = (np.zeros(batch.height, dtype=np.uint64) for _ in range(2))
-        for i, column in enumerate(batch.iter_columns()):
+        columns = []
+        for name, column in zip(names, batch.iter_columns(), strict=True):
             cells = _cells(column)
-            columns[i] += int(cells.sum())
+            columns.append(int(cells.sum()))
             without += cells
-            with_names += _mix(cells ^ salts[i])
-        rows += batch.height
-        named += int(_mix(with_names).sum())
-        bare += int(_mix(without).sum())
+            with_names += _mix(cells ^ np.uint64(_word(name)))
+        return Sums((batch.height, int(_mix(with_names).sum()), int(_mix(without).sum()), *columns))
 
-    def seal(*sums: int) -> str:
-        return sha256(repr([rows, *(total % 2**64 for total in sums)]).encode()).hexdigest()
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(tuple(map(operator.add, self.totals, other.totals)))
 
-    nameless = seal(bare, *sorted(total % 2**64 for total in columns))
-    return seal(named, *columns), nameless if rows else None
+    @property
+    def digests(self) -> tuple[str, str | None]:
+        rows, named, bare, *columns = (total % 2**64 for total in self.totals)
+
+        def seal(*sums: int) -> str:
+            return sha256(repr([rows, *sums]).encode()).hexdigest()
+
+        return seal(named, *columns), seal(bare, *sorted(columns)) if rows else None
 
 
 def _cells(column: pl.Series) -> Words:

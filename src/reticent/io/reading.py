@@ -127,6 +127,7 @@ def read_file(
     types: Mapping[str, DataType] | None = None,
     sure_of_header: bool = False,
     may_scan: bool = False,
+    among: Sequence[Path] = (),
 ) -> Reading:
     """Read a file, detecting from its rows whatever `layout` and `columns` leave open.
 
@@ -134,6 +135,7 @@ def read_file(
     read now, in full, so that nothing in it can make a later query fail. With `may_scan`, large
     text files are left where they are, and their source's `check_text` sees to that. With
     `sure_of_header`, a detected header that looks like data is refused, and not only doubted.
+    `among` names the only files of the path to read.
     """
     declared = _Declared(columns or {}, types or {}, only_declared).checked(layout)
     fix = "Check that it is a complete CSV, xlsx, Parquet or JSON Lines file that you may read."
@@ -142,7 +144,7 @@ def read_file(
             table, files, version = scan_delta(os.fspath(path), layout.version)
             found = _read_stored("Delta Lake", table, files, layout, declared)
             return replace(found, layout=replace(found.layout, version=version))
-        files = find_files(os.fspath(path))
+        files = list(among) or find_files(os.fspath(path))
         if layout.version is not None:
             raise InvalidInputError(f"{path} is not a Delta table.\nLeave out version.")
         if any(map(claims_parquet, files)):

@@ -120,10 +120,25 @@ class Source:
             self._read(name).is_in(to_series(values, self._schema[name]).implode())
             for name, values in keys.items()
         )
+        kept = self._passing(pl.all_horizontal(tests))
+        kept.recipe = recipe
+        return kept
+
+    def where(self, name: str, test: Callable[[pl.Expr], pl.Expr]) -> "Source":
+        """For periods: only the rows whose value in one column passes."""
+        return self._passing(test(self._read(name)))
+
+    def distinct(self, name: str, key: Callable[[pl.Expr], pl.Expr]) -> list[str]:
+        """For periods: the texts that `key` makes of one column."""
+        self.check_text()
+        with reading("The table", "Check that its file is whole."):
+            keys = self.frame({name: "values"}).unique().select(key(pl.first())).unique()
+            return sorted(keys.collect(engine="streaming").to_series())
+
+    def _passing(self, test: pl.Expr) -> "Source":
         kept = copy(self)
         # A filter on a computed column cannot be moved into the scan.
-        tested = self._rows.with_columns(passes=pl.all_horizontal(tests))
-        kept._rows, kept.recipe = tested.filter("passes").drop("passes"), recipe
+        kept._rows = self._rows.with_columns(passes=test).filter("passes").drop("passes")
         return kept
 
     def stamp(self) -> list[tuple[int, ...] | None]:

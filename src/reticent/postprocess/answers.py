@@ -53,7 +53,9 @@ from reticent.postprocess.rollups import RolledEstimate
 _ALPHA = 0.1
 
 Measured: TypeAlias = Estimate | RatioEstimate | CorrelationEstimate
-AnyEstimate: TypeAlias = Measured | RolledEstimate | JointTotal | JointMean | JointQuotient
+AnyEstimate: TypeAlias = (
+    Measured | estimates.Stacked | RolledEstimate | JointTotal | JointMean | JointQuotient
+)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Each is plain data, so a release can give intervals at any level without new noi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -289,6 +289,39 @@ class BoundEstimate:
 
     def predict(self, alpha: float) -> Prediction:
         return predicted(f"{self.aggregate}, in rows", self.draw, [np.ones(1)], alpha)
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """One statistic in periods that were released apart, and so have no noise in common."""
+
+    parts: tuple[Any, ...]
+    order: NDArray[np.int64]
+    signed: bool = False
+    """Whether to lift the floor of any count."""
+
+    def values(self) -> Values:
+        return self.joined([each.values() for each in self._parts])
+
+    def margins(self, alpha: float) -> dict[str, Values]:
+        found = [each.margins(alpha) for each in self._parts]
+        return {name: self.joined([each[name] for each in found]) for name in found[-1]}
+
+    def predict(self, alpha: float) -> Prediction:
+        found: Prediction = self.parts[-1].predict(alpha)
+        return found
+
+    def joined(self, parts: list[Values]) -> Values:
+        return np.concatenate(parts)[self.order]
+
+    @property
+    def _parts(self) -> list[Any]:
+        return [replace(x, signed=True) if self.signed else x for x in self.parts]
+
+
+def typical(estimate: object) -> object:
+    """One that says what kind of statistic it is."""
+    return estimate.parts[-1] if isinstance(estimate, Stacked) else estimate
 
 
 Estimate: TypeAlias = (

@@ -4,7 +4,7 @@ A form keeps the function that takes a statistic's cells to its own rows, and no
 it, so that nothing large is built unless an interval is asked for.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeAlias
@@ -16,8 +16,8 @@ from reticent.core.exact import Floats
 from reticent.core.meter import Family
 from reticent.postprocess import tails
 from reticent.postprocess.answers import Answer, AnyEstimate
-from reticent.postprocess.estimates import MeanEstimate, TotalEstimate
-from reticent.postprocess.joint.estimates import Cell, JointMean, JointTotal
+from reticent.postprocess.estimates import MeanEstimate, Stacked, TotalEstimate
+from reticent.postprocess.joint.estimates import REUSED, Cell, JointMean, JointTotal
 from reticent.postprocess.rollups import RolledEstimate
 
 Rows: TypeAlias = NDArray[np.int64]
@@ -57,6 +57,10 @@ class Source:
     estimate: AnyEstimate
 
     @cached_property
+    def parts(self) -> list["Source"]:
+        return [Source(self.answer, each) for each in getattr(self.estimate, "parts", ())]
+
+    @cached_property
     def centres(self) -> Floats:
         """Before any floor or rounding."""
         match self.estimate:
@@ -64,6 +68,8 @@ class Source:
                 return total.values
             case JointTotal(centres=centres) | RolledEstimate(centres=centres):
                 return centres
+            case Stacked():
+                return self.estimate.joined([each.centres for each in self.parts])
         return self.estimate.values().astype(np.float64)
 
     @cached_property
@@ -74,29 +80,53 @@ class Source:
             return None
         return [found and found[1] for found in map(estimate.linear, range(count))]
 
-    def radii(self, alpha: float) -> tuple[Floats, Floats]:
-        """Each cell's, as a part that is independent and unbiased, and a part that may not be."""
+    @cached_property
+    def blocks(self) -> Rows:
+        """Cells with different numbers have no noise in common."""
+        if not isinstance(self.estimate, Stacked):
+            return np.arange(len(self.centres))
+        sizes = [len(each.centres) for each in self.parts]
+        if any(isinstance(each, JointTotal | JointMean) for each in self.estimate.parts):
+            return np.repeat(np.arange(len(sizes)), sizes)[self.estimate.order]
+        return np.arange(sum(sizes))
+
+    @cached_property
+    def step(self) -> float:
+        """Noise comes in whole steps. Half of one covers its tail as if it did not."""
+        if isinstance(self.estimate, TotalEstimate):
+            return float(np.abs(self.estimate.total.weights).max(initial=0)) / 2
+        return max((each.step for each in self.parts), default=0)
+
+    def radii(self, alpha: float, is_part: bool = False) -> tuple[Floats, Floats]:
+        """Each cell's, as a part that is unbiased and known to no other block, and any other."""
         estimate, none = self.estimate, np.zeros_like(self.centres)
+        if isinstance(estimate, Stacked):
+            found = [each.radii(alpha, is_part=True) for each in self.parts]
+            return estimate.joined([x for x, _ in found]), estimate.joined([x for _, x in found])
         if isinstance(estimate, TotalEstimate):
             deviation = estimate.draw.deviation * np.linalg.norm(estimate.total.weights)
             return none + deviation * tails.radius_per_deviation(estimate.draw.family, alpha), none
         if isinstance(estimate, JointTotal):
             reach = estimate.radius(estimate.deviations, alpha)
+            is_clear = np.full(len(reach), is_part)
         else:
             ends = estimate.margins(alpha)
             reach = np.fmax(self.centres - ends["low"], ends["high"] - self.centres)
-        if self.cells is not None:
+            is_clear = np.zeros(len(reach), np.bool_)
+            if isinstance(estimate, MeanEstimate) or (is_part and isinstance(estimate, JointMean)):
+                is_clear = (ends["low"] > estimate.low) & (ends["high"] < estimate.high)
+        if not is_part and self.cells is not None:
             return none, np.where([cell is None for cell in self.cells], reach, 0)
-        if not isinstance(estimate, MeanEstimate):
-            return none, reach
-        is_clear = (ends["low"] > estimate.low) & (ends["high"] < estimate.high)
         return np.where(is_clear, reach, 0), np.where(is_clear, 0, reach)
 
     def may_share_noise(self, other: "Source") -> bool:
         """An answer does not say which statistics shared a mechanism, but it can rule that out."""
         a, b = self.estimate, other.estimate
         if self.answer is not other.answer:
-            return False
+            # Two answers may rest on the same stored measurements, or be tables of one workload.
+            draws = [x.basis.draw for x in (a, b) if isinstance(x, JointTotal | JointMean)]
+            is_reused = all(each.startswith(REUSED) for each in draws)
+            return len(draws) == 2 and (is_reused or draws[0] == draws[1])
         if isinstance(a, MeanEstimate) and isinstance(b, MeanEstimate):
             return np.array_equal(a.count.values, b.count.values)
         if not (isinstance(a, TotalEstimate) and isinstance(b, TotalEstimate)):
@@ -106,34 +136,74 @@ class Source:
         return a.draw == b.draw
 
 
+_Map: TypeAlias = Callable[[Floats], Floats]
+
+
 @dataclass(frozen=True, eq=False)
 class _Term:
-    mix: Callable[[Floats], Floats]
+    mix: _Map
     """From a row for each cell to a row for each of the form's."""
     reads: Rows | None
     """The one cell behind each row, if no row mixes several."""
+    summed: "tuple[_Term, Spans, _Map] | None" = None
+    """If each row is a multiple of one span's sum: what is summed, and the steps that follow."""
 
-    def then(self, step: Callable[[Floats], Floats], reads: Rows | None) -> "_Term":
-        return _Term(lambda cells: step(self.mix(cells)), reads)
+    def then(self, step: _Map, reads: Rows | None) -> "_Term":
+        """The step takes each of its rows from one row, times a number."""
+        summed = self.summed
+        later = summed and (summed[0], summed[1], lambda sums: step(summed[2](sums)))
+        return _Term(lambda cells: step(self.mix(cells)), reads, later)
+
+    def sums(self, spans: Spans) -> "_Term":
+        summed = None if self.reads is None else (self, spans, np.asarray)
+        return _Term(lambda cells: spans.sums(self.mix(cells)), None, summed)
 
     def plus(self, other: "_Term") -> "_Term":
         ours, theirs = self.reads, other.reads
         is_same = ours is not None and theirs is not None and np.array_equal(ours, theirs)
         return _Term(lambda cells: self.mix(cells) + other.mix(cells), ours if is_same else None)
 
-    def weights(self, rows: int, scales: Floats) -> Iterator[Floats]:
-        """Each cell's weight in each row, times its scale, in blocks of cells."""
-        count = len(scales)
+    def norms(self, rows: int, radii: Floats, blocks: Rows) -> tuple[Floats, Floats]:
+        """Each row's sum of its cells' radii times their weights, and the L2 norm of those.
+
+        The norm is the sum where cells of one block may meet.
+        """
+        count = len(radii)
+        if not radii.any():
+            return np.zeros(rows), np.zeros(rows)
         if self.reads is not None:
-            yield self.mix(np.ones((count, 1))) * taken(scales, self.reads)[:, None]
-        elif rows * count > _MOST_WEIGHTS:
-            yield np.full((rows, 1), np.nan)
-        else:
-            width = max(_BLOCK // max(rows, count, 1), 1)
-            for first in range(0, count, width):
-                block = scales[first : first + width]
-                found = self.mix(np.eye(count, len(block), -first))
-                yield np.where(found == 0, 0, found * block)
+            weights = np.abs(self.mix(np.ones((count, 1)))[:, 0])
+            own = np.where(weights == 0, 0, weights * taken(radii, self.reads))
+            return own, own
+        if self.summed is not None:
+            inner, spans, later = self.summed
+            own = inner.norms(len(spans.order), radii, blocks)[0]
+            is_open = spans.sums(np.isinf(own)) > 0
+            first, second = (spans.sums(np.where(np.isfinite(own), own, 0) ** p) for p in (1, 2))
+            is_apart = _is_apart(np.append(blocks, -1)[inner.reads], spans)
+            both = np.stack([first, np.where(is_apart, np.sqrt(second.clip(0)), first)], axis=1)
+            first, second = np.abs(later(np.where(is_open[:, None], np.inf, both))).T
+            return first, second
+        if rows * count > _MOST_WEIGHTS:
+            return np.full(rows, np.nan), np.full(rows, np.nan)
+        first, second = np.zeros((2, rows))
+        width = max(_BLOCK // max(rows, count, 1), 1)
+        for start in range(0, count, width):
+            block = radii[start : start + width]
+            weights = self.mix(np.eye(count, len(block), -start))
+            sizes = np.where(weights == 0, 0, np.abs(weights) * block)
+            first, second = first + sizes.sum(axis=1), second + np.sum(sizes**2, axis=1)
+        return first, np.sqrt(second) if len(np.unique(blocks)) == count else first
+
+
+def _is_apart(blocks: Rows, spans: Spans) -> NDArray[np.bool_]:
+    """Whether a span has no block twice: each place's last earlier twin is before its start."""
+    ordered = blocks[spans.order]
+    places = np.argsort(ordered, kind="stable")
+    twins = np.full(len(ordered) + 1, -1)
+    is_twin = (ordered[places[1:]] == ordered[places[:-1]]) & (ordered[places[1:]] >= 0)
+    twins[places[1:][is_twin] + 1] = places[:-1][is_twin]
+    return np.maximum.accumulate(twins)[spans.stop] < spans.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +248,7 @@ class Form:
     def sums(self, spans: Spans) -> "Form":
         """Missing rows are skipped."""
         kept = self.where(np.isfinite(self.centres))
-        terms = {source: term.then(spans.sums, None) for source, term in kept.terms.items()}
+        terms = {source: term.sums(spans) for source, term in kept.terms.items()}
         return Form(spans.sums(kept.centres), terms)
 
     def radius(self, alpha: float) -> Floats:
@@ -203,19 +273,15 @@ class Form:
         return found
 
     def _radii(self, source: Source, alpha: float) -> tuple[Floats, Floats]:
-        term, rows, estimate = self.terms[source], len(self.centres), source.estimate
+        term, rows = self.terms[source], len(self.centres)
         independent, other = source.radii(alpha)
-        squares, loose, largest = np.zeros((3, rows))
-        for block in term.weights(rows, independent) if independent.any() else ():
-            squares += np.sum(block**2, axis=1)
-            largest = np.maximum(largest, np.abs(block).max(axis=1))
-        for block in term.weights(rows, other) if other.any() else ():
-            loose += np.abs(block).sum(axis=1)
-        if isinstance(estimate, TotalEstimate) and independent.any():
-            # Noise comes in whole steps. Half of one covers its tail as if it did not.
-            step = np.abs(estimate.total.weights).max() / 2 / independent[0]
-            return np.sqrt(squares) + largest * min(step, 1), loose
-        return np.sqrt(squares), loose
+        total, norm = term.norms(rows, independent, source.blocks)
+        # This is the largest of the radii that a row adds up, where those are alike.
+        usual = np.divide(norm**2, total, out=np.zeros(rows), where=(total > 0) & (total < np.inf))
+        step = (
+            min(source.step / independent.min(), 1) if independent.all() and independent.size else 0
+        )
+        return norm + usual * step, term.norms(rows, other, source.blocks)[0]
 
     def _joint_radius(self, sources: tuple[Source, ...], alpha: float) -> Floats:
         """Different draws may have noise in common, if they rest on stored measurements."""

@@ -1,11 +1,12 @@
 """A released answer, as its user sees it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from reticent.charts.figures import Difference
@@ -14,6 +15,7 @@ from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
 from reticent.core.errors import Explaining, InvalidInputError
+from reticent.core.exact import listed, positive_int
 from reticent.core.jobs import TableJob
 from reticent.core.mechanisms.measurement import Chosen
 from reticent.core.plan.tables import Aggregate, Table
@@ -25,6 +27,7 @@ from reticent.postprocess.answers import ESTIMATOR, Answers
 from reticent.postprocess.comparisons import Level, difference, differences
 from reticent.postprocess.notes import limits_of
 from reticent.postprocess.sampling import Origin
+from reticent.postprocess.series import one_below_another, with_sums
 from reticent.postprocess.shown import Shown
 from reticent.postprocess.tails import read_alpha
 from reticent.postprocess.wording import in_words
@@ -144,6 +147,20 @@ class Release(Explaining):
             )
         return self._with(self._shown.with_rate(column, denominator, name))
 
+    def cumulative(self, column: str, *, by: str, name: str = "cumulative") -> "Release":
+        """Add the total of a column up to each value of `by`, within the other keys' groups."""
+        with np.errstate(all="ignore"):
+            return self._with(with_sums(self._shown, column, by, name))
+
+    def rolling(
+        self, column: str, window: int, *, by: str, mean: bool = False, name: str = "rolling"
+    ) -> "Release":
+        """Add its total, or `mean`, over the last `window` periods. It is null until there are."""
+        with np.errstate(all="ignore"):
+            return self._with(
+                with_sums(self._shown, column, by, name, positive_int(window, "window"), mean)
+            )
+
     def compare(
         self,
         column: str,
@@ -220,6 +237,24 @@ class Release(Explaining):
     def __repr__(self) -> str:
         chosen = f"\nChosen privately: {self.chosen}" if self.chosen else ""
         return "\n".join([f"{self.collect()}{chosen}", *self.notes, self.guarantee])
+
+
+def concat(releases: Iterable[Release] | Mapping[Any, Release], by: str = "period") -> Release:
+    """Releases of one query, one below another. The keys of a dict become the column `by`."""
+    parts = list(
+        map(_as_release, releases.values() if isinstance(releases, Mapping) else listed(releases))
+    )
+    seen = [(each._protects, each._entries, each.collect().write_json()) for each in parts]
+    if not parts or len({*seen}) < len(seen) or len({each._protects for each in parts}) > 1:
+        raise InvalidInputError(
+            "concat takes different releases of one dataset.\nPass a list or a dict with each once."
+        )
+    key = (str(by), pl.Series(list(releases))) if isinstance(releases, Mapping) else None
+    with np.errstate(all="ignore"):
+        whole = parts[0]._with(one_below_another([each._shown for each in parts], key), parts)
+    whole._private = all(each._private for each in parts)
+    whole._within = next((each._within for each in parts if each._within), None)
+    return whole
 
 
 def _as_release(other: object) -> Release:

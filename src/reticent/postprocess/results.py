@@ -6,6 +6,7 @@ Nothing here reads a private row, so any step is free.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,9 @@ from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import FLOAT, INT, DataType, Kind, Schema, to_polars
 from reticent.core.stability.queries import analyse
-from reticent.postprocess.answers import Answer
+from reticent.postprocess.answers import Answer, AnyEstimate
 from reticent.postprocess.derived import Derived, Mixing, chosen
-from reticent.postprocess.estimates import BoundEstimate, QuantileEstimate, TotalEstimate
+from reticent.postprocess.estimates import BoundEstimate, QuantileEstimate, TotalEstimate, typical
 from reticent.postprocess.forms import Rows, Source, Spans
 from reticent.postprocess.joint.estimates import JointTotal
 
@@ -66,6 +67,12 @@ class Values:
         return {name: pl.Series(each, nan_to_null=True) for name, each in ends.items()}
 
 
+def unfloor(total: Any) -> AnyEstimate:
+    """A count or a sum with no floor."""
+    lifted: AnyEstimate = replace(total, signed=True)
+    return lifted
+
+
 def floats(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
 
@@ -95,9 +102,9 @@ class Results:
         columns = {name: Values(x, source=name) for name, x in answer.keys.to_dict().items()}
         for name, estimate in answer.estimates.items():
             values, unfloored, noise = estimate.values(), None, None
-            if isinstance(estimate, TotalEstimate | JointTotal) and not values.all():
-                unfloored = pl.Series(replace(estimate, signed=True).values().copy())
-            if not isinstance(estimate, QuantileEstimate | BoundEstimate):
+            if isinstance(typical(estimate), TotalEstimate | JointTotal) and not values.all():
+                unfloored = pl.Series(unfloor(estimate).values().copy())
+            if not isinstance(typical(estimate), QuantileEstimate | BoundEstimate):
                 noise = Derived.of(Source(answer, estimate))
             columns[name] = Values(pl.Series(values.copy()), True, noise, unfloored, name)
         height = len(next(iter(columns.values())).shown)

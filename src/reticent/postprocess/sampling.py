@@ -28,7 +28,7 @@ from reticent.core.plan.tables import Aggregate, Field, Table
 from reticent.core.stability.rules import describe
 from reticent.postprocess import tails
 from reticent.postprocess.answers import AnyEstimate
-from reticent.postprocess.estimates import MeanEstimate, TotalEstimate, VarianceEstimate
+from reticent.postprocess.estimates import MeanEstimate, Stacked, TotalEstimate, VarianceEstimate
 from reticent.postprocess.joint.estimates import JointMean, JointQuotient, JointTotal
 from reticent.postprocess.quotients import RatioEstimate
 from reticent.postprocess.rollups import RolledEstimate
@@ -72,6 +72,10 @@ class Sampling:
         estimate = shown.estimate(self._rate.of if self._rate else column)
         found = (s for s in self._query.statistics if self._estimate(s) is estimate)
         statistic = next(found, None)
+        if isinstance(estimate, Stacked):
+            raise self._refusal(
+                "its periods were released apart", "Release each by itself, and use compare_to."
+            )
         if statistic is None:
             raise self._refusal(
                 "it is computed from other results",

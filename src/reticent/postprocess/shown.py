@@ -16,11 +16,11 @@ from reticent.io.frames import public_frame
 from reticent.postprocess import estimates
 from reticent.postprocess.answers import Answer, AnyEstimate, Sizes
 from reticent.postprocess.derived import Mixing
-from reticent.postprocess.estimates import Values
+from reticent.postprocess.estimates import Values, typical
 from reticent.postprocess.joint.estimates import JointMean, JointQuotient, JointTotal
 from reticent.postprocess.notes import floor_notes
 from reticent.postprocess.quotients import CorrelationEstimate, RatioEstimate
-from reticent.postprocess.results import Results
+from reticent.postprocess.results import Results, unfloor
 from reticent.postprocess.results import grouping_column as grouping_column
 from reticent.postprocess.rollups import RolledEstimate
 
@@ -73,7 +73,7 @@ class Shown:
     """Where the query has several aggregates, the answers after the first."""
 
     def values(self) -> pl.DataFrame:
-        frame = self._results.frame
+        frame = self.results.frame
         rates = {rate.name: rate.apply(frame[rate.of].to_numpy()) for rate in self.rates}
         return pl.DataFrame({**frame.to_dict(), **rates}) if rates else frame.clone()
 
@@ -106,7 +106,7 @@ class Shown:
 
     def with_rate(self, column: str, denominator: object, name: str) -> "Shown":
         frame = self.values()
-        if not isinstance(self.estimate(column), _Total):
+        if not isinstance(typical(self.estimate(column)), _Total):
             raise InvalidInputError(f'"{column}" is not a count or a sum.\nA rate needs one.')
         if not isinstance(name, str) or name in frame.columns:
             raise InvalidInputError(f"There is already a column {name!r}.\nPass another name=.")
@@ -173,6 +173,10 @@ class Shown:
         )
 
     @property
+    def has_totals(self) -> bool:
+        return self.rolled or bool(self._totals)
+
+    @property
     def _has_others(self) -> bool:
         return self.presentation is not None and self.presentation.has_others
 
@@ -185,7 +189,7 @@ class Shown:
     def _totalled(self, key: str) -> np.ndarray:
         flags = grouping_column(self._sources.get(key, ""))
         if flags not in self._totals:
-            return np.zeros(self._results.height, np.int64)
+            return np.zeros(self.results.height, np.int64)
         return self.answer.keys[flags].gather(self.rows).to_numpy()
 
     def label(self, key: str, value: object) -> str | None:
@@ -196,7 +200,7 @@ class Shown:
 
     def groups(self, keys: Sequence[str]) -> list[tuple[object, ...]]:
         """For each row, what tells its group from the others, even a total from a null key."""
-        frame = self._results.frame
+        frame = self.results.frame
         parts = [x for key in keys for x in (frame[key].to_list(), self._totalled(key).tolist())]
         return list(zip(*parts, strict=True)) if keys else [()] * frame.height
 
@@ -212,17 +216,17 @@ class Shown:
     @property
     def rows(self) -> np.ndarray:
         """The released row behind each row that is shown. After a regrouping there is none."""
-        return np.zeros(0, np.int64) if self._results.rows is None else self._results.rows
+        return np.zeros(0, np.int64) if self.results.rows is None else self.results.rows
 
     @property
     def _sizes(self) -> Sizes | None:
-        return None if self._results.rows is None else self.answer.sizes
+        return None if self.results.rows is None else self.answer.sizes
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         kept = {n: x for n, x in self.answer.estimates.items() if n in self._sources.values()}
-        noises = (each.noise for each in self._results.columns.values() if each.noise)
-        mixes = self._results.rows is None or any(x.mixing is Mixing.ROWS for x in noises)
+        noises = (each.noise for each in self.results.columns.values() if each.noise)
+        mixes = self.results.rows is None or any(x.mixing is Mixing.ROWS for x in noises)
         partial = mixes and any(each.sizes for each in (self.answer, *self.others))
         floors = floor_notes(replace(self.answer, estimates=kept), self.rows)
         return (*floors, *[_ONLY_PUBLISHED] * partial, *self.limits)
@@ -234,14 +238,14 @@ class Shown:
 
     @cached_property
     def keys(self) -> list[str]:
-        columns = self._results.columns
-        if self._results.rows is None:
+        columns = self.results.columns
+        if self.results.rows is None:
             return [name for name, each in columns.items() if not each.is_noisy]
         released = set(self.answer.keys.columns) - ({DEPTH} if self.rolled else self._totals)
         return [name for name in columns if self._sources.get(name) in released]
 
     @cached_property
-    def _results(self) -> Results:
+    def results(self) -> Results:
         released = Results.of(self.answer)
         if self.presentation is None:
             return released
@@ -262,15 +266,15 @@ class Shown:
 
     @cached_property
     def _sources(self) -> Mapping[str, str]:
-        return {n: x.source for n, x in self._results.columns.items() if x.source is not None}
+        return {n: x.source for n, x in self.results.columns.items() if x.source is not None}
 
     def is_derived(self, column: str) -> bool:
         """Whether it is computed from statistics, so that its rows may have noise in common."""
-        found = self._results.columns.get(column)
+        found = self.results.columns.get(column)
         return found is not None and found.is_noisy and found.source is None
 
     def estimate(self, column: str) -> AnyEstimate | None:
-        if column not in (names := [*self._results.columns, *(x.name for x in self.rates)]):
+        if column not in (names := [*self.results.columns, *(x.name for x in self.rates)]):
             raise unknown_column(str(column), names)
         return self.answer.estimates.get(self._sources[column]) if column in self._sources else None
 
@@ -278,8 +282,8 @@ class Shown:
         """A chart takes counts and rates before clipping, which makes noise look smaller."""
 
         def of(estimate: AnyEstimate) -> dict[str, Values]:
-            if not clipped and isinstance(estimate, _Total):
-                estimate = replace(estimate, signed=True)
+            if not clipped and isinstance(typical(estimate), _Total):
+                estimate = unfloor(estimate)
             return estimate.margins(alpha)
 
         margins = {
@@ -287,8 +291,8 @@ class Shown:
             for name, source in self._sources.items()
             if (estimate := self.answer.estimates.get(source))
         }
-        for name in filter(self.is_derived, self._results.columns):
-            if found := self._results.columns[name].margins(alpha):
+        for name in filter(self.is_derived, self.results.columns):
+            if found := self.results.columns[name].margins(alpha):
                 margins[name] = found
         for rate in self.rates:
             margins[rate.name] = {
@@ -297,7 +301,7 @@ class Shown:
         return margins
 
     def measure(self, column: str) -> Measure:
-        match self.estimate(column):
+        match typical(self.estimate(column)):
             case (
                 estimates.TotalEstimate(aggregate)
                 | RolledEstimate(aggregate)

@@ -36,6 +36,7 @@ _LITTER = re.compile(
     re.IGNORECASE,
 )
 """What file managers and spreadsheets leave in a folder that someone has only looked at."""
+_IN_A_SERIES = re.compile(r"\d{4}-\d\d-\d\d|\.reticent-[0-9a-f-]+")
 
 
 def publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
@@ -64,7 +65,7 @@ def _publish(plan: Plan, out: Path, fresh: bool) -> list[Result]:
             _write(files, out)
         if not _holds(out, plan):
             raise taken_meanwhile(out, fresh)
-        if _entries(json.loads(files[MANIFEST])) != _entries(_read_manifest(out)):
+        if _entries(json.loads(files[MANIFEST])) != _entries(read_manifest(out)):
             raise InvalidInputError(
                 f"{out} holds earlier answers to this plan.\nChoose another folder."
             )
@@ -82,7 +83,7 @@ def _is_taken(out: Path) -> bool:
 
 
 def _holds(out: Path, plan: Plan) -> bool:
-    return not problems(out) and _read_manifest(out).get("plan") == _identity(plan)
+    return not problems(out) and read_manifest(out).get("plan") == identity(plan)
 
 
 def _require_replaceable(out: Path) -> None:
@@ -161,17 +162,17 @@ def unwritten(what: str, error: OSError, fresh: bool) -> InvalidInputError:
 
 def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
     """How a bundle differs from its manifest and, given one, from its ledger."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if not isinstance(manifest.get("files"), dict) or not isinstance(manifest.get("version"), int):
         return [f"{folder} has no readable {MANIFEST}."]
     if manifest["version"] > FORMAT_VERSION:
         raise InvalidInputError(f"{folder} is from a newer Reticent.\nUpgrade to check it.")
-    found = [] if manifest.get("checksum") == _seal(manifest) else [f"{MANIFEST} was changed."]
-    try:
-        found += _differences(folder, manifest["files"])
-    except OSError as error:
-        found.append(f"{error.filename} cannot be read: {error.strerror}.")
-    if ledger is not None and not found:
+    found = own_problems(folder, manifest)
+    for period, checksum in manifest.get("periods", {}).items() if not found else ():
+        found += (f"In {period}: {each}" for each in problems(folder / period, ledger))
+        if read_manifest(folder / period).get("checksum") not in (checksum, None):
+            found.append(f"{period} is not the bundle that the series was made from.")
+    if ledger is not None and not found and manifest["queries"]:
         status = dict(ledger.history().select("entry", "status").rows())
         with ledger._account.book() as book:
             # Queries that were calibrated together share one answer, which is read once.
@@ -189,8 +190,18 @@ def problems(folder: Path, ledger: Ledger | None = None) -> list[str]:
     return found
 
 
-def _differences(folder: Path, digests: dict[str, str]) -> Iterator[str]:
+def own_problems(folder: Path, manifest: dict[str, Any]) -> list[str]:
+    """In a series, the folders of its periods are not looked at."""
+    found = [] if manifest.get("checksum") == seal(manifest) else [f"{MANIFEST} was changed."]
+    try:
+        return [*found, *_differences(folder, manifest.get("files", {}), "periods" in manifest)]
+    except OSError as error:
+        return [*found, f"{error.filename} cannot be read: {error.strerror}."]
+
+
+def _differences(folder: Path, digests: dict[str, str], is_series: bool) -> Iterator[str]:
     present = {name for name in os.listdir(folder) if not _LITTER.fullmatch(name)} - {MANIFEST}
+    present = {name for name in present if not (is_series and _IN_A_SERIES.fullmatch(name))}
     for name in sorted({*present, *digests}):
         if name not in digests:
             yield f"{name} is not in the manifest."
@@ -217,6 +228,9 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
         entries = sorted({n for result in results for n in result.release._entries})
         charges = [book.event(n) for n in entries]
         cost = reduce(add, (loss_from_json(charge["cost"]) for charge in charges if charge))
+        if plan.dataset.has_periods:
+            paid_for = ((loss_from_json(x["cost"]), x["partitions"]) for x in charges if x)
+            cost = book.state.balance.loss_from(paid_for)
         balance, rests = book.state.balance, any(x and rests_on_of(x) for x in charges)
         digests = {n: sha256(book.answer(n) or b"").hexdigest() for n in entries}
     answers = [{str(n): digests[n] for n in result.release._entries} for result in results]
@@ -231,15 +245,14 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
     ]
     promise = guarantee_of(paid, curator.protects, True, within)
     guarantee = [f"This report is d{promise.removeprefix('D')}", *words]
-    page = report(
-        plan.file.title, plan.file.introduction, list(sections(plan, results)), guarantee, facts
-    )
+    title = f"{plan.file.title}: {plan.period}" if plan.period else plan.file.title
+    page = report(title, plan.file.introduction, list(sections(plan, results)), guarantee, facts)
     files["report.html"] = page.encode()
 
     manifest = {
         "version": FORMAT_VERSION,
         "title": plan.file.title,
-        "plan": _identity(plan),
+        "plan": identity(plan),
         "guarantee": {
             cost.measure: str(cost.amount),
             "delta": str(cost.delta),
@@ -261,11 +274,11 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
         ],
         "files": {name: sha256(content).hexdigest() for name, content in files.items()},
     }
-    sealed = json.dumps({**manifest, "checksum": _seal(manifest)}, indent=1)
+    sealed = json.dumps({**manifest, "checksum": seal(manifest)}, indent=1)
     return {**files, MANIFEST: f"{sealed}\n".encode()}
 
 
-def _identity(plan: Plan) -> dict[str, object]:
+def identity(plan: Plan) -> dict[str, object]:
     text = plan.file.model_dump_json(exclude={"dataset"}, exclude_defaults=True)
     snapshot = plan.context._curator.snapshot
     return {
@@ -275,7 +288,7 @@ def _identity(plan: Plan) -> dict[str, object]:
     }
 
 
-def _seal(manifest: dict[str, Any]) -> str:
+def seal(manifest: dict[str, Any]) -> str:
     body = {key: value for key, value in manifest.items() if key != "checksum"}
     return sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
@@ -284,7 +297,7 @@ def _entries(manifest: dict[str, Any]) -> list[object]:
     return [query["answers"] for query in manifest["queries"]]
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError, RecursionError):

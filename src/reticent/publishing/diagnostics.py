@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from reticent.core.errors import unknown_column
+from reticent.engines.appending import period_key
 from reticent.frontends.datasets import Dataset
 
 
@@ -79,6 +80,11 @@ def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
             f"{rows.height - kept:,} rows are dropped from every query, for having none of the "
             f"keys of an exhaustive column{f': {each}' if each else ''}."
         )
+    if dataset.partitions and dataset.has_periods and dataset.partitions.column in names:
+        undated = rows[names[dataset.partitions.column]].null_count()
+        notes += [f"{undated:,} rows have no date, and are left out of every query."] * bool(
+            undated
+        )
     person = identifier or dataset.unit.identifier
     if person is None:
         notes.append("To check that nobody has more rows than declared, pass --identifier COLUMN.")
@@ -97,9 +103,13 @@ def _check_people(
     notes: list[str],
     failures: list[str],
 ) -> None:
-    sizes, unit = rows.group_by(names[person]).len()["len"], dataset.unit
+    unit, partitions, who = dataset.unit, dataset.partitions, [pl.col(names[person])]
+    where = pl.col(names.get(partitions.column if partitions else person, names[person]))
+    where = period_key(partitions.every)(where) if partitions and partitions.every else where
+    sizes = rows.group_by(*who, *[where.alias("period")] * bool(unit.per)).len()["len"]
     most = sizes.to_numpy().max(initial=0)
-    notes.append(f'"{person}" has {len(sizes):,} people, with up to {most:,} rows each.')
+    people, when = rows[names[person]].n_unique(), " in one period" * bool(unit.per)
+    notes.append(f'"{person}" has {people:,} people, with up to {most:,} rows each{when}.')
     if unit.identifier is None and (over := (sizes > unit.contributions).sum()):
         failures.append(
             f"{over:,} people have more than the declared {unit.contributions} rows, so "
@@ -111,10 +121,8 @@ def _check_people(
             f"{over:,} people have more than max_rows = {limit}. Queries may drop some of "
             "their rows."
         )
-    if (partitions := dataset.partitions) and partitions.column in names:
-        spread = rows.group_by(names[person]).agg(n=pl.col(names[partitions.column]).n_unique())[
-            "n"
-        ]
+    if partitions and partitions.most_per_person and partitions.column in names:
+        spread = rows.group_by(who).agg(n=where.n_unique())["n"]
         if over := (spread > partitions.most_per_person).sum():
             failures.append(
                 f"{over:,} people are in more than {partitions.most_per_person} partitions, so the "

@@ -1,5 +1,6 @@
 """A plan as it is written in TOML, and the queries that its `for_each` entries stand for."""
 
+import datetime
 import math
 import re
 import sys
@@ -43,6 +44,8 @@ class Entry(Section):
     column: str | None = None
     group_size: Positive | None = None
     rollup: bool = False
+    window: Positive = 1
+    """In a plan for each period, how many periods it reads, which end with that one."""
     rate: Rate | None = None
     compare: list[Comparison] = Field(default_factory=list)
     for_each: dict[str, object] = Field(default_factory=dict)
@@ -74,6 +77,9 @@ class PlanFile(Section):
     nonnegative: bool = False
     sample: bool = False
     """Whether the rows are a sample of the people that the report speaks of."""
+    each_period: bool = False
+    start: datetime.date | str | None = None
+    """The first period to publish."""
     budget: PlanBudget
     guess: Guess | None = None
     query: Annotated[list[Entry], Field(min_length=1)]

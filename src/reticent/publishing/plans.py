@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +14,8 @@ from reticent.charts.figures import Difference, Figure
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import rational
+from reticent.core.plan.periods import name_of, read_period
+from reticent.core.stability.periods import periods_of
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.batch import Batch, Claim, claim_of, require_consistent
 from reticent.frontends.context.budgets import Named
@@ -26,7 +30,7 @@ from reticent.postprocess.result import Release
 from reticent.postprocess.sampling import UnboundedSamplingError
 from reticent.publishing.findings import with_findings
 from reticent.publishing.guesses import Sizes
-from reticent.publishing.plan_files import Entry, Guess, PlanFile, Rate, expand
+from reticent.publishing.plan_files import Entry, Guess, PlanFile, Rate, expand, fill
 
 
 @dataclass(frozen=True)
@@ -46,20 +50,63 @@ class Plan:
         self.file = load(self.path, PlanFile)
         self.dataset = Dataset(self.path.parent / self.file.dataset)
         try:
-            self.entries = expand(self.file, self.dataset.declared.columns)
+            self._written = expand(self.file, self.dataset.declared.columns)
         except InvalidInputError as error:
             raise InvalidInputError(f"In {path}, {error}") from None
-        self.context = Context(self.dataset.open(rehearsal=rehearsal), _hints=self.dataset.hints)
+        self._whole_dataset = Context(self.dataset.open(rehearsal=rehearsal), self.dataset.hints)
+        with self._naming("each_period"):
+            self.periods = self._periods()
+        self._check(self.periods[-1] if self.periods else None)
+
+    def at(self, period: str) -> "Plan":
+        """The same plan for another period. By itself it is for the newest."""
+        if period == self.period:
+            return self
+        other = copy(self)
+        other._check(period)
+        return other
+
+    def snapshot_of(self, period: str) -> str | None:
+        return self._whole_dataset.period(period)._curator.snapshot
+
+    def _periods(self) -> list[str]:
+        found, start = periods_of(self._whole_dataset._curator.catalog), self.file.start
+        if not self.file.each_period:
+            if start or any(entry.window > 1 for entry in self._written):
+                raise InvalidInputError("start and window are for a series.\nSet this to true.")
+            return []
+        if found is None:
+            raise InvalidInputError(
+                'The dataset has no periods.\nDeclare its partitions with every = "day".'
+            )
+        first = name_of(read_period(start, found.every), found.every) if start else ""
+        if first > found.names[-1]:
+            raise InvalidInputError(f"No period from {first} on is closed.\nAppend one first.")
+        return [name for name in found.names if name >= first]
+
+    def _check(self, period: str | None) -> None:
+        self.period, self.entries, self.context = period, self._written, self._whole_dataset
+        if period is not None:
+            self.context, named = self.context.period(period), {"period": period}
+            self.entries = [
+                x.replacing(sql=fill(x.sql, named), title=x.title and fill(x.title, named))
+                for x in self._written
+            ]
         with self._naming("budget"):
             budget = Named(**self.file.budget.model_dump()).read(self.context._curator)[0]
-            self.budget = budget or loss_of()
+            self.budget = budget = budget or loss_of()
         claims = [self._claim(entry) for entry in self.entries]
+        if (widest := max(entry.window for entry in self.entries)) > 1:
+            # Each period is in as many windows as one is long, and pays for them all.
+            weights = [each.asked.weight or 1 for each in claims]
+            whole = sum(w * entry.window for w, entry in zip(weights, self.entries, strict=True))
+            budget = replace(
+                budget, amount=budget.amount * sum(weights) / whole, delta=budget.delta / widest
+            )
         with self._naming("nonnegative"):
             require_consistent(self.file.consistent, self.file.nonnegative)
         consistent = self.file.consistent if "consistent" in self.file.model_fields_set else None
-        self._batch = Batch(
-            claims, self.budget, consistent, self.file.nonnegative, self._naming_query
-        )
+        self._batch = Batch(claims, budget, consistent, self.file.nonnegative, self._naming_query)
         self.queries, self.whole = list(self._batch._queries().values()), self._batch._whole
         self._stated = stated = sum(len(entry.compare) for entry in self.entries)
         self._level = Level(ALPHA / 2, True, stated or 1) if self.file.sample else Level(ALPHA)
@@ -118,9 +165,17 @@ class Plan:
 
     def _claim(self, entry: Entry) -> Claim:
         with self._naming_query(entry.name):
-            query = self.context.sql(entry.sql, self.budget)
+            context = self.context
+            if self.period and entry.window > 1:
+                if any(each.accuracy is not None for each in self.entries):
+                    raise InvalidInputError(
+                        "A plan with a window takes no accuracy.\nGive weights."
+                    )
+                context = self._whole_dataset.period(self.period, entry.window)
+            query = context.sql(entry.sql, self.budget)
             query = query.rollup() if entry.rollup else query
             weight = None if entry.weight is None else rational(entry.weight, "weight")
+            weight = (weight or Fraction(1)) / entry.window if entry.window > 1 else weight
             return claim_of(
                 entry.name, query, weight, entry.accuracy, entry.column, entry.group_size
             )

@@ -15,6 +15,7 @@ from released.program import (  # noqa: F401
     chains,
     expressions,
     models,
+    periods,
     plans,
     records,
     sessions,

@@ -9,6 +9,7 @@ import polars as pl
 
 from reticent.auditing.assertions import neighbours
 from reticent.auditing.catalogue.cases import Case
+from reticent.auditing.catalogue.periods import period_cases
 from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.plan.declaration import PrivacyUnit
@@ -66,6 +67,7 @@ def query_cases() -> list[Case]:
     for loss in (_EPSILON, _RHO):
         cases += [*_statistics(loss), *_replaced(loss), *_private_keys(loss), *_people(loss)]
         cases += [*_workloads(loss), sequence_case(loss)]
+    cases += period_cases()
     return [*cases, *_gaussian_under_epsilon(), *_joins(_EPSILON), *_capped_joins(_EPSILON)]
 
 

@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss
@@ -11,6 +11,8 @@ from reticent.core.errors import InvalidInputError, LedgerError, quoted
 from reticent.core.ledger.account import Account, Book, read_label
 from reticent.core.ledger.database import Database
 from reticent.core.ledger.state import Event, to_text, total_to_json
+
+_APPEND = " If it has only gained partitions, append it, and the old ones' answers stay free."
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,17 @@ class Contents:
 
 
 def open_dataset(
-    account: Account, terms: Terms, contents: Contents | None, snapshot: str | None, create: bool
+    account: Account,
+    terms: Terms,
+    contents: Contents | None,
+    snapshot: str | None,
+    create: bool,
+    detailed: Callable[[Contents], tuple[Contents, Mapping[str, Any]]] = lambda x: (x, {}),
 ) -> str | None:
-    """Check the terms and the data, creating the dataset if it is new. Gives the snapshot."""
+    """Check the terms and the data, creating the dataset if it is new. Gives the snapshot.
+
+    `detailed` adds what only the first snapshot's record needs, which takes a read of the rows.
+    """
     if terms.total.unlimited and account.database.durable:
         raise InvalidInputError(
             "An unlimited budget is for tests, and a durable ledger refuses it.\n"
@@ -50,14 +60,15 @@ def open_dataset(
             name = _check(book, terms, contents, snapshot)
             if set(terms.partitions) <= book.state.balance.partitions.keys():
                 return name
+    first = detailed(contents) if contents is not None and not book.exists else None
     with account.book(write=True) as book:
         if not book.exists:
             total, most = total_to_json(terms.total), terms.most_partitions
             if "promise" in total:
                 book.require_newest("Gaussian composition")
             book.append("open", declaration=terms.declaration, **total, most_partitions=most)
-            if contents is not None:
-                add_snapshot(book, contents, snapshot)
+            if first is not None:
+                add_snapshot(book, first[0], snapshot, first[1])
         name = _check(book, terms, contents, snapshot)
         add_partitions(book, terms.partitions)
         return name
@@ -69,13 +80,19 @@ def add_partitions(book: Book, names: tuple[str, ...]) -> None:
         book.append("add partitions", partitions=new)
 
 
-def add_snapshot(book: Book, contents: Contents, name: str | None) -> str:
+def add_snapshot(
+    book: Book, contents: Contents, name: str | None, details: Mapping[str, Any] = {}
+) -> str:
+    """Where the `details` say which partitions have `changed`, the others are as they were."""
     taken = dict(book.state.snapshots)
+    if "changed" in details:
+        book.require_newest("Appending")
+        add_partitions(book, tuple(details["changed"]))
     numbers = (str(n) for n in range(len(taken) + 1, 2 * len(taken) + 2))
     name = next(n for n in numbers if n not in taken) if name is None else read_label(name, "name")
     if name in taken:
         raise LedgerError(f'There is already a snapshot "{name}".\nGive the new one another name.')
-    if same := _matching(book, contents):
+    if "changed" not in details and (same := _matching(book, contents)):
         raise LedgerError(f'This data is already the snapshot "{same}".\nOpen it by that name.')
     for digest in contents.bare_digests:
         book.execute(
@@ -92,7 +109,7 @@ def add_snapshot(book: Book, contents: Contents, name: str | None) -> str:
                 f'give it a new budget.\nOpen it with dataset="{owner}".'
             )
     # The salt keeps the chain's hashes, which are shown, from confirming a guess at the data.
-    book.append("snapshot", name=name, salt=secrets.token_hex(16), **vars(contents))
+    book.append("snapshot", name=name, salt=secrets.token_hex(16), **vars(contents), **details)
     return name
 
 
@@ -106,6 +123,9 @@ def check_snapshot(book: Book, contents: Contents, name: str | None) -> str:
             f'"{book.dataset}" has no snapshot "{name}".\n'
             f"Use one of {quoted(entries)}. If the data is new, {register}"
         )
+    if "every" in book.state.declaration:
+        require_schema(book.event(entries[name]) or {}, contents, book.dataset)
+        return name
     difference = _difference(book.event(entries[name]) or {}, contents)
     if difference is None:
         return name
@@ -113,7 +133,16 @@ def check_snapshot(book: Book, contents: Contents, name: str | None) -> str:
     raise LedgerError(
         f'This is not the snapshot "{name}" of "{book.dataset}": {difference}.\n'
         + (f'Open it with snapshot="{other}".' if other else f"If that is meant, {register}")
+        + _APPEND * (not other and book.state.declaration["partitions"] is not None)
     )
+
+
+def require_schema(snapshot: Event, contents: Contents, dataset: str) -> None:
+    if difference := _difference(snapshot, replace(contents, digest=snapshot["digest"])):
+        raise LedgerError(
+            f'These are not the columns of "{dataset}": {difference}.\n'
+            "Give the new rows the columns and types of the old."
+        )
 
 
 def dataset_names(database: Database) -> list[str]:

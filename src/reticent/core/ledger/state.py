@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Any, TypeAlias
 
@@ -71,6 +72,15 @@ class Balance:
             return replace(self, whole=_add(self.whole, cost))
         charged = {name: _add(self.partitions[name], cost) for name in scope}
         return replace(self, partitions={**self.partitions, **charged})
+
+    def loss_from(self, charges: Iterable[tuple[PrivacyLoss, Sequence[str] | None]]) -> PrivacyLoss:
+        """What one person would lose by these charges alone, each to its partitions or to all."""
+        whole = none = nothing(self.total)
+        parts: dict[str, PrivacyLoss] = {}
+        for cost, scope in charges:
+            whole = whole if scope else add(whole, cost)
+            parts |= {name: add(parts.get(name, none), cost) for name in scope or ()}
+        return self._with_largest(whole, list(parts.values()), self.most_partitions)
 
     def place(self, cost: PrivacyLoss, reads: tuple[str, ...] | None) -> tuple[str, ...] | None:
         """Where to charge a release that reads these partitions. An overspend is refused.
@@ -168,6 +178,8 @@ class State:
     """Each one's name and entry, oldest first."""
     retracted: Mapping[str, str] = field(default_factory=dict)
     """The reason, by the charge's entry."""
+    partial: tuple[int, ...] = ()
+    """The entries of the snapshots that name the partitions which changed in them."""
 
     @staticmethod
     def opened_by(event: Event) -> "State":
@@ -194,7 +206,11 @@ class State:
                 partitions = {**added, **balance.partitions}
                 return replace(state, balance=replace(balance, partitions=partitions))
             case "snapshot":
-                return replace(state, snapshots=(*self.snapshots, (event["name"], state.entries)))
+                return replace(
+                    state,
+                    snapshots=(*self.snapshots, (event["name"], state.entries)),
+                    partial=(*self.partial, *[state.entries] * ("changed" in event)),
+                )
             case "retract":
                 return replace(
                     state, retracted={**self.retracted, str(event["entry"]): event["reason"]}
@@ -223,16 +239,19 @@ class State:
                 "snapshots": self.snapshots,
                 "retracted": self.retracted,
                 **({"promise": loss_to_json(balance.promise)} if balance.promise else {}),
+                **({"partial": self.partial} if self.partial else {}),
             }
         )
 
     @staticmethod
+    @lru_cache(maxsize=4)
     def from_text(text: str) -> "State":
-        stored = json.loads(text)
+        """Every transaction reads it, and partitions tend to have spent alike."""
+        stored, parsed = json.loads(text), cache(lambda *parts: loss_from_json([*parts]))
         balance = Balance(
             loss_from_json(stored["total"]),
             loss_from_json(stored["whole"]),
-            {name: loss_from_json(loss) for name, loss in stored["partitions"].items()},
+            {name: parsed(*loss) for name, loss in stored["partitions"].items()},
             stored["most_partitions"],
             _promise(stored),
         )
@@ -245,4 +264,5 @@ class State:
             stored["frozen"],
             tuple((name, entry) for name, entry in stored["snapshots"]),
             stored["retracted"],
+            tuple(stored.get("partial", ())),
         )

@@ -3,11 +3,12 @@
 import datetime
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import listed, positive_int
+from reticent.core.plan.periods import EVERY, Every, Periods, read_period
 from reticent.core.plan.types import DataType, Kind, Schema
 
 Groupings: TypeAlias = tuple[tuple[str, ...], ...]
@@ -38,6 +39,8 @@ class PrivacyUnit:
     """Groupings whose sizes are public. A replaced row stays in its group of each."""
     public_keys: Groupings = ()
     """Groupings whose keys, as they occur in the table, are public."""
+    per: str | None = None
+    """With a kind of period, only a person's rows in one of those are protected."""
 
     @staticmethod
     def within(limits: Sequence[GroupLimit]) -> "PrivacyUnit":
@@ -84,7 +87,8 @@ class PrivacyUnit:
                 "one value" if self.contributions == 1 else f"up to {self.contributions} values"
             )
             rows = f'all the rows with {values} of "{self.identifier}"'
-        words = f"One person is {rows}, {'replaced' if self.replaced else 'added or removed'}"
+        who, when = (f"person's {self.per}", f" in one {self.per}") if self.per else ("person", "")
+        words = f"One {who} is {rows}{when}, {'replaced' if self.replaced else 'added or removed'}"
         if self.fixed_columns:
             words += f" without changing {quoted(self.fixed_columns)}"
         for limit in self.limits:
@@ -107,27 +111,40 @@ class PrivacyUnit:
 class Partitions:
     """The public `values` of a column, and the most of them that one person ever has.
 
-    That is a fact about the data for its whole life, later snapshots included.
+    That is a fact about the data for its whole life, later snapshots included. With `every`, the
+    partitions are the days, weeks or months of a date column, from `start` on and without end.
     """
 
     column: str
-    values: Iterable[str | int | datetime.date]
-    most_per_person: int
+    values: Iterable[str | int | datetime.date] = ()
+    most_per_person: int | None = None
+    _: KW_ONLY
+    every: Every | None = None
+    start: datetime.date | str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", tuple(listed(self.values)))
-        most = positive_int(self.most_per_person, "most_per_person")
-        object.__setattr__(self, "most_per_person", most)
-        if not isinstance(self.column, str) or len({_kind(value) for value in self.values}) != 1:
+        if self.every is None or self.most_per_person is not None:
+            most = positive_int(self.most_per_person, "most_per_person")
+            object.__setattr__(self, "most_per_person", most)
+        if self.every is not None or self.start is not None:
+            if self.every not in EVERY or self.values or not isinstance(self.column, str):
+                raise InvalidInputError(
+                    f"Periods need a column, every as one of {quoted(EVERY)}, and no values.\n"
+                    'Write, for example, dp.Partitions("day", every="day").'
+                )
+            read_period(self.start or _EPOCH, self.every)
+        elif not isinstance(self.column, str) or len({_kind(x) for x in self.values}) != 1:
             raise InvalidInputError(
                 "Partitions need a column's name, and a list of values of one type.\n"
                 'Write, for example, dp.Partitions("region", ["north", "south"], 1).'
             )
 
     def __str__(self) -> str:
-        return (
-            f'Nobody is in more than {self.most_per_person} of the partitions by "{self.column}".'
-        )
+        kind = f"{self.every}s" if self.every else "partitions"
+        if self.most_per_person is None:
+            return f'What is spent on each of the {kind} by "{self.column}" adds up.'
+        return f'Nobody is in more than {self.most_per_person} of the {kind} by "{self.column}".'
 
 
 def declared_names(partitions: Partitions) -> tuple[str, ...]:
@@ -135,7 +152,12 @@ def declared_names(partitions: Partitions) -> tuple[str, ...]:
 
 
 def check_type(partitions: Partitions, dtype: DataType) -> None:
-    kind = _kind(next(iter(partitions.values)))
+    if partitions.every and dtype.kind is not Kind.DATE:
+        raise InvalidInputError(
+            f'Periods are of a column of dates, but "{partitions.column}" is {dtype}.\n'
+            'Declare it with the type "date", or add a column with the date of each row.'
+        )
+    kind = _kind(next(iter(partitions.values), _EPOCH))
     if kind is not (Kind.STRING if dtype.is_text else dtype.kind):
         raise InvalidInputError(
             f'The partitions are of type {kind}, but "{partitions.column}" is {dtype}.\n'
@@ -173,6 +195,7 @@ class Declaration:
 
     schema: Schema
     unit: PrivacyUnit
+    periods: Periods | None = None
 
 
 Catalog: TypeAlias = Mapping[str, Declaration]

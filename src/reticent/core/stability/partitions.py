@@ -1,6 +1,7 @@
 """Which partitions of the data a plan can read."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
+from functools import partial
 from typing import TypeAlias
 
 from reticent.core.plan import tables as plan
@@ -16,27 +17,33 @@ _MOST_IN_A_RANGE = 10_000
 _MIRRORED = {"eq": "eq", "eq_missing": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-def partitions_read(table: plan.Table, column: str, catalog: Catalog) -> Values:
+def partitions_read(
+    table: plan.Table,
+    column: str,
+    catalog: Catalog,
+    admitted: Callable[[Expr, Set[str]], Values] | None = None,
+) -> Values:
     """Rows with any other value cannot affect the table.
 
     Only a filter that comes straight after the source, through row-wise steps alone, shows
     that. After a join, a truncation or an aggregate, a dropped row has already had its effect.
     """
+    read = partial(partitions_read, column=column, catalog=catalog, admitted=admitted)
     match table:
         case plan.Public() | plan.DeclaredKeys() | plan.Product() | plan.Unique():
             return frozenset()
         case plan.Scan():
             return None
         case plan.Join(left, right) | plan.Union(left, right):
-            return _either([partitions_read(side, column, catalog) for side in (left, right)])
+            return _either([read(left), read(right)])
         case plan.Filter(inner, predicate) if source := row_wise_source(inner):
             if column not in catalog[source].schema:
                 return None
             original = source_column(source, column, catalog)
             names = {n for n, c in describe(inner, catalog).columns.items() if c == original}
-            return _both([partitions_read(inner, column, catalog), _admitted(predicate, names)])
+            return _both([read(inner), (admitted or _admitted)(predicate, names)])
         case _:
-            return partitions_read(table.table, column, catalog)
+            return read(table.table)
 
 
 def row_wise_source(table: plan.Table) -> str | None:
@@ -53,11 +60,11 @@ def _admitted(test: Expr, names: Set[str]) -> Values:
         return _either([_admitted(arg, names) for arg in test.args])
     if test.op == "and":
         return _both([_range(test, names), *(_admitted(arg, names) for arg in test.args)])
-    if test.op == "is_in" and _is_column(test.args[0], names):
+    if test.op == "is_in" and is_column(test.args[0], names):
         listed = test.options[0]
         assert isinstance(listed, tuple)
         return frozenset(v for v in listed if isinstance(v, bool | int | float | str))
-    match _comparison(test, names):
+    match comparison(test, names):
         case "eq", constant:
             return frozenset([constant.value])
     return None
@@ -66,7 +73,7 @@ def _admitted(test: Expr, names: Set[str]) -> Values:
 def _range(test: Call, names: Set[str]) -> Values:
     """The integers or dates between a lower and an upper limit."""
     lows, highs = [], []
-    for op, constant in filter(None, (_comparison(arg, names) for arg in test.args)):
+    for op, constant in filter(None, (comparison(arg, names) for arg in test.args)):
         if constant.dtype.kind in (Kind.INT, Kind.DATE) and isinstance(constant.value, int):
             lows += [constant.value + (op == "gt")] * (op in ("gt", "ge"))
             highs += [constant.value - (op == "lt")] * (op in ("lt", "le"))
@@ -75,18 +82,18 @@ def _range(test: Call, names: Set[str]) -> Values:
     return frozenset(range(max(lows), min(highs) + 1))
 
 
-def _comparison(test: Expr, names: Set[str]) -> tuple[str, Literal] | None:
+def comparison(test: Expr, names: Set[str]) -> tuple[str, Literal] | None:
     """Read a test as the column, an operator and a constant, in that order."""
     if isinstance(test, Call) and test.op in _MIRRORED:
         left, right = test.args
-        if _is_column(left, names) and isinstance(right, Literal):
+        if is_column(left, names) and isinstance(right, Literal):
             return _MIRRORED[_MIRRORED[test.op]], right
-        if _is_column(right, names) and isinstance(left, Literal):
+        if is_column(right, names) and isinstance(left, Literal):
             return _MIRRORED[test.op], left
     return None
 
 
-def _is_column(expr: Expr, names: Set[str]) -> bool:
+def is_column(expr: Expr, names: Set[str]) -> bool:
     return isinstance(expr, Column) and expr.name in names
 
 

@@ -14,6 +14,8 @@ from reticent.core.plan.expressions import Column
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.types import STRING, DataType, Kind, Schema, to_polars
 from reticent.core.stability.contributions import ContributionBounds, Grouping, Lineage, Stability
+from reticent.core.stability.partitions import row_wise_source
+from reticent.core.stability.periods import dated_fields, keys_on, periods_of
 from reticent.core.stability.rules import describe, source_column
 
 
@@ -37,6 +39,10 @@ def keys_of(query: tables.Aggregate, by: Mapping[str, Lineage], catalog: Catalog
         parts.append(query.keys)
         unlisted = [field for field in unlisted if field.name not in listed]
 
+    dated = dated_fields(query.table, unlisted, catalog)
+    if (periods := periods_of(catalog)) and dated:
+        parts.append(tables.Unique(keys_on(dated, periods.days)))
+        unlisted = [field for field in unlisted if field not in dated]
     parts += [_levels(field, by[field.name]) for field in unlisted if _has_levels(field.dtype)]
     unknown = [field for field in unlisted if not _has_levels(field.dtype)]
     if declared := unknown and _declared(unknown, by, catalog):
@@ -180,7 +186,15 @@ def analyse(query: tables.Aggregate, catalog: Catalog) -> Shape:
     inputs = tuple(dict.fromkeys([*query.inputs, *identifiers[:1]]))
     people = tuple(i for i, field in enumerate(inputs) if field in identifiers)
     spelled = replace(query, inputs=inputs, keys=keys.table)
-    return Shape(spelled, keys, frozenset(by.values()), facts.stability, people)
+    shape = Shape(spelled, keys, frozenset(by.values()), facts.stability, people)
+    source, person = row_wise_source(query.table), facts.stability.person
+    is_public = keys.table is not None or not query.by
+    if source and person and is_public and not query.clip:
+        # Taking away only some of a person's rows can take them out of groups, and into none.
+        person = replace(person, count=catalog[source].unit.contributions)
+        if query.statistics and all(map(shape.counts_people, query.statistics)):
+            return replace(shape, stability=replace(facts.stability, person=person))
+    return shape
 
 
 def _check_names(query: tables.Aggregate) -> None:

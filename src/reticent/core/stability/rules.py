@@ -12,7 +12,7 @@ from functools import cache
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan import tables
 from reticent.core.plan import tables as plan
-from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.declaration import Catalog, Declaration
 from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.types import Schema
 from reticent.core.stability.contributions import (
@@ -429,12 +429,23 @@ def source_column(source: str, name: str, catalog: Catalog) -> Lineage:
     return Lineage(("source", source, name), catalog[source].schema[name])
 
 
+def _shares_rows(table: Declaration) -> bool:
+    """Where only a person's rows of one period are protected, neighbours may share their others.
+
+    A step that works on each person may then turn one block into quite another, which is a removal
+    and an addition. A table of one period has no others.
+    """
+    return table.unit.per is not None and (table.periods is None or len(table.periods.names) > 1)
+
+
 def _at_source(source: str, catalog: Catalog) -> Facts:
-    unit = catalog[source].unit
+    unit, periods = catalog[source].unit, catalog[source].periods
     columns = {name: source_column(source, name, catalog) for name in catalog[source].schema}
     if unit.identifier is not None:
-        person = Person(columns[unit.identifier], unit.contributions, unit.id_space)
-        return Facts(columns, Stability(rows=(), person=person))
+        count = unit.contributions * (1 + _shares_rows(catalog[source]))
+        person = Person(columns[unit.identifier], count, unit.id_space)
+        dates = ((frozenset([columns[periods.column]]), periods.most_days),) if periods else ()
+        return Facts(columns, Stability(rows=(), groups=dates, person=person))
 
     def grouping(names: Iterable[str]) -> Grouping:
         return frozenset(columns[name] for name in names)

@@ -24,7 +24,7 @@ from reticent.core.errors import (
 )
 from reticent.core.exact import rational
 from reticent.core.plan.codec import to_json
-from reticent.core.release import Job, Receipt, is_paid, price_of, release, requests_for
+from reticent.core.release import InView, Job, Receipt, is_paid, price_of, release, requests_for
 from reticent.core.stability.queries import analyse
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.question import advising_on_fresh, chooses_keys
@@ -61,6 +61,10 @@ class _Funded:
     how: str
     drawing: "Callable[[], _Funded] | None" = None
     """Under reuse, the same share as the stored residuals now leave it."""
+
+    def __post_init__(self) -> None:
+        view = self.claims[0].query._curator
+        object.__setattr__(self, "jobs", [InView(job, view) for job in self.jobs])
 
 
 class _Alone:
@@ -170,8 +174,15 @@ class Batch(Explaining):
 
         def shared(consistent: bool, reuse: bool) -> tuple[list[_Funded], PrivacyLoss | None]:
             parts = _parts(_claims, consistent, _nonnegative, _naming or naming_query, reuse)
-            return _share(parts, _budget)
+            return _share(parts, _budget) if may_join else (_divided(parts, _budget), None)
 
+        views = {
+            each.query._curator.scope for each in _claims if not each.query._curator.partitions
+        }
+        # One charge for the whole would fall on every period that any of them reads.
+        may_join = len(views) < 2 and not (
+            any(views) and any(x.query._question.series for x in _claims)
+        )
         self._fresh, self._whole = shared(bool(_consistent), reuse=False)
         if self._curator.reuse and _consistent is not False:
             # One that was paid for before reuse was on stays as it was, and so stays free.
@@ -347,6 +358,8 @@ def claim_of(
         raise InvalidInputError(f"Its weight must be above 0, not {float(weight):g}.")
     aim, query = None if accuracy is None else float(accuracy), query._holding(column)
     asked = replace(query._question.asked, name=name, weight=weight, accuracy=aim)
+    if (view := query._question.curator) is not query._curator:
+        query = replace(query, _curator=view)
     return Claim(query, replace(asked, column=column, group_size=group_size))
 
 
@@ -359,12 +372,15 @@ def _parts(
     for claim in claims:
         if claim.query._others or (not consistent and claim.asked.wording.sets is None):
             reasons[claim] = "it has several aggregates" * consistent
+        elif claim.query._curator.scope and claim.query._question.series:
+            reasons[claim] = "its periods are released apart"
+        if claim in reasons:
             continue
         with naming(claim.asked.name):
             try:
                 member = Member(claim.asked, claim.query._curator.catalog, consistent)
                 rows = (to_json(member.base) or member.base) if consistent else claim
-                workloads[rows][member] = claim
+                workloads[rows, claim.query._curator.snapshot][member] = claim
             except NotATable as reason:
                 reasons[claim] = str(reason)
     for key, members in list(workloads.items()):

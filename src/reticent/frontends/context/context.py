@@ -3,14 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 from reticent.core.accounting.loss import GaussianTotal, PrivacyLoss
 from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
 from reticent.core.errors import Explaining, InvalidInputError, quoted
-from reticent.core.exact import Number
+from reticent.core.exact import Number, positive_int
 from reticent.core.plan.declaration import Partitions, PrivacyUnit
+from reticent.core.plan.periods import name_of, read_period
+from reticent.core.stability.periods import periods_of
+from reticent.core.views import within
 from reticent.engines.opening import Tracking, open_curator, open_values
 from reticent.framework.domains import Domain, is_vector
 from reticent.framework.jobs import DistanceUnit, to_values
@@ -108,6 +112,26 @@ class Context(Explaining):
     def ledger(self) -> Ledger:
         """The budget's history, and what a curator can do with it."""
         return Ledger._of(self._curator.account)
+
+    @property
+    def periods(self) -> list[date]:
+        """The first day of each closed period that it can read."""
+        found = periods_of(self._curator.catalog)
+        return [date.fromisoformat(name) for name in found.names] if found else []
+
+    def period(self, period: date | str, window: int = 1) -> "Context":
+        """The same dataset with only the rows of one period, or of the `window` that ends with it.
+
+        A release is charged to each of those periods, and to no other.
+        """
+        if (found := periods_of(self._curator.catalog)) is None:
+            raise InvalidInputError(
+                "This dataset has no periods.\nFilter the query, or declare partitions with every=."
+            )
+        last, first = (read_period(each, found.every) for each in (period, found.names[0]))
+        first = min(max(first, last - positive_int(window, "window") + 1), last)
+        names = (name_of(each, found.every) for each in range(first, last + 1))
+        return Context(within(self._curator, names), self._hints)
 
     def query(
         self,
@@ -209,7 +233,7 @@ class Context(Explaining):
         """
         budget = Named(loss, epsilon, delta, rho, share).read(self._curator)[0]
         claims = claims_of(queries, weights, accuracy)
-        if any(claim.query._curator is not self._curator for claim in claims):
+        if any(claim.query._curator.account is not self._curator.account for claim in claims):
             raise InvalidInputError(
                 "A batch's queries must be of its own context.\nBuild them there."
             )

@@ -1,7 +1,7 @@
 """Declaring who is protected, and what is already public."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -55,6 +55,7 @@ def unit_of(
     l1: Number | None = None,
     l2: Number | None = None,
     local: bool | None = None,
+    per: str | None = None,
 ) -> PrivacyUnit | DistanceUnit:
     """One person: up to `contributions` rows added or removed, or `changes` rows replaced.
 
@@ -62,7 +63,20 @@ def unit_of(
     Tables with the same `id_space`, by default the column's name, identify people alike.
 
     For a plain value: how far a person moves it, or `local` where it is all one person's.
+
+    `per` is "day", "week" or "month", and protects only a person's rows in one of those periods.
+    That is weaker than protecting the person.
     """
+    if per is not None:
+        unit = unit_of(
+            contributions=contributions, changes=changes, identifier=identifier, id_space=id_space
+        )
+        if not isinstance(per, str) or not per or (absolute, l1, l2, local) != (None,) * 4:
+            raise InvalidInputError(
+                'per is for the rows of a table.\nPass per="day", "week" or "month".'
+            )
+        assert isinstance(unit, PrivacyUnit)
+        return replace(unit, per=per)
     distances = {"absolute": absolute, "l1": l1, "l2": l2, "local": 1 if local else None}
     if moved := {
         metric: distance for metric, distance in distances.items() if distance is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,9 +16,11 @@ from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
 from reticent.core.plan.tables import Aggregate, Product, Table
 from reticent.core.plan.types import Kind, to_polars
 from reticent.core.stability.queries import analyse
+from reticent.core.views import narrowed
 from reticent.frontends.context.arguments import flatten, to_columns
 from reticent.frontends.context.question import Question, chooses_keys
 from reticent.frontends.context.rows import RowSteps
+from reticent.frontends.context.running import RunningTotal, running_total
 from reticent.frontends.frame import Frame, Hints, Named, public_table
 from reticent.frontends.reuse.routes import Aim
 from reticent.frontends.workloads.members import Asked, Wording
@@ -27,6 +30,7 @@ from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
 from reticent.postprocess.result import Release
+from reticent.postprocess.results import Results
 from reticent.postprocess.shown import Presentation
 
 
@@ -190,15 +194,9 @@ class Query(RowSteps, Explaining):
         if (query := self._holding(column)) is not self:
             return query.cost_for(accuracy, alpha, column, group_size=group_size)
         self._question.require_one("has no one cost for an accuracy")
-        return forecast.cost_for(
-            self._curator,
-            self._statistics,
-            self._question.loss,
-            accuracy,
-            alpha,
-            column,
-            group_size,
-        )
+        one = self._question.typical
+        asking = one.asked.query, one.loss, accuracy, alpha, column, group_size
+        return forecast.cost_for(one.curator, *asking)
 
     def preview(self, public_data: object, *, repeats: int | None = None) -> Preview:
         """Try the query on public or synthetic rows, to see where its error comes from.
@@ -211,7 +209,32 @@ class Query(RowSteps, Explaining):
                 "Preview the query before .rollup(), or without ROLLUP, and see its summary."
             )
         self._question.require_one("has no preview")
-        return Preview(self._curator, self._statistics, self._question.loss, public_data, repeats)
+        one = self._question.typical
+        return Preview(one.curator, one.asked.query, one.loss, public_data, repeats)
+
+    def running_total(
+        self, *, by: str, horizon: int, start: date | int | None = None
+    ) -> RunningTotal:
+        """Its counts and sums up to each period of `by`, for at most `horizon` periods.
+
+        With rho or a delta, their error is far below that of adding up each period's own. The
+        periods are the dataset's, or its listed keys, or else those from `start` on.
+        """
+        self._require_budget("A running total has an error in each period")
+        question, (budget, place) = self._question, self._curator.budget_for(self._budget)
+        blank = Results.blank(self._written, self._curator.catalog, False)
+        is_plain = not (self._rolled or self._others or self._bins or self._wording.sets)
+        if is_plain and self._presentation:
+            shown = self._presentation.arrange([blank])
+            is_plain = shown.rows is blank.rows and all(
+                n == x.source for n, x in shown.columns.items()
+            )
+        if not is_plain or place is not None:
+            raise InvalidInputError(
+                "A running total takes plain counts and sums, with a budget of their own.\n"
+                "Leave out any arithmetic, ordering or roll-up, and apply it to what is released."
+            )
+        return running_total(question.curator, question.asked.query, budget, by, horizon, start)
 
     def release(self, *, fresh: bool = False, spend: bool = True) -> Release:
         """Charge the budget, read the data and add noise.
@@ -249,7 +272,8 @@ class Query(RowSteps, Explaining):
     def _question(self) -> Question:
         written = Asked("", self._written, self._wording, self._rolled)
         asking = self._presentation, self._budget, self._aim, self._others
-        question = Question(self._curator, self._hints, written, *asking)
+        view = narrowed(self._curator, [each.table for each in (self._written, *self._others)])
+        question = Question(view, self._hints, written, *asking)
         if self._bins is not None and chooses_keys(self._curator, question.asked.query):
             raise InvalidInputError(
                 "A distribution function needs its groups to be listed.\n"

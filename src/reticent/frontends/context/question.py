@@ -21,6 +21,7 @@ from reticent.core.ledger.state import to_text
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.tables import Aggregate
 from reticent.core.release import (
+    InView,
     Job,
     Receipt,
     is_paid,
@@ -29,8 +30,10 @@ from reticent.core.release import (
     release,
     requests_for,
 )
+from reticent.core.stability.periods import periods_of
 from reticent.core.stability.queries import analyse
 from reticent.frontends.frame import Hints, declared_keys
+from reticent.frontends.periods import by_period, undated
 from reticent.frontends.reuse import choosing
 from reticent.frontends.reuse.routes import Aim, Route
 from reticent.frontends.rollups import plan_rollup, summarize_rollup
@@ -38,7 +41,10 @@ from reticent.frontends.workloads.joint import Joint
 from reticent.frontends.workloads.members import Asked, Member, NotATable
 from reticent.postprocess import forecast
 from reticent.postprocess.result import Queries, Release, jobs_for, release_of
+from reticent.postprocess.series import in_turn
 from reticent.postprocess.shown import Presentation
+
+_COVERS = "This covers "
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +61,39 @@ class Question:
     @property
     def has_parts(self) -> bool:
         """Whether it may be several releases."""
-        return self.written.rolled or bool(self.others)
+        return self.written.rolled or bool(self.others or self.series)
+
+    @cached_property
+    def series(self) -> list["Question"]:
+        """Its question in each period, if those are released apart."""
+        found = [] if self.others else by_period(self.curator, self.asked)
+        return [replace(self, curator=c, written=x, presentation=None) for c, x in found]
+
+    @property
+    def typical(self) -> "Question":
+        """One whose error and cost are this one's."""
+        return self.series[-1] if self.series else self
+
+    def _in_turn(self, route_of: Callable[["Question"], Route]) -> Route:
+        routes = list(map(route_of, self.series))
+        pairs = zip(self.series, routes, strict=True)
+
+        def finish(paid: Sequence[Receipt]) -> Release:
+            receipts = iter(paid)
+            parts = [each.finish([next(receipts) for _ in each.jobs]) for each in routes]
+            whole = parts[-1]._with(in_turn([each._shown for each in parts]), parts)
+            whole._cost = max((each.cost for each in parts), key=lambda x: (x.amount, x.delta))
+            whole._within = next((each._within for each in parts if each._within), None)
+            return self.present(whole)
+
+        jobs = [InView(job, each.curator) for each, route in pairs for job in route.jobs]
+        return replace(routes[-1], jobs=jobs, finish=finish)
 
     @cached_property
     def asked(self) -> Asked:
         """As written, with the declared keys of its columns where it lists none of its own."""
         asked = replace(self.written, query=self._apart[0]) if self._apart else self.written
+        asked = undated(asked, self.curator.catalog)
         query = asked.query
         if not self.hints.keys_in_python or query.keys is not None:
             return asked
@@ -76,6 +109,8 @@ class Question:
         return apart and (replace(apart[0], keys=self.written.query.keys), apart[1])
 
     def summarize(self, alpha: float | None) -> pl.DataFrame:
+        if self.series:
+            return self.typical.summarize(alpha)
         route = self._route(fresh=False)
         if self.curator.reuse and not self.others:
             return choosing.described(self.curator, route, alpha)
@@ -133,6 +168,8 @@ class Question:
 
     def _route(self, fresh: bool) -> Route:
         curator, wanted = self.curator, self.aim or self.budget
+        if self.series:
+            return self._in_turn(lambda each: each._route(fresh))
         if wanted is None or self.others or not choosing.can_reuse(curator, self.asked):
             return self._ordinary()
         if not fresh and self._unkeyed and is_paid(curator, self._unkeyed.jobs):
@@ -151,6 +188,8 @@ class Question:
 
     def free_route(self) -> Route:
         """The better of what stored measurements give, and its own stored answer."""
+        if self.series:
+            return self._in_turn(Question.free_route)
         routes = list(filter(None, [self._stored()]))
         if self.budget or self.aim or self.curator.allocation:
             with suppress(InvalidInputError, LedgerError) if routes else nullcontext():
@@ -164,7 +203,7 @@ class Question:
         return routes[errors.index(min(errors))]
 
     def _stored(self) -> Route | None:
-        if self.others or not choosing.can_reuse(self.curator, self.asked):
+        if self.others or self.series or not choosing.can_reuse(self.curator, self.asked):
             return None
         route = choosing.stored(self.curator, self.hints, self.asked)
         return route and self._presenting(route)
@@ -177,6 +216,8 @@ class Question:
         return Route(*self.jobs(), self.summary)
 
     def summary(self, alpha: float | None) -> pl.DataFrame:
+        if self.series:
+            return self.typical.summary(alpha)
         if self.others:
             summaries = (
                 forecast.summarize(self.curator, *each, alpha) for each in self._parts()[0]
@@ -191,6 +232,9 @@ class Question:
 
     def jobs(self) -> tuple[Sequence[Job], Callable[[Sequence[Receipt]], Release]]:
         """What the core is asked for, and how to make the release of what it gives."""
+        if self.series:
+            route = self._in_turn(Question._ordinary)
+            return route.jobs, route.finish
         if self.asked.wording.sets is not None:
             job = self.joint.job(self.loss)
             return [job], lambda paid: self.present(self.joint.releases(paid[0])[0])
@@ -232,11 +276,14 @@ class Question:
         shown, closed = release._shown, self.hints.exhaustive
         presentation = self._apart[1] if self._apart else self.presentation
         notes = [f"Only rows with a listed value of {quoted(closed)} are counted."] * bool(closed)
-        return release._with(
-            replace(shown, presentation=presentation, limits=(*notes, *shown.limits))
-        )
+        periods = periods_of(self.curator.catalog)
+        notes += [f"{_COVERS}{periods}."] * bool(periods)
+        limits = (x for x in shown.limits if x not in notes and not x.startswith(_COVERS))
+        return release._with(replace(shown, presentation=presentation, limits=(*notes, *limits)))
 
     def rehearse(self) -> Release:
+        if self.series:
+            return self.present(self.typical.rehearse())
         if self.asked.wording.sets is not None:
             return self.present(self.joint.rehearse(self.curator.budget_for(self.loss)[0])[0])
         parts, combine = self._parts()

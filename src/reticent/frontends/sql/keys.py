@@ -9,7 +9,9 @@ from sqlglot import exp
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.plan.expressions import Column, Literal
+from reticent.core.plan.tables import Field
 from reticent.core.plan.types import DataType, Kind, to_polars
+from reticent.core.stability.periods import dated_fields
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.sql.joining import keys_of_public_left
 from reticent.frontends.sql.parsing import bare, parts
@@ -59,7 +61,9 @@ def known_keys(keys: Sequence[Key], rows: Relation) -> list[Frame]:
             with pointing_at(key.node):
                 factors.append(_known_table(key, values))
         elif dtype.kind is not Kind.BOOL and dtype.levels is None:
-            return []
+            field = Field(key.name, key.value.expr, dtype)
+            if not dated_fields(rows.frame.table, [field], rows.frame.catalog):
+                return []
     return factors
 
 

@@ -1,0 +1,119 @@
+"""Asking a dataset's periods one at a time, in plans that do not change as more arrive."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+
+import polars as pl
+
+from reticent.core.curator import Curator
+from reticent.core.errors import InvalidInputError
+from reticent.core.plan import tables as plan
+from reticent.core.plan.declaration import Catalog
+from reticent.core.plan.expressions import Call, Column, Expr, columns_of
+from reticent.core.plan.periods import number_of
+from reticent.core.plan.types import BOOL, to_polars
+from reticent.core.stability.partitions import row_wise_source
+from reticent.core.stability.periods import dated_fields, keys_on, periods_of
+from reticent.core.stability.rules import describe
+from reticent.core.views import within
+from reticent.engines.polars.public import evaluate
+from reticent.frontends.frame import public_table
+from reticent.frontends.workloads.members import Asked
+
+_RANGES = ("eq", "lt", "le", "gt", "ge", "is_in")
+# Whatever repeats from one period to another, such as the name of a month, does so within these.
+_SAMPLE = [date(2023, 1, 1) + timedelta(each) for each in range(800)]
+
+
+def undated(asked: Asked, catalog: Catalog) -> Asked:
+    """Without the tests of the date that every day of the view passes."""
+    if periods_of(catalog) is None:
+        return asked
+    query = replace(asked.query, table=_undated(asked.query.table, catalog))
+    rows = asked.wording.rows and _undated(asked.wording.rows, catalog)
+    return replace(asked, query=query, wording=replace(asked.wording, rows=rows))
+
+
+def _undated(table: plan.Table, catalog: Catalog) -> plan.Table:
+    match table:
+        case plan.Filter(inner, test) if row_wise_source(inner):
+            kept = tuple(x for x in _conjuncts(test) if not _always(x, inner, catalog))
+            inner = _undated(inner, catalog)
+            if len(kept) == len(list(_conjuncts(test))):
+                return plan.Filter(inner, test)
+            whole = Call("and", kept, (BOOL, BOOL)) if len(kept) > 1 else next(iter(kept), None)
+            return inner if whole is None else plan.Filter(inner, whole)
+        case plan.Join(left):
+            return replace(table, left=_undated(left, catalog))
+        case plan.Filter() | plan.Project() | plan.TruncateRows() | plan.TruncateGroups():
+            return replace(table, table=_undated(table.table, catalog))
+    return table
+
+
+def _conjuncts(test: Expr) -> Iterator[Expr]:
+    if isinstance(test, Call) and test.op == "and":
+        yield from (x for each in test.args for x in _conjuncts(each))
+    else:
+        yield test
+
+
+def _always(test: Expr, table: plan.Table, catalog: Catalog) -> bool:
+    periods, field = periods_of(catalog), plan.Field("passes", test, BOOL)
+    is_range = isinstance(test, Call) and test.op in _RANGES
+    if not (periods and is_range and any(isinstance(x, Column) for x in getattr(test, "args", ()))):
+        return False
+    dated = dated_fields(table, [field], catalog)
+    return bool(dated) and evaluate(keys_on(dated, periods.days))["passes"].fill_null(False).all()
+
+
+def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
+    """Where each period is protected apart and no group spans two, the query of each. Else none."""
+    periods, query = periods_of(curator.catalog), asked.query
+    if periods is None or len(periods.names) < 2 or asked.rolled or asked.wording.sets is not None:
+        return []
+    (table,), dated = curator.catalog.values(), dated_fields(query.table, query.by, curator.catalog)
+    if not (table.unit.per and dated and _is_period_wise(query.table, curator.catalog)):
+        return []
+    if not any(isinstance(each.expr, Column) for each in dated):
+        number = replace(
+            dated[0],
+            name="",
+            expr=Column(min(columns_of(dated[0].expr))),
+            dtype=table.schema[periods.column],
+        )
+        *keys, days = evaluate(keys_on((*dated, number), _SAMPLE)).get_columns()
+        numbers = [number_of(day, periods.every) for day in days]
+        groups = list(zip(*keys, strict=True))
+        if len({*groups}) < len({*zip(groups, numbers, strict=True)}):
+            return []
+    views = [within(curator, [name]) for name in periods.names]
+    listed = None if query.keys is None else evaluate(query.keys)
+    dated = tuple(each for each in dated if listed is not None and each.name in listed.columns)
+    if listed is None or not dated:
+        return [(view, asked) for view in views]
+    listed, found = listed.cast({x.name: to_polars(x.dtype) for x in dated}).unique(), []
+    for view in views:
+        own = evaluate(keys_on(dated, (periods_of(view.catalog) or periods).days))
+        rows = listed.join(own, on=own.columns, how="semi").sort(pl.all())
+        found.append(
+            (view, replace(asked, query=replace(query, keys=public_table(rows).table)), rows.height)
+        )
+    if sum(count for *_, count in found) < listed.height:
+        raise InvalidInputError(
+            f"The keys list a {periods.every} that the query does not read. It reads {periods}.\n"
+            "Leave the dates out of the keys, since they are known."
+        )
+    return [(view, each) for view, each, count in found if count]
+
+
+def _is_period_wise(table: plan.Table, catalog: Catalog) -> bool:
+    """Whether no row's fate depends on another period, but for a limit that samples at random."""
+    match table:
+        case plan.Filter() | plan.Project() | plan.Explode():
+            return _is_period_wise(table.table, catalog)
+        case plan.TruncateRows() | plan.TruncateGroups():
+            return table.keep == "sample" and _is_period_wise(table.table, catalog)
+        case plan.Join(left, right):
+            return describe(right, catalog).stability is None and _is_period_wise(left, catalog)
+    return isinstance(table, plan.Scan)
