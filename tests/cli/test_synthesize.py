@@ -39,18 +39,18 @@ def test_more_rows_are_free_and_text_stays_text(quick):
         edit(
             name, "\nward =" if "toml" in name else "ward", '\n"<b>" =' if "toml" in name else "<b>"
         )
-    line = "synthesize visits.toml --columns '<b>' --columns minutes --epsilon 20 --cuts minutes=20"
+    line = "synthesize visits.toml --columns '<b>' --columns minutes --epsilon 90 --cuts minutes=20"
     assert "Charged as entry" in quick(f"{line} --out a.csv --seed 1").err
     assert "Already paid for" in quick(f"{line} --out b.csv --rows 2000").err
     quick(f"{line} --out c.csv --seed 1")
-    assert spent() == dp.loss_of(20)
+    assert spent() == dp.loss_of(90)
     assert pl.read_csv("b.csv").height == 2000
     assert Path("a.csv").read_text() == Path("c.csv").read_text()
     assert set(pl.read_csv("a.csv")["<b>"]) == {"'=A1", "<i>B\ufffd[2J"}
     page = Path("a.html").read_text()
     assert "<bdi>&lt;b&gt;</bdi> × <bdi>minutes</bdi>" in page
     assert "<b>" not in page
-    assert "Differentially private at epsilon=20" in page
+    assert "Differentially private at epsilon=90" in page
 
 
 def test_an_identifier_keeps_the_declared_rows_and_is_not_written(quick):
