@@ -113,7 +113,8 @@ def _line(key: Sequence[object], rows: pl.DataFrame, days: Sequence[date], is_wh
         label,
         newest,
         _changes(rows["day"].to_list(), changes, at),
-        *map(text.written, (most, least)),
+        text.written(most),
+        text.written(least),
         drawing,
     )
 

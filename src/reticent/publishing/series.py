@@ -100,7 +100,8 @@ def _write_series(
         raise InvalidInputError(
             f"A bundle in {out} is not whole: {problem}\nRemove its folder, and publish again."
         )
-    files, charts = {}, []
+    files: dict[str, bytes] = {}
+    charts = []
     rehearsals = plan._rated(plan._batch._rehearsals({each.name for each in plan.entries}), "")
     newest = {each["name"]: each["notes"] for each in manifests[max(manifests)]["queries"]}
     for entry, query in zip(plan.entries, plan.queries, strict=True):

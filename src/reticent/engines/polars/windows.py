@@ -46,7 +46,7 @@ class Arranged:
             return pl.Series(self.tie[0] - first + 1)
         if function == "dense_rank":
             ties = np.cumsum(self.opens_tie)
-            return pl.Series(ties - ties[first] + 1)
+            return pl.Series(values=ties - ties[first] + 1)
         low, high = self._frames(windowed)
         if function in ("first", "last"):
             return _at(values, low if function == "first" else high - 1, low < high)

@@ -59,7 +59,8 @@ def _dense_rank(rows: Ordering) -> Rows:
 def _tile(rows: Ordering, tiles: int) -> Rows:
     """The first tiles take one row more."""
     (size, larger), place = np.divmod(_size(rows), tiles), rows.place - rows.partition.start
-    return np.where(place < larger * (size + 1), place // (size + 1), (place - larger) // size) + 1
+    in_larger = place < larger * (size + 1)
+    return np.asarray(np.where(in_larger, place // (size + 1), (place - larger) // size) + 1)
 
 
 _RANKS: dict[type, tuple[DataType, Callable[[Ordering], np.ndarray]]] = {
