@@ -45,7 +45,7 @@ class Arranged:
         if function == "rank":
             return pl.Series(self.tie[0] - first + 1)
         if function == "dense_rank":
-            ties = np.cumsum(self.opens_tie)
+            ties: np.ndarray = np.cumsum(self.opens_tie)
             return pl.Series(values=ties - ties[first] + 1)
         low, high = self._frames(windowed)
         if function in ("first", "last"):
