@@ -11,7 +11,6 @@ from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.curator import Curator
 from reticent.core.errors import Explaining, InvalidInputError, unknown_column
 from reticent.core.exact import Floats, positive_int
-from reticent.core.meter import Family
 from reticent.core.plan import tables as plan
 from reticent.core.plan.expressions import Column
 from reticent.core.plan.periods import MOST_PERIODS, name_of, read_period
@@ -76,7 +75,7 @@ class RunningTotal(Explaining):
             shown = centres if signed else np.maximum(centres, 0)
             found[each.name] = RolledEstimate(
                 each.kind,
-                Family(draw.family),
+                draw.family,
                 as_integers(shown) if is_whole(each, query) else shown,
                 centres,
                 np.repeat(norms * draw.scale, totals.shape[1]),
