@@ -96,6 +96,7 @@ from reticent.io.reading import scan
 from reticent.postprocess.previews.preview import Preview
 from reticent.postprocess.result import Release, concat
 from reticent.publishing import append, publish
+from reticent.serving import connect
 
 __all__ = [
     "AddMaxRows",
@@ -159,6 +160,7 @@ __all__ = [
     "c",
     "change_one_distance",
     "concat",
+    "connect",
     "corr",
     "cov",
     "discrete_distance",

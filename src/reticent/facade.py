@@ -1,4 +1,4 @@
-"""All that the command and the wizard may use of the library, beyond its public API.
+"""All that the command, the wizard and the service may use of the library, beyond its public API.
 
 The interface is what is defined here, and what is imported as itself (`x as x`). It is internal.
 A shell that needs more gets a function here, and never a ledger's tables or a private attribute.
@@ -29,11 +29,20 @@ from reticent.core.contingency import census_of, noise_level
 from reticent.core.errors import DataError as DataError
 from reticent.core.errors import InvalidInputError as InvalidInputError
 from reticent.core.errors import MissingLedgerError as MissingLedgerError
+from reticent.core.errors import StoppedError as StoppedError
+from reticent.core.errors import SuspendedError as SuspendedError
+from reticent.core.errors import UnreachableLedgerError as UnreachableLedgerError
 from reticent.core.errors import unknown_column as unknown_column
 from reticent.core.ledger import datasets
+from reticent.core.ledger.analysts import hashed as hashed
 from reticent.core.ledger.datasets import Contents as Contents
 from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.state import loss_to_json as loss_to_json
 from reticent.core.stability.queries import analyse
+from reticent.core.warden import LATEST as LATEST
+from reticent.core.warden import ReadingFailedError as ReadingFailedError
+from reticent.core.warden import ReadsRowsError as ReadsRowsError
+from reticent.core.warden import slot_after as slot_after
 from reticent.engines.opening import contents_of, over_a_lifetime
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
@@ -83,6 +92,12 @@ if TYPE_CHECKING:
     from reticent.publishing.synthetic import estimated_rows as estimated_rows
     from reticent.publishing.synthetic import page_of as page_of
     from reticent.publishing.synthetic import write_rows as write_rows
+    from reticent.serving.desk import Desk as Desk
+    from reticent.serving.desk import Reply as Reply
+    from reticent.serving.requests import BatchRequest as BatchRequest
+    from reticent.serving.requests import QueryRequest as QueryRequest
+    from reticent.serving.roster import Roster as Roster
+    from reticent.serving.roster import Standing as Standing
 else:
     # These load pydantic, SQLGlot or the audit's cases, which not every command should wait for.
     _ON_DEMAND = {
@@ -98,6 +113,9 @@ else:
         "publishing.synthetic": (
             "Recipe RecipeColumn as_file declared_query estimated_rows page_of write_rows"
         ),
+        "serving.desk": "Desk Reply",
+        "serving.requests": "BatchRequest QueryRequest",
+        "serving.roster": "Roster Standing",
     }
 
     def __getattr__(name: str) -> object:

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 from typer.core import TyperGroup
 
-from reticent_cli import audit, declaring, ledger_commands, releasing
+from reticent_cli import audit, declaring, ledger_commands, releasing, serving
 from reticent_cli.terminal import emit, say, use_utf8
 
 
@@ -88,6 +88,7 @@ _COMMANDS: list[Callable[..., None]] = [
     releasing.query,
     releasing.publish,
     releasing.synthesize,
+    serving.serve,
     ledger_commands.budget,
     ledger_commands.history,
     ledger_commands.snapshot,
@@ -100,6 +101,7 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(serving.analyst, name="analyst")
 
 BAD_INPUT, BUDGET_REFUSED = 2, 3
 

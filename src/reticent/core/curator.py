@@ -13,6 +13,7 @@ from reticent.core.ledger.state import checksum, loss_to_json, to_text
 from reticent.core.noise.entropy import is_seeded
 from reticent.core.plan.declaration import Catalog, Partitions
 from reticent.core.plan.tables import Table
+from reticent.core.warden import Warden
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,8 @@ class Curator:
     timeline: Timeline | None = None
     scope: tuple[str, ...] | None = None
     """In a view, the only partitions that its snapshot speaks for."""
+    warden: Warden | None = None
+    """Where an analyst asks, what bounds and times their releases."""
 
     @property
     def keeps_answers(self) -> bool:

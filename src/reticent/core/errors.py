@@ -38,6 +38,14 @@ class UnreachableLedgerError(LedgerError):
     """There is no connection to the ledger. A commit that was under way may have been made."""
 
 
+class StoppedError(LedgerError):
+    """The curator has frozen the dataset, or retracted the answer. The message is for anyone."""
+
+
+class SuspendedError(ReticentError):
+    """An analyst may not ask queries now. Nothing was charged."""
+
+
 class BudgetExceededError(ReticentError, RuntimeError):
     """A release needs more than is left. Nothing was charged."""
 

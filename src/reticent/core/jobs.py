@@ -16,7 +16,7 @@ from reticent.core.ledger.account import Account
 from reticent.core.ledger.datasets import Terms, open_dataset
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.measurements import Held, Reuse
-from reticent.core.measuring import Calibration, LastRead, begin, rehearse
+from reticent.core.measuring import Calibration, LastRead, begin, load_of, rehearse
 from reticent.core.mechanisms.measurement import Advisor, NoisyTable
 from reticent.core.meter import Price
 from reticent.core.plan import tables as plan
@@ -31,6 +31,7 @@ from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stages import Stages
 from reticent.core.validation import validate
 from reticent.core.views import partitions_of as partitions_of
+from reticent.core.work import Load
 
 
 class Estimator(Advisor, Protocol):
@@ -97,8 +98,9 @@ class TableJob(MeasuringJob):
 
         text = text_of(curator, query)
         partitions, scan = partitions_of(curator, query.table), row_wise_source(shape.query.table)
+        load = partial(load_of, calibration, engine)
         return recalled(
-            Prepared(calibration.price, run, check, text, partitions, scan), self.recall
+            Prepared(calibration.price, run, check, text, partitions, scan, load=load), self.recall
         )
 
 
@@ -115,7 +117,8 @@ class StoredJob(MeasuringJob):
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         free, output = nothing(budget), NoisyTable(pl.DataFrame(), [], [], None, {})
         text = text_of(curator, self.query)
-        return recalled(Prepared(Price(free, free), lambda _: output, plan=text), self.recall)
+        prepared = Prepared(Price(free, free), lambda _: output, plan=text, load=Load)
+        return recalled(prepared, self.recall)
 
 
 def recalled(prepared: Prepared, recall: Recall | None) -> Prepared:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, split
-from reticent.core.engine import Cells, Reading
+from reticent.core.engine import Cells, Engine, Reading
 from reticent.core.mechanisms.bounds import Choice
 from reticent.core.mechanisms.measurement import Chosen, Mechanism, NoisyTable
 from reticent.core.mechanisms.partition_selection import KeySelection, WeightedSelection
@@ -21,7 +21,8 @@ from reticent.core.meter import Meter, Price
 from reticent.core.plan.statistics import Bounds
 from reticent.core.stability.queries import Shape
 from reticent.core.stages import Stages
-from reticent.core.totals import BinCounts, Exact, Histogram, Need, Norms, Total
+from reticent.core.totals import BinCounts, Distinct, Exact, Histogram, Need, Norms, Rows, Total
+from reticent.core.work import Load
 
 Selection: TypeAlias = KeySelection | WeightedSelection
 
@@ -73,6 +74,24 @@ def rehearse(calibration: Calibration) -> NoisyTable:
     """The output for no groups at all, which already holds the law of its noise."""
     parts = tuple((Part(p.mechanism), _shares(p, share)[-1]) for p, share in calibration.parts)
     return measure(replace(calibration, parts=parts), _Nothing(len(calibration.shape.query.by)))
+
+
+def load_of(calibration: Calibration, engine: Engine) -> Load:
+    """The totals of each stage. Choosing keys may take one row of each person, as bounds may."""
+    shape, parts = calibration.shape, [part for part, _ in calibration.parts]
+    stages: list[list[Need]] = [[need for part in parts for need in part.mechanism.needs]]
+    by_person: list[list[Need]] = [[Distinct(0)]]
+    for part in parts:
+        for choice in part.choices:
+            stages += [[choice.needs(part.mechanism)], *by_person * 2 * choice.sampled]
+    if calibration.selection is None:
+        keys = shape.keys.table
+        return Load(shape.query, stages, engine.count_rows(keys) if keys else 1)
+    sizes = rehearse(calibration).sizes
+    assert sizes is not None
+    is_weighted = isinstance(calibration.selection[0], WeightedSelection)
+    stages += by_person * (3 if is_weighted else bool(shape.people)) or [[Rows()]]
+    return Load(shape.query, stages, threshold=sizes.terms["threshold"])
 
 
 def _settle(

@@ -5,7 +5,7 @@ validate > analyse > calibrate > charge > aggregate > add noise > store
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
@@ -24,6 +24,7 @@ from reticent.core.measuring import LastRead
 from reticent.core.mechanisms.measurement import NoisyTable
 from reticent.core.meter import Meter, Price
 from reticent.core.stages import Stages, pack, unpack, value_from_bytes, value_to_bytes
+from reticent.core.work import Load
 
 _MOST_IN_A_SCAN = 16
 
@@ -49,6 +50,8 @@ class Prepared:
     """The view that it reads, if that is not the release's own."""
     is_final: bool = False
     """Whether other charges paid for part of its noise, so that it can be drawn only once."""
+    load: Callable[[], Load] | None = None
+    """What it asks of an engine. Without that, no analyst may have it run."""
 
 
 class Job(ABC):
@@ -129,25 +132,10 @@ def release(
     The jobs are charged all at once or not at all. Each has its own charge and stored answer,
     unless they share one budget `together`, which must pay for all their noise.
     """
-    private, account, tickets = curator.admit(), curator.account, None
-    while tickets is None:
-        charges = _charges(curator, jobs, together, fresh)
-        for each in charges:
-            each.ticket = account.find(each.request) if each.request.plan else None
-        if not spend and any(
-            not x.ticket and x.request.cost != nothing(x.request.cost) for x in charges
-        ):
-            raise nothing_stored()
-        unanswered = [each for each in charges if not each.ticket or each.ticket.answer is None]
-        for part in (part for each in unanswered for part in each.parts):
-            part.check()
-        _require_unchanged(curator, unanswered)
-        unpaid = [each for each in charges if each.ticket is None]
-        tickets = account.charge(*(each.request for each in unpaid)) if unpaid else []
-    for each, ticket in zip(unpaid, tickets, strict=True):
-        each.ticket = ticket
-
-    _run(curator, [each for each in charges if each.ticket.answer is None])
+    private = curator.admit()
+    with curator.warden.watching() if curator.warden else nullcontext():
+        charges = _paid(curator, jobs, together, fresh, spend)
+        _run(curator, [each for each in charges if each.ticket.answer is None])
     receipts = []
     for each in charges:
         stored = each.ticket.answer
@@ -159,6 +147,32 @@ def release(
                 Receipt(answer, cost, ticket.entry, private, within if ticket.rests_on else None)
             )
     return receipts
+
+
+def _paid(
+    curator: Curator, jobs: Sequence[Job], together: PrivacyLoss | None, fresh: bool, spend: bool
+) -> list[_Charge]:
+    account, warden, tickets = curator.account, curator.warden, None
+    while tickets is None:
+        charges = _charges(curator, jobs, together, fresh)
+        for each in charges:
+            each.ticket = account.find(each.request) if each.request.plan else None
+        unpaid = [each for each in charges if each.ticket is None]
+        if not spend and any(x.request.cost != nothing(x.request.cost) for x in unpaid):
+            raise nothing_stored()
+        unanswered = [each for each in charges if not each.ticket or each.ticket.answer is None]
+        parts = [part for each in unanswered for part in each.parts]
+        if warden:
+            warden.admit([x.load and x.load() for x in parts], [x.request for x in unpaid])
+        for part in parts:
+            part.check()
+        _require_unchanged(curator, unanswered)
+        tickets = account.charge(*(each.request for each in unpaid)) if unpaid else []
+    for each, ticket in zip(unpaid, tickets, strict=True):
+        each.ticket = ticket
+    if warden:
+        warden.charged()
+    return charges
 
 
 def requests_for(

@@ -33,6 +33,7 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import to_json
 from reticent.core.release import Prepared
 from reticent.core.stages import Stages, pack, unpack
+from reticent.core.work import Load
 from reticent.core.workload import Strategy, Tables, calibrate_tables, prepared
 
 
@@ -101,7 +102,8 @@ class ReusingJob(MeasuringJob):
             curator, self.question, purchase.tables, partial(self._run, curator, purchase)
         )
         asked = self.asked or curator.question(found.plan or "", budget)
-        return replace(found, question=asked, reuse=purchase.reuse)
+        load = partial(_load_of, curator, purchase)
+        return replace(found, question=asked, reuse=purchase.reuse, load=load)
 
     def rehearse(self, curator: Curator, budget: PrivacyLoss) -> tuple[PrivacyLoss, NoisyTable]:
         """Its cost, and the law of the noise in all that it would rest on."""
@@ -176,6 +178,14 @@ class ReusingJob(MeasuringJob):
 
 
 _ONE = PrivacyLoss("rho", Fraction(1))
+
+
+def _load_of(curator: Curator, purchase: _Purchase) -> Load:
+    """A claim that has no values may still have none when the job runs. No other can come."""
+    claims = (each for each in purchase.held if each.rho is not None)
+    waiting = [each for each, values in curator.account.values_of(claims).items() if not values]
+    parts = [*((purchase.mechanisms[x.name], _ONE) for x in waiting), *purchase.tables.parts]
+    return replace(purchase.tables, parts=parts).load if parts else Load()
 
 
 def _claims(tables: Tables, names: Mapping[Axes, str]) -> tuple[Held, ...]:

@@ -53,6 +53,7 @@ from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stages import Stages
 from reticent.core.totals import Exact, Grid, GridSum, Marginal, Present, Rows
 from reticent.core.validation import validate
+from reticent.core.work import Load
 
 _LENGTH = Statistic("", Stat.LEN)
 # An engine counts a few tables of up to this many cells, and the others are sums of those.
@@ -92,7 +93,8 @@ def prepared(
 ) -> Prepared:
     table, check = question.table, partial(check_on_engine, curator, tables.shape)
     text, partitions = text_of(curator, question), partitions_of(curator, table)
-    return Prepared(tables.price, run, check, text, partitions, row_wise_source(table))
+    scan = row_wise_source(table)
+    return Prepared(tables.price, run, check, text, partitions, scan, load=lambda: tables.load)
 
 
 def movement_of(table: plan.Table, catalog: Catalog) -> Movement:
@@ -116,6 +118,11 @@ class Tables:
     def needs(self) -> list[Marginal]:
         wanted = (self._needs(mechanism.tabulation.axes) for mechanism, _ in self.parts)
         return list(dict.fromkeys(need for needs in wanted for need in needs))
+
+    @property
+    def load(self) -> Load:
+        cells = sum(math.prod(mechanism.shape) for mechanism, _ in self.parts)
+        return Load(self.shape.query, [self.needs], cells)
 
     def start(self, curator: Curator, stages: Stages) -> LastRead:
         reading = curator.engine.read(self.shape.query, {}, None)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import polars as pl
 
+from reticent.core import totals
 from reticent.core.accounting.loss import Allocation, PrivacyLoss
 from reticent.core.curator import Curator, Timeline
 from reticent.core.engine import Draw, Engine
@@ -25,9 +26,11 @@ from reticent.core.plan.declaration import (
     check_type,
     declared_names,
 )
+from reticent.core.plan.expressions import Call, Column, Literal
 from reticent.core.plan.periods import MOST_PERIODS, Periods
-from reticent.core.plan.tables import Scan
-from reticent.core.plan.types import DataType
+from reticent.core.plan.tables import Aggregate, Field, Scan
+from reticent.core.plan.types import INT, DataType
+from reticent.core.plan.typing import resolve
 from reticent.core.views import within
 from reticent.engines.appending import Rows, Shelf, closing, listed_sums
 from reticent.engines.lowering import IsSeeded
@@ -429,6 +432,32 @@ def as_declared(source: _Table, unit: PrivacyUnit) -> _Table:
             "Use a column of integers or text as the identifier, in the type that it is stored in."
         )
     return source
+
+
+def in_memory(curator: Curator) -> Curator:
+    """Its files are still watched, so it is still refused once they change."""
+    assert isinstance(curator.engine, PolarsEngine)
+    sources = {name: each.loaded() for name, each in curator.engine.sources.items()}
+    curator.require_unchanged()
+    return replace(curator, engine=engine_for(sources, uniform_below_each, is_seeded))
+
+
+def sizes_of(
+    curator: Curator, longest: Mapping[str, int]
+) -> tuple[int, dict[str, tuple[int, bool]]]:
+    """For its curator: a table's rows, and each text's characters and whether any cell has more."""
+    ((name, table),) = curator.catalog.items()
+    inputs: list[Field] = []
+    for column, most in longest.items():
+        length = Call("length", (Column(column),))
+        for each in length, Call("subtract", (length, Literal(most, INT))):
+            inputs.append(Field(str(len(inputs)), *resolve(each, table.schema)))
+    needs = [totals.GridSum(i, totals.Grid(1, 0, 2**31)) for i in range(len(inputs))]
+    reading = curator.engine.read(Aggregate(Scan(name), (), tuple(inputs), ()), {}, None)
+    wanted: list[totals.Total] = [totals.Rows(), *needs]
+    found = reading.cells(wanted).exact.totals
+    sums = (int(found[each][0]) for each in wanted)
+    return next(sums), {column: (next(sums), bool(next(sums))) for column in longest}
 
 
 # Which engine runs a budget's queries. SQL is loaded only where a table asks for it.

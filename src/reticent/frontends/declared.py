@@ -66,6 +66,8 @@ class DeclaredColumn(Section):
     labels: list[str] | None = None
     scores: list[float] | None = None
     exhaustive: bool = False
+    longest: Positive | None = None
+    """For the service, the most characters in a cell."""
 
 
 class Read(Section):
@@ -87,6 +89,20 @@ class PartitionsSection(Section):
     most_per_person: Positive | None = None
     every: Literal["day", "week", "month"] | None = None
     start: datetime.date | str | None = None
+
+
+class Service(Section):
+    """The limits under which analysts may ask."""
+
+    most_rows: Positive | None = None
+    default_share: Annotated[float, Field(gt=0, le=1)] = 0.01
+    least_share: Annotated[float, Field(gt=0, le=1)] | None = None
+    most_values: Positive = 100_000
+    most_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
+    most_faults: Positive = 5
+    queries_per_minute: Positive = 600
+    memory_mb: Positive = 4000
+    pace: Annotated[float, Field(gt=0, le=1000)] = 1
 
 
 class Declaration(Section):
@@ -112,6 +128,7 @@ class Declaration(Section):
     columns: Annotated[dict[str, DeclaredColumn], Field(min_length=1)]
     partitions: PartitionsSection | None = None
     public: dict[str, str] = Field(default={}, repr=False)
+    service: Service | None = None
 
     @property
     def holds_password(self) -> bool:

@@ -388,6 +388,12 @@ def _details(event: Event, balance: Balance) -> tuple[Any, ...]:
         case "snapshot" if "changed" in event:
             detail = f"Corrected: {event['reason']}" if "reason" in event else "Appended"
             return detail, event["name"], None, event["changed"]
+        case "add analyst" | "allow analyst" if event["allowance"]:
+            detail = f"{event['analyst']}: {balance.spoken(loss_from_json(event['allowance']))}"
+        case _ if "analyst" in event:
+            detail = (
+                f"{event['analyst']}: {event['reason']}" if "reason" in event else event["analyst"]
+            )
         case "retract":
             detail = f"Entry {event['entry']}. {event['reason']}"
         case _:

@@ -96,6 +96,18 @@ class Source:
             kept._rows, kept._files = self._rows.collect(engine="streaming").lazy(), ()
         return kept
 
+    def loaded(self) -> "Source":
+        """For the service: the same table, parsed once and kept in memory."""
+        kept = copy(self)
+        with reading("The table", "Check that its file is whole."):
+            rows = self.frame(self._slots).collect(engine="streaming")
+        kept._rows, kept._stored = (
+            rows.lazy(),
+            pl.Schema(zip(self._slots, rows.dtypes, strict=True)),
+        )
+        kept._readers, kept._check = {}, None
+        return kept
+
     def check_text(self) -> None:
         """For contexts: decode a file's text now, since one bad cell would make a query fail."""
         if self._check:

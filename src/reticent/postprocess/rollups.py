@@ -35,6 +35,9 @@ class RolledEstimate:
     """The scale of one draw with each centre's variance."""
     signed: bool
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "family", Family(self.family))
+
     def values(self) -> Values:
         return self.adjusted
 

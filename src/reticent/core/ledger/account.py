@@ -14,6 +14,7 @@ from reticent.core.errors import (
     BudgetExceededError,
     InvalidInputError,
     LedgerError,
+    StoppedError,
     UnreachableLedgerError,
 )
 from reticent.core.ledger import measurements
@@ -123,6 +124,10 @@ class Book:
         query = "SELECT answer, checksum FROM reticent_answers WHERE dataset = ? AND entry = ?"
         return self._read_parts(query, (entry,), (), f"the answer of entry {entry}")
 
+    def has_answer(self, entry: int) -> bool:
+        query = "SELECT 1 FROM reticent_answers WHERE dataset = ? AND entry = ?"
+        return self.execute(query, self.dataset, entry).fetchone() is not None
+
     def add_answer(self, entry: int, answer: bytes, digest: str) -> None:
         self._write_parts("reticent_answers VALUES (?, ?, ?, ?)", (entry,), answer, digest)
 
@@ -181,7 +186,7 @@ class Book:
 
     def require_unfrozen(self) -> None:
         if self.state.frozen is not None:
-            raise LedgerError(
+            raise StoppedError(
                 f'"{self.dataset}" is frozen: {self.state.frozen}\n'
                 "Nothing is released until its curator calls unfreeze."
             )
@@ -229,9 +234,10 @@ class Ticket:
     """For the terms in which its total is stated."""
     rests_on: tuple[int, ...] = ()
     answer: bytes | None = None
+    is_new: bool = False
 
 
-def _retried(store: Callable[_P, _T]) -> Callable[_P, _T]:
+def retried(store: Callable[_P, _T]) -> Callable[_P, _T]:
     """Try once more if the connection drops, whether or not the commit was made.
 
     Only for writes where the first value wins, so that a repeat changes nothing. A charge is not.
@@ -247,6 +253,11 @@ def _retried(store: Callable[_P, _T]) -> Callable[_P, _T]:
 
 
 class Account:
+    is_analyst = False
+    """Whether its user is one, whose allowance pays too."""
+    asked: object = None
+    """What an analyst asked for, as their history gives it back."""
+
     def __init__(self, database: Database, dataset: str, user: str | None = None) -> None:
         self.database = database
         self.dataset = read_label(dataset, "dataset")
@@ -293,9 +304,9 @@ class Account:
             if any(x and set(book.held(x.names)) != x.seen for x in (r.reuse for r in requests)):
                 return None
             try:
-                tickets = [charge_in(book, request) for request in requests]
+                tickets = [self._charge(book, request) for request in requests]
             except BudgetExceededError:
-                if len(requests) == 1:
+                if len(requests) == 1 or self.is_analyst:
                     raise
                 unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
                 needed = before.spoken(reduce(add, unpaid, nothing(before.total)))
@@ -308,11 +319,18 @@ class Account:
                 ) from None
         return list(filter(None, tickets)) or None
 
+    def _charge(self, book: Book, request: Request) -> Ticket | None:
+        if not self.is_analyst or _find(book, request):
+            return charge_in(book, request)
+        book.state.require_room(self.user, [(request.cost, request.partitions)])
+        previous = book.state.analysts[self.user].last
+        return charge_in(book, request, analyst=self.user, previous=previous, asked=self.asked)
+
     def stage(self, entry: int, key: str) -> bytes | None:
         with self.book() as book:
             return book.stage(entry, key)
 
-    @_retried
+    @retried
     def store_stage(self, entry: int, key: str, output: bytes) -> bytes:
         """Make a stage's output durable, and give the first that was stored for it."""
         with self.book(write=True) as book:
@@ -332,7 +350,7 @@ class Account:
             raise damaged(f"a measurement of entry {lost[0].entry} has lost its values")
         return found
 
-    @_retried
+    @retried
     def store_claims(self, drawn: Mapping[Held, bytes]) -> None:
         """The first values that are stored for each stand."""
         with self.book(write=True) as book:
@@ -340,28 +358,24 @@ class Account:
             for each, values in drawn.items():
                 book.add_stage(each.entry, each.name, values)
 
-    @_retried
+    @retried
     def store(self, entry: int, answer: bytes, kept: Mapping[Held, bytes] = {}) -> bytes:
         """Make an answer durable, and give the one to show: the first stored for the charge.
 
         The measurements that are `kept` go with the first answer, or not at all.
         """
         with self.book(write=True) as book:
-            if kept and book.answer(entry) is None:
-                measurements.index(book.execute, self.dataset, entry, kept)
-                for each, values in kept.items():
-                    book.add_stage(entry, each.name, values)
-            return store_in(book, entry, answer)
+            return store_in(book, entry, answer, kept)
 
 
-def charge_in(book: Book, request: Request) -> Ticket | None:
+def charge_in(book: Book, request: Request, **fields: object) -> Ticket | None:
     if ticket := _find(book, request):
         return ticket
     if request.share not in (None, book.state.shares):
         return None
     reuse = request.reuse or Reuse()
     if gone := [each for each in reuse.rests_on if str(each) in book.state.retracted]:
-        raise LedgerError(
+        raise StoppedError(
             f"This answer was to draw on entry {gone[0]}, which has just been retracted.\n"
             "Nothing was charged. Ask again, and it is priced without that entry."
         )
@@ -375,6 +389,7 @@ def charge_in(book: Book, request: Request) -> Ticket | None:
         question=request.question,
         snapshot=request.snapshot,
         **({"reuse": request.reuse.to_json()} if request.reuse else {}),
+        **fields,
     )
     measurements.index(book.execute, book.dataset, entry, reuse.claims)
     if request.question is not None:
@@ -383,14 +398,17 @@ def charge_in(book: Book, request: Request) -> Ticket | None:
             " ON CONFLICT (dataset, question) DO UPDATE SET entry = excluded.entry",
             *(book.dataset, request.question, entry),
         )
-    return Ticket(entry, request.cost, book.state.balance, reuse.rests_on)
+    return Ticket(entry, request.cost, book.state.balance, reuse.rests_on, is_new=True)
 
 
-def store_in(book: Book, entry: int, answer: bytes) -> bytes:
+def store_in(book: Book, entry: int, answer: bytes, kept: Mapping[Held, bytes] = {}) -> bytes:
     book.require_unfrozen()
     _require_standing(book, entry)
     if (first := book.answer(entry)) is not None:
         return first
+    measurements.index(book.execute, book.dataset, entry, kept)
+    for each, values in kept.items():
+        book.add_stage(entry, each.name, values)
     digest = checksum(answer)
     book.append("answer", entry=entry, checksum=digest)
     book.add_answer(entry, answer, digest)
@@ -433,7 +451,7 @@ def rests_on_of(charge: Event) -> list[int]:
 
 def _require_standing(book: Book, entry: int) -> None:
     if (reason := book.state.retracted.get(str(entry))) is not None:
-        raise LedgerError(
+        raise StoppedError(
             f"This query's answer, entry {entry}, was retracted: {reason}\n"
             "Correct the query or the data, or pass fresh=True to pay for a new answer."
         )

@@ -19,7 +19,7 @@ from reticent.core.accounting.loss import (
     subtract,
 )
 from reticent.core.accounting.shares import Share, kept
-from reticent.core.errors import BudgetExceededError
+from reticent.core.errors import BudgetExceededError, SuspendedError
 
 # Sums of unrelated fractions grow without end, so past this denominator they are rounded up.
 _FINEST = 10**400
@@ -164,6 +164,62 @@ def _promise(stored: Mapping[str, Any]) -> GaussianTotal | None:
 
 
 @dataclass(frozen=True)
+class Analyst:
+    """Someone who asks through the service. Their allowance is a quota within the total."""
+
+    balance: Balance
+    """It lists only the partitions that they have been charged to."""
+    token: str = ""
+    """Its hash, or nothing once it is revoked."""
+    expires: str | None = None
+    is_curator: bool = False
+    """Whether the token is for seeing everyone's spending, in place of asking."""
+    faults: int = 0
+    is_suspended: bool = False
+    last: int = 0
+    """The entry of their newest charge, which names the one before it."""
+
+    @property
+    def left(self) -> PrivacyLoss:
+        """Someone who is admitted again may have spent more than their new allowance."""
+        total, spent = self.balance.total, self.balance.spent
+        amount, delta = total.amount - spent.amount, total.delta - spent.delta
+        return PrivacyLoss(total.measure, max(amount, Fraction(0)), max(delta, Fraction(0)))
+
+    def charged(self, cost: PrivacyLoss, scope: tuple[str, ...] | None) -> "Analyst":
+        new = dict.fromkeys(scope or (), nothing(self.balance.total))
+        balance = replace(self.balance, partitions={**new, **self.balance.partitions})
+        return replace(self, balance=balance.after(cost, scope))
+
+    def after(self, event: Event, entry: int) -> "Analyst":
+        match event["action"]:
+            case "charge":
+                scope = event["partitions"] and tuple(event["partitions"])
+                return replace(self.charged(loss_from_json(event["cost"]), scope), last=entry)
+            case "add analyst":
+                allowance = event["allowance"] or loss_to_json(self.balance.spent)
+                balance = replace(self.balance, total=loss_from_json(allowance))
+                facts = event["token"], event["expires"], event["allowance"] is None
+                return Analyst(balance, *facts, self.faults, self.is_suspended, self.last)
+            case "allow analyst":
+                total = loss_from_json(event["allowance"])
+                return replace(self, balance=replace(self.balance, total=total))
+            case "revoke analyst":
+                return replace(self, token="")
+            case "resume analyst":
+                return replace(self, faults=0, is_suspended=False)
+            case "fault":
+                is_suspended = self.is_suspended or event["suspends"]
+                return replace(self, faults=self.faults + 1, is_suspended=is_suspended)
+        raise ValueError(f"unknown action {event['action']!r}")
+
+    def to_json(self) -> list[Any]:
+        balance, *facts = vars(self).values()
+        parts = {name: loss_to_json(loss) for name, loss in balance.partitions.items()}
+        return [loss_to_json(balance.total), loss_to_json(balance.whole), parts, *facts]
+
+
+@dataclass(frozen=True)
 class State:
     declaration: Mapping[str, Any]
     """Who is protected. It never changes."""
@@ -180,6 +236,38 @@ class State:
     """The reason, by the charge's entry."""
     partial: tuple[int, ...] = ()
     """The entries of the snapshots that name the partitions which changed in them."""
+    analysts: Mapping[str, Analyst] = field(default_factory=dict)
+
+    def require_standing(self, name: str) -> None:
+        analyst = self.analysts[name]
+        if analyst.is_curator or not analyst.token:
+            raise SuspendedError("This token cannot ask queries.\nUse an analyst's own token.")
+        if analyst.is_suspended:
+            raise SuspendedError(
+                f'"{name}" is suspended, after {analyst.faults} queries that were late or failed.\n'
+                "The curator can lift that with: reticent analyst resume"
+            )
+
+    def require_room(
+        self, name: str, charges: Iterable[tuple[PrivacyLoss, tuple[str, ...] | None]]
+    ) -> None:
+        """Refuse charges past an allowance or the total. Each has the partitions that it reads."""
+        self.require_standing(name)
+        balance, analyst, needed = self.balance, self.analysts[name], nothing(self.balance.total)
+        for cost, reads in charges:
+            scope = balance.place(cost, reads)
+            balance, analyst = balance.after(cost, scope), analyst.charged(cost, scope)
+            needed = add(needed, cost)
+        if (needed.amount or needed.delta) and not covers(
+            analyst.balance.total, analyst.balance.spent
+        ):
+            needed, left = balance.spoken(needed), balance.spoken(self.analysts[name].left)
+            raise BudgetExceededError(
+                f"This query needs {needed}, but only {left} of your allowance is left.\n"
+                "Nothing was charged. Ask for no more than is left, or ask the curator for more.",
+                needed,
+                left,
+            )
 
     @staticmethod
     def opened_by(event: Event) -> "State":
@@ -191,6 +279,13 @@ class State:
         """Add one event, whose stored form is `text`."""
         state = replace(self, entries=self.entries + 1, head=checksum(self.head, text))
         balance = self.balance
+        if (name := event.get("analyst")) is not None:
+            none = nothing(balance.total)
+            new = Analyst(Balance(none, none, {}, balance.most_partitions))
+            analyst = self.analysts.get(name, new).after(event, state.entries)
+            state = replace(state, analysts={**self.analysts, name: analyst})
+            if event["action"] != "charge":
+                return state
         match event["action"]:
             case "charge":
                 scope = None if event["partitions"] is None else tuple(event["partitions"])
@@ -224,7 +319,7 @@ class State:
         raise ValueError(f"unknown action {event['action']!r}")
 
     def to_text(self) -> str:
-        balance = self.balance
+        balance, analysts = self.balance, {n: x.to_json() for n, x in self.analysts.items()}
         return to_text(
             {
                 "declaration": self.declaration,
@@ -240,6 +335,7 @@ class State:
                 "retracted": self.retracted,
                 **({"promise": loss_to_json(balance.promise)} if balance.promise else {}),
                 **({"partial": self.partial} if self.partial else {}),
+                **({"analysts": analysts} if analysts else {}),
             }
         )
 
@@ -255,6 +351,12 @@ class State:
             stored["most_partitions"],
             _promise(stored),
         )
+
+        def analyst(total: list[str], whole: list[str], parts: Any, *facts: Any) -> Analyst:
+            spent = {name: parsed(*loss) for name, loss in parts.items()}
+            own = Balance(parsed(*total), parsed(*whole), spent, balance.most_partitions)
+            return Analyst(own, *facts)
+
         return State(
             stored["declaration"],
             balance,
@@ -265,4 +367,5 @@ class State:
             tuple((name, entry) for name, entry in stored["snapshots"]),
             stored["retracted"],
             tuple(stored.get("partial", ())),
+            {name: analyst(*each) for name, each in stored.get("analysts", {}).items()},
         )

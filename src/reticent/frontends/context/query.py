@@ -1,6 +1,6 @@
 """Queries in the style of a Polars lazy frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -59,6 +59,8 @@ class Query(RowSteps, Explaining):
     """Where it ends in a distribution function, the keys of its last grouping column."""
     _is_followed: bool = False
     """Whether a step comes after its statistics."""
+    _asking: "Callable[[Query], Any] | None" = None
+    """Where a service holds the rows, what prices and releases a query in place of its question."""
 
     _INSTEAD: ClassVar[Mapping[str, str]] = {
         "collect show fetch to_pandas lazy": "Call .release() first, which pays for the answer.",
@@ -170,13 +172,13 @@ class Query(RowSteps, Explaining):
 
         With reuse, a column says which path the query would take now.
         """
-        summary = self._question.summarize(alpha)
+        summary = self._answering.summarize(alpha)
         keys = self._statistics.keys
         return forecast.noting_pairs(summary, keys) if self._paired and keys else summary
 
     def cost(self) -> PrivacyLoss:
         """What `release` would charge now. This is free."""
-        return self._question.cost()
+        return self._answering.cost()
 
     def cost_for(
         self,
@@ -242,7 +244,7 @@ class Query(RowSteps, Explaining):
         With a durable ledger a repeat gives the stored answer for free, unless `fresh`. Without
         `spend`, it gives the best answer from what is stored, or refuses.
         """
-        return self._question.release(fresh, spend)
+        return self._answering.release(fresh, spend)
 
     def __repr__(self) -> str:
         if self._aggregate is None:
@@ -280,6 +282,10 @@ class Query(RowSteps, Explaining):
                 "Follow agg with .with_keys(...)."
             )
         return question
+
+    @property
+    def _answering(self) -> Question:
+        return self._asking(self) if self._asking else self._question
 
     @property
     def _statistics(self) -> Aggregate:

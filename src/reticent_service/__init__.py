@@ -1,0 +1,1 @@
+"""`reticent serve`. It is internal: what lasts is the command, its routes and its SQL port."""
