@@ -204,7 +204,9 @@ class Desk:
 
 def _warm_up() -> None:
     """A process's first release loads code, for which no analyst's clock should run."""
-    context = Context.compositor(pl.DataFrame({"x": [1]}), unit_of(1), loss_of(1, 1e-6))
+    context = Context.compositor(
+        pl.DataFrame({"x": [1]}), unit_of(contributions=1), loss_of(1, 1e-6)
+    )
     text = "SELECT x + 1 AS y, AVG(x, 0, 1) FROM data GROUP BY y"
     context.sql(text, epsilon=1, delta=1e-6).release().intervals()
 
