@@ -207,3 +207,41 @@ def test_the_audit_sees_a_person_whose_other_days_are_not_allowed_for(monkeypatc
 def test_the_coefficients_are_those_of_stored_streams():
     found = running.coefficients(365, True)
     assert (found[:5], found[-1]) == ((65536, 32768, 24576, 20480, 17920), 1937)
+
+
+def test_a_row_that_a_correction_moves_to_a_later_period_is_paid_for_again(tmp_path):
+    def asked(days, moved_to=0):
+        rows = visits(days)
+        mover = visits(moved_to + 1).tail(1).with_columns(user=pl.lit(9, int))
+        rows = pl.concat([rows, mover])
+        context = dp.Context.compositor(
+            rows,
+            ROW,
+            dp.loss_of(rho=1),
+            partitions=dp.Partitions("day", every="day"),
+            ledger=tmp_path / "l.db",
+            dataset="d",
+        )
+        return rows, total(context, horizon=9, rho=0.4)
+
+    before, ledger = asked(2)[1].release(), dp.Ledger(tmp_path / "l.db", "d")
+    ledger.correct(asked(2, 2)[0], FIRST, "a wrong date")
+    assert asked(2, 2)[1].release().cost == ledger.spent == before.cost
+
+    ledger.append(asked(3, 2)[0])
+    stream = asked(3, 2)[1]
+    assert stream.cost() == dp.loss_of(rho=0.4)
+    with pytest.raises(dp.LedgerError, match="just corrected"):
+        release(stream._curator, stream._jobs[1:])
+    for days in 3, 4:
+        ledger.append(asked(days, 2)[0])
+        after = asked(days, 2)[1].release()
+        assert after.cost == ledger.spent == dp.loss_of(rho=0.8)
+        assert_frame_equal(after.collect()[:2], before.collect())
+
+    ledger.correct(asked(4, 4)[0], FIRST + timedelta(2), "wrong again")
+    assert asked(4, 4)[1].release().entry == after.entry
+    ledger.append(asked(5, 4)[0])
+    with pytest.raises(dp.BudgetExceededError):
+        asked(5, 4)[1].release()
+    ledger.verify()

@@ -21,6 +21,7 @@ from reticent.core.errors import InvalidInputError, LedgerError
 from reticent.core.exact import Ints, combine, positive_int
 from reticent.core.jobs import check_on_engine, shape_of, text_of
 from reticent.core.ledger.account import Request
+from reticent.core.ledger.appends import charged_on
 from reticent.core.ledger.state import checksum, loss_to_json, to_text
 from reticent.core.mechanisms.moments import grid_for
 from reticent.core.meter import Meter, Noise, Price, noise_for
@@ -222,6 +223,15 @@ class Stream:
     budget: PrivacyLoss
     words: str
     _read: dict[int, list[Ints]] = field(default_factory=dict, init=False, repr=False)
+    _charged: dict[int, tuple[int, str]] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def is_pooled(self) -> bool:
+        """Whether it rests on a limit on a person's rows over all the periods of one table."""
+        (table,) = self.curator.catalog.values()
+        return not (table.unit.per or table.unit.identifier) and bool(
+            row_wise_source(self.query.table)
+        )
 
     @cached_property
     def shape(self) -> Shape:
@@ -239,9 +249,10 @@ class Stream:
     def design(self) -> Design:
         (table,), shape = self.curator.catalog.values(), self.shape
         person = shape.contribution(_groups(self.curator, shape))
-        is_by_rows = table.unit.identifier is None and row_wise_source(self.query.table)
         most = (
-            1 if table.unit.per or is_by_rows else table.periods and table.periods.most_per_person
+            1
+            if table.unit.per or self.is_pooled
+            else table.periods and table.periods.most_per_person
         )
         if not most:
             raise InvalidInputError(
@@ -270,9 +281,36 @@ class Stream:
         """Where answers are not kept, nothing can go on from an earlier period."""
         if self.text is None:
             return [_Step(self, 0, len(self.views), self.budget, self.words)]
-        return [_Step(self, t, t + 1, self.budget, self.words) for t in range(len(self.views))]
+        steps = (_Step(self, t, t + 1, self.budget, self.words) for t in range(len(self.views)))
+        paid, unpaid = self.revisions()
+        words = f"after a correction, the {self.words}"
+        again = enumerate([*paid, *filter(None, [unpaid])])
+        return [*(_Renewal(self, n, each, self.budget, words) for n, each in again), *steps]
 
-    def question(self, period: int) -> str:
+    def revisions(self) -> tuple[list[str], str | None]:
+        """The corrected tables that were paid for, and this one if a draw needs it to be.
+
+        A correction may move a row to a period that is still to come, where it would count again.
+        So each table that draws are made on pays once. Its name lists the periods that are not
+        as they were at their own charge.
+        """
+        paid: list[str] = []
+        if not self.is_pooled or self.text is None:
+            return paid, None
+        with self.curator.account.book() as book:
+            for t in range(len(self._charged), len(self.views)):
+                if not (found := charged_on(book, self.question(t))):
+                    break
+                self._charged[t] = found
+            while found := charged_on(book, self.question(f"renewal {len(paid)}")):
+                paid.append(found[1])
+            now = ((str(self.views[t].snapshot), then) for t, (_, then) in self._charged.items())
+            name = "; ".join(each for each, then in now if each != then)
+            last = self._charged.get(len(self.views) - 1)
+            is_needed = name and name not in paid and not (last and book.answer(last[0]))
+        return paid, name if is_needed else None
+
+    def question(self, period: int | str) -> str:
         """It names no snapshot, so a period that was published is never drawn again."""
         return checksum(str(self.text), to_text([loss_to_json(self.budget), period]))
 
@@ -280,6 +318,28 @@ class Stream:
         if period not in self._read:
             self._read[period] = self.design.exact(self.views[period], self.shape)
         return self._read[period]
+
+
+@dataclass(frozen=True)
+class _Renewal(Job):
+    """Pays for the draws on a corrected table, and itself draws nothing."""
+
+    stream: Stream
+    number: int
+    revision: str
+    budget: PrivacyLoss
+    words: str
+
+    def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
+        stream = self.stream
+        return Prepared(
+            stream.design.price,
+            lambda _: [],
+            plan=stream.text,
+            question=stream.question(f"renewal {self.number}"),
+            curator=replace(stream.curator, snapshot=self.revision, scope=None, stamps=()),
+            is_final=True,
+        )
 
 
 @dataclass(frozen=True)
@@ -308,6 +368,8 @@ class _Step(Job):
             earlier = Request(budget, "", question=stream.question(self.first - 1))
             if self.first and not ((found := curator.account.find(earlier)) and found.answer):
                 raise LedgerError("A running total skips no period.\nRelease all of it.")
+            if stream.revisions()[1]:
+                raise LedgerError("A period of this total was just corrected.\nRelease it again.")
             totals = zip(*map(stream.exact, range(self.stop)), strict=True)
             return stream.design.noisy(list(totals), self.first)
 

@@ -23,6 +23,15 @@ class Registered:
     """By name, a stamp that changes when the file does, and the periods that it has rows of."""
 
 
+def charged_on(book: Book, question: str) -> tuple[int, str] | None:
+    """The entry that paid for a question, and the snapshot that it named."""
+    row = book.execute(
+        "SELECT entry FROM reticent_questions WHERE dataset = ? AND question = ?",
+        *(book.dataset, question),
+    ).fetchone()
+    return (row[0], (book.event(row[0]) or {})["snapshot"]) if row else None
+
+
 def registered(book: Book, snapshot: str | None = None) -> Registered:
     """By default at the newest. The events are read in one step, however many there are."""
     entries = [entry for _, entry in book.state.snapshots]

@@ -1,6 +1,6 @@
 """A query's counts and sums as running totals, whose noise is correlated from period to period."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -38,7 +38,7 @@ class RunningTotal(Explaining):
     """Make one with `query.running_total`."""
 
     _curator: Curator
-    _jobs: Sequence[Job]
+    _steps: Callable[[], Sequence[Job]]
     _shape: Shape
     _design: Design
     _periods: pl.Series
@@ -56,15 +56,25 @@ class RunningTotal(Explaining):
 
     def release(self, *, fresh: bool = False) -> Release:
         """The total up to each period. Those that were released before are free, and the same."""
-        paid, keys = release(self._curator, self._jobs, fresh=fresh), self._periods.to_frame()
+        charges, keys = release(self._curator, self._jobs, fresh=fresh), self._periods.to_frame()
+        # Those with no answer paid for going on after a correction.
+        paid, again = [x for x in charges if x.answer], [x for x in charges if not x.answer]
         noisy = [np.concatenate(each) for each in zip(*(x.answer for x in paid), strict=True)]
         if (others := self._shape.keys.table) is not None:
             groups = public.keys(others, self._shape.keys.schema)
             groups.columns = list(self._shape.keys.schema)
             keys = keys.join(groups, how="cross", maintain_order="left_right")
         shown = Shown(Answer(keys, self._estimates(noisy), None, {}), limits=self._notes(paid))
-        entries = tuple(each.entry for each in paid)
-        return Release(shown, paid[0].cost, self._curator.protects, paid[0].private, entries)
+        parts = [
+            Release(shown, each[0].cost, self._curator.protects, each[0].private, entries)
+            for each in (*([x] for x in again), paid)
+            for entries in [tuple(x.entry for x in each)]
+        ]
+        return parts[0]._with(shown, parts)
+
+    @property
+    def _jobs(self) -> Sequence[Job]:
+        return self._steps()
 
     def _estimates(self, noisy: Sequence[Floats]) -> dict[str, RolledEstimate]:
         found, query = {}, self._shape.query
@@ -126,7 +136,7 @@ def running_total(
     if periods is None:
         dates = _listed(curator, when, dates, start, horizon)
         job = RunningJob(query, when, public_table(dates.to_frame()).table, horizon, budget, words)
-        return RunningTotal(curator, [job], *job.designed(curator, budget), dates, notes)
+        return RunningTotal(curator, lambda: [job], *job.designed(curator, budget), dates, notes)
     first, last = (read_period(periods.names[end], periods.every) for end in (0, -1))
     is_own = isinstance(when.expr, Column) and dated_fields(query.table, [when], curator.catalog)
     if not is_own or last - first + 1 != len(periods.names):
@@ -142,9 +152,7 @@ def running_total(
         last - first >= horizon
     )
     dates = pl.Series(by, names).str.to_date()
-    return RunningTotal(
-        curator, stream.steps(), stream.shape, stream.design, dates, (*notes, *ended)
-    )
+    return RunningTotal(curator, stream.steps, stream.shape, stream.design, dates, (*notes, *ended))
 
 
 def _listed(
