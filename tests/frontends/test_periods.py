@@ -407,3 +407,10 @@ def test_releases_are_put_together_and_a_window_keeps_its_gaps():
     with pytest.raises(dp.ReticentError, match="each once"):
         dp.concat([parts[DAY[0]]] * 2)
     assert whole.intervals()["cumulative_high"].to_list() == [20, 40, 60]
+
+
+def test_a_key_that_only_later_days_share_is_one_group():
+    rows = visits(0, 1, 2).with_columns(day=col.day + pl.duration(days=600))
+    query = opened(rows, loss=dp.testing.unlimited()).query().truncate_per_group(3)
+    query = query.group_by(early=pl.when(col.day < date(2025, 8, 1)).then(col.day))
+    assert query.agg(dp.len()).release().collect().rows() == [(None, 60)]

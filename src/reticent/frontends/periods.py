@@ -1,6 +1,6 @@
 """Asking a dataset's periods one at a time, in plans that do not change as more arrive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -12,7 +12,7 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Call, Column, Expr, columns_of
 from reticent.core.plan.periods import number_of
-from reticent.core.plan.types import BOOL, to_polars
+from reticent.core.plan.types import BOOL, DATE, to_polars
 from reticent.core.stability.partitions import row_wise_source
 from reticent.core.stability.periods import dated_fields, keys_on, periods_of
 from reticent.core.stability.rules import describe
@@ -73,20 +73,10 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
     if periods is None or len(periods.names) < 2 or asked.rolled or asked.wording.sets is not None:
         return []
     (table,), dated = curator.catalog.values(), dated_fields(query.table, query.by, curator.catalog)
-    if not (table.unit.per and dated and _is_period_wise(query.table, curator.catalog)):
+    if not (table.unit.per and _is_period_wise(query.table, curator.catalog)):
         return []
-    if not any(isinstance(each.expr, Column) for each in dated):
-        number = replace(
-            dated[0],
-            name="",
-            expr=Column(min(columns_of(dated[0].expr))),
-            dtype=table.schema[periods.column],
-        )
-        *keys, days = evaluate(keys_on((*dated, number), _SAMPLE)).get_columns()
-        numbers = [number_of(day, periods.every) for day in days]
-        groups = list(zip(*keys, strict=True))
-        if len({*groups}) < len({*zip(groups, numbers, strict=True)}):
-            return []
+    if not _fix_the_period(query.table, query.by, curator.catalog):
+        return []
     views = [within(curator, [name]) for name in periods.names]
     listed = None if query.keys is None else evaluate(query.keys)
     dated = tuple(each for each in dated if listed is not None and each.name in listed.columns)
@@ -105,6 +95,18 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
             "Leave the dates out of the keys, since they are known."
         )
     return [(view, each) for view, each, count in found if count]
+
+
+def _fix_the_period(table: plan.Table, by: Sequence[plan.Field], catalog: Catalog) -> bool:
+    """Whether each of their groups lies within one period."""
+    periods, dated = periods_of(catalog), dated_fields(table, by, catalog)
+    if periods is None or not dated or any(isinstance(each.expr, Column) for each in dated):
+        return bool(dated)
+    day = plan.Field("day", Column(min(columns_of(dated[0].expr))), DATE)
+    fields = (replace(each, name=str(at)) for at, each in enumerate(dated))
+    *keys, days = evaluate(keys_on((*fields, day), [*_SAMPLE, *periods.days])).get_columns()
+    numbers, groups = [number_of(x, periods.every) for x in days], list(zip(*keys, strict=True))
+    return len({*groups}) == len({*zip(groups, numbers, strict=True)})
 
 
 def _is_period_wise(table: plan.Table, catalog: Catalog) -> bool:
