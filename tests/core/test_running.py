@@ -245,3 +245,29 @@ def test_a_row_that_a_correction_moves_to_a_later_period_is_paid_for_again(tmp_p
     with pytest.raises(dp.BudgetExceededError):
         asked(5, 4)[1].release()
     ledger.verify()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows, by: rows.filter(col.x == col.x.min().over("user", *by)),
+        lambda rows, by: rows.truncate_per_group(1, by=by, keep=dp.polars.SortBy("x")),
+        lambda rows, by: rows.group_by("user", *by).agg(col.x.max(), last=col.day.max()),
+    ],
+)
+def test_a_step_that_compares_periods_is_refused(step):
+    def asked(*by):
+        rows = step(daily(3, loss=dp.testing.unlimited()).query(), list(by))
+        return rows.truncate_per_group(1).select(dp.len()).running_total(by="day", horizon=5)
+
+    with pytest.raises(dp.ReticentError, match=r'compares rows of several|no column.*"day"'):
+        asked()
+    found = asked("day").release()
+    assert found.collect()["len"].to_list() == [2, 4, 6]
+    assert any("holds within it" in note for note in found.notes)
+
+
+def test_a_statistic_cannot_take_the_name_of_the_periods():
+    query = daily(2).query(rho=1).truncate_per_group(1).select(day=dp.len())
+    with pytest.raises(dp.ReticentError, match="Rename it"):
+        query.running_total(by="day", horizon=5)

@@ -97,6 +97,28 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
     return [(view, each) for view, each, count in found if count]
 
 
+def reads_across_periods(table: plan.Table, catalog: Catalog) -> bool:
+    """Whether a step compares rows of several periods, other than to keep a sample of them."""
+
+    def does(step: plan.Step) -> bool:
+        match step:
+            case plan.TruncateGroups():
+                return step.keep != "sample"
+            case plan.TruncateRows(keep="sample"):
+                return False
+            case plan.TruncateRows() | plan.PerPerson() | plan.Window():
+                return not _fix_the_period(step.table, step.by, catalog)
+            case plan.Join(left, right, on) if describe(right, catalog).stability:
+                return not any(is_day(left, a) and is_day(right, b) for a, b in on)
+        return isinstance(step, plan.Apply) and step.identifier is not None
+
+    def is_day(side: plan.Table, name: str) -> bool:
+        key = plan.Field(name, Column(name), describe(side, catalog).schema[name])
+        return _fix_the_period(side, [key], catalog)
+
+    return any(map(does, plan.steps_of(table)))
+
+
 def _fix_the_period(table: plan.Table, by: Sequence[plan.Field], catalog: Catalog) -> bool:
     """Whether each of their groups lies within one period."""
     periods, dated = periods_of(catalog), dated_fields(table, by, catalog)

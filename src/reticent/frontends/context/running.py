@@ -23,6 +23,7 @@ from reticent.core.stability.queries import Shape
 from reticent.core.stability.rules import describe
 from reticent.engines.polars import public
 from reticent.frontends.frame import public_table
+from reticent.frontends.periods import reads_across_periods
 from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import as_integers
 from reticent.postprocess.forecast import summary_of
@@ -121,6 +122,8 @@ def running_total(
     if when is None and by not in schema:
         raise unknown_column(str(by), schema)
     when = when or plan.Field(by, Column(by), schema[by])
+    if any(each.name == by for each in query.statistics):
+        raise InvalidInputError(f'A statistic is named "{by}", as the periods are.\nRename it.')
     listed = None if query.keys is None else public.evaluate(query.keys)
     query, dates = replace(query, by=tuple(each for each in query.by if each != when)), None
     if listed is not None and by in listed.columns:
@@ -144,6 +147,14 @@ def running_total(
             f"A running total of this dataset goes by its own periods, with no gap.\n"
             f'Pass by="{periods.column}", and filter that only by a range.'
         )
+    if reads_across_periods(query.table, curator.catalog):
+        raise InvalidInputError(
+            "A running total reads each period apart, but a step of this query compares rows of "
+            f'several.\nGroup or join that step by "{periods.column}" too, or take '
+            ".cumulative(...) of an ordinary release."
+        )
+    if limits:
+        notes += ("Each period is read apart, and any limit on a person holds within it.",)
     given = start or (None if dates is None else dates.min())
     first = max(first, read_period(given, periods.every)) if given else first
     stream = Stream(curator, query, name_of(first, periods.every), horizon, budget, words)
