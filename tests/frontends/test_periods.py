@@ -414,3 +414,14 @@ def test_a_key_that_only_later_days_share_is_one_group():
     query = opened(rows, loss=dp.testing.unlimited()).query().truncate_per_group(3)
     query = query.group_by(early=pl.when(col.day < date(2025, 8, 1)).then(col.day))
     assert query.agg(dp.len()).release().collect().rows() == [(None, 60)]
+
+
+def test_a_price_is_not_multiplied_by_the_days_that_are_read():
+    context = opened(visits(0, 1, 2), unit=dp.unit_of(identifier="user"))
+    query = count(context, epsilon=0.25)
+    assert query.cost() == query.release().cost == context.ledger.spent
+    context = opened(visits(0, 1, 2))
+    count(context.period(DAY[0]), epsilon=0.75).release()
+    series = context.query(epsilon=0.5).truncate_per_group(1).group_by("day").agg(dp.len())
+    with pytest.raises(dp.BudgetExceededError, match=r"need epsilon=0\.5, but only epsilon=0\.25"):
+        series.release()

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import reduce, wraps
+from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from reticent.core.accounting.loss import PrivacyLoss, add, nothing
+from reticent.core.accounting.loss import PrivacyLoss, nothing
 from reticent.core.errors import (
     BudgetExceededError,
     InvalidInputError,
@@ -297,8 +297,8 @@ class Account:
             except BudgetExceededError:
                 if len(requests) == 1:
                     raise
-                unpaid = [r.cost for r in requests if not (t := _find(book, r)) or t.entry > first]
-                needed = before.spoken(reduce(add, unpaid, nothing(before.total)))
+                unpaid = [r for r in requests if not (t := _find(book, r)) or t.entry > first]
+                needed = before.spoken(before.loss_from((r.cost, r.partitions) for r in unpaid))
                 left = before.spoken(before.remaining, is_left=True)
                 raise BudgetExceededError(
                     f"Together these releases need {needed}, but only {left} is left.\n"

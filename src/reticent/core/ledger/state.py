@@ -75,12 +75,13 @@ class Balance:
 
     def loss_from(self, charges: Iterable[tuple[PrivacyLoss, Sequence[str] | None]]) -> PrivacyLoss:
         """What one person would lose by these charges alone, each to its partitions or to all."""
-        whole = none = nothing(self.total)
+        whole = every = none = nothing(self.total)
         parts: dict[str, PrivacyLoss] = {}
         for cost, scope in charges:
-            whole = whole if scope else add(whole, cost)
+            whole, every = whole if scope else add(whole, cost), add(every, cost)
             parts |= {name: add(parts.get(name, none), cost) for name in scope or ()}
-        return self._with_largest(whole, list(parts.values()), self.most_partitions)
+        largest = self._with_largest(whole, list(parts.values()), self.most_partitions)
+        return min(largest, every, key=lambda loss: loss.amount)
 
     def place(self, cost: PrivacyLoss, reads: tuple[str, ...] | None) -> tuple[str, ...] | None:
         """Where to charge a release that reads these partitions. An overspend is refused.
