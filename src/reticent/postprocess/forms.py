@@ -119,10 +119,24 @@ class Source:
             return none, np.where([cell is None for cell in self.cells], reach, 0)
         return np.where(is_clear, reach, 0), np.where(is_clear, 0, reach)
 
+    @cached_property
+    def _beside(self) -> list[Floats]:
+        """The centres of every statistic of its answer."""
+        return [Source(self.answer, each).centres for each in self.answer.estimates.values()]
+
+    def _may_share_answer(self, other: "Source") -> bool:
+        """Equal parts of a query may each be handed a copy of one stored answer."""
+        if self.answer is other.answer:
+            return True
+        ours, theirs = self._beside, other._beside
+        return len(ours) == len(theirs) and all(
+            np.array_equal(x, y, equal_nan=True) for x, y in zip(ours, theirs, strict=True)
+        )
+
     def may_share_noise(self, other: "Source") -> bool:
         """An answer does not say which statistics shared a mechanism, but it can rule that out."""
         a, b = self.estimate, other.estimate
-        if self.answer is not other.answer:
+        if not self._may_share_answer(other):
             # Two answers may rest on the same stored measurements, or be tables of one workload.
             draws = [x.basis.draw for x in (a, b) if isinstance(x, JointTotal | JointMean)]
             is_reused = all(each.startswith(REUSED) for each in draws)

@@ -162,3 +162,12 @@ def test_a_table_is_measured_once_however_often_it_is_read_and_not_if_it_is_unre
 def test_a_refusal_says_what_to_write(text, words):
     with pytest.raises(dp.ReticentError, match=words):
         exact()[0].sql(text)
+
+
+def test_two_parts_that_get_one_stored_answer_do_not_average_out_its_noise(tmp_path):
+    opened = context(dp.loss_of(epsilon=1), ledger=tmp_path / "l.db", dataset="sales")
+    part = "(SELECT COUNT_SIGNED(*) AS n FROM sales)"
+    text = f"SELECT a.n, b.n AS again, (a.n + b.n) / 2 AS m FROM {part} a, {part} b"
+    found = opened.sql(text, epsilon=0.1).release().intervals().row(0, named=True)
+    assert found["n"] == found["again"]
+    assert found["m_high"] - found["m_low"] >= found["n_high"] - found["n_low"] - 1
