@@ -262,6 +262,8 @@ def test_a_wrong_declaration_is_refused(options, words):
 def test_per_needs_periods():
     with pytest.raises(dp.ReticentError, match="every"):
         dp.Context.compositor(visits(0), DAILY, dp.loss_of(epsilon=1))
+    with pytest.raises(dp.ReticentError, match="column of dates"):
+        dp.Context.compositor([1, 2], dp.unit_of(contributions=1, per="day"), dp.loss_of(epsilon=1))
 
 
 DECLARATION = """

@@ -265,6 +265,8 @@ def open_values(
     """Open a budget for plain values, which have no table and need no engine."""
     if tracking.partitions is not None:
         raise InvalidInputError("Partitions are by a column, and plain values have none.")
+    if getattr(values.unit, "per", None):
+        raise InvalidInputError("per needs a table with a column of dates.\nLeave it out.")
     neighbours = {"metric": values.space[1].name, "distance": str(values.distance)}
     terms = Terms({"units": {}, "partitions": None, "words": str(values.unit), **neighbours}, total)
     contents = contents_of_values(values.data, tracking.label) if tracking.durable else None
