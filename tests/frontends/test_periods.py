@@ -427,3 +427,20 @@ def test_a_price_is_not_multiplied_by_the_days_that_are_read():
     series = context.query(epsilon=0.5).truncate_per_group(1).group_by("day").agg(dp.len())
     with pytest.raises(dp.BudgetExceededError, match=r"need epsilon=0\.5, but only epsilon=0\.25"):
         series.release()
+
+
+@pytest.mark.parametrize("order", [(None, "day"), ("day", None), ("day", "week")])
+def test_other_periods_give_the_same_rows_no_second_budget(tmp_path, order):
+    def declared(every):
+        dp.Context.compositor(
+            visits(0, 1),
+            dp.unit_of(identifier="user"),
+            dp.loss_of(epsilon=1),
+            partitions=every and dp.Partitions("day", every=every),
+            ledger=tmp_path / "l.db",
+            dataset=str(every),
+        )
+
+    declared(order[0])
+    with pytest.raises(dp.LedgerError, match="already belongs"):
+        declared(order[1])

@@ -99,6 +99,9 @@ def closing(
         "files": files | ({} if corrected else dict.fromkeys(gone)),
     }
     bare = [str(sums[name].digests[1]) for name in fields["changed"] if name in sums]
+    if held is None and sums:
+        # The same rows may be another dataset's, with no periods or with other ones.
+        bare.append(str(reduce(add, sums.values()).digests[1]))
     arrival = Arrival(new, [x for x in new if x not in sums], sorted(present - {*old, *new}))
     return arrival, fields, bare
 
