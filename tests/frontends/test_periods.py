@@ -444,3 +444,29 @@ def test_other_periods_give_the_same_rows_no_second_budget(tmp_path, order):
     declared(order[0])
     with pytest.raises(dp.LedgerError, match="already belongs"):
         declared(order[1])
+
+
+def test_an_old_wave_is_answered_with_reuse_after_an_append(tmp_path):
+    def waves(*days):
+        return visits(*days).with_columns(wave=col.x.cast(int))
+
+    def query(rows):
+        return dp.Context.compositor(
+            rows,
+            dp.unit_of(contributions=1),
+            dp.loss_of(rho=5),
+            ledger=tmp_path / "l.db",
+            dataset="d",
+            partitions=dp.Partitions("wave", [0, 1, 2], 1),
+            keys={"wave": [0, 1, 2], "page": [0, 1, 2]},
+            reuse=True,
+        ).query(rho=1)
+
+    def pages(rows, wave):
+        return query(rows).filter(wave=wave).group_by("page").agg(dp.len()).release()
+
+    first = pages(waves(0), 0)
+    query(waves(0)).group_by("wave", "page").agg(dp.len()).release()
+    dp.Ledger(tmp_path / "l.db", "d").append(waves(0, 1))
+    assert pages(waves(0, 1), 0).entry == first.entry
+    assert pages(waves(0, 1), 2).collect().height == 3

@@ -104,9 +104,12 @@ def _ways(
             if sharing is Sharing.KEYS:
                 raise
             continue  # As a slice, it is too large.
+        is_whole = is_partitioned and partitions_of(curator, joint.question.table) is None
+        if is_whole and curator.scope:
+            continue  # Other partitions have changed since the snapshot that it is filed under.
         if joint.question not in seen and _keeps_same_rows(curator, hints, member, joint):
             seen.append(joint.question)
-            yield joint, is_partitioned and partitions_of(curator, joint.question.table) is None
+            yield joint, is_whole
 
 
 def _keeps_same_rows(curator: Curator, hints: Hints, member: Member, joint: Joint) -> bool:
