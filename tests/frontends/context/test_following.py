@@ -52,6 +52,16 @@ STEPS = [
     (lambda q: q.join(LABELS, on="g", how="full", coalesce=True).sort("g", "t"), "n s"),
     (lambda q: q.pivot("g", on_columns=["a", "b"], index="t", values="n").sort("t"), ""),
     (lambda q: q.with_row_index(), "n s"),
+    (lambda q: q.cast({"s": pl.String}).select("n", a=col.s.cast(int) + N), "n"),
+    (
+        lambda q: (
+            q.group_by("g", "t", maintain_order=True)
+            .agg(N.sum(), col.s)
+            .select(a=col.s.list.sum() + N)
+        ),
+        "",
+    ),
+    (lambda q: q.select(a=N.sum().sum().over("g"), b=(N - N.mean()).sum().over("g")), "b"),
 ]
 
 

@@ -112,9 +112,13 @@ def _natively(rows: Results, frame: pl.DataFrame) -> Results:
         for name, each in rows.columns.items()
         if name in frame.columns and each.shown.equals(frame[name], check_dtypes=True)
     }
+
+    def is_noisy(name: str, values: pl.Series) -> bool:
+        """New text holds the names of columns. Any other type may be made into numbers again."""
+        return name not in exact and (name in rows.columns or values.dtype != pl.String)
+
     columns = {
-        name: kept.get(name) or Values(x, name not in exact and x.dtype.is_numeric())
-        for name, x in frame.to_dict().items()
+        name: kept.get(name) or Values(x, is_noisy(name, x)) for name, x in frame.to_dict().items()
     }
     is_aligned = frame.height == rows.height and exact <= kept.keys()
     return rows.having(columns) if is_aligned else Results(columns, frame.height).detached()

@@ -107,7 +107,8 @@ class Tracker:
     def _across(self, tag: str, body: Node, x: pl.Expr, rest: Sequence[pl.Expr]) -> Derived | None:
         """Of a function that reads other rows."""
         noise, rows = self.noise(x), self._ordering
-        if noise is None or len(self._values(x, broadcast=False)) != self.rows.height:
+        # Within groups too, an aggregate is one value and not one for each row.
+        if noise is None or self.rows.frame.select(x).height != self.rows.height:
             return None
         start, stop, place = rows.partition.start, rows.partition.stop, rows.place
         match tag, body, rest:
@@ -133,15 +134,15 @@ class Tracker:
 
     @cached_property
     def _ordering(self) -> Ordering:
-        by = [x for each in self.by for x in self._columns(each, broadcast=True)]
+        by = [x for each in self.by for x in self._columns(each)]
         return Ordering(self.rows.height, by, self.order)
 
-    def _values(self, expr: pl.Expr, broadcast: bool = True) -> pl.Series:
+    def _values(self, expr: pl.Expr) -> pl.Series:
         is_plain = expr.meta.is_literal() or not self.by
-        found = self._columns(expr if is_plain else expr.over(self.by), broadcast)
+        found = self._columns(expr if is_plain else expr.over(self.by))
         return found[self.place % len(found)]
 
-    def _columns(self, expr: pl.Expr, broadcast: bool) -> list[pl.Series]:
+    def _columns(self, expr: pl.Expr) -> list[pl.Series]:
         found, height = self.rows.frame.select(expr), self.rows.height
-        is_short = broadcast and found.height != height
+        is_short = found.height != height
         return [x.new_from_index(0, height) if is_short else x for x in found]
