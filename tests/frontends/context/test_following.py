@@ -170,3 +170,16 @@ def test_a_distribution_function():
     rows = ROWS.filter(col.g != "c").join(pl.DataFrame({"edge": [0, 1, 5]}), how="cross")
     expected = rows.group_by("g", y="edge").agg(below=(col.y <= col.edge).mean())
     assert_frame_equal(found, expected.sort("g", "y"))
+
+
+def test_a_join_does_not_round_a_key_to_another():
+    halves = pl.DataFrame({"t": [0.5, 1.0], "label": ["half", "one"]})
+    query = context().query().group_by("t").agg(dp.len()).join(halves, on="t", how="left")
+    assert query.release().collect()["label"].to_list() == [None, "one", None, None, None]
+
+
+@pytest.mark.parametrize("how", ["right", "full"])
+def test_a_join_on_a_statistic_keeps_the_values_that_only_the_other_side_has(how):
+    sizes = pl.DataFrame({"n": [-7, 200], "label": ["none", "all"]})
+    query = context().query().select(n=dp.len()).join(sizes, on="n", how=how, coalesce=True)
+    assert_frame_equal(query.release().collect().sort("n"), sizes)

@@ -315,7 +315,7 @@ def _joined(left: Results, right: Results, options: Mapping[str, Any]) -> Result
     )
     # Keys may be written as text for an enum, or as integers of another width.
     keys = [x for x in flatten([options["on"]], {}) if isinstance(x, str) and x in ours.columns]
-    theirs = theirs.cast({x: ours.schema[x] for x in keys if x in theirs.columns}, strict=False)
+    theirs = theirs.with_columns(_as_key(theirs[x], ours.schema[x]) for x in keys if x in theirs)
     order = "right_left" if options["how"] == "right" else "left_right"
     frame = ours.join(theirs, **{"maintain_order": order, **options})
 
@@ -333,8 +333,21 @@ def _joined(left: Results, right: Results, options: Mapping[str, Any]) -> Result
     for name, values in frame.drop(_ROW, _OTHER_ROW, strict=False).to_dict().items():
         own = first.columns.get(name) or second.columns.get(name)
         own = own or second.columns.get(name.removesuffix(suffix)) or Values(values)
-        columns[name] = own if own.is_noisy else Values(values, source=own.source)
+        if not own.is_noisy:
+            own = Values(values, source=own.source)
+        elif not own.shown.equals(values):
+            # It is a key, and has the other side's values in the rows that only that side has.
+            own = Values(values, is_noisy=True)
+        columns[name] = own
     return first.having(columns)
+
+
+def _as_key(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """A value that the type cannot hold is missing, and is not rounded to another key."""
+    cast = values.cast(dtype, strict=False)
+    if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+        return cast
+    return cast.zip_with(cast.cast(values.dtype, strict=False) == values, cast.clear(len(cast)))
 
 
 @contextmanager
