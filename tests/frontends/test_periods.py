@@ -470,3 +470,14 @@ def test_an_old_wave_is_answered_with_reuse_after_an_append(tmp_path):
     dp.Ledger(tmp_path / "l.db", "d").append(waves(0, 1))
     assert pages(waves(0, 1), 0).entry == first.entry
     assert pages(waves(0, 1), 2).collect().height == 3
+
+
+def test_a_first_day_with_listed_keys_stays_free_in_a_series(tmp_path):
+    def series(*days):
+        query = opened(visits(*days), tmp_path).query(epsilon=1).truncate_per_group(1)
+        keys = dp.KeySet.from_dict({"page": [2, 1], "day": DAY[: len(days)]})
+        return query.group_by("day", "page").agg(dp.len()).with_keys(keys).release().collect()
+
+    first = series(0)
+    dp.Ledger(tmp_path / "l.db", "d").append(visits(0, 1))
+    assert_frame_equal(series(0, 1)[:2], first)

@@ -15,6 +15,7 @@ from reticent.core.plan.periods import number_of
 from reticent.core.plan.types import BOOL, DATE, to_polars
 from reticent.core.stability.partitions import row_wise_source
 from reticent.core.stability.periods import dated_fields, keys_on, periods_of
+from reticent.core.stability.queries import keys_of
 from reticent.core.stability.rules import describe
 from reticent.core.views import within
 from reticent.engines.polars.public import evaluate
@@ -28,9 +29,12 @@ _SAMPLE = [date(2023, 1, 1) + timedelta(each) for each in range(800)]
 
 def undated(asked: Asked, catalog: Catalog) -> Asked:
     """Without the tests of the date that every day of the view passes."""
-    if periods_of(catalog) is None:
+    if (periods := periods_of(catalog)) is None:
         return asked
     query = replace(asked.query, table=_undated(asked.query.table, catalog))
+    if len(periods.names) == 1 and (listed := _dated_keys(query, catalog)):
+        # As `by_period` lists them, so that it stays free as the first part of a series.
+        query = replace(query, keys=public_table(listed[0]).table)
     rows = asked.wording.rows and _undated(asked.wording.rows, catalog)
     return replace(asked, query=query, wording=replace(asked.wording, rows=rows))
 
@@ -72,17 +76,15 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
     periods, query = periods_of(curator.catalog), asked.query
     if periods is None or len(periods.names) < 2 or asked.rolled or asked.wording.sets is not None:
         return []
-    (table,), dated = curator.catalog.values(), dated_fields(query.table, query.by, curator.catalog)
+    (table,) = curator.catalog.values()
     if not (table.unit.per and _is_period_wise(query.table, curator.catalog)):
         return []
     if not _fix_the_period(query.table, query.by, curator.catalog):
         return []
     views = [within(curator, [name]) for name in periods.names]
-    listed = None if query.keys is None else evaluate(query.keys)
-    dated = tuple(each for each in dated if listed is not None and each.name in listed.columns)
-    if listed is None or not dated:
+    if not (keys := _dated_keys(query, curator.catalog)):
         return [(view, asked) for view in views]
-    listed, found = listed.cast({x.name: to_polars(x.dtype) for x in dated}).unique(), []
+    (listed, dated), found = keys, []
     for view in views:
         own = evaluate(keys_on(dated, (periods_of(view.catalog) or periods).days))
         rows = listed.join(own, on=own.columns, how="semi").sort(pl.all())
@@ -95,6 +97,21 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
             "Leave the dates out of the keys, since they are known."
         )
     return [(view, each) for view, each, count in found if count]
+
+
+def _dated_keys(
+    query: plan.Aggregate, catalog: Catalog
+) -> tuple[pl.DataFrame, tuple[plan.Field, ...]] | None:
+    """Where keys are listed for fields of the date: all the keys in order, and those fields."""
+    if query.keys is None:
+        return None
+    names = describe(query.keys, catalog).schema
+    dated = tuple(x for x in dated_fields(query.table, query.by, catalog) if x.name in names)
+    if not dated:
+        return None
+    keys_of(query, describe(query.table, catalog).keys(query.by), catalog)  # Checks their types.
+    listed = evaluate(query.keys).cast({x.name: to_polars(x.dtype) for x in dated})
+    return listed.unique().sort(pl.all()), dated
 
 
 def reads_across_periods(table: plan.Table, catalog: Catalog) -> bool:
