@@ -481,3 +481,22 @@ def test_a_first_day_with_listed_keys_stays_free_in_a_series(tmp_path):
     first = series(0)
     dp.Ledger(tmp_path / "l.db", "d").append(visits(0, 1))
     assert_frame_equal(series(0, 1)[:2], first)
+
+
+def test_series_that_share_a_day_are_not_put_together(tmp_path):
+    def series(last):
+        query = opened(visits(0, 1, 2), tmp_path).period(DAY[last], 2).query(epsilon=1)
+        return query.truncate_per_group(1).group_by("day").agg(dp.len()).release()
+
+    with pytest.raises(dp.ReticentError, match="share a period"):
+        dp.concat([series(1), series(2)])
+
+
+@pytest.mark.parametrize("fewest", [1, 300])
+def test_a_total_says_when_it_lacks_a_day_that_was_too_small_to_show(fewest):
+    rows = pl.concat([visits(0, people=300), visits(1, people=300).filter(col.page > 0)])
+    rows = pl.concat([rows, visits(1, people=fewest).filter(page=0)])
+    loss = dp.loss_of(epsilon=5, delta=1e-12)
+    query = opened(rows, loss=loss).query(loss).truncate_per_group(1).group_by("day", "page")
+    notes = query.agg(dp.len()).release().cumulative("len", by="day").notes
+    assert any("may be too low" in note for note in notes) == (fewest == 1)

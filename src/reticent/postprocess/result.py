@@ -249,6 +249,12 @@ def concat(releases: Iterable[Release] | Mapping[Any, Release], by: str = "perio
         raise InvalidInputError(
             "concat takes different releases of one dataset.\nPass a list or a dict with each once."
         )
+    entries = [entry for each in {x._entries for x in parts} for entry in {*each}]
+    if len({*entries}) < len(entries):
+        raise InvalidInputError(
+            "Two of these releases share a period, and so its noise.\n"
+            "Ask for all the periods in one query, which is free for those already released."
+        )
     key = (str(by), pl.Series(list(releases))) if isinstance(releases, Mapping) else None
     with np.errstate(all="ignore"):
         whole = parts[0]._with(one_below_another([each._shown for each in parts], key), parts)

@@ -17,6 +17,10 @@ from reticent.postprocess.results import Ordering, Results, SortKey, Values, com
 from reticent.postprocess.shown import Presentation, Shown
 
 _APART = "Each period was released apart, and any limit on a person holds within it."
+_GAPS = (
+    "Some groups have no row for some periods. Their totals and intervals leave those periods "
+    "out, and so may be too low."
+)
 
 
 def in_turn(parts: Sequence[Shown]) -> Shown:
@@ -85,7 +89,11 @@ def with_sums(
     added = {name: sums.take(np.where(is_whole, np.arange(rows.height), -1))}
     whole = rows.having({**rows.columns, **added})
     presentation = shown.presentation or Presentation(lambda _: whole)
-    return replace(shown, presentation=replace(presentation, arrange=lambda _: whole))
+    has_gaps = rows.height < len(np.unique(ordering.partition.start)) * len(np.unique(places))
+    limits = tuple(dict.fromkeys([*shown.limits, *[_GAPS] * has_gaps]))
+    return replace(
+        shown, presentation=replace(presentation, arrange=lambda _: whole), limits=limits
+    )
 
 
 def _sums(values: Values, signed: bool, spans: Spans, mean: bool) -> pl.Series:
