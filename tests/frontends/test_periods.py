@@ -155,6 +155,7 @@ def test_the_guarantee_says_what_a_whole_person_loses():
     release = count(context, epsilon=0.5).release()
     for words in release.guarantee, " ".join(release.explain().split()):
         assert all(x in words for x in ("weaker", "30 days may lose epsilon=30", "epsilon=365"))
+    assert "holds only for what one person did in one day" in " ".join(release.explain().split())
     assert context.ledger.budget()["scope"][0] == "one person's day"
 
 
@@ -356,7 +357,8 @@ def test_a_plan_catches_up_and_is_harmless_to_run_twice(folder):
     series, page = pl.read_parquet("site/pages.parquet"), (folder / "site/report.html").read_text()
     assert series.filter(page=0)["n_change"].to_list()[::2] == [None, 1]
     assert all(words in page for words in ("rose on 2024-01-03", "weaker", "epsilon=120"))
-    assert "weaker" in (folder / "site/2024-01-04/report.html").read_text()
+    assert "weaker" in (newest := (folder / "site/2024-01-04/report.html").read_text())
+    assert "holds only for what one person did in one day" in newest
     assert run("verify", "d.toml", "--bundle", "site").exit_code == 0
 
     (folder / "site/pages.csv").write_text("cut short")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from reticent.charts.figures import Difference
-from reticent.core.accounting.explanation import as_text
+from reticent.core.accounting.explanation import as_text, caveats
 from reticent.core.accounting.loss import PrivacyLoss, add
 from reticent.core.accounting.shares import Share, plain
 from reticent.core.curator import Curator
@@ -116,7 +116,8 @@ class Release(Explaining):
         if not self._private:
             return self.guarantee
         loss = total_for(self._cost, self._within) or self._cost
-        return f"{as_text([self._protects])}\n\n{loss.explain(prior, population)}"
+        who = as_text([self._protects, *caveats(self._protects)])
+        return f"{who}\n\n{loss.explain(prior, population)}"
 
     def collect(self) -> pl.DataFrame:
         """The keys and statistics, sorted by key. Every call gives the same values."""

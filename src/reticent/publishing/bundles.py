@@ -16,7 +16,7 @@ from typing import Any
 
 import polars as pl
 
-from reticent.core.accounting.explanation import explain
+from reticent.core.accounting.explanation import caveats, explain
 from reticent.core.accounting.loss import add
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.account import rests_on_of
@@ -244,7 +244,7 @@ def _files(plan: Plan, results: Sequence[Result]) -> dict[str, bytes]:
         ("Privacy loss", str(cost)),
     ]
     promise = guarantee_of(paid, curator.protects, True, within)
-    guarantee = [f"This report is d{promise.removeprefix('D')}", *words]
+    guarantee = [f"This report is d{promise.removeprefix('D')}", *caveats(curator.protects), *words]
     title = f"{plan.file.title}: {plan.period}" if plan.period else plan.file.title
     page = report(title, plan.file.introduction, list(sections(plan, results)), guarantee, facts)
     files["report.html"] = page.encode()

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from reticent.charts.figures import ColumnCard, ModelCard, Relationship
 from reticent.charts.text import label
-from reticent.core.accounting.explanation import explain
+from reticent.core.accounting.explanation import caveats, explain
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.contingency import Clique
 from reticent.core.errors import InvalidInputError
@@ -167,7 +167,7 @@ def page_of(table: ContingencyTable, declared: Declaration, max_rows: int | None
     facts = [("Dataset", dataset), ("Privacy loss", str(cost)), ("Ledger entry", str(table.entry))]
     title = f"Synthetic rows of {dataset}"
     card = card_of(table, truncation_of(declared.unit.identifier, max_rows))
-    return synthetic_page(title, card, [table.guarantee, *words], facts)
+    return synthetic_page(title, card, [table.guarantee, *caveats(table.guarantee), *words], facts)
 
 
 def as_file(rows: pl.DataFrame, suffix: str) -> bytes:

@@ -1,6 +1,7 @@
 """A privacy loss in plain words."""
 
 import math
+import re
 import textwrap
 from fractions import Fraction
 
@@ -57,6 +58,15 @@ def explain(
             f"Use a delta of {0.01 / people:.1g} or less."
         )
     return paragraphs
+
+
+def caveats(protects: str) -> list[str]:
+    """What must come before `explain`, where a unit is less than a person."""
+    return [
+        f"What follows holds only for what one person did in one {per}. It does not hide that "
+        f"they took part, or anything that shows in several of their {per}s."
+        for per in re.findall(r"One person's (\w+) is", protects)
+    ]
 
 
 def as_text(paragraphs: list[str]) -> str:
