@@ -357,6 +357,8 @@ def test_a_plan_catches_up_and_is_harmless_to_run_twice(folder):
     series, page = pl.read_parquet("site/pages.parquet"), (folder / "site/report.html").read_text()
     assert series.filter(page=0)["n_change"].to_list()[::2] == [None, 1]
     assert all(words in page for words in ("rose on 2024-01-03", "weaker", "epsilon=120"))
+    assert all(words in page for words in ("epsilon=4 for each day", "the last 2 days"))
+    assert pl.read_parquet("site/people.parquet")["people_change"].to_list()[:3] == [None, None, 1]
     assert "weaker" in (newest := (folder / "site/2024-01-04/report.html").read_text())
     assert "holds only for what one person did in one day" in newest
     assert run("verify", "d.toml", "--bundle", "site").exit_code == 0

@@ -47,7 +47,7 @@ class SeriesLayout:
 
 
 def series_layout(series: Series) -> SeriesLayout:
-    """The groups that are largest on average are drawn."""
+    """The groups that are largest on average are drawn, in the order of their keys."""
     frame, column = series.frame, series.column
     ends = [column + end if column + end in frame.columns else column for end in ("_low", "_high")]
     rows = pl.DataFrame(
@@ -68,6 +68,7 @@ def series_layout(series: Series) -> SeriesLayout:
     shown = sizes.sort("at", descending=True, nulls_last=True, maintain_order=True).head(
         MOST_GROUPS
     )
+    shown = shown.sort(by, nulls_last=True)
     groups = rows.join(shown, on=by, how="semi", nulls_equal=True).partition_by(by, as_dict=True)
     days = frame[series.period].unique().sort().to_list()
     is_whole = frame[column].dtype.is_integer()
@@ -126,5 +127,7 @@ def _changes(days: Sequence[date], changes: np.ndarray, values: np.ndarray) -> s
         return "No change can be told from the noise."
     named = np.sort(marked[np.argsort(-np.abs(values[marked] - values[marked - 1]))[:2]])
     found = [f"{'rose' if changes[i] > 0 else 'fell'} on {days[i]}" for i in named]
-    others = f", the largest of {len(marked):,} marked changes" * (len(marked) > len(named))
-    return f"It {text.listed(found)}{others}."
+    if len({*changes[named]}) == 1:
+        found[1:] = [each.partition(" ")[2] for each in found[1:]]
+    others = f" These are the largest of {len(marked):,} marked changes."
+    return f"It {text.listed(found)}.{others * (len(marked) > len(named))}"

@@ -14,7 +14,7 @@ import polars as pl
 
 from reticent.charts.series import Series
 from reticent.core.errors import BudgetExceededError, InvalidInputError
-from reticent.core.plan.periods import read_period
+from reticent.core.plan.periods import Every, read_period
 from reticent.core.stability.periods import dated_fields, periods_of
 from reticent.frontends.sql.parsing import unused
 from reticent.postprocess.result import Release
@@ -22,7 +22,7 @@ from reticent.publishing import bundles
 from reticent.publishing.bundles import MANIFEST, read_manifest
 from reticent.publishing.plans import ALPHA, Plan
 
-_WINDOW = "Each value covers the last {} periods, or as many as the dataset then had."
+_WINDOW = "Each value covers the last {} {}s, or as many as the dataset then had."
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,10 @@ def _write_series(
             f"A bundle in {out} is not whole: {problem}\nRemove its folder, and publish again."
         )
     files: dict[str, bytes] = {}
-    charts = []
+    charts, curator = [], plan.context._curator
+    periods = periods_of(curator.catalog)
+    assert periods is not None
+    first = read_period(plan._whole_dataset.periods[0], periods.every)
     rehearsals = plan._rated(plan._batch._rehearsals({each.name for each in plan.entries}), "")
     newest = {each["name"]: each["notes"] for each in manifests[max(manifests)]["queries"]}
     for entry, query in zip(plan.entries, plan.queries, strict=True):
@@ -130,10 +133,10 @@ def _write_series(
             if n not in shown.keys and x.dtype.is_numeric() and n != "depth" * shown.rolled
         ]
         keys += ["depth"] * shown.rolled
-        table = _with_changes(table, period, keys, columns, plan)
+        table = _with_changes(table, period, keys, columns, periods.every, first + entry.window)
         table.write_parquet(parquet := io.BytesIO())
         files |= {stem: parquet.getvalue(), f"{entry.name}.csv": bundles.csv_file(table)}
-        window = [_WINDOW.format(entry.window)] * (entry.window > 1)
+        window = [_WINDOW.format(entry.window, periods.every)] * (entry.window > 1)
         notes = [
             *filter(None, [entry.note]),
             *window,
@@ -143,14 +146,12 @@ def _write_series(
         for column in columns if table.height else ():
             named = f"{title}: {column}" if len(columns) > 1 else title
             charts.append(Series(named, table, period, keys, column, notes))
-    curator = plan.context._curator
-    periods = periods_of(curator.catalog)
-    assert periods is not None
     late = f"{', '.join(corrected)} changed after being published, and the first figures are shown."
     guarantee = f"Each {periods.every}'s bundle states its own privacy loss. {curator.protects}"
+    scope = f"for each {periods.every}" if plan.dataset.unit.per else "for the dataset's life"
     facts = [
         ("Dataset", plan.dataset.declared.name),
-        ("Budget of the dataset", str(plan.context.ledger.total)),
+        ("Budget", f"{plan.context.ledger.total} {scope}"),
         ("Periods", f"{len(seals):,}, from {min(seals)} to {max(seals)}"),
     ]
     introduction = "\n\n".join([plan.file.introduction, *[late] * bool(corrected)])
@@ -186,15 +187,19 @@ def _read(path: Path) -> pl.DataFrame:
 
 
 def _with_changes(
-    table: pl.DataFrame, period: str, keys: Sequence[str], columns: Sequence[str], plan: Plan
+    table: pl.DataFrame,
+    period: str,
+    keys: Sequence[str],
+    columns: Sequence[str],
+    every: Every,
+    since: int,
 ) -> pl.DataFrame:
     """1 where a value rose from the period before by more than noise explains, and -1 if it fell.
 
     A period's groups share alpha. A radius grows no faster than the logarithm of 1/alpha.
+    Before the period numbered `since`, a value rises merely because its window is filling.
     """
-    periods = periods_of(plan.context._curator.catalog)
-    assert periods is not None
-    numbers = {day: read_period(day, periods.every) for day in table[period].unique()}
+    numbers = {day: read_period(day, every) for day in table[period].unique()}
     rows = {f"key {at}": table[key] for at, key in enumerate(keys)}
     base = pl.DataFrame(
         {**rows, "number": table[period].replace_strict(numbers, return_dtype=pl.Int64)}
@@ -213,7 +218,9 @@ def _with_changes(
         )
         is_clear = step.abs() > pl.col.growth * (radius**2 + before**2).sqrt()
         change = (
-            pl.when(is_next & pl.col.alone).then(step.sign() * is_clear).cast(pl.Int8, strict=False)
+            pl.when(is_next & pl.col.alone & (number >= since))
+            .then(step.sign() * is_clear)
+            .cast(pl.Int8, strict=False)
         )
         table = table.with_columns(found.select(change).to_series().alias(f"{column}_change"))
     return table
