@@ -155,6 +155,8 @@ def test_a_step_that_fails_on_the_values_loses_none():
         (lambda q: col.x.dp.max(), "quantile", AttributeError),
         (lambda q: dp.len().cum_sum(), "with_columns", AttributeError),
         (lambda q: q.select(col.x.dp.cdf([1, 2]), dp.len()), "stands alone", ValueError),
+        (lambda q: q.select(col.x.dp.cdf([1, 2])).rollup(), "no totals", ValueError),
+        (lambda q: counted(q).with_columns(N / N.sum()).rollup(), "before them", ValueError),
         (lambda q: q.group_by("g").agg(col.x.dp.cdf([1, 2])).release(), "with_keys", ValueError),
     ],
 )
@@ -183,3 +185,11 @@ def test_a_join_on_a_statistic_keeps_the_values_that_only_the_other_side_has(how
     sizes = pl.DataFrame({"n": [-7, 200], "label": ["none", "all"]})
     query = context().query().select(n=dp.len()).join(sizes, on="n", how=how, coalesce=True)
     assert_frame_equal(query.release().collect().sort("n"), sizes)
+
+
+def test_steps_after_a_roll_up_can_tell_its_totals_apart():
+    query = context().query().group_by("g").agg(n=dp.len()).with_keys({"g": ["a", "b", "c"]})
+    shares = query.rollup().filter(depth=1).with_columns(share=N / N.sum())
+    found = shares.release().collect()
+    assert shares.collect_schema() == found.schema
+    assert found["share"].to_list() == pytest.approx((found["n"] / ROWS.height).to_list())

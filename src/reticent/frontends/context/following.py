@@ -21,7 +21,7 @@ from reticent.io.frames import public_frame
 from reticent.postprocess.distributions import distribution
 from reticent.postprocess.forms import Rows
 from reticent.postprocess.results import Ordering, Results, Values, computed
-from reticent.postprocess.shown import Presentation
+from reticent.postprocess.shown import DEPTH, Presentation
 
 _Step: TypeAlias = Callable[[Results], Results]
 _Arrange: TypeAlias = Callable[[Sequence[Results]], Results]
@@ -60,7 +60,7 @@ def aggregated(query: Query, by: list[Named], items: list[Any]) -> "Aggregated":
     own = {each.name: getattr(query, each.name) for each in fields(query)}
     own["_aggregate"] = frame.aggregate(by, statistics, clip=query._clip)
     whole = Aggregated(**own)
-    return replace(whole._then(step), _is_followed=False) if step else whole
+    return replace(whole._then(step), _is_followed=False, _has_later_steps=False) if step else whole
 
 
 def _arranged(rows: Results, keys: Sequence[str], outputs: Mapping[str, pl.Expr]) -> Results:
@@ -253,12 +253,18 @@ class Aggregated(Query):
 
         shown = replace(self._presentation or Presentation(guarded), arrange=guarded)
         wording = replace(self._wording, apart=None)
-        return replace(self, _presentation=shown, _wording=wording, _is_followed=True)
+        query = replace(self, _presentation=shown, _wording=wording)
+        return replace(query, _is_followed=True, _has_later_steps=True)
 
     def _tried(self, arrange: _Arrange) -> Results:
         """On no rows, so that a mistake is refused before the charge."""
         catalog, has_sets = self._curator.catalog, self._wording.sets is not None
         blanks = [Results.blank(each, catalog, has_sets) for each in (self._written, *self._others)]
+        if self._rolled:
+            columns = list(blanks[0].columns.items())
+            depth = Values(pl.Series(dtype=pl.Int64), source=DEPTH)
+            columns.insert(len(self._written.by), (DEPTH, depth))
+            blanks[0] = blanks[0].having(dict(columns))
         with np.errstate(all="ignore"), _explained(_refused):
             return arrange(blanks)
 

@@ -31,7 +31,7 @@ from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
 from reticent.postprocess.result import Release
 from reticent.postprocess.results import Results
-from reticent.postprocess.shown import Presentation
+from reticent.postprocess.shown import DEPTH, Presentation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +59,8 @@ class Query(RowSteps, Explaining):
     """Where it ends in a distribution function, the keys of its last grouping column."""
     _is_followed: bool = False
     """Whether a step comes after its statistics."""
+    _has_later_steps: bool = False
+    """Whether one of those was added by a method, and not written in SQL."""
 
     _INSTEAD: ClassVar[Mapping[str, str]] = {
         "collect show fetch to_pandas lazy": "Call .release() first, which pays for the answer.",
@@ -128,6 +130,15 @@ class Query(RowSteps, Explaining):
         self._question.require_one("cannot be rolled up")
         if self._wording.sets is not None:
             raise InvalidInputError("This query has its totals already.\nLeave out the roll-up.")
+        if self._bins is not None:
+            raise InvalidInputError(
+                "A distribution function has no totals to add up.\nLeave out the roll-up."
+            )
+        if self._has_later_steps:
+            raise InvalidInputError(
+                "The steps after these statistics would act on the roll-up's totals too.\n"
+                f'Call .rollup() before them, and tell the totals apart by "{DEPTH}".'
+            )
         rolled = replace(self, _rolled=True)
         # One that is meant for a batch has no budget yet.
         _ = (
