@@ -47,6 +47,11 @@ def join(
     ours, theirs = left.existing(a for a, _ in on), right.existing(b for _, b in on)
     if not on or len(set(ours)) < len(on) or len(set(theirs)) < len(on):
         raise InvalidInputError("A join needs columns to join on.\nName each of them once.")
+    if left.facts.stability is None and right.facts.stability is not None:
+        raise InvalidInputError(
+            "Which public rows match a private one depends on everybody.\n"
+            "Put the private table first, and group by the public table's columns."
+        )
     types = [_key_type(a, left.schema[a], right.schema[b]) for a, b in on]
     left, right = _cast(left, ours, types), _cast(right, theirs, types)
 

@@ -220,6 +220,9 @@ def test_a_total_of_one_person_takes_its_bounds_from_the_limit_or_privately():
         ("kinds LEFT JOIN data USING (g)", "COUNT would count the public rows"),
         ("kinds k LEFT JOIN data d ON k.g = d.g WHERE id IS NULL", "Move this condition"),
         ("generate_series(1, 1000000000) s(n) JOIN data USING (n)", "at most 100,000"),
+        ("kinds SEMI JOIN data USING (g)", "Put the private table first"),
+        ("kinds ANTI JOIN data USING (g)", "Put the private table first"),
+        ("(SELECT 1 FROM kinds EXCEPT SELECT id FROM data)", "Put the private table first"),
     ],
 )
 def test_a_refusal_says_what_to_write(rows, words):
