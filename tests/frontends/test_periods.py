@@ -155,6 +155,7 @@ def test_the_guarantee_says_what_a_whole_person_loses():
     release = count(context, epsilon=0.5).release()
     for words in release.guarantee, " ".join(release.explain().split()):
         assert all(x in words for x in ("weaker", "30 days may lose epsilon=30", "epsilon=365"))
+    assert "holds only for what one person did in one day" in " ".join(release.explain().split())
     assert context.ledger.budget()["scope"][0] == "one person's day"
 
 
@@ -262,6 +263,8 @@ def test_a_wrong_declaration_is_refused(options, words):
 def test_per_needs_periods():
     with pytest.raises(dp.ReticentError, match="every"):
         dp.Context.compositor(visits(0), DAILY, dp.loss_of(epsilon=1))
+    with pytest.raises(dp.ReticentError, match="column of dates"):
+        dp.Context.compositor([1, 2], dp.unit_of(contributions=1, per="day"), dp.loss_of(epsilon=1))
 
 
 DECLARATION = """
@@ -354,7 +357,10 @@ def test_a_plan_catches_up_and_is_harmless_to_run_twice(folder):
     series, page = pl.read_parquet("site/pages.parquet"), (folder / "site/report.html").read_text()
     assert series.filter(page=0)["n_change"].to_list()[::2] == [None, 1]
     assert all(words in page for words in ("rose on 2024-01-03", "weaker", "epsilon=120"))
-    assert "weaker" in (folder / "site/2024-01-04/report.html").read_text()
+    assert all(words in page for words in ("epsilon=4 for each day", "the last 2 days"))
+    assert pl.read_parquet("site/people.parquet")["people_change"].to_list()[:3] == [None, None, 1]
+    assert "weaker" in (newest := (folder / "site/2024-01-04/report.html").read_text())
+    assert "holds only for what one person did in one day" in newest
     assert run("verify", "d.toml", "--bundle", "site").exit_code == 0
 
     (folder / "site/pages.csv").write_text("cut short")
@@ -407,3 +413,94 @@ def test_releases_are_put_together_and_a_window_keeps_its_gaps():
     with pytest.raises(dp.ReticentError, match="each once"):
         dp.concat([parts[DAY[0]]] * 2)
     assert whole.intervals()["cumulative_high"].to_list() == [20, 40, 60]
+
+
+def test_a_key_that_only_later_days_share_is_one_group():
+    rows = visits(0, 1, 2).with_columns(day=col.day + pl.duration(days=600))
+    query = opened(rows, loss=dp.testing.unlimited()).query().truncate_per_group(3)
+    query = query.group_by(early=pl.when(col.day < date(2025, 8, 1)).then(col.day))
+    assert query.agg(dp.len()).release().collect().rows() == [(None, 60)]
+
+
+def test_a_price_is_not_multiplied_by_the_days_that_are_read():
+    context = opened(visits(0, 1, 2), unit=dp.unit_of(identifier="user"))
+    query = count(context, epsilon=0.25)
+    assert query.cost() == query.release().cost == context.ledger.spent
+    context = opened(visits(0, 1, 2))
+    count(context.period(DAY[0]), epsilon=0.75).release()
+    series = context.query(epsilon=0.5).truncate_per_group(1).group_by("day").agg(dp.len())
+    with pytest.raises(dp.BudgetExceededError, match=r"need epsilon=0\.5, but only epsilon=0\.25"):
+        series.release()
+
+
+@pytest.mark.parametrize("order", [(None, "day"), ("day", None), ("day", "week")])
+def test_other_periods_give_the_same_rows_no_second_budget(tmp_path, order):
+    def declared(every):
+        dp.Context.compositor(
+            visits(0, 1),
+            dp.unit_of(identifier="user"),
+            dp.loss_of(epsilon=1),
+            partitions=every and dp.Partitions("day", every=every),
+            ledger=tmp_path / "l.db",
+            dataset=str(every),
+        )
+
+    declared(order[0])
+    with pytest.raises(dp.LedgerError, match="already belongs"):
+        declared(order[1])
+
+
+def test_an_old_wave_is_answered_with_reuse_after_an_append(tmp_path):
+    def waves(*days):
+        return visits(*days).with_columns(wave=col.x.cast(int))
+
+    def query(rows):
+        return dp.Context.compositor(
+            rows,
+            dp.unit_of(contributions=1),
+            dp.loss_of(rho=5),
+            ledger=tmp_path / "l.db",
+            dataset="d",
+            partitions=dp.Partitions("wave", [0, 1, 2], 1),
+            keys={"wave": [0, 1, 2], "page": [0, 1, 2]},
+            reuse=True,
+        ).query(rho=1)
+
+    def pages(rows, wave):
+        return query(rows).filter(wave=wave).group_by("page").agg(dp.len()).release()
+
+    first = pages(waves(0), 0)
+    query(waves(0)).group_by("wave", "page").agg(dp.len()).release()
+    dp.Ledger(tmp_path / "l.db", "d").append(waves(0, 1))
+    assert pages(waves(0, 1), 0).entry == first.entry
+    assert pages(waves(0, 1), 2).collect().height == 3
+
+
+def test_a_first_day_with_listed_keys_stays_free_in_a_series(tmp_path):
+    def series(*days):
+        query = opened(visits(*days), tmp_path).query(epsilon=1).truncate_per_group(1)
+        keys = dp.KeySet.from_dict({"page": [2, 1], "day": DAY[: len(days)]})
+        return query.group_by("day", "page").agg(dp.len()).with_keys(keys).release().collect()
+
+    first = series(0)
+    dp.Ledger(tmp_path / "l.db", "d").append(visits(0, 1))
+    assert_frame_equal(series(0, 1)[:2], first)
+
+
+def test_series_that_share_a_day_are_not_put_together(tmp_path):
+    def series(last):
+        query = opened(visits(0, 1, 2), tmp_path).period(DAY[last], 2).query(epsilon=1)
+        return query.truncate_per_group(1).group_by("day").agg(dp.len()).release()
+
+    with pytest.raises(dp.ReticentError, match="share a period"):
+        dp.concat([series(1), series(2)])
+
+
+@pytest.mark.parametrize("fewest", [1, 300])
+def test_a_total_says_when_it_lacks_a_day_that_was_too_small_to_show(fewest):
+    rows = pl.concat([visits(0, people=300), visits(1, people=300).filter(col.page > 0)])
+    rows = pl.concat([rows, visits(1, people=fewest).filter(page=0)])
+    loss = dp.loss_of(epsilon=5, delta=1e-12)
+    query = opened(rows, loss=loss).query(loss).truncate_per_group(1).group_by("day", "page")
+    notes = query.agg(dp.len()).release().cumulative("len", by="day").notes
+    assert any("may be too low" in note for note in notes) == (fewest == 1)

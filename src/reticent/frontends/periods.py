@@ -1,6 +1,6 @@
 """Asking a dataset's periods one at a time, in plans that do not change as more arrive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -12,9 +12,10 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Call, Column, Expr, columns_of
 from reticent.core.plan.periods import number_of
-from reticent.core.plan.types import BOOL, to_polars
+from reticent.core.plan.types import BOOL, DATE, to_polars
 from reticent.core.stability.partitions import row_wise_source
 from reticent.core.stability.periods import dated_fields, keys_on, periods_of
+from reticent.core.stability.queries import keys_of
 from reticent.core.stability.rules import describe
 from reticent.core.views import within
 from reticent.engines.polars.public import evaluate
@@ -28,9 +29,12 @@ _SAMPLE = [date(2023, 1, 1) + timedelta(each) for each in range(800)]
 
 def undated(asked: Asked, catalog: Catalog) -> Asked:
     """Without the tests of the date that every day of the view passes."""
-    if periods_of(catalog) is None:
+    if (periods := periods_of(catalog)) is None:
         return asked
     query = replace(asked.query, table=_undated(asked.query.table, catalog))
+    if len(periods.names) == 1 and (listed := _dated_keys(query, catalog)):
+        # As `by_period` lists them, so that it stays free as the first part of a series.
+        query = replace(query, keys=public_table(listed[0]).table)
     rows = asked.wording.rows and _undated(asked.wording.rows, catalog)
     return replace(asked, query=query, wording=replace(asked.wording, rows=rows))
 
@@ -72,27 +76,15 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
     periods, query = periods_of(curator.catalog), asked.query
     if periods is None or len(periods.names) < 2 or asked.rolled or asked.wording.sets is not None:
         return []
-    (table,), dated = curator.catalog.values(), dated_fields(query.table, query.by, curator.catalog)
-    if not (table.unit.per and dated and _is_period_wise(query.table, curator.catalog)):
+    (table,) = curator.catalog.values()
+    if not (table.unit.per and _is_period_wise(query.table, curator.catalog)):
         return []
-    if not any(isinstance(each.expr, Column) for each in dated):
-        number = replace(
-            dated[0],
-            name="",
-            expr=Column(min(columns_of(dated[0].expr))),
-            dtype=table.schema[periods.column],
-        )
-        *keys, days = evaluate(keys_on((*dated, number), _SAMPLE)).get_columns()
-        numbers = [number_of(day, periods.every) for day in days]
-        groups = list(zip(*keys, strict=True))
-        if len({*groups}) < len({*zip(groups, numbers, strict=True)}):
-            return []
+    if not _fix_the_period(query.table, query.by, curator.catalog):
+        return []
     views = [within(curator, [name]) for name in periods.names]
-    listed = None if query.keys is None else evaluate(query.keys)
-    dated = tuple(each for each in dated if listed is not None and each.name in listed.columns)
-    if listed is None or not dated:
+    if not (keys := _dated_keys(query, curator.catalog)):
         return [(view, asked) for view in views]
-    listed, found = listed.cast({x.name: to_polars(x.dtype) for x in dated}).unique(), []
+    (listed, dated), found = keys, []
     for view in views:
         own = evaluate(keys_on(dated, (periods_of(view.catalog) or periods).days))
         rows = listed.join(own, on=own.columns, how="semi").sort(pl.all())
@@ -105,6 +97,55 @@ def by_period(curator: Curator, asked: Asked) -> list[tuple[Curator, Asked]]:
             "Leave the dates out of the keys, since they are known."
         )
     return [(view, each) for view, each, count in found if count]
+
+
+def _dated_keys(
+    query: plan.Aggregate, catalog: Catalog
+) -> tuple[pl.DataFrame, tuple[plan.Field, ...]] | None:
+    """Where keys are listed for fields of the date: all the keys in order, and those fields."""
+    if query.keys is None:
+        return None
+    names = describe(query.keys, catalog).schema
+    dated = tuple(x for x in dated_fields(query.table, query.by, catalog) if x.name in names)
+    if not dated:
+        return None
+    keys_of(query, describe(query.table, catalog).keys(query.by), catalog)  # Checks their types.
+    listed = evaluate(query.keys).cast({x.name: to_polars(x.dtype) for x in dated})
+    return listed.unique().sort(pl.all()), dated
+
+
+def reads_across_periods(table: plan.Table, catalog: Catalog) -> bool:
+    """Whether a step compares rows of several periods, other than to keep a sample of them."""
+
+    def does(step: plan.Step) -> bool:
+        match step:
+            case plan.TruncateGroups():
+                return step.keep != "sample"
+            case plan.TruncateRows(keep="sample"):
+                return False
+            case plan.TruncateRows() | plan.PerPerson() | plan.Window():
+                return not _fix_the_period(step.table, step.by, catalog)
+            case plan.Join(left, right, on) if describe(right, catalog).stability:
+                return not any(is_day(left, a) and is_day(right, b) for a, b in on)
+        return isinstance(step, plan.Apply) and step.identifier is not None
+
+    def is_day(side: plan.Table, name: str) -> bool:
+        key = plan.Field(name, Column(name), describe(side, catalog).schema[name])
+        return _fix_the_period(side, [key], catalog)
+
+    return any(map(does, plan.steps_of(table)))
+
+
+def _fix_the_period(table: plan.Table, by: Sequence[plan.Field], catalog: Catalog) -> bool:
+    """Whether each of their groups lies within one period."""
+    periods, dated = periods_of(catalog), dated_fields(table, by, catalog)
+    if periods is None or not dated or any(isinstance(each.expr, Column) for each in dated):
+        return bool(dated)
+    day = plan.Field("day", Column(min(columns_of(dated[0].expr))), DATE)
+    fields = (replace(each, name=str(at)) for at, each in enumerate(dated))
+    *keys, days = evaluate(keys_on((*fields, day), [*_SAMPLE, *periods.days])).get_columns()
+    numbers, groups = [number_of(x, periods.every) for x in days], list(zip(*keys, strict=True))
+    return len({*groups}) == len({*zip(groups, numbers, strict=True)})
 
 
 def _is_period_wise(table: plan.Table, catalog: Catalog) -> bool:

@@ -52,6 +52,16 @@ STEPS = [
     (lambda q: q.join(LABELS, on="g", how="full", coalesce=True).sort("g", "t"), "n s"),
     (lambda q: q.pivot("g", on_columns=["a", "b"], index="t", values="n").sort("t"), ""),
     (lambda q: q.with_row_index(), "n s"),
+    (lambda q: q.cast({"s": pl.String}).select("n", a=col.s.cast(int) + N), "n"),
+    (
+        lambda q: (
+            q.group_by("g", "t", maintain_order=True)
+            .agg(N.sum(), col.s)
+            .select(a=col.s.list.sum() + N)
+        ),
+        "",
+    ),
+    (lambda q: q.select(a=N.sum().sum().over("g"), b=(N - N.mean()).sum().over("g")), "b"),
 ]
 
 
@@ -145,6 +155,8 @@ def test_a_step_that_fails_on_the_values_loses_none():
         (lambda q: col.x.dp.max(), "quantile", AttributeError),
         (lambda q: dp.len().cum_sum(), "with_columns", AttributeError),
         (lambda q: q.select(col.x.dp.cdf([1, 2]), dp.len()), "stands alone", ValueError),
+        (lambda q: q.select(col.x.dp.cdf([1, 2])).rollup(), "no totals", ValueError),
+        (lambda q: counted(q).with_columns(N / N.sum()).rollup(), "before them", ValueError),
         (lambda q: q.group_by("g").agg(col.x.dp.cdf([1, 2])).release(), "with_keys", ValueError),
     ],
 )
@@ -160,3 +172,24 @@ def test_a_distribution_function():
     rows = ROWS.filter(col.g != "c").join(pl.DataFrame({"edge": [0, 1, 5]}), how="cross")
     expected = rows.group_by("g", y="edge").agg(below=(col.y <= col.edge).mean())
     assert_frame_equal(found, expected.sort("g", "y"))
+
+
+def test_a_join_does_not_round_a_key_to_another():
+    halves = pl.DataFrame({"t": [0.5, 1.0], "label": ["half", "one"]})
+    query = context().query().group_by("t").agg(dp.len()).join(halves, on="t", how="left")
+    assert query.release().collect()["label"].to_list() == [None, "one", None, None, None]
+
+
+@pytest.mark.parametrize("how", ["right", "full"])
+def test_a_join_on_a_statistic_keeps_the_values_that_only_the_other_side_has(how):
+    sizes = pl.DataFrame({"n": [-7, 200], "label": ["none", "all"]})
+    query = context().query().select(n=dp.len()).join(sizes, on="n", how=how, coalesce=True)
+    assert_frame_equal(query.release().collect().sort("n"), sizes)
+
+
+def test_steps_after_a_roll_up_can_tell_its_totals_apart():
+    query = context().query().group_by("g").agg(n=dp.len()).with_keys({"g": ["a", "b", "c"]})
+    shares = query.rollup().filter(depth=1).with_columns(share=N / N.sum())
+    found = shares.release().collect()
+    assert shares.collect_schema() == found.schema
+    assert found["share"].to_list() == pytest.approx((found["n"] / ROWS.height).to_list())

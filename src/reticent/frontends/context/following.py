@@ -21,7 +21,7 @@ from reticent.io.frames import public_frame
 from reticent.postprocess.distributions import distribution
 from reticent.postprocess.forms import Rows
 from reticent.postprocess.results import Ordering, Results, Values, computed
-from reticent.postprocess.shown import Presentation
+from reticent.postprocess.shown import DEPTH, Presentation
 
 _Step: TypeAlias = Callable[[Results], Results]
 _Arrange: TypeAlias = Callable[[Sequence[Results]], Results]
@@ -60,7 +60,7 @@ def aggregated(query: Query, by: list[Named], items: list[Any]) -> "Aggregated":
     own = {each.name: getattr(query, each.name) for each in fields(query)}
     own["_aggregate"] = frame.aggregate(by, statistics, clip=query._clip)
     whole = Aggregated(**own)
-    return replace(whole._then(step), _is_followed=False) if step else whole
+    return replace(whole._then(step), _is_followed=False, _has_later_steps=False) if step else whole
 
 
 def _arranged(rows: Results, keys: Sequence[str], outputs: Mapping[str, pl.Expr]) -> Results:
@@ -112,9 +112,13 @@ def _natively(rows: Results, frame: pl.DataFrame) -> Results:
         for name, each in rows.columns.items()
         if name in frame.columns and each.shown.equals(frame[name], check_dtypes=True)
     }
+
+    def is_noisy(name: str, values: pl.Series) -> bool:
+        """New text holds the names of columns. Any other type may be made into numbers again."""
+        return name not in exact and (name in rows.columns or values.dtype != pl.String)
+
     columns = {
-        name: kept.get(name) or Values(x, name not in exact and x.dtype.is_numeric())
-        for name, x in frame.to_dict().items()
+        name: kept.get(name) or Values(x, is_noisy(name, x)) for name, x in frame.to_dict().items()
     }
     is_aligned = frame.height == rows.height and exact <= kept.keys()
     return rows.having(columns) if is_aligned else Results(columns, frame.height).detached()
@@ -249,12 +253,18 @@ class Aggregated(Query):
 
         shown = replace(self._presentation or Presentation(guarded), arrange=guarded)
         wording = replace(self._wording, apart=None)
-        return replace(self, _presentation=shown, _wording=wording, _is_followed=True)
+        query = replace(self, _presentation=shown, _wording=wording)
+        return replace(query, _is_followed=True, _has_later_steps=True)
 
     def _tried(self, arrange: _Arrange) -> Results:
         """On no rows, so that a mistake is refused before the charge."""
         catalog, has_sets = self._curator.catalog, self._wording.sets is not None
         blanks = [Results.blank(each, catalog, has_sets) for each in (self._written, *self._others)]
+        if self._rolled:
+            columns = list(blanks[0].columns.items())
+            depth = Values(pl.Series(dtype=pl.Int64), source=DEPTH)
+            columns.insert(len(self._written.by), (DEPTH, depth))
+            blanks[0] = blanks[0].having(dict(columns))
         with np.errstate(all="ignore"), _explained(_refused):
             return arrange(blanks)
 
@@ -311,7 +321,7 @@ def _joined(left: Results, right: Results, options: Mapping[str, Any]) -> Result
     )
     # Keys may be written as text for an enum, or as integers of another width.
     keys = [x for x in flatten([options["on"]], {}) if isinstance(x, str) and x in ours.columns]
-    theirs = theirs.cast({x: ours.schema[x] for x in keys if x in theirs.columns}, strict=False)
+    theirs = theirs.with_columns(_as_key(theirs[x], ours.schema[x]) for x in keys if x in theirs)
     order = "right_left" if options["how"] == "right" else "left_right"
     frame = ours.join(theirs, **{"maintain_order": order, **options})
 
@@ -329,8 +339,21 @@ def _joined(left: Results, right: Results, options: Mapping[str, Any]) -> Result
     for name, values in frame.drop(_ROW, _OTHER_ROW, strict=False).to_dict().items():
         own = first.columns.get(name) or second.columns.get(name)
         own = own or second.columns.get(name.removesuffix(suffix)) or Values(values)
-        columns[name] = own if own.is_noisy else Values(values, source=own.source)
+        if not own.is_noisy:
+            own = Values(values, source=own.source)
+        elif not own.shown.equals(values):
+            # It is a key, and has the other side's values in the rows that only that side has.
+            own = Values(values, is_noisy=True)
+        columns[name] = own
     return first.having(columns)
+
+
+def _as_key(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """A value that the type cannot hold is missing, and is not rounded to another key."""
+    cast = values.cast(dtype, strict=False)
+    if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+        return cast
+    return cast.zip_with(cast.cast(values.dtype, strict=False) == values, cast.clear(len(cast)))
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A query's counts and sums as running totals, whose noise is correlated from period to period."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -23,6 +23,7 @@ from reticent.core.stability.queries import Shape
 from reticent.core.stability.rules import describe
 from reticent.engines.polars import public
 from reticent.frontends.frame import public_table
+from reticent.frontends.periods import reads_across_periods
 from reticent.postprocess.answers import Answer
 from reticent.postprocess.estimates import as_integers
 from reticent.postprocess.forecast import summary_of
@@ -38,7 +39,7 @@ class RunningTotal(Explaining):
     """Make one with `query.running_total`."""
 
     _curator: Curator
-    _jobs: Sequence[Job]
+    _steps: Callable[[], Sequence[Job]]
     _shape: Shape
     _design: Design
     _periods: pl.Series
@@ -56,15 +57,25 @@ class RunningTotal(Explaining):
 
     def release(self, *, fresh: bool = False) -> Release:
         """The total up to each period. Those that were released before are free, and the same."""
-        paid, keys = release(self._curator, self._jobs, fresh=fresh), self._periods.to_frame()
+        charges, keys = release(self._curator, self._jobs, fresh=fresh), self._periods.to_frame()
+        # Those with no answer paid for going on after a correction.
+        paid, again = [x for x in charges if x.answer], [x for x in charges if not x.answer]
         noisy = [np.concatenate(each) for each in zip(*(x.answer for x in paid), strict=True)]
         if (others := self._shape.keys.table) is not None:
             groups = public.keys(others, self._shape.keys.schema)
             groups.columns = list(self._shape.keys.schema)
             keys = keys.join(groups, how="cross", maintain_order="left_right")
         shown = Shown(Answer(keys, self._estimates(noisy), None, {}), limits=self._notes(paid))
-        entries = tuple(each.entry for each in paid)
-        return Release(shown, paid[0].cost, self._curator.protects, paid[0].private, entries)
+        parts = [
+            Release(shown, each[0].cost, self._curator.protects, each[0].private, entries)
+            for each in (*([x] for x in again), paid)
+            for entries in [tuple(x.entry for x in each)]
+        ]
+        return parts[0]._with(shown, parts)
+
+    @property
+    def _jobs(self) -> Sequence[Job]:
+        return self._steps()
 
     def _estimates(self, noisy: Sequence[Floats]) -> dict[str, RolledEstimate]:
         found, query = {}, self._shape.query
@@ -111,6 +122,8 @@ def running_total(
     if when is None and by not in schema:
         raise unknown_column(str(by), schema)
     when = when or plan.Field(by, Column(by), schema[by])
+    if any(each.name == by for each in query.statistics):
+        raise InvalidInputError(f'A statistic is named "{by}", as the periods are.\nRename it.')
     listed = None if query.keys is None else public.evaluate(query.keys)
     query, dates = replace(query, by=tuple(each for each in query.by if each != when)), None
     if listed is not None and by in listed.columns:
@@ -126,7 +139,7 @@ def running_total(
     if periods is None:
         dates = _listed(curator, when, dates, start, horizon)
         job = RunningJob(query, when, public_table(dates.to_frame()).table, horizon, budget, words)
-        return RunningTotal(curator, [job], *job.designed(curator, budget), dates, notes)
+        return RunningTotal(curator, lambda: [job], *job.designed(curator, budget), dates, notes)
     first, last = (read_period(periods.names[end], periods.every) for end in (0, -1))
     is_own = isinstance(when.expr, Column) and dated_fields(query.table, [when], curator.catalog)
     if not is_own or last - first + 1 != len(periods.names):
@@ -134,6 +147,14 @@ def running_total(
             f"A running total of this dataset goes by its own periods, with no gap.\n"
             f'Pass by="{periods.column}", and filter that only by a range.'
         )
+    if reads_across_periods(query.table, curator.catalog):
+        raise InvalidInputError(
+            "A running total reads each period apart, but a step of this query compares rows of "
+            f'several.\nGroup or join that step by "{periods.column}" too, or take '
+            ".cumulative(...) of an ordinary release."
+        )
+    if limits:
+        notes += ("Each period is read apart, and any limit on a person holds within it.",)
     given = start or (None if dates is None else dates.min())
     first = max(first, read_period(given, periods.every)) if given else first
     stream = Stream(curator, query, name_of(first, periods.every), horizon, budget, words)
@@ -142,9 +163,7 @@ def running_total(
         last - first >= horizon
     )
     dates = pl.Series(by, names).str.to_date()
-    return RunningTotal(
-        curator, stream.steps(), stream.shape, stream.design, dates, (*notes, *ended)
-    )
+    return RunningTotal(curator, stream.steps, stream.shape, stream.design, dates, (*notes, *ended))
 
 
 def _listed(
