@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reticent import facade
 from reticent_service import replies
+from reticent_service.pages import pages
 from reticent_service.refusals import Refusal, unknown_token
 from reticent_service.service import MOST_BYTES, Answer, Caller, Service, log
 
@@ -259,6 +260,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.include_router(routes)
+    app.include_router(pages)
 
     @app.get("/healthz")
     async def check_health() -> dict[str, str]:
