@@ -4,6 +4,7 @@ import { chargeView, columnsView, el, forecastView, isFree, leftView, note, perc
 
 const ENTRIES_AT_ONCE = 10;
 const DOWN = "The service is not answering.\nTry again in a moment, which never charges twice. If this lasts, tell the curator.";
+const CHANGED = "You have changed the question, so see its price again.";
 const $ = (id) => document.getElementById(id);
 const kept = (name) => `reticent ${new URL(".", location).pathname} ${name}`;
 let dataset, priced, shown, oldest, edits = 0;
@@ -31,6 +32,7 @@ const dryRun = (request) => own("queries", { ...request, dry_run: true });
 async function answerWithin(agreed, request, format) {
   const { cost, refusal } = await dryRun(request);
   if (!isFree(cost) && !(agreed && cost.share <= agreed.share && cost.delta <= agreed.delta)) {
+    if (agreed) dropPrice();
     const change = agreed && !isFree(agreed) ? "The price has risen" : "This answer is no longer free";
     throw new Error(`${change}: it would now cost ${percent(cost)} of the dataset's budget.\nNothing was charged. To pay that, see the query's price under "Ask a question".`);
   }
@@ -75,7 +77,7 @@ async function enter() {
   $("who").textContent = dataset.budget.analyst;
   if (dataset.budget.status === "curator") {
     await showSpending();
-    return show("curator", `Spending on ${dataset.name}`);
+    return show("curator", `Spending on "${dataset.name}"`);
   }
   if (location.pathname.endsWith("/curator")) return show("wrong-door", "This page needs a curator's token");
   const measure = "rho" in dataset.total ? "rho" : "epsilon";
@@ -85,13 +87,14 @@ async function enter() {
   $("share").value ||= Number((100 * dataset.default_share).toPrecision(12));
   $("sql").value ||= sessionStorage.getItem(kept("sql")) ?? example(dataset);
   $("more").hidden = !dataset.total.delta;
+  $("stored").hidden = !dataset.reuse;
   $("protects").textContent = dataset.protects;
   $("columns").replaceChildren(...columnsView(dataset));
   $("schema").open = dataset.columns.length <= 12;
   $("answer").hidden = true;
   dropPrice();
   await Promise.all([showBudget(), showHistory()]);
-  show("analyst", `Ask about ${dataset.name}`);
+  show("analyst", `Ask about "${dataset.name}"`);
 }
 
 function example({ columns, identifier }) {
@@ -119,6 +122,7 @@ async function showHistory(before) {
   $("history")[before ? "append" : "replaceChildren"](...items);
   $("no-history").hidden = items.length > 0;
   $("older").hidden = entries.length === page.length;
+  $("history-says").replaceChildren();
   oldest = page.at(-1)?.entry;
   if (before) items[0].focus();
 }
@@ -151,6 +155,7 @@ function numberIn(id, wanted, isGood = (x) => x > 0) {
 
 function typedRequest() {
   const way = $("ask").elements.way.value, request = { sql: $("sql").value }, has = (id) => $(id).value.trim();
+  if (way === "spend") return { ...request, spend: false };
   request[way] = way === "share"
     ? Number((numberIn(way, "a number above 0 and up to 100, such as 2.5", (x) => x > 0 && x <= 100) / 100).toPrecision(12))
     : numberIn(way, "a number above 0");
@@ -168,7 +173,7 @@ function dropPrice() {
 }
 
 $("ask").oninput = ({ target }) => {
-  if (!$("price").hidden) $("ask-says").replaceChildren(el("p.hint", "You have changed the question, so see its price again."));
+  if (!$("price").hidden) $("ask-says").replaceChildren(el("p.hint", CHANGED));
   dropPrice();
   target.ariaInvalid = null;
   for (const field of document.querySelectorAll("[data-way]")) field.hidden = field.dataset.way !== $("ask").elements.way.value;
@@ -180,12 +185,13 @@ $("ask").onsubmit = (event) => {
   act($("ask-says"), "Working out the price…", async () => {
     dropPrice();
     const request = typedRequest(), asOf = edits, [forecast] = await Promise.all([dryRun(request), showBudget()]);
-    if (edits !== asOf) return;
+    if (edits !== asOf) return el("p.hint", CHANGED);
     $("forecast").replaceChildren(...forecastView(forecast, request));
     $("pay").textContent = isFree(forecast.cost) ? "Show the answer" : `Pay ${percent(forecast.cost)} and show the answer`;
     $("pay").hidden = Boolean(forecast.refusal);
     $("price").hidden = false;
-    $("price").focus();
+    $("price").focus({ preventScroll: true });
+    $("price").scrollIntoView({ block: "nearest" });
     if (forecast.refusal) throw new Error(forecast.refusal);
     $("check").classList.remove("primary");
     priced = { request, cost: forecast.cost };

@@ -40,7 +40,7 @@ export function leftView({ allowance, spent, left, expires }, total) {
   return [
     el("p.figure", el("strong", percent(left)), " of the dataset's privacy budget"),
     gauge(left, allowance, "Left"),
-    el("small", `You were allowed ${percent(allowance)}, and have spent ${percent(spent)}. `,
+    el("small", `The full bar is your allowance of ${percent(allowance)}. You have spent ${percent(spent)}. `,
       isShort && "The dataset has less left than your allowance does. ",
       "Each new answer uses some up for good. ", expires && `Your token ends on ${when(expires)}.`),
     el("small", `In technical terms, you have ${amounts(left)} left. The whole budget is ${total.words}.`),
@@ -74,7 +74,7 @@ function errorWords({ aggregate, accuracy }, size = 1000) {
   if (accuracy === null || aggregate.includes(" ÷ ")) return "its error depends on a limit that is chosen when the query runs.";
   const [kind, divisor] = aggregate.split(" × "), error = rounded(accuracy);
   if (kind.endsWith("in ranks")) return `within ${error} places of the true value, with the rows put in order.`;
-  if (kind.endsWith("in rows")) return `its error is like that of miscounting ${error} rows.`;
+  if (kind.endsWith("in rows")) return `a bound, chosen from counts that are within ±${error} rows.`;
   if (!divisor) return `within ±${error} of the true value.`;
   const within = `${kind === "variance" ? "the variance is " : ""}within ±${rounded(accuracy / size)}`;
   if (divisor !== "count") return `${within} if the ${divisor} is ${rounded(size)}. Twice that halves the error.`;
@@ -104,7 +104,8 @@ function chartFrame({ chart, notes, guarantee }) {
   frame.srcdoc = `<!DOCTYPE html><html lang="en">${chart.replace(style, "")}`;
   frame.onload = () => {
     const inner = frame.contentDocument, sheet = new frame.contentWindow.CSSStyleSheet();
-    sheet.replaceSync(`${rules} html { overflow: hidden } body { margin: 0 } body .reticent-figure.rt-fragment { padding: 1px }`);
+    sheet.replaceSync(`${rules} html { overflow: hidden } body { margin: 0 } body .reticent-figure.rt-fragment { padding: 1px; max-width: none }
+      @media (min-width: 580px) { body { margin-right: 8px } }`);
     inner.adoptedStyleSheets = [sheet];
     const saidBelow = [notes.join(" "), ...guarantee.split("\n")];
     for (const line of inner.querySelectorAll("p")) line.hidden = saidBelow.includes(line.textContent);
@@ -116,8 +117,11 @@ function chartFrame({ chart, notes, guarantee }) {
 /** A statistic has two cells, itself and its interval, rounded to what its error allows. */
 function resultColumns(columns) {
   const margins = new Set(columns.filter((x) => x.is_margin).map((x) => x.name));
-  return columns.flatMap(({ name, type }) => {
-    if (!margins.has(name) && margins.delete(`${name}_low`) && margins.delete(`${name}_high`)) {
+  return columns.flatMap(({ name, type, is_margin }) => {
+    if (is_margin && !margins.has(name)) return [];
+    if (is_margin && name.endsWith("_rank_error")) return [["95% error", ".number", (row) => row[name] === null ? "–" : `±${rounded(row[name])} places`]];
+    if (is_margin && name === "biased_upward") return [["May be too high", "", (row) => row[name] ? "yes" : "no"]];
+    if (margins.delete(`${name}_low`) && margins.delete(`${name}_high`)) {
       const shown = (row, end = "") => {
         const value = row[name + end], width = row[`${name}_high`] - row[`${name}_low`];
         if (typeof value !== "number") return value ?? (end ? "no limit" : "–");
@@ -126,7 +130,6 @@ function resultColumns(columns) {
       };
       return [[name, ".number", shown], ["95% interval", ".number", (row) => `${shown(row, "_low")} to ${shown(row, "_high")}`]];
     }
-    if (columns.some((x) => x.name === name && x.is_margin) && !margins.has(name)) return [];
     return [[name, "", (row) => typeof row[name] === "object" && row[name] ? JSON.stringify(row[name]) : String(row[name] ?? "–")]];
   });
 }
@@ -160,7 +163,7 @@ export function resultView(result, request) {
 
 export function chargeView({ entry, time, query, request, cost, status }) {
   return el("div", el("pre", request?.sql ?? query),
-    el("small", `Entry ${entry} · ${when(time)} · paid ${percent(cost)}`, !request && " · ask it again from your program",
+    el("small", `Entry ${entry} · ${when(time)} · ${isFree(cost) ? "free" : `paid ${percent(cost)}`}`, !request && " · ask it again from your program",
       status !== "answer stored" && el("span.tag.rough", status)));
 }
 
@@ -170,7 +173,7 @@ function analystView({ analyst, status, allowance, spent, left, faults, expires 
   if (isFree(allowance)) return el("li", name, el("small", "A curator sees spending, and asks nothing. ", token));
   return el("li", name, gauge(spent, allowance, "Spent"),
     el("p", "Spent ", el("strong", percent(spent)), ` of the budget, from an allowance of ${percent(allowance)}. `, status === "active" && `${percent(left)} is left.`),
-    el("small", `The allowance is ${amounts(allowance)}. ${counted(faults, "fault")}. `, token));
+    el("small", `The allowance is ${amounts(allowance)}. Faults: ${faults}. `, token));
 }
 
 export function spendingView({ total, spent, left, frozen, analysts }) {
