@@ -44,13 +44,11 @@ def refusal_for(error: BaseException) -> Refusal:
         case facade.SuspendedError():
             return Refusal(403, words)
         case facade.StoppedError():
-            return Refusal(409, words.replace(_FRESH, "Tell the curator, or ask another query."))
+            cause = words.partition("\n")[0]
+            return Refusal(409, f"{cause}\nNothing was shown. Ask the curator what to do.")
         case facade.ReadingFailedError():
             return Refusal(424, words, cause="a query failed after its charge")
         case LedgerError() | facade.DataError():
             return unavailable(error)
     words = "The service cannot make sense of this query.\nWrite it more simply."
     return Refusal(400, words, cause=type(error).__name__)
-
-
-_FRESH = "Correct the query or the data, or pass fresh=True to pay for a new answer."

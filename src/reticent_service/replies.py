@@ -27,6 +27,7 @@ class Budget(BaseModel):
     status: Literal["active", "suspended", "expired", "revoked", "curator"]
     expires: str | None
     faults: int
+    frozen: str | None = Field(description="Why the curator has stopped all answers, if they have.")
     allowance: Loss
     spent: Loss
     left: Loss = Field(description="Of the allowance or of the total, whichever is less.")

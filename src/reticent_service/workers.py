@@ -5,6 +5,7 @@ Planners take every request first, and never read a row for it. Readers take tho
 
 import faulthandler
 import gc
+import math
 import multiprocessing
 import os
 import queue
@@ -55,8 +56,8 @@ def _work(pipe: Connection, paths: Mapping[str, Path], reads: bool) -> None:
             pipe.send((kind, value))
 
     def starting(seconds: float) -> None:
-        faulthandler.dump_traceback_later(facade.LATEST * seconds + _PLANNING, exit=True)
-        tell("starting", seconds)
+        faulthandler.dump_traceback_later(facade.LATEST * seconds + 2 * _PLANNING, exit=True)
+        tell("starting" if seconds else "planning", seconds)
 
     def opened(name: str) -> facade.Desk:
         return facade.Desk(paths[name], starting if reads else None)
@@ -130,7 +131,8 @@ class _Worker:
                         start = start if seconds else time.monotonic()
                         seconds, limit = given, facade.LATEST * given + _GRACE
                     case kind, _:
-                        start, limit = time.monotonic(), 1e9 if kind == "opening" else _PLANNING
+                        start, seconds = time.monotonic(), None
+                        limit = math.inf if kind == "opening" else _PLANNING
         self._process.kill()
         self.close()
         if seconds is None:

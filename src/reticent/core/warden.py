@@ -153,7 +153,7 @@ class Warden:
     account: Withholding
     rules: Rules
     starting: Callable[[float], None] | None = None
-    """Told how long a reading is given, just before it starts. With none, no row may be read."""
+    """Told how long a reading is given as it starts, and 0 as it ends. With none, none may start."""
     is_dry: bool = False
     """Whether to stop before any charge, even one of nothing."""
     seconds: float = 0
@@ -203,18 +203,18 @@ class Warden:
             raise
         except BaseException as error:  # Polars' panics are not Exceptions.
             failure = error
-        if self._start is not None:
+        if self._start is not None and self.starting:
             is_late, has_failed = self._wait(self._start), self._is_charged and failure is not None
             self._start, self._is_charged = None, False
             if has_failed or is_late:
                 cause = "A query failed." if has_failed else "A query was late."
                 self.account.record_fault(cause, self.rules.most_faults)
+            self.starting(0)
+            # After a failure too its finished stages stand, so that none is drawn anew.
+            with suppress(*(OvertakenError, LedgerError) * has_failed):
+                self.account.publish()
             if has_failed:
-                # Its finished stages stand, so that asking again does not draw them anew.
-                with suppress(OvertakenError, LedgerError):
-                    self.account.publish()
-                raise ReadingFailedError
-            self.account.publish()
+                raise ReadingFailedError from None
         if failure is not None:
             raise failure
 

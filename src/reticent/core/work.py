@@ -23,17 +23,17 @@ MOST_GROWTH = 4096
 """The characters by which a text may outgrow four times the longest cell."""
 MOST_PATTERN = 400
 
-_CALL, _CAST, _BOUND_CALL = 25, 300, 400
+_CALL, _CAST, _BOUND_CALL = 10, 300, 120
 _SLOW_CALLS = {
-    **dict.fromkeys(("multiply", "floor_divide", "modulo", "exp", "log", "log1p", "round"), 80),
-    **dict.fromkeys(("is_in", "bin", "lookup", "replace", "date_part", "truncate"), 150),
-    **dict.fromkeys(("power", "make_datetime", "add_calendar", "to_local", "from_local"), 700),
-    "parse_datetime": 2000,
+    **dict.fromkeys(("multiply", "floor_divide", "modulo", "exp", "log", "log1p", "round"), 60),
+    **dict.fromkeys(("is_in", "bin", "lookup", "replace", "date_part", "truncate"), 100),
+    **dict.fromkeys(("power", "make_datetime", "add_calendar", "to_local", "from_local"), 500),
+    "parse_datetime": 1000,
 }
-_TEXT_CALL, _CHARACTER, _SLOW_CHARACTER, _PATTERN_CHARACTER = 150, 1, 40, 12
+_TEXT_CALL, _CHARACTER, _SLOW_CHARACTER, _PATTERN_CHARACTER = 50, 1, 20, 15
 _READ_ONE_BY_ONE = {"lowercase", "uppercase", "strip", "split", "list_join", "replace_text"}
 _READ_ONE_BY_ONE |= {"list_contains", "parse_datetime"}
-_GROUPING, _TOTAL, _SORTING, _DRAW, _SCORE = 400, 100, 1000, 6000, 400
+_GROUPING, _TOTAL, _TRUNCATING, _SORTING, _DRAW, _SCORE = 250, 50, 150, 1000, 3000, 100
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,9 @@ def _rows(step: plan.Table, ceilings: Ceilings) -> _Rows:
         case plan.Project(_, fields):
             return replace(rows, texts={x.name: t for x, t in zip(fields, made, strict=True)})
         case plan.TruncateRows(identifier=person) | plan.TruncateGroups(identifier=person):
-            return rows.taking(_sorting([rows.texts[person], *made]))
+            texts, is_sorted = [rows.texts[person], *made], not isinstance(step.keep, str)
+            ranking = sum(_TRUNCATING + 3 * _SLOW_CHARACTER * each.mean for each in texts)
+            return rows.taking(_sorting(texts) if is_sorted else ranking)
         case plan.PerPerson(_, by, summaries):
             names = [*(each.name for each in by), *(each.name for each in summaries)]
             sorts = sum(each.function in ("median", "n_unique") for each in summaries)
@@ -209,7 +211,9 @@ def _joined(join: plan.Join, rows: _Rows, ceilings: Ceilings) -> _Rows:
         return rows
     matches = max(right.most_with_one_key(keys, join.nulls_equal), 1)
     places = {name: i for i, (name, _) in enumerate(right.columns) if name not in keys}
-    added = [right.rows.to_series(i) for i in places.values()]
+    columns = [right.rows.to_series(i) for i in places.values()]
+    own = [x for x, (name, _) in zip(right.rows, right.columns, strict=True) if name in keys]
+    added = [column for column in columns if not any(map(column.equals, own))]
 
     def holds(table: plan.Public) -> bool:
         known = [set(column.cast(str)) for column in table.rows if not column.dtype.is_nested()]
@@ -222,7 +226,7 @@ def _joined(join: plan.Join, rows: _Rows, ceilings: Ceilings) -> _Rows:
             "The service joins only the curator's public tables, with their columns as they are.\n"
             "Join one of those and compute from it afterwards, or write the mapping with CASE."
         )
-    texts = (_of_constants(column.cast(str).to_list()) for column in added)
+    texts = (_of_constants(column.cast(str).to_list()) for column in columns)
     return rows.times(matches, dict(zip(places, texts, strict=True)))
 
 
@@ -284,7 +288,9 @@ def _search(call: Call, read: Text, ceilings: Ceilings) -> float:
                     "Write a shorter one, with smaller counts in braces, or search for plain text."
                 )
             restarts = read.longest if call.op == "replace_text" and call.options[3] else 1
-            return _PATTERN_CHARACTER * size * (1 + pattern.count("(") / 4) * restarts
+            # Groups and word boundaries keep an engine from its quickest way of searching.
+            slowness = 1 + pattern.count("(") / 4 + 3 * bool(re.search(r"\\[bB<>]", pattern))
+            return _PATTERN_CHARACTER * size * slowness * restarts
     return 0
 
 
@@ -337,12 +343,12 @@ def _hashing(texts: Iterable[Text]) -> float:
     listed = list(texts)
     if not all(map(_is_bounded, listed)):
         raise _no_length()
-    return _GROUPING + sum(2 * _CALL + 2 * _CHARACTER * text.mean for text in listed)
+    return _GROUPING + sum(2 * _CALL + _SLOW_CHARACTER * text.mean for text in listed)
 
 
 def _sorting(texts: Sequence[Text]) -> float:
     """A text is compared with about twenty others, each time up to the shorter one's end."""
-    return _hashing(texts) + sum(_SORTING + 4 * _CHARACTER * text.mean for text in texts)
+    return _hashing(texts) + sum(_SORTING + _SLOW_CHARACTER * x.mean for x in texts)
 
 
 def _no_length() -> InvalidInputError:

@@ -437,11 +437,11 @@ def as_declared(source: _Table, unit: PrivacyUnit) -> _Table:
 
 
 def in_memory(curator: Curator) -> Curator:
-    """Its files are still watched, so it is still refused once they change."""
+    """It keeps the snapshot's rows, whatever then becomes of their files."""
     assert isinstance(curator.engine, PolarsEngine)
     sources = {name: each.loaded() for name, each in curator.engine.sources.items()}
     curator.require_unchanged()
-    return replace(curator, engine=engine_for(sources, uniform_below_each, is_seeded))
+    return replace(curator, engine=engine_for(sources, uniform_below_each, is_seeded), stamps=())
 
 
 def sizes_of(

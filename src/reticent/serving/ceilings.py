@@ -12,10 +12,10 @@ from reticent.core.warden import Rules
 from reticent.core.work import Ceilings, Text
 from reticent.engines.opening import sizes_of
 from reticent.frontends.datasets import Dataset
-from reticent.frontends.declared import Service
+from reticent.frontends.declared import DeclaredColumn, Service
 
 _ROWS, _FEWEST_ROWS = 2**20, 10_000
-_TEXT = Text(longest=1000, mean=50)
+_LONGEST, _MEAN = 1000, 50
 _MOST_HELD = 50_000_000
 """Cells. A larger table is read anew for each query."""
 _LEAST_SHARE, _LEAST = Fraction(1, 10_000), loss_of(epsilon=Fraction(1, 1000))
@@ -31,14 +31,12 @@ def rules_of(dataset: Dataset, curator: Curator) -> Rules:
     if declared.population and table.unit.identifier is None and not dataset.has_periods:
         rows = max(2 * declared.population * table.unit.contributions, _FEWEST_ROWS)
     rows = service.most_rows or rows
-    lengths = {
-        n: declared.columns[n].longest for n, t in table.schema.items() if t.kind is Kind.STRING
-    }
+    texts = [name for name, dtype in table.schema.items() if dtype.kind is Kind.STRING]
     is_held = declared.engine == "polars" and not dataset.has_periods
     ceilings = Ceilings(
         rows,
         table.schema,
-        {name: Text(most, most) if most else _TEXT for name, most in lengths.items()},
+        {name: _text_of(declared.columns[name]) for name in texts},
         [x.table for x in dataset.hints.public.values() if isinstance(x.table, Public)],
         service.most_values,
         scan=0 if is_held and rows * len(table.schema) <= _MOST_HELD else 300 * len(table.schema),
@@ -53,6 +51,14 @@ def rules_of(dataset: Dataset, curator: Curator) -> Rules:
         )
     timing = service.most_seconds, _OVERHEAD[declared.engine], service.pace * _PACE[declared.engine]
     return Rules(ceilings, least, service.most_faults, *timing)
+
+
+def _text_of(column: DeclaredColumn) -> Text:
+    """Most cells of a column with keys are one of those."""
+    if column.longest:
+        return Text(column.longest, column.longest)
+    mean = max((len(str(key)) + 4 for key in column.keys or ()), default=_MEAN)
+    return Text(max(_LONGEST, mean), mean)
 
 
 def require_within(dataset: Dataset, curator: Curator, ceilings: Ceilings) -> None:

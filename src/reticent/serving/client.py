@@ -28,6 +28,7 @@ from reticent.core.ledger.state import loss_from_json, loss_to_json
 from reticent.core.plan.codec import to_json
 from reticent.core.plan.declaration import Catalog
 from reticent.engines.opening import open_curator
+from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.batch import Batch, claims_of
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.context import Context
@@ -197,6 +198,11 @@ class RemoteContext(Context):
         schema: dict[str, Any] = {"entry": pl.Int64, "time": pl.Datetime("us", "UTC")}
         texts = dict.fromkeys(("detail", "cost", "status"), pl.String)
         return pl.DataFrame(rows, {**schema, **texts}, orient="row")
+
+    @property
+    def public_tables(self) -> dict[str, pl.DataFrame]:
+        """The curator's public tables, which are the only ones that a query may join."""
+        return {name: evaluate(each.table) for name, each in self._hints.public.items()}
 
     def made_up_rows(self, rows: int = 1000, seed: int = 0) -> pl.DataFrame:
         """Rows that follow the declaration's types, bounds and keys, and nothing else."""

@@ -60,6 +60,8 @@ class Desk:
         if self._starting:
             require_within(dataset, curator, rules.ceilings)
             curator = curator if rules.ceilings.scan else in_memory(curator)
+        else:
+            curator = replace(curator, stamps=())
         self._dataset, self._curator, self._rules = dataset, curator, rules
         self._service, self._snapshots = dataset.declared.service or Service(), snapshots
         self._accounts: dict[str, Withholding] = {}

@@ -153,6 +153,7 @@ class Standing:
             "status": _status(analyst),
             "expires": analyst.expires,
             "faults": analyst.faults,
+            "frozen": self._state.frozen,
             "allowance": figures_of(analyst.balance.total, balance),
             "spent": figures_of(analyst.balance.spent, balance),
             "left": self.left_to(name),

@@ -222,7 +222,9 @@ class Question:
             summaries = (
                 forecast.summarize(self.curator, *each, alpha) for each in self._parts()[0]
             )
-            numbered = (x.with_columns(part=at) for at, x in enumerate(summaries, 1))
+            numbered = (
+                x.with_columns(part=pl.lit(at, pl.Int64)) for at, x in enumerate(summaries, 1)
+            )
             return pl.concat(numbered, how="diagonal").select("part", pl.exclude("part"))
         if self.asked.rolled:
             return summarize_rollup(self.rehearse(), alpha)
