@@ -126,6 +126,8 @@ SELECTS = [
     "SELECT q, v FROM data, LATERAL (VALUES ('n', n), ('x', x + 1)) AS l(q, v)",
     f"SELECT t FROM data a WHERE EXISTS (SELECT 1 {OWN} AND n = 7 LIMIT 1)",
     "SELECT least FROM data CROSS JOIN (VALUES (1), (2.5)) v(least) WHERE n >= least",
+    f"SELECT t, (SELECT t {OWN} ORDER BY 1 DESC LIMIT 1) AS k FROM data a",
+    f"SELECT t, (SELECT -x AS n {OWN} ORDER BY n LIMIT 1) AS k FROM data a",
 ]
 
 
@@ -220,6 +222,7 @@ def test_a_total_of_one_person_takes_its_bounds_from_the_limit_or_privately():
         ("kinds LEFT JOIN data USING (g)", "COUNT would count the public rows"),
         ("kinds k LEFT JOIN data d ON k.g = d.g WHERE id IS NULL", "Move this condition"),
         ("generate_series(1, 1000000000) s(n) JOIN data USING (n)", "at most 100,000"),
+        (f"data a WHERE n = (SELECT n {OWN} ORDER BY 2 LIMIT 1)", "no item 2"),
         ("kinds SEMI JOIN data USING (g)", "Put the private table first"),
         ("kinds ANTI JOIN data USING (g)", "Put the private table first"),
         ("(SELECT 1 FROM kinds EXCEPT SELECT id FROM data)", "Put the private table first"),

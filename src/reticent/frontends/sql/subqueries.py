@@ -18,7 +18,7 @@ from reticent.frontends.sql.parsing import aggregates_in, bare, unused, whole_nu
 from reticent.frontends.sql.relations import Known, Relation
 from reticent.frontends.sql.within import described, in_order, ordinary, read_order
 from reticent.frontends.sql_adapter.conversions import comparable
-from reticent.frontends.sql_adapter.site import match_name, pointing_at
+from reticent.frontends.sql_adapter.site import match_name, pointing_at, refusal
 from reticent.frontends.windows import NOTHING, TRUE, is_present, only_if, op
 
 _Pairs = list[tuple[Expr, Expr]]
@@ -212,7 +212,8 @@ def _wanted(
             and whole_number(clauses["limit"].expression) == 1
         ):
             x = both.value(item).expr
-            first = of("first", in_order(x, read_order(clauses["order"].expressions, both)))
+            keys = [_sorting_by(each, clauses) for each in clauses["order"].expressions]
+            first = of("first", in_order(x, read_order(keys, both)))
             return [first], lambda _, names: (Column(names[0]), described(x, both).or_null())
         if calls and not extra:
             found = [ordinary(call, both) for call in calls]
@@ -236,6 +237,18 @@ def _wanted(
         "Write EXISTS (SELECT 1 ...), (SELECT an aggregate ...) or "
         "(SELECT x ... ORDER BY y LIMIT 1), with no GROUP BY."
     )
+
+
+def _sorting_by(key: exp.Expression, clauses: Mapping[str, Any]) -> exp.Expression:
+    """In ORDER BY, the position or the alias of the one item stands for it, before any column."""
+    (item,), node = clauses["expressions"], bare(key.this)
+    if (position := whole_number(node)) not in (None, 1):
+        raise refusal(node, f"There is no item {position} in SELECT.\nUse 1, or name a column.")
+    is_name = isinstance(node, exp.Column) and not node.table
+    if position or (is_name and item.alias and match_name(node.name, [item.alias])):
+        key = key.copy()
+        key.set("this", item.unalias().copy())
+    return key
 
 
 def _require_person(rows: Relation, other: Frame, pairs: _Pairs) -> None:
