@@ -89,6 +89,15 @@ class Span:
 
     time: Expr
     tests: tuple[tuple[str, Expr], ...]
+    nulls_beyond: bool | None = None
+    """Where one end is open, whether rows with no time sort at that end or at the other."""
+
+    def by_nulls(self, limit: Expr) -> Expr:
+        """Whether a row passes a test because its time, or the limit, is missing."""
+        no_time, no_limit = op("is_null", self.time), op("is_null", limit)
+        if self.nulls_beyond is None:
+            return op("and", no_time, no_limit)
+        return no_time if self.nulls_beyond else no_limit
 
 
 def over_span(windows: Windows, by: Sequence[Expr], span: Span, aggregate: Call) -> Expr:
@@ -104,8 +113,7 @@ def over_span(windows: Windows, by: Sequence[Expr], span: Span, aggregate: Call)
     others = rows.with_columns(keys[: len(by)])
     pairs = join(per_person(rows, keys, []), others, on[: len(by)], nulls_equal=True)
     for (test, _), (key, _) in zip(span.tests, keys[len(by) :], strict=True):
-        both_null = op("and", op("is_null", span.time), op("is_null", Column(key)))
-        pairs = pairs.filter(op("or", op(test, span.time, Column(key)), both_null))
+        pairs = pairs.filter(op("or", op(test, span.time, Column(key)), span.by_nulls(Column(key))))
     found = per_person(pairs, [(key, Column(key)) for key, _ in keys], [(name, aggregate)])
     joined = join(windows.frame.with_columns(keys), found, on, "left", nulls_equal=True)
     windows.frame = joined.drop(key for key, _ in keys).as_bounded_as(windows.frame)

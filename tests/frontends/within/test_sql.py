@@ -62,6 +62,13 @@ WINDOWS = [
         f"AVG(x) OVER ({TIED} RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
     ],
     ["ARG_MAX(g, t) OVER (PARTITION BY id)", f"BOOL_OR(n > 2) OVER ({W})"],
+    *(
+        [
+            f"COUNT(*) OVER ({order} RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
+            f"SUM(x) OVER ({order} RANGE BETWEEN 1 PRECEDING AND UNBOUNDED FOLLOWING)",
+        ]
+        for order in (TIED, f"{TIED} NULLS FIRST", "PARTITION BY id ORDER BY n")
+    ),
     [
         f"LAST_VALUE(n) OVER ({TIED})",
         f"SUM(n) OVER ({TIED} RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",

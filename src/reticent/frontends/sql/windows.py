@@ -143,7 +143,9 @@ def _span(key: exp.Expression, edges: Sequence[tuple[Any, bool]], rows: Relation
             )
         elif edge.upper() != "UNBOUNDED":
             tests.append((test, rows.value(key.this).expr))
-    return Span(rows.value(key.this).expr, tuple(tests))
+    is_open = [isinstance(edge, str) and edge.upper() == "UNBOUNDED" for edge, _ in edges]
+    nulls_beyond = is_open[0] == bool(key.args.get("nulls_first")) if any(is_open) else None
+    return Span(rows.value(key.this).expr, tuple(tests), nulls_beyond)
 
 
 def _window(node: exp.Expression, of: _Framed, rows: Relation) -> tuple[Expr, Known]:
