@@ -133,6 +133,8 @@ SELECTS = [
     "SELECT q, v FROM data, LATERAL (VALUES ('n', n), ('x', x + 1)) AS l(q, v)",
     f"SELECT t FROM data a WHERE EXISTS (SELECT 1 {OWN} AND n = 7 LIMIT 1)",
     "SELECT least FROM data CROSS JOIN (VALUES (1), (2.5)) v(least) WHERE n >= least",
+    "SELECT t FROM data WHERE (g, 'two') IN (SELECT g, kind FROM kinds) OR n = 1",
+    "SELECT t FROM data WHERE (id, g, n) IN (SELECT id, g, n FROM data WHERE x > 3)",
     f"SELECT t, (SELECT t {OWN} ORDER BY 1 DESC LIMIT 1) AS k FROM data a",
     f"SELECT t, (SELECT -x AS n {OWN} ORDER BY n LIMIT 1) AS k FROM data a",
 ]
@@ -229,6 +231,8 @@ def test_a_total_of_one_person_takes_its_bounds_from_the_limit_or_privately():
         ("kinds LEFT JOIN data USING (g)", "COUNT would count the public rows"),
         ("kinds k LEFT JOIN data d ON k.g = d.g WHERE id IS NULL", "Move this condition"),
         ("generate_series(1, 1000000000) s(n) JOIN data USING (n)", "at most 100,000"),
+        ("data WHERE (g, g) NOT IN (SELECT g, kind FROM kinds)", "NOT EXISTS"),
+        ("data WHERE (id, g, n) NOT IN (SELECT id, g, n FROM data)", "NOT EXISTS"),
         (f"data a WHERE n = (SELECT n {OWN} ORDER BY 2 LIMIT 1)", "no item 2"),
         ("kinds SEMI JOIN data USING (g)", "Put the private table first"),
         ("kinds ANTI JOIN data USING (g)", "Put the private table first"),
@@ -238,3 +242,12 @@ def test_a_total_of_one_person_takes_its_bounds_from_the_limit_or_privately():
 def test_a_refusal_says_what_to_write(rows, words):
     with pytest.raises(dp.ReticentError, match=words):
         private(f"SELECT COUNT(*) FROM {rows}")
+
+
+def test_a_pair_may_be_listed_where_either_side_lacks_its_value():
+    rows = pl.DataFrame({"id": [1, 1, 2, 2, 2, 3], "n": [None, 5, 4, 5, None, None]})
+    rows = rows.with_columns(listed=pl.Series([True, False, True, False, False, False]))
+    test = "(n, id) IN (SELECT n, id FROM data WHERE listed)"
+    counts = [f"COUNT(*) FILTER (WHERE {x})" for x in (test, f"NOT {test}", f"({test}) IS NULL")]
+    query = opened(rows, max_rows=9).sql(f"SELECT {columns(counts)} FROM data")
+    assert query.release().collect().rows() == [(1, 2, 3)]

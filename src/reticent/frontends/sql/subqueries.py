@@ -51,7 +51,7 @@ def with_subquery(
     rows: Relation, node: exp.Expression, open_: Callable[[exp.Expression], Opened]
 ) -> Relation:
     """The rows, with a column that the node stands for from now on."""
-    if node.sql() in rows.computed:
+    if node.sql() in rows.computed and not _needs_nulls_of_several(node):
         return rows
     with pointing_at(node):
         query = node.args["query"] if isinstance(node, exp.In) else node.this
@@ -102,17 +102,37 @@ def _among(rows: Relation, node: exp.Expression, listed: Relation) -> tuple[Fram
     ]
     frame, found = _matched(rows, listed.frame, pairs)
     unknown = [op("is_null", ours) for ours, _ in pairs]
+    if len(pairs) > 1 and not _needs_nulls_of_several(node):
+        return frame, found
+    if len(pairs) > (1 if listed.frame.facts.stability is None else 2):
+        raise InvalidInputError(
+            "With nulls, IN of these several columns is neither true nor false for some rows.\n"
+            "Write EXISTS or NOT EXISTS, with an equality for each column."
+        )
     if listed.frame.facts.stability is None:
         public = evaluate(listed.frame.table)
         if public.is_empty():
             return frame, found
-        unknown += [TRUE] * any(public[column].has_nulls() for _, column in listed.visible)
+        unknown += [TRUE] * public[listed.visible[0][1]].has_nulls()
     elif len(pairs) > 1:
-        # A row that lacks a value, and whose person has any row there, may or may not be listed.
-        person = [pair for pair in pairs if has_identifier(listed.frame, [pair[1]])]
-        frame, is_there = _matched(replace(rows, frame=frame), listed.frame, person)
-        unknown = [op("and", is_there, each) for each in unknown]
+        # A row may or may not be listed if its person is there, and either side lacks the value.
+        (ours, theirs), person = sorted(pairs, key=lambda x: _is_person(rows, listed.frame, x))
+        frame, is_there = _matched(replace(rows, frame=frame), listed.frame, [person])
+        lacking = listed.frame.filter(op("is_null", theirs))
+        frame, lacks = _matched(replace(rows, frame=frame), lacking, [person])
+        unknown = [op("and", is_there, op("is_null", ours)), lacks]
     return frame, op("case", found, TRUE, op("or", *unknown), NOTHING, op("not", TRUE))
+
+
+def _needs_nulls_of_several(node: exp.Expression) -> bool:
+    """Whether it is IN of several columns, in a place where null and false differ."""
+    if not (isinstance(node, exp.In) and isinstance(bare(node.this), exp.Tuple)):
+        return False
+    test: exp.Expr = node
+    while isinstance(test.parent, exp.And | exp.Or | exp.Paren):
+        test = test.parent
+    is_when = isinstance(test.parent, exp.If) and test.arg_key == "this"
+    return not (is_when or isinstance(test.parent, exp.Where))
 
 
 def _matched(rows: Relation, other: Frame, pairs: _Pairs) -> tuple[Frame, Expr]:
@@ -252,8 +272,12 @@ def _sorting_by(key: exp.Expression, clauses: Mapping[str, Any]) -> exp.Expressi
 
 
 def _require_person(rows: Relation, other: Frame, pairs: _Pairs) -> None:
-    if not any(has_identifier(rows.frame, [a]) and has_identifier(other, [b]) for a, b in pairs):
+    if not any(_is_person(rows, other, pair) for pair in pairs):
         raise _mixing(rows)
+
+
+def _is_person(rows: Relation, other: Frame, pair: tuple[Expr, Expr]) -> bool:
+    return has_identifier(rows.frame, [pair[0]]) and has_identifier(other, [pair[1]])
 
 
 def _named(values: Sequence[Expr], *frames: Frame) -> list[Named]:
