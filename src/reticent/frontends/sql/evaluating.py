@@ -109,6 +109,8 @@ _FRACTIONS: _Summaries = {
         ("QUANTILE", "QUANTILE_DISC"), partial(pl.Series.quantile, interpolation="equiprobable")
     ),
 }
+_WITH_NULLS = ("FIRST", "LAST")
+"""These skip no null, so a second argument is null in the rows that a FILTER leaves out."""
 _SUMMARIES: _Summaries = {
     **_FRACTIONS,
     "COUNT": len,
@@ -116,8 +118,9 @@ _SUMMARIES: _Summaries = {
     "SUM": _or_null(pl.Series.sum),
     **dict.fromkeys(("MIN", "BOOL_AND", "EVERY"), pl.Series.min),
     **dict.fromkeys(("MAX", "BOOL_OR"), pl.Series.max),
-    **dict.fromkeys(("FIRST", "ANY_VALUE"), _or_null(lambda values: values[0])),
-    "LAST": _or_null(lambda values: values[-1]),
+    "ANY_VALUE": _or_null(lambda values: values[0]),
+    "FIRST": lambda values, _: values[0] if len(values) else None,
+    "LAST": lambda values, _: values[-1] if len(values) else None,
     **dict.fromkeys(("ARG_MAX", "MAX_BY"), _best(pl.Series.arg_max)),
     **dict.fromkeys(("ARG_MIN", "MIN_BY"), _best(pl.Series.arg_min)),
 }
@@ -153,8 +156,13 @@ class Summary:
             first = apply("cast", first, options=(INT,)) if first.dtype == BOOL else first
             if not first.dtype.is_numeric:
                 raise InvalidInputError(f"{function} needs numbers, not {first}.\nCast it.")
+        others += [constant(True)] * (function in _WITH_NULLS)
         if isinstance(node, exp.Filter):
-            first = apply("case", value(parts(node.expression, "this")["this"]), first, None)
+            test = value(parts(node.expression, "this")["this"])
+            if function in _WITH_NULLS:
+                others = [apply("case", test, others[0], None)]
+            else:
+                first = apply("case", test, first, None)
         if takes_rank:
             return Summary(function, (first,), (float(read_rank(others[0].constant)),))
         return Summary(function, (first, *others))
@@ -173,7 +181,8 @@ class Summary:
         def summaries(signed: bool) -> pl.Series:
             columns = [(x.signed if signed else x.shown).alias("") for x in inputs]
             columns = [x.cast(pl.Int128) if is_sum and own.is_integer() else x for x in columns]
-            present = columns[0].gather(spans.order).is_not_null().to_numpy()
+            counted = columns[1 if self.function in _WITH_NULLS else 0]
+            present = counted.gather(spans.order).is_not_null().to_numpy()
             columns = [each.gather(spans.order[present]) for each in columns]
             before = np.concatenate([[0], np.cumsum(present)])
 
