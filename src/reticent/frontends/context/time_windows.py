@@ -80,6 +80,15 @@ def time_windows(
         shifts.append(Length(days=DAYS.index(day)))
     if min(step.microseconds(28), width.microseconds(28)) <= 0:
         raise InvalidInputError('every and period must be above 0.\nWrite them like "1w".')
+    if shifts[0].months and (step.days or step.ticks):
+        raise InvalidInputError(
+            "Months differ in length, so they cannot offset windows of days or hours.\n"
+            'Write the offset like "3d".'
+        )
+    if kind is Kind.DATE and any(each.ticks % DAY for each in (step, width, *shifts)):
+        raise InvalidInputError(
+            "Windows of dates take whole days.\nWrite the lengths so, or cast to pl.Datetime first."
+        )
 
     def tree(expr: pl.Expr) -> Expr:
         return translate(expr, frame.schema)[0][1]
