@@ -18,7 +18,7 @@ from reticent.frontends.sql.parsing import aggregates_in, bare, unused, whole_nu
 from reticent.frontends.sql.relations import Known, Relation
 from reticent.frontends.sql.within import described, in_order, ordinary, read_order
 from reticent.frontends.sql_adapter.conversions import comparable
-from reticent.frontends.sql_adapter.site import match_name, pointing_at
+from reticent.frontends.sql_adapter.site import match_name, pointing_at, refusal
 from reticent.frontends.windows import NOTHING, TRUE, is_present, only_if, op
 
 _Pairs = list[tuple[Expr, Expr]]
@@ -51,7 +51,7 @@ def with_subquery(
     rows: Relation, node: exp.Expression, open_: Callable[[exp.Expression], Opened]
 ) -> Relation:
     """The rows, with a column that the node stands for from now on."""
-    if node.sql() in rows.computed:
+    if node.sql() in rows.computed and not _needs_nulls_of_several(node):
         return rows
     with pointing_at(node):
         query = node.args["query"] if isinstance(node, exp.In) else node.this
@@ -102,17 +102,37 @@ def _among(rows: Relation, node: exp.Expression, listed: Relation) -> tuple[Fram
     ]
     frame, found = _matched(rows, listed.frame, pairs)
     unknown = [op("is_null", ours) for ours, _ in pairs]
+    if len(pairs) > 1 and not _needs_nulls_of_several(node):
+        return frame, found
+    if len(pairs) > (1 if listed.frame.facts.stability is None else 2):
+        raise InvalidInputError(
+            "With nulls, IN of these several columns is neither true nor false for some rows.\n"
+            "Write EXISTS or NOT EXISTS, with an equality for each column."
+        )
     if listed.frame.facts.stability is None:
         public = evaluate(listed.frame.table)
         if public.is_empty():
             return frame, found
-        unknown += [TRUE] * any(public[column].has_nulls() for _, column in listed.visible)
+        unknown += [TRUE] * public[listed.visible[0][1]].has_nulls()
     elif len(pairs) > 1:
-        # A row that lacks a value, and whose person has any row there, may or may not be listed.
-        person = [pair for pair in pairs if has_identifier(listed.frame, [pair[1]])]
-        frame, is_there = _matched(replace(rows, frame=frame), listed.frame, person)
-        unknown = [op("and", is_there, each) for each in unknown]
+        # A row may or may not be listed if its person is there, and either side lacks the value.
+        (ours, theirs), person = sorted(pairs, key=lambda x: _is_person(rows, listed.frame, x))
+        frame, is_there = _matched(replace(rows, frame=frame), listed.frame, [person])
+        lacking = listed.frame.filter(op("is_null", theirs))
+        frame, lacks = _matched(replace(rows, frame=frame), lacking, [person])
+        unknown = [op("and", is_there, op("is_null", ours)), lacks]
     return frame, op("case", found, TRUE, op("or", *unknown), NOTHING, op("not", TRUE))
+
+
+def _needs_nulls_of_several(node: exp.Expression) -> bool:
+    """Whether it is IN of several columns, in a place where null and false differ."""
+    if not (isinstance(node, exp.In) and isinstance(bare(node.this), exp.Tuple)):
+        return False
+    test: exp.Expr = node
+    while isinstance(test.parent, exp.And | exp.Or | exp.Paren):
+        test = test.parent
+    is_when = isinstance(test.parent, exp.If) and test.arg_key == "this"
+    return not (is_when or isinstance(test.parent, exp.Where))
 
 
 def _matched(rows: Relation, other: Frame, pairs: _Pairs) -> tuple[Frame, Expr]:
@@ -212,7 +232,8 @@ def _wanted(
             and whole_number(clauses["limit"].expression) == 1
         ):
             x = both.value(item).expr
-            first = of("first", in_order(x, read_order(clauses["order"].expressions, both)))
+            keys = [_sorting_by(each, clauses) for each in clauses["order"].expressions]
+            first = of("first", in_order(x, read_order(keys, both)))
             return [first], lambda _, names: (Column(names[0]), described(x, both).or_null())
         if calls and not extra:
             found = [ordinary(call, both) for call in calls]
@@ -238,9 +259,25 @@ def _wanted(
     )
 
 
+def _sorting_by(key: exp.Expression, clauses: Mapping[str, Any]) -> exp.Expression:
+    """In ORDER BY, the position or the alias of the one item stands for it, before any column."""
+    (item,), node = clauses["expressions"], bare(key.this)
+    if (position := whole_number(node)) not in (None, 1):
+        raise refusal(node, f"There is no item {position} in SELECT.\nUse 1, or name a column.")
+    is_name = isinstance(node, exp.Column) and not node.table
+    if position or (is_name and item.alias and match_name(node.name, [item.alias])):
+        key = key.copy()
+        key.set("this", item.unalias().copy())
+    return key
+
+
 def _require_person(rows: Relation, other: Frame, pairs: _Pairs) -> None:
-    if not any(has_identifier(rows.frame, [a]) and has_identifier(other, [b]) for a, b in pairs):
+    if not any(_is_person(rows, other, pair) for pair in pairs):
         raise _mixing(rows)
+
+
+def _is_person(rows: Relation, other: Frame, pair: tuple[Expr, Expr]) -> bool:
+    return has_identifier(rows.frame, [pair[0]]) and has_identifier(other, [pair[1]])
 
 
 def _named(values: Sequence[Expr], *frames: Frame) -> list[Named]:
