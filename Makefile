@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ENGINE ?= polars
 MINUTES ?= 15
 
-.PHONY: test fuzz demo lint bench compare clean
+.PHONY: test fuzz demo serve lint bench compare clean
 
 test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
@@ -14,6 +14,9 @@ fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
+
+serve: $(VENV)/.service
+	$(BIN)/reticent serve --demo --sql-port 8401
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -37,6 +40,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint $(VENV)/.service $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@

@@ -1,7 +1,7 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [batches] [stream] [periods] [csv] [synthetic] [models]
+                                [batches] [stream] [periods] [csv] [service] [synthetic] [models]
 """
 
 import os
@@ -15,6 +15,7 @@ import periods
 import polars as pl
 import queries
 import samplers
+import service
 import startup
 import stream
 import synthetic
@@ -101,6 +102,7 @@ SUITES = {
     "batches": batches.show,
     "stream": stream.show,
     "periods": periods.show,
+    "service": service.show,
     "csv": text_files.show,
     "synthetic": synthetic.show,
     "models": models.show,

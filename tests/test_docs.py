@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LONG = dict.fromkeys(
-    ("differencing.md", "periods.md", "preview.md", "synthetic.md"), pytest.mark.slow
+    ("differencing.md", "periods.md", "preview.md", "service.md", "synthetic.md"), pytest.mark.slow
 )
 EXAMPLES = [
     pytest.param(page, id=page.name, marks=LONG.get(page.name, ()))

@@ -51,7 +51,7 @@ def serve(
         raise InvalidInputError(
             "The service needs datasets.\nName their declarations, or pass --demo."
         )
-    if not all(map(find_spec, ("fastapi", "mysql_mimic", "psutil", "uvicorn"))):
+    if not all(map(find_spec, ("fastapi", "psutil", "uvicorn"))):
         raise InvalidInputError(
             "The service needs packages that are not installed.\n"
             'In a clone of Reticent, run: pip install ".[service]"'

@@ -116,4 +116,5 @@ class Forecast(_Priced):
     cost: Loss = Field(description="What it would be charged now.")
     seconds: float = Field(description="How long its rows would take, or 0 if it needs none.")
     summary: _Rows | str
+    columns: list[ResultColumn] | None = Field(None, description="Where Arrow was asked for.")
     refusal: str | None = Field(description="Why it cannot be paid for, if it cannot.")

@@ -167,6 +167,9 @@ class Desk:
             summary = choosing.described(curator, asked._question.free_route(), request.alpha)
         fields = {"cost": wire.figures_of(cost, balance), "seconds": warden.seconds}
         table = {"summary": json.loads(summary.write_json()), "refusal": refusal}
+        if request.format == "arrow" and isinstance(asked, Query) and spends:
+            rehearsal = asked._question.rehearse()
+            table["columns"] = _columns(rehearsal, rehearsal.intervals(request.alpha))
         if request.format == "release":
             table["summary"] = wire.write_frame(summary)
         return Reply(fields | table)
@@ -194,11 +197,7 @@ class Desk:
                 f"The result has {frame.height:,} rows, which is too large for the service.\n"
                 "It is stored, so the same query with LIMIT and OFFSET gives it in parts for free."
             )
-        own = release.collect().columns
-        fields["columns"] = [
-            {"name": name, "type": str(from_polars(dtype)), "is_margin": name not in own}
-            for name, dtype in frame.schema.items()
-        ]
+        fields["columns"] = _columns(release, frame)
         if request.format == "chart":
             fields["chart"] = release._repr_html_()
         return fields, _written(frame, request.format)
@@ -246,6 +245,14 @@ def _for_history(request: QueryRequest | BatchRequest) -> dict[str, Any] | None:
     if not isinstance(request, QueryRequest) or request.sql is None:
         return None
     return request.model_dump(exclude_defaults=True, exclude={"format", "alpha"})
+
+
+def _columns(release: Release, with_margins: pl.DataFrame) -> list[dict[str, object]]:
+    own = release.collect().columns
+    return [
+        {"name": name, "type": str(from_polars(dtype)), "is_margin": name not in own}
+        for name, dtype in with_margins.schema.items()
+    ]
 
 
 def _written(frame: pl.DataFrame, format: str) -> bytes:
