@@ -17,6 +17,7 @@ from reticent_cli.terminal import emit, say
 
 from reticent.facade import InvalidInputError
 from reticent_service.api import create_app
+from reticent_service.mysql import Port
 from reticent_service.service import Service, log
 
 
@@ -84,7 +85,8 @@ async def _run(
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), server.handle_exit)
-    await server.serve([http])
+    ports = (Port(service, tls).serve(each, lambda: server.should_exit) for each in sql)
+    await asyncio.gather(server.serve([http]), *ports)
     await service.drain()
 
 
