@@ -20,7 +20,7 @@ from text_files import RETICENT
 
 from reticent.facade import Roster
 
-CLIENTS, REQUESTS, TRIALS, LONGEST = 8, 500, 400, 1000
+CLIENTS, REQUESTS, FITTED, TRIALS, LONGEST = 8, 500, 100, 400, 1000
 COMMON = """
 name = "t"
 source = "t.csv"
@@ -108,8 +108,8 @@ def speeds():
 
 
 def told(times):
-    """A threshold is fitted to the first half of the trials, and judged on the second."""
-    first, second = times[: len(times) // 2], times[len(times) // 2 :]
+    """A threshold is fitted to the first trials, and judged on the rest."""
+    first, second = times[:FITTED], times[FITTED:]
 
     def right(trials, threshold, sign):
         return statistics.mean((sign * (x - threshold) > 0) == present for present, x in trials)
@@ -138,7 +138,7 @@ def timing():
 
         for name, sql in PROBES.items():
             own, others = [], []
-            for present in chance.sample([True, False] * TRIALS, 2 * TRIALS):
+            for present in chance.choices([True, False], k=FITTED + TRIALS):
                 probe = sql.replace("PERSON", str(7 if present else 8))
                 waited = beside.submit(bystander)
                 epsilon = 1 + next(spends) / 10**6
