@@ -118,3 +118,31 @@ def test_the_time_follows_the_ceilings_and_the_engine():
     lists = {"schema": {"id": INT, "text": DataType(Kind.LIST, item=STRING)}, "texts": {}}
     with pytest.raises(InvalidInputError, match="lists"):
         seconds(query, work.Ceilings(**vars(CEILINGS) | lists))
+
+
+def test_a_pattern_is_bounded_even_on_an_empty_text():
+    with pytest.raises(InvalidInputError, match="pattern"):
+        seconds(rows().filter(pl.col.text.str.head(0).str.contains("(a{30}){30}")))
+
+
+@pytest.mark.parametrize(
+    ("build", "measured"),
+    [
+        (lambda x: x.str.split("ab" * 20_000).list.len() > 1, 0.13),
+        (lambda x: x.str.replace("ab" * 20_000, "", literal=True) == "", 0.13),
+        (lambda x: x.str.to_datetime("%Y-%m-%d %H:%M" + " " * 20_000).is_null(), 0.02),
+        (lambda x: x.str.head(0).str.contains(r"\w{40}"), 0.05),
+        (lambda x: x.str.head(0).str.contains("(?i)" + r"[\s\S]" * 60), 0.45),
+    ],
+)
+def test_the_time_covers_what_is_sought_as_well_as_the_text(build, measured):
+    assert seconds(rows().filter(build(pl.col.text))) > 2 * measured
+
+
+def test_only_a_pattern_that_repeats_can_search_a_whole_text_for_each_match():
+    longer = work.Ceilings(**vars(CEILINGS) | {"texts": {"text": work.Text(1000, 1000)}})
+    short, long = (
+        seconds(rows().filter(pl.col.text.str.replace_all(each, "") == ""), longer)
+        for each in ("a.c|.", ".*c|.")
+    )
+    assert long > 100 * short

@@ -33,6 +33,9 @@ _SLOW_CALLS = {
 _TEXT_CALL, _CHARACTER, _SLOW_CHARACTER, _PATTERN_CHARACTER = 50, 1, 20, 15
 _READ_ONE_BY_ONE = {"lowercase", "uppercase", "strip", "split", "list_join", "replace_text"}
 _READ_ONE_BY_ONE |= {"list_contains", "parse_datetime"}
+_SEEKS_ANEW = {"split", "replace_text", "parse_datetime"}
+"""These go through the whole of their first option for each row, however short its text is."""
+_CLASS, _FOLDED_CLASS, _ROWS_AT_ONCE = 400_000, 20_000_000, 20_000
 _GROUPING, _TOTAL, _TRUNCATING, _SORTING, _DRAW, _SCORE = 250, 50, 150, 1000, 3000, 100
 
 
@@ -172,9 +175,9 @@ def _rows(step: plan.Table, ceilings: Ceilings) -> _Rows:
         case plan.Project(_, fields):
             return replace(rows, texts={x.name: t for x, t in zip(fields, made, strict=True)})
         case plan.TruncateRows(identifier=person) | plan.TruncateGroups(identifier=person):
-            texts, is_sorted = [rows.texts[person], *made], not isinstance(step.keep, str)
-            ranking = sum(_TRUNCATING + 3 * _SLOW_CHARACTER * each.mean for each in texts)
-            return rows.taking(_sorting(texts) if is_sorted else ranking)
+            read, is_sorted = [rows.texts[person], *made], not isinstance(step.keep, str)
+            ranking = sum(_TRUNCATING + 3 * _SLOW_CHARACTER * each.mean for each in read)
+            return rows.taking(_sorting(read) if is_sorted else ranking)
         case plan.PerPerson(_, by, summaries):
             names = [*(each.name for each in by), *(each.name for each in summaries)]
             sorts = sum(each.function in ("median", "n_unique") for each in summaries)
@@ -263,17 +266,19 @@ def _expression(expr: Expr, texts: Mapping[str, Text], most: Ceilings) -> tuple[
     if read.longest or text.longest:
         each = _SLOW_CHARACTER if expr.op in _READ_ONE_BY_ONE else _CHARACTER
         time += _TEXT_CALL + _CAST * (expr.op == "cast") + each * (read.mean + text.mean)
-        time += _search(expr, read, most) * read.mean
+    time += _search(expr, read, most)
+    if expr.op in _SEEKS_ANEW:
+        time += _SLOW_CHARACTER * len(str(expr.options[0]))
     # An engine repeats the inner calls of a rule that names them twice, until it binds them.
     time += min(sum(times), _BOUND_CALL * len(args)) * (depth > 1 and bool(columns_of(expr)))
     return sum(times) + time, text, depth
 
 
 def _search(call: Call, read: Text, ceilings: Ceilings) -> float:
-    """The time for each character. Finding every match may start again after each."""
+    """Finding every match may start again after each. Even an empty text is searched."""
     match call.op, call.options:
         case "strip", (str(characters), *_):
-            return len(characters)
+            return len(characters) * (read.mean + 1)
         case ("contains" | "replace_text", (str(pattern), True, *_)) | (
             "extract",
             (str(pattern), *_),
@@ -287,11 +292,23 @@ def _search(call: Call, read: Text, ceilings: Ceilings) -> float:
                     f"The service does not allow the work of the pattern {pattern!r:.80}.\n"
                     "Write a shorter one, with smaller counts in braces, or search for plain text."
                 )
-            restarts = read.longest if call.op == "replace_text" and call.options[3] else 1
+            reach = read.longest if {*pattern} & {*"*+{"} else min(read.longest, size)
+            restarts = max(reach, 1) if call.op == "replace_text" and call.options[3] else 1
             # Groups and word boundaries keep an engine from its quickest way of searching.
             slowness = 1 + pattern.count("(") / 4 + 3 * bool(re.search(r"\\[bB<>]", pattern))
-            return _PATTERN_CHARACTER * size * slowness * restarts
+            compiling = _compiling(pattern, size) / min(ceilings.rows, _ROWS_AT_ONCE)
+            return _PATTERN_CHARACTER * size * slowness * restarts * (read.mean + 1) + compiling
     return 0
+
+
+def _compiling(pattern: str, size: int) -> float:
+    """An engine may compile a pattern for each lot of rows, and not at all if no row reaches it.
+
+    Classes of Unicode take the time, and far more where their case is ignored.
+    """
+    classes = len(re.findall(r"\[|\\[pPwWdDsS]", pattern))
+    is_folded = bool(re.search(r"\(\?[^:)]*i", pattern)) or "#" in pattern
+    return bool(classes) * size * _CLASS + is_folded * classes * _FOLDED_CLASS
 
 
 def _result(call: Call, args: Sequence[Text]) -> Text:
