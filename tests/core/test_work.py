@@ -146,3 +146,14 @@ def test_only_a_pattern_that_repeats_can_search_a_whole_text_for_each_match():
         for each in ("a.c|.", ".*c|.")
     )
     assert long > 100 * short
+
+
+def test_the_time_follows_the_size_of_the_plan():
+    def cut(breaks):
+        return rows().filter(pl.col.id.bin_intervals(list(range(breaks)), labels=False) > 1)
+
+    assert seconds(cut(5000)) > 10 * seconds(cut(5))
+    counted = (cut(x).truncate_per_group(1).select(dp.len())._written for x in (5, 5000))
+    few, many = (work.seconds_to_plan(work.Load(x, [[work.Distinct(0)]])) for x in counted)
+    assert few < 0.05
+    assert many > 3

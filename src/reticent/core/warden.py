@@ -19,7 +19,7 @@ from reticent.core.errors import InvalidInputError, LedgerError, ReticentError
 from reticent.core.ledger.account import Account, Request, Ticket, rests_on_of, retried, store_in
 from reticent.core.ledger.datasets import charge_for
 from reticent.core.ledger.measurements import Held
-from reticent.core.work import Ceilings, Load, seconds_for
+from reticent.core.work import Ceilings, Load, seconds_for, seconds_to_plan
 
 LATEST = 8
 """A release is given up at this many times its due time."""
@@ -153,7 +153,7 @@ class Warden:
     account: Withholding
     rules: Rules
     starting: Callable[[float], None] | None = None
-    """Told how long a reading is given as it starts, and 0 as it ends. With none, none may start."""
+    """Told the time of a reading as it starts, and 0 as it ends. Without it, none starts."""
     is_dry: bool = False
     """Whether to stop before any charge, even one of nothing."""
     seconds: float = 0
@@ -173,7 +173,7 @@ class Warden:
             if self.is_dry:
                 raise ReadsRowsError
             return
-        work = sum(seconds_for(each, rules.ceilings) for each in known)
+        work = sum(seconds_for(each, rules.ceilings) + seconds_to_plan(each) for each in known)
         seconds = math.ceil(20 * rules.pace * (rules.overhead + work)) / 20
         if seconds > rules.most_seconds:
             raise InvalidInputError(

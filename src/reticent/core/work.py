@@ -36,6 +36,7 @@ _READ_ONE_BY_ONE |= {"list_contains", "parse_datetime"}
 _SEEKS_ANEW = {"split", "replace_text", "parse_datetime"}
 """These go through the whole of their first option for each row, however short its text is."""
 _CLASS, _FOLDED_CLASS, _ROWS_AT_ONCE = 400_000, 20_000_000, 20_000
+_PLANNED_STEP, _PLANNED_CALL, _PLANNED_VALUE = 3_000_000, 700_000, 4000
 _GROUPING, _TOTAL, _TRUNCATING, _SORTING, _DRAW, _SCORE = 250, 50, 150, 1000, 3000, 100
 
 
@@ -113,6 +114,28 @@ def seconds_for(load: Load, ceilings: Ceilings) -> float:
     if load.threshold is not None:
         time, groups = time + rows.copies * _SORTING, math.ceil(size / max(load.threshold, 1))
     return (ceilings.rows * time + groups * (draws * _DRAW + scores * _SCORE)) / 1e9
+
+
+def seconds_to_plan(load: Load) -> float:
+    """What an engine takes over the plan itself, however few the rows are."""
+    steps = list(plan.steps_of(load.query)) if load.query else []
+    exprs = (each.expr for step in steps for each in plan.fields_of(step))
+    time = _PLANNED_STEP * len(steps) + sum(map(_planning, exprs))
+    return len(load.stages) * time / 1e9
+
+
+def _planning(expr: Expr) -> float:
+    if not isinstance(expr, Call):
+        return 0
+    levels = [each.levels or () for each in expr.options if isinstance(each, DataType)]
+    values = len(_texts_in(expr.options)) + max(map(len, levels), default=0)
+    own = _PLANNED_CALL * (1 + _breaks_of(expr)) + _PLANNED_VALUE * values
+    return own + sum(map(_planning, expr.args))
+
+
+def _breaks_of(call: Call) -> int:
+    """A value is compared with each of them."""
+    return len(_texts_in(call.options[:1])) if call.op == "bin" else 0
 
 
 def _pass_of(need: Need) -> object:
@@ -266,7 +289,7 @@ def _expression(expr: Expr, texts: Mapping[str, Text], most: Ceilings) -> tuple[
     if read.longest or text.longest:
         each = _SLOW_CHARACTER if expr.op in _READ_ONE_BY_ONE else _CHARACTER
         time += _TEXT_CALL + _CAST * (expr.op == "cast") + each * (read.mean + text.mean)
-    time += _search(expr, read, most)
+    time += _search(expr, read, most) + _CALL * _breaks_of(expr)
     if expr.op in _SEEKS_ANEW:
         time += _SLOW_CHARACTER * len(str(expr.options[0]))
     # An engine repeats the inner calls of a rule that names them twice, until it binds them.
