@@ -151,9 +151,9 @@ class Service:
         self._readings += 1
         try:
             return await self._run(self._readers, caller, request)
-        except Lost:
+        except Lost as lost:
             await self.reading(caller.roster.record_fault, caller.name, "A query was stopped.")
-            raise refusal_for(facade.ReadingFailedError()) from None
+            raise lost.refusal from None
         finally:
             self._readings -= 1
 

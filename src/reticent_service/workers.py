@@ -24,6 +24,10 @@ import psutil
 from reticent import ReticentError, facade
 from reticent_service.refusals import Refusal, refusal_for, unavailable
 
+_TOO_MUCH = (
+    "This query takes too much time or memory to plan or to show{}.\nAsk a simpler one, or one "
+    "with fewer keys."
+)
 _PLANNING, _GRACE, _LOOK = 20, 5, 0.02
 """Seconds: for work that reads no row, after a reading's last chance, and between two looks."""
 
@@ -39,7 +43,11 @@ class Task:
 
 
 class Lost(Exception):
-    """A reader died or was stopped while its clock ran."""
+    """A reader died or was stopped over a request. That may follow from its rows at any time,
+    since the memory that it holds does."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
 
 
 def _work(pipe: Connection, paths: Mapping[str, Path], reads: bool) -> None:
@@ -97,7 +105,7 @@ class _Worker:
         self._process = context.Process(target=_work, args=(theirs, paths, reads))
         self._process.start()
         theirs.close()
-        self._is_ready = False
+        self._is_ready, self._reads = False, reads
 
     @property
     def is_alive(self) -> bool:
@@ -135,17 +143,17 @@ class _Worker:
                         limit = math.inf if kind == "opening" else _PLANNING
         self._process.kill()
         self.close()
-        if seconds is None:
-            return Refusal(
-                400,
-                "This query takes too much time or memory to plan or to show.\nAsk a simpler one, "
-                "or one with fewer keys.",
-                cause="a worker was stopped outside a reading",
-            )
-        last = facade.LATEST * seconds + _GRACE
-        due = min(facade.slot_after(time.monotonic() - start, seconds), last)
+        if seconds is not None:
+            due = min(facade.slot_after(time.monotonic() - start, seconds), limit)
+            refusal = refusal_for(facade.ReadingFailedError())
+        elif self._reads and limit < math.inf:
+            words = _TOO_MUCH.format(", which counts towards suspending its analyst")
+            due, refusal = limit, Refusal(424, words, cause="a reader was stopped")
+        else:
+            cause = "a worker was stopped outside a reading"
+            return Refusal(400, _TOO_MUCH.format(""), cause=cause)
         time.sleep(max(start + due - time.monotonic(), 0))
-        raise Lost
+        raise Lost(refusal)
 
     def close(self) -> None:
         self._pipe.close()

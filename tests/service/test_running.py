@@ -163,7 +163,12 @@ def test_a_worker_that_is_lost_is_reported_on_time_and_replaced(tmp_path):
         for _ in range(9):
             text = f"REPLACE({text}, 'e', '{'e' * 10}')"
         huge = f"SELECT LENGTH({text}) FROM (SELECT 'e' AS note, COUNT(*) FROM staff)"
-        assert "too much time or memory" in server.ask(token, sql=huge, epsilon=1).json["error"]
+        start, stopped = time.monotonic(), server.ask(token, sql=huge, epsilon=1)
+        assert "too much time or memory" in stopped.json["error"]
+        assert (stopped.status, Roster(path).standing().budget_of("ann")["faults"]) == (424, 2)
+        assert time.monotonic() - start > 20, "when its memory ran out is not shown"
+        assert server.ask(token, sql=huge, epsilon=1).status == 400, "no row is read for it now"
+        assert Roster(path).standing().budget_of("ann")["faults"] == 2
         assert server.ask(token, sql=COUNT, epsilon=2).status == 200
 
 
