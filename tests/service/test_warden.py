@@ -5,7 +5,7 @@ import traceback
 from dataclasses import replace
 
 import pytest
-from service.serving import admit, declare
+from service.serving import admit, declare, rows
 
 import reticent as dp
 from reticent.core import warden
@@ -204,3 +204,13 @@ def test_other_engines_are_served(tmp_path, clock, engine):
     admit(path, "ann")
     reply = Desk(path, print).answer("ann", QueryRequest(sql=COUNTS, epsilon=100))
     assert [each["n"] for each in json.loads(reply.rows)] == [750, 250]
+
+
+@pytest.mark.parametrize(("service", "is_held"), [("", True), ("memory_mb = 1000", False)])
+def test_a_wide_table_is_held_where_it_fits_in_memory(tmp_path, service, is_held):
+    path, more = declare(tmp_path, service=service), [f"x{i}" for i in range(70)]
+    rows().with_columns(**dict.fromkeys(more, 1)).write_csv(tmp_path / "staff.csv")
+    path.write_text(path.read_text() + "".join(f'{x} = {{ type = "int" }}\n' for x in more))
+    admit(path, "ann")
+    reply = Desk(path).answer("ann", QueryRequest(sql=COUNTS, dry_run=True))
+    assert (reply.fields["seconds"] < 2) == is_held

@@ -16,8 +16,8 @@ from reticent.frontends.declared import DeclaredColumn, Service
 
 _ROWS, _FEWEST_ROWS = 2**20, 10_000
 _LONGEST, _MEAN = 1000, 50
-_MOST_HELD = 50_000_000
-"""Cells. A larger table is read anew for each query."""
+_HELD = 0.5
+"""The part of a worker's memory that a table may take. A larger one is read anew for each query."""
 _LEAST_SHARE, _LEAST = Fraction(1, 10_000), loss_of(epsilon=Fraction(1, 1000))
 _OVERHEAD = {"polars": 0.35, "duckdb": 1.0, "spark": 15.0}
 _PACE = {"polars": 1, "duckdb": 1, "spark": 2}
@@ -31,15 +31,18 @@ def rules_of(dataset: Dataset, curator: Curator) -> Rules:
     if declared.population and table.unit.identifier is None and not dataset.has_periods:
         rows = max(2 * declared.population * table.unit.contributions, _FEWEST_ROWS)
     rows = service.most_rows or rows
-    texts = [name for name, dtype in table.schema.items() if dtype.kind is Kind.STRING]
-    is_held = declared.engine == "polars" and not dataset.has_periods
+    names = (name for name, dtype in table.schema.items() if dtype.kind is Kind.STRING)
+    texts = {name: _text_of(declared.columns[name]) for name in names}
+    size = rows * (8 * len(table.schema) + sum(8 + each.mean for each in texts.values()))
+    fits = size <= _HELD * service.memory_mb * 2**20
+    is_held = fits and declared.engine == "polars" and not dataset.has_periods
     ceilings = Ceilings(
         rows,
         table.schema,
-        {name: _text_of(declared.columns[name]) for name in texts},
+        texts,
         [x.table for x in dataset.hints.public.values() if isinstance(x.table, Public)],
         service.most_values,
-        scan=0 if is_held and rows * len(table.schema) <= _MOST_HELD else 300 * len(table.schema),
+        scan=0 if is_held else 300 * len(table.schema),
         backtracks=declared.engine == "spark",
     )
     least = min(total.amount * _LEAST_SHARE, in_terms_of(total, _LEAST).amount)
