@@ -157,3 +157,18 @@ def test_the_time_follows_the_size_of_the_plan():
     few, many = (work.seconds_to_plan(work.Load(x, [[work.Distinct(0)]])) for x in counted)
     assert few < 0.05
     assert many > 3
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_quick"),
+    [
+        (r"(?si)\A.*a\.b c.*\z", True),
+        ("^own", True),
+        (r"(?s)\A.*a.........b.*\z", False),
+        (r"(?s)\A.*a\b\w\w\wb.*\z", False),
+        ("(?s).*" + "a" * 41, False),
+    ],
+)
+def test_a_search_for_one_phrase_is_given_little_time(pattern, is_quick):
+    many = work.Ceilings(**vars(CEILINGS) | {"rows": 10**6, "texts": {"text": work.Text(50, 50)}})
+    assert (seconds(rows().filter(pl.col.text.str.contains(pattern)), many) < 5) == is_quick

@@ -35,6 +35,10 @@ _READ_ONE_BY_ONE = {"lowercase", "uppercase", "strip", "split", "list_join", "re
 _READ_ONE_BY_ONE |= {"list_contains", "parse_datetime"}
 _SEEKS_ANEW = {"split", "replace_text", "parse_datetime"}
 """These go through the whole of their first option for each row, however short its text is."""
+_ONE_PHRASE = re.compile(
+    r"(\(\?[si]+\))?(\\A|\^)?(\.\*)?(\\[^\w<>]|[^\\.\[\](){}|*+?^$]){,40}(\.\*)?(\\z|\$)?"
+)
+"""As LIKE '%text%' is written. It is searched for in one step a character, through few states."""
 _CLASS, _FOLDED_CLASS, _ROWS_AT_ONCE = 400_000, 20_000_000, 20_000
 _PLANNED_STEP, _PLANNED_CALL, _PLANNED_VALUE = 3_000_000, 700_000, 4000
 _GROUPING, _TOTAL, _TRUNCATING, _SORTING, _DRAW, _SCORE = 250, 50, 150, 1000, 3000, 100
@@ -315,11 +319,14 @@ def _search(call: Call, read: Text, ceilings: Ceilings) -> float:
                     f"The service does not allow the work of the pattern {pattern!r:.80}.\n"
                     "Write a shorter one, with smaller counts in braces, or search for plain text."
                 )
+            at_once = min(ceilings.rows, _ROWS_AT_ONCE)
+            if call.op == "contains" and _ONE_PHRASE.fullmatch(pattern):
+                return 2 * _SLOW_CHARACTER * (read.mean + 1) + size * _CLASS / at_once
             reach = read.longest if {*pattern} & {*"*+{"} else min(read.longest, size)
             restarts = max(reach, 1) if call.op == "replace_text" and call.options[3] else 1
             # Groups and word boundaries keep an engine from its quickest way of searching.
             slowness = 1 + pattern.count("(") / 4 + 3 * bool(re.search(r"\\[bB<>]", pattern))
-            compiling = _compiling(pattern, size) / min(ceilings.rows, _ROWS_AT_ONCE)
+            compiling = _compiling(pattern, size) / at_once
             return _PATTERN_CHARACTER * size * slowness * restarts * (read.mean + 1) + compiling
     return 0
 
