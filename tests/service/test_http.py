@@ -197,6 +197,14 @@ def test_neither_the_log_nor_the_ledger_holds_a_token_or_a_row(server, token, de
     assert "secret" not in server.log.read_text()
 
 
+def test_an_alpha_too_small_for_an_interval_is_refused_before_the_charge(server, token):
+    sql = "SELECT COUNT(*), AVG(pay), MEDIAN(age), VARIANCE(age) FROM staff WHERE id > 123"
+    refused = server.ask(token, sql=sql, alpha=5e-324)
+    assert (refused.status, spent(server, token)) == (400, 0)
+    assert "alpha" in refused.json["error"]
+    assert server.ask(token, sql=sql, alpha=1e-30).status == 200
+
+
 @pytest.mark.slow
 def test_a_curator_s_acts_hold_at_once_and_each_token_opens_one_dataset(tmp_path):
     path = declare(tmp_path, service="most_rows = 2000\nmost_faults = 99")

@@ -39,7 +39,7 @@ class Spending(_Strict):
     delta: Annotated[float, Field(ge=0, lt=1)] | _Exact | None = None
     share: Annotated[float, Field(gt=0, le=1)] | None = Field(None, description="Of the total.")
     dry_run: bool = Field(False, description="Give the price and the error, and charge nothing.")
-    alpha: float = Field(0.05, gt=0, lt=1, description="The chance that an interval misses.")
+    alpha: float = Field(0.05, ge=1e-30, lt=1, description="The chance that an interval misses.")
 
     def amounts(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("epsilon", "rho", "delta", "share")}
