@@ -143,6 +143,26 @@ def test_a_retry_is_not_charged_again_though_more_has_been_stored_since(tmp_path
     assert office.budget()["spent"]["epsilon"] == 2
 
 
+def test_nor_is_a_retried_batch_of_several_workloads(tmp_path, clock):
+    office = Office(tmp_path, reuse=True, unit='identifier = "id"')
+    queries = {
+        name: f"SELECT region, COUNT(*) FROM (SELECT id, MIN(region) AS region FROM staff WHERE "
+        f"{name} > 30 GROUP BY id) GROUP BY CUBE (region) USING KEYS ['north', 'south']"
+        for name in ("age", "pay")
+    }
+    batch = BatchRequest(queries={n: {"sql": sql} for n, sql in queries.items()}, epsilon=4)
+    for sql in queries.values():
+        office.ask(sql, "bob", epsilon=0.2)
+    clock.failure = ValueError()
+    with pytest.raises(ReadingFailedError):
+        office.desk.answer("ann", batch)
+    clock.failure, paid = None, office.budget()["spent"]
+    for sql in queries.values():
+        assert office.ask(sql, "bob", epsilon=0.5).is_charged
+    assert not office.desk.answer("ann", batch).is_charged
+    assert (office.budget()["spent"], len(office.roster.history("ann", None, 9))) == (paid, 2)
+
+
 def test_a_planner_reads_no_row_and_still_gives_what_is_free(tmp_path, clock):
     office = Office(tmp_path, reuse=True, budget="rho = 10.0")
     planner = Desk(office.path)

@@ -70,16 +70,16 @@ class Withholding(Account):
         So where its question has an unfinished charge, it is planned on what that one drew on.
         """
         ticket = super().find(request)
-        if ticket is None and self._only is not None:
-            self._only = None
-            raise OvertakenError
-        if ticket is None and request.reuse and request.cost.amount:
+        if ticket is None and request.reuse:
             with self.book() as book:
                 entry = charge_for(book, request.question)
                 if entry and entry not in self._tried and not book.has_answer(entry):
                     self._tried.add(entry)
-                    self._only = rests_on_of(book.event(entry) or {})
+                    self._only = [*(self._only or ()), *rests_on_of(book.event(entry) or {})]
                     raise OvertakenError
+            if self._only is not None:
+                self._only = None
+                raise OvertakenError
         return ticket
 
     def charge(self, *requests: Request) -> list[Ticket] | None:

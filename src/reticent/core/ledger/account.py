@@ -4,7 +4,7 @@ import getpass
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -234,7 +234,7 @@ class Ticket:
     """For the terms in which its total is stated."""
     rests_on: tuple[int, ...] = ()
     answer: bytes | None = None
-    is_new: bool = False
+    is_new: bool = field(default=False, compare=False)
 
 
 def retried(store: Callable[_P, _T]) -> Callable[_P, _T]:
