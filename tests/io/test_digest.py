@@ -38,10 +38,21 @@ def of(table):
 
 def test_the_digest_of_every_type_is_pinned():
     """Ledgers hold digests, so a change here would lock every curator out of their data."""
-    assert {dtype.kind for dtype in as_source(TABLE).schema.values()} == set(Kind)
+    assert {dtype.kind for dtype in as_source(TABLE).schema.values()} == set(Kind) - {Kind.TIME}
     assert of(TABLE) == (
         "7f07707d899b53fadce817fe634c59949609f17848d257f92225f4e95fff00da",
         "0ac5db27cfe9214f416a59ad0f76b29952706ce9456e7670c3c3de5b941b3017",
+    )
+
+
+def test_the_digest_of_a_time_of_day_is_pinned():
+    """It is read only where it is declared."""
+    times = TIMES.dt.time().to_frame("time")
+    declared = digest(as_source(times, {"time": pl.Time}))
+    assert declared != of(times)
+    assert declared == (
+        "60e09310094addd9bbcc589eeb3861b5b2b0749286e9e6cbfd3f14fdb3c16ff2",
+        "b9cb78ccbd7ca65ca2ea8743e21368b769f4ec76c0a742fda5867c106bb51dbc",
     )
 
 

@@ -111,6 +111,8 @@ def mentioned(annotation, scope):
             waiting += [scope.get(word) or getattr(dp, word, None) for word in words]
         elif inspect.isclass(hint) and is_ours(hint):
             found.append(number(hint))
+        elif isinstance(hint, typing.TypeVar) and inspect.isclass(hint.__bound__):
+            waiting += [hint.__bound__, *hint.__bound__.__subclasses__()]
         elif typing.get_origin(hint) is not typing.Literal:
             waiting += [typing.get_origin(hint), *typing.get_args(hint)] if hint else []
     return found
@@ -154,7 +156,8 @@ def member(kind, name):
         return {"kind": "attribute"}
     if isinstance(found, staticmethod | classmethod):
         return {**describe(getattr(kind, name)), "on the class": True}
-    return describe(getattr(kind, name))
+    gives_itself = getattr(found, "__annotations__", {}).get("return") is typing.Self
+    return describe(getattr(kind, name)) | ({"classes": [number(kind)]} if gives_itself else {})
 
 
 def assigned(kind):

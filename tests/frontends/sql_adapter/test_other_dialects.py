@@ -136,7 +136,7 @@ REFUSED = {
 
 
 def in_a_query(text):
-    (node,) = parse_statement(f"SELECT {text}").select.expressions
+    (node,) = parse_statement(f"SELECT {text}").expressions
     return evaluate(translate_node(node, Scope(schema_of(TABLE), rules=duckdb.RULES)))
 
 
