@@ -5,7 +5,7 @@ Each adds noise once, and sees only the noisy output of those before it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -25,6 +25,7 @@ from reticent.core.totals import BinCounts, Distinct, Exact, Histogram, Need, No
 from reticent.core.work import Load
 
 Selection: TypeAlias = KeySelection | WeightedSelection
+_Read: TypeAlias = Callable[[Need, bool], Exact]
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def begin(calibration: Calibration, reading: Reading, stages: Stages) -> LastRea
         keys, sizes = stages.keep("keys", share, partial(selection.select, reading, share, meter))
         reading = reading.within(keys)
     chosen: Chosen = {}
-    settled = [_settle(part, share, reading, stages, chosen) for part, share in calibration.parts]
+    read = _first_choices(calibration, reading)
+    settled = [_settle(part, share, read, stages, chosen) for part, share in calibration.parts]
 
     def finish(cells: Cells) -> NoisyTable:
         found = [mechanism.measure(cells.exact, share, meter) for mechanism, share in settled]
@@ -94,15 +96,28 @@ def load_of(calibration: Calibration, engine: Engine) -> Load:
     return Load(shape.query, stages, threshold=sizes.terms["threshold"])
 
 
+def _first_choices(calibration: Calibration, reading: Reading) -> _Read:
+    """The first choice of each part depends on no other, so one reading serves them all."""
+    firsts = [(x.choices[0], x.mechanism) for x, _ in calibration.parts if x.choices]
+    needs = [choice.needs(mechanism) for choice, mechanism in firsts if not choice.sampled]
+    together = cache(lambda: reading.cells(needs).exact)
+
+    def read(need: Need, sampled: bool) -> Exact:
+        if need in needs and not sampled:
+            return together()
+        return (reading.one_row_each() if sampled else reading).cells([need]).exact
+
+    return read
+
+
 def _settle(
-    part: Part, share: PrivacyLoss, reading: Reading, stages: Stages, chosen: Chosen
+    part: Part, share: PrivacyLoss, read: _Read, stages: Stages, chosen: Chosen
 ) -> tuple[Mechanism, PrivacyLoss]:
     mechanism = part.mechanism
     *spends, rest = _shares(part, share)
 
     def choose(choice: Choice, spend: PrivacyLoss) -> Bounds | float:
-        rows = reading.one_row_each() if choice.sampled else reading
-        exact = rows.cells([choice.needs(mechanism)]).exact
+        exact = read(choice.needs(mechanism), choice.sampled)
         return choice.choose(mechanism, exact, spend, rest, stages.meter)
 
     for choice, spend in zip(part.choices, spends, strict=True):
