@@ -29,28 +29,29 @@ def simplest_fraction(value: float) -> Fraction:
         return -simplest_fraction(-value)
     if value.is_integer():
         return Fraction(int(value))
-    exact = Fraction(value)
-    below = (exact + Fraction(math.nextafter(value, 0))) / 2
-    above = (exact + Fraction(math.nextafter(value, math.inf))) / 2
-    # The ends have larger denominators than `exact` between them, so neither is returned.
-    return _simplest_between(below, above)
+    top, bottom = value.as_integer_ratio()
+    beside = (math.nextafter(value, end).as_integer_ratio() for end in (0, math.inf))
+    below, above = ((top * b + a * bottom, 2 * b * bottom) for a, b in beside)
+    # These midpoints have larger denominators than `value` between them, so neither is returned.
+    return _simplest_between(*below, *above)
 
 
-def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
-    """Follow the continued fraction that both ends share, then take the least next term."""
+def _simplest_between(a: int, b: int, c: int, d: int) -> Fraction:
+    """Follow the continued fraction that a/b and c/d share, then take the least next term."""
     terms = []
-    while math.ceil(low) > high:
-        whole = math.floor(low)
-        terms.append(whole)
-        low, high = 1 / (high - whole), 1 / (low - whole)
-    result = Fraction(math.ceil(low))
+    while (top := -(-a // b)) * d > c:
+        terms.append(whole := a // b)
+        a, b, c, d = d, c - whole * d, b, a - whole * b
+    bottom = 1
     for whole in reversed(terms):
-        result = whole + 1 / result
-    return result
+        top, bottom = whole * top + bottom, top
+    return Fraction(top, bottom)
 
 
 def rational(value: object, name: str) -> Fraction:
     """Read a user's finite number exactly. A float means its simplest fraction."""
+    if type(value) is Fraction and type(value.numerator) is type(value.denominator) is int:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
         raise InvalidInputError(f"{name} must be a number, not {value!r}.")
     if isinstance(value, numbers.Rational):
@@ -94,7 +95,8 @@ def combine(weights: Sequence[int], arrays: Sequence[Ints]) -> Ints:
     dtype = np.int64 if reach < _INT64_LIMIT else object
     total: Ints = np.zeros(arrays[0].shape, dtype=dtype)
     for weight, array in terms:
-        total += weight * array.astype(dtype, copy=False)
+        term = array.astype(dtype, copy=False)
+        total += term if weight == 1 else weight * term
     return total
 
 

@@ -133,9 +133,17 @@ def _check_public(dtype: DataType, column: pl.Series) -> None:
         _require(times.is_between(*RANGES[kind]).all(), "a public time is out of range")
     for descending, flag in ((False, "SORTED_ASC"), (True, "SORTED_DESC")):
         if column.flags[flag] and dtype.is_scalar and column.count():
-            unflagged = column.alias("c").to_physical().gather(np.arange(len(column)))
-            holds = unflagged.is_sorted(descending=descending, nulls_last=unflagged[-1] is None)
+            holds = _is_sorted(column, descending)
             _require(holds, "a public column is marked as sorted, and is not")
+
+
+def _is_sorted(column: pl.Series, descending: bool) -> bool:
+    """By its values, whatever its flags say."""
+    if column.dtype == pl.Int64 and not column.has_nulls():
+        values = column.to_numpy()[:: -1 if descending else 1]
+        return bool((values[:-1] <= values[1:]).all())
+    unflagged = column.alias("c").to_physical().gather(np.arange(len(column)))
+    return unflagged.is_sorted(descending=descending, nulls_last=unflagged[-1] is None)
 
 
 def _check_join(join: plan.Join, left: Schema, right: Schema) -> None:

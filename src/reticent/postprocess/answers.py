@@ -272,12 +272,13 @@ def _solve(target: Form, known: dict[Form, Noisy], divisor: int = 1) -> Noisy:
     The forms are independent and span every target that their design serves.
     """
     # One equation for each of n, m, s and q, and one unknown for each form.
-    rows = [[Fraction(form[i]) for form in (*known, target)] for i in range(4)]
+    rows = [[form[i] for form in (*known, target)] for i in range(4)]
     for j in range(len(known)):
         pivot = next(i for i in range(j, 4) if rows[i][j])
         rows[j], rows[pivot] = rows[pivot], rows[j]
-        rows[j] = [x / rows[j][j] for x in rows[j]]
-        for i in set(range(4)) - {j}:
-            rows[i] = [x - rows[i][j] * y for x, y in zip(rows[i], rows[j], strict=True)]
-    terms = [noisy * float(rows[j][-1] / divisor) for j, noisy in enumerate(known.values())]
+        for i, row in enumerate(rows):
+            if i != j and row[j]:
+                rows[i] = [x * rows[j][j] - y * row[j] for x, y in zip(row, rows[j], strict=True)]
+    weights = (float(Fraction(row[-1], row[j] * divisor)) for j, row in enumerate(rows))
+    terms = [noisy * weight for noisy, weight in zip(known.values(), weights, strict=False)]
     return sum(terms[1:], terms[0])

@@ -296,8 +296,9 @@ def release_of(curator: Curator, query: Aggregate, paid: Receipt) -> Release:
     if isinstance(paid.answer, Answers):
         shown = Shown(paid.answer.answers[0], limits=paid.answer.notes[0])
     else:
-        limits = limits_of(analyse(query, curator.catalog).query, curator.catalog, paid.answer)
-        shown = Shown(paid.answer, limits=limits)
+        # The analysis adds a limit of its own only to a query of keys alone.
+        limited = query if query.statistics else analyse(query, curator.catalog).query
+        shown = Shown(paid.answer, limits=limits_of(limited, curator.catalog, paid.answer))
     return released(curator, shown, paid, query)
 
 

@@ -191,8 +191,8 @@ def check_form(root: object) -> None:
         for node in level:
             if type(node) not in _NODES:
                 raise _malformed(f"it holds an unknown {type(node).__name__}")
-            for name, hint in _hints(type(node)).items():
-                if not _fits(getattr(node, name), hint, below):
+            for name, fits in _tests_of(type(node)).items():
+                if not fits(getattr(node, name), below, 0):
                     raise _malformed(f'"{name}" of {type(node).__name__} has the wrong type')
         level, size = below, size + len(below)
         if not level:
@@ -202,28 +202,52 @@ def check_form(root: object) -> None:
     raise _too_large()
 
 
-_hints: Callable[[Any], dict[str, Any]] = cache(typing.get_type_hints)
+_Test: TypeAlias = Callable[[Any, list[object], int], bool]
+"""Whether a value, within so many tuples, has exactly some type. Its nodes join the list."""
 
 
-def _fits(value: object, hint: Any, nodes: list[object], depth: int = 0) -> bool:
-    """Whether a value has exactly this type. The nodes that it holds are added to `nodes`."""
-    if isinstance(hint, type):
+@cache
+def _tests_of(kind: Any) -> dict[str, _Test]:
+    return {name: _test_for(hint) for name, hint in typing.get_type_hints(kind).items()}
+
+
+def _test_for(hint: Any) -> _Test:
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        return lambda value, *_: isinstance(value, str) and value in args
+    if isinstance(hint, str | typing.ForwardRef):  # Only an option holds others of its own type.
+        return lambda value, *rest: _option_test()(value, *rest)
+    is_union = origin in (UnionType, typing.Union)
+    tests = [_test_for(each) for each in args if each is not ...] if origin is not Callable else []
+    by_type = dict(zip(args, tests, strict=True)) if is_union else {}
+
+    def plain(value: Any, nodes: list[object], depth: int) -> bool:
         if type(value) is hint and hint in _NODES:
             nodes.append(value)
         return type(value) is hint or hint is Any or (hint is str and isinstance(value, str))
-    origin, args = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (UnionType, typing.Union):
-        options = [type(value)] if type(value) in args else args
-        return any(_fits(value, each, nodes, depth) for each in options)
-    if origin is tuple and type(value) is tuple and depth < 4:
-        hints = args[:1] * len(value) if args[-1] is ... else args
-        pairs = zip(value, hints, strict=False)
-        return len(hints) == len(value) and all(_fits(*x, nodes, depth + 1) for x in pairs)
-    if origin is typing.Literal:
-        return isinstance(value, str) and value in args
-    if isinstance(hint, str | typing.ForwardRef):  # Only an option holds others of its own type.
-        return _fits(value, _hints(Call)["options"].__args__[0], nodes, depth)
-    return origin is Callable and callable(value)
+
+    def union(value: Any, nodes: list[object], depth: int) -> bool:
+        if own := by_type.get(type(value)):
+            return own(value, nodes, depth)
+        return any(fits(value, nodes, depth) for fits in tests)
+
+    def items(value: Any, nodes: list[object], depth: int) -> bool:
+        if type(value) is not tuple or depth >= 4:
+            return False
+        wanted = tests * len(value) if args[-1] is ... else tests
+        pairs = zip(wanted, value, strict=False)
+        return len(wanted) == len(value) and all(fits(x, nodes, depth + 1) for fits, x in pairs)
+
+    if isinstance(hint, type):
+        return plain
+    if is_union or origin is tuple:
+        return union if is_union else items
+    return lambda value, *_: origin is Callable and callable(value)
+
+
+@cache
+def _option_test() -> _Test:
+    return _test_for(typing.get_type_hints(Call)["options"].__args__[0])
 
 
 def _malformed(cause: str) -> InvalidInputError:

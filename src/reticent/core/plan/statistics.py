@@ -137,6 +137,8 @@ def is_auto(bounds: object) -> bool:
 
 
 def _read_number(value: object, name: str) -> float:
+    if (type(value) is float or type(value) is int) and abs(value) <= _LARGEST_BOUND / 2:
+        return value + 0.0  # Its simplest fraction rounds to it, and has no negative zero.
     exact = rational(value, name)
     if abs(exact) > _LARGEST_BOUND:
         raise InvalidInputError(f"{name} must be within ±{_LARGEST_BOUND:g}.\nRescale the column.")

@@ -73,6 +73,7 @@ _PLAIN: dict[Kind, pl.DataType] = {
     Kind.TIME: pl.Time(),
     Kind.OTHER: pl.Null(),
 }
+_USUAL = {pl.Int64: INT, pl.Float64: FLOAT, pl.String: STRING, pl.Boolean: BOOL}
 
 
 def to_polars(dtype: DataType) -> pl.DataType:
@@ -92,6 +93,8 @@ def from_polars(dtype: pl.DataType) -> DataType:
     An Enum was declared, so its levels are public. A Categorical's dictionary comes from
     the rows, so it is plain text.
     """
+    if usual := _USUAL.get(type(dtype)):
+        return usual
     if dtype.is_integer():
         return INT
     if dtype.is_float() or dtype.is_decimal():
