@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
@@ -143,8 +144,21 @@ class Memory(_SQLite):
                 "Release from the original process, or share a durable budget through ledger=."
             )
         connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        _create_tables(connection)
+        if hasattr(connection, "deserialize"):
+            # It is copied once more, since a database that is deserialized cannot pass 1 GB.
+            with closing(sqlite3.connect(":memory:")) as empty:
+                empty.deserialize(_empty_ledger())
+                empty.backup(connection)
+        else:
+            _create_tables(connection)
         return connection
+
+
+@cache
+def _empty_ledger() -> bytes:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        _create_tables(connection)
+        return connection.serialize()
 
 
 def _create_tables(connection: sqlite3.Connection) -> None:
