@@ -26,6 +26,7 @@ from reticent.core.plan.types import (
     DataType,
     Kind,
     Schema,
+    from_polars,
 )
 from reticent.io.conversion import MOST_MILLISECONDS, PARSED_KINDS, parse
 from reticent.io.engine_tables import EngineTable, Private, engine_of, engine_table
@@ -34,6 +35,7 @@ from reticent.io.schema import distinct_names, read_declaration
 from reticent.io.source import Source, check_dictionaries, reading
 
 _PLAIN_PLANS = ("DF [", "Parquet SCAN [", "Ipc SCAN [")
+_ALWAYS_CLEAN = (pl.Int64, pl.String, pl.Boolean, pl.Float64)
 
 _OBJECT_TYPES: list[tuple[Any, DataType]] = [
     (bool | np.bool_, BOOL),
@@ -70,7 +72,10 @@ def as_private(data: object, schema: Mapping[str, object] | None = None) -> Priv
 
 def public_frame(data: object) -> tuple[pl.DataFrame, Schema]:
     """Clean and collect a small public table, which may also be a dict of lists."""
-    source = as_source(_from_dict(data) if isinstance(data, Mapping) else data)
+    data = _from_dict(data) if isinstance(data, Mapping) else data
+    if type(data) is pl.DataFrame and data.width and all(x in _ALWAYS_CLEAN for x in data.dtypes):
+        return data.clone(), {column.name: from_polars(column.dtype) for column in data}
+    source = as_source(data)
     with reading("The public table", "Check that it can be collected."):
         return _under_own_names(source).collect(), source.schema
 

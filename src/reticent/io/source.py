@@ -81,6 +81,9 @@ class Source:
         """
         if not names:
             return self._rows.select(pl.first().is_null().alias("filler"))
+        unread = any(self._schema[name].kind in (Kind.NULL, Kind.OTHER) for name in names)
+        if not unread and self._converted.isdisjoint(names):
+            return self._rows.select(self._read(name).alias(new) for name, new in names.items())
         # `with_columns` stretches a constant to the table's length; `select` would not.
         cleaned = self._rows.with_columns(
             self._read(name).alias(self._slots[name]) for name in names

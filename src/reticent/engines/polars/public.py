@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from reticent.core.calibration import within_key_limit
-from reticent.core.plan.tables import Product, Public, Table
+from reticent.core.plan.tables import Product, Project, Public, Table
 from reticent.core.plan.types import Schema
 from reticent.core.stability.rules import describe
 from reticent.engines.polars.running import run
@@ -29,6 +29,8 @@ def count_rows(table: Table) -> int:
     """Products are counted without being built."""
     if isinstance(table, Public):
         return table.rows.height
+    if isinstance(table, Project) and table.fields:
+        return count_rows(table.table)
     if isinstance(table, Product):
         return count_rows(table.left) * count_rows(table.right)
     return int(run(_lowering().table(table, ()).lazy.select(pl.len())).item())

@@ -108,13 +108,12 @@ def join(
     """
     schema = left.collect_schema()
     floats = [name for name in on if schema[name].is_float()]
+    order: Any = "left" if in_order else "none"
+    meet = partial(pl.LazyFrame.join, how=how, nulls_equal=nulls_equal, maintain_order=order)
+    if not floats:
+        return meet(left, right, on)
     parts = {f"{name} is NaN": pl.col(name).is_nan() for name in floats}
     parts |= {f"{name} as a number": pl.col(name).fill_nan(0.0) for name in floats}
-    joined = left.with_columns(**parts).join(
-        right.with_columns(**parts).drop(floats),
-        on=[*(name for name in on if name not in floats), *parts],
-        how=how,
-        nulls_equal=nulls_equal,
-        maintain_order="left" if in_order else "none",
-    )
+    on = [*(name for name in on if name not in floats), *parts]
+    joined = meet(left.with_columns(**parts), right.with_columns(**parts).drop(floats), on)
     return joined.drop(list(parts))
