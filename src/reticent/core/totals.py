@@ -65,6 +65,8 @@ class Histogram:
     bins: Grid | tuple[float, ...]
     weights: GridSum | None = None
     """With these, a row counts t times."""
+    pooled: bool = False
+    """Whether only the sum over all groups is wanted, so that it may be given as the first's."""
 
 
 @dataclass(frozen=True)

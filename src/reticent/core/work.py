@@ -172,9 +172,9 @@ def _rows(step: plan.Table, ceilings: Ceilings) -> _Rows:
         case plan.Project(_, fields):
             return replace(rows, texts={x.name: t for x, t in zip(fields, made, strict=True)})
         case plan.TruncateRows(identifier=person) | plan.TruncateGroups(identifier=person):
-            texts, is_sorted = [rows.texts[person], *made], not isinstance(step.keep, str)
-            ranking = sum(_TRUNCATING + 3 * _SLOW_CHARACTER * each.mean for each in texts)
-            return rows.taking(_sorting(texts) if is_sorted else ranking)
+            keys, is_sorted = [rows.texts[person], *made], not isinstance(step.keep, str)
+            ranking = sum(_TRUNCATING + 3 * _SLOW_CHARACTER * each.mean for each in keys)
+            return rows.taking(_sorting(keys) if is_sorted else ranking)
         case plan.PerPerson(_, by, summaries):
             names = [*(each.name for each in by), *(each.name for each in summaries)]
             sorts = sum(each.function in ("median", "n_unique") for each in summaries)

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from reticent.core.errors import DataError
-from reticent.core.totals import Grid, Histogram, Rows
+from reticent.core.totals import Grid, GridSum, Histogram, Rows
 from reticent.engines.polars import engine
-from reticent.engines.polars.totals import consecutive
+from reticent.engines.polars.totals import bin_of, consecutive
 from reticent.io.frames import public_frame
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -61,3 +61,32 @@ def test_a_failed_read_quotes_no_row():
 def test_a_range_of_keys_is_read_as_its_list(keys):
     (frame, schema), (listed, same) = public_frame({"k": keys}), public_frame({"k": list(keys)})
     assert (frame.rows(), dict(schema)) == (listed.rows(), dict(same))
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [0.0],
+        range(100),
+        np.linspace(1000, 1000.001, 500),
+        [*-np.exp2(np.arange(90.0, -30, -1)), 0, 5e-324, *np.exp2(np.arange(-30.0, 90))],
+        [-1e100, *np.linspace(1, 1.001, 6), 1e100],
+        [-1e100, *np.linspace(1, 1.001, 60), 1e100],
+    ],
+)
+def test_each_value_is_in_the_bin_that_a_search_gives(edges):
+    edges = np.array(edges, float)
+    near = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
+    values = np.concatenate([edges, *near, [-np.inf, -0.0, np.inf], rng.normal(0, 50, 500)])
+    bins = bin_of(Histogram(0, tuple(edges)), pl.col.x)
+    found = pl.DataFrame({"x": [*values, None]}).select(bins).to_series().to_list()
+    assert found == [*edges.searchsorted(values, side="right"), None]
+
+
+def test_sums_past_63_bits_of_terms_are_exact():
+    grids = Grid(1.0, 0, 2**32), Grid(1.0, 0, 2**53 - 1)
+    needs = [GridSum(0, grid) for grid in grids]
+    rows = pl.LazyFrame({"v0": [np.inf] * 5000})
+    totals = reading(rows, None).cells(needs).exact.totals
+    assert totals[needs[0]].tolist() == [5000 * 2**32]
+    assert totals[needs[1]].tolist()[0] >= 5000 * (2**53 - 1) > 2**64

@@ -7,7 +7,6 @@ from scipy import stats
 
 import reticent as dp
 from reticent.core.noise.entropy import uniform_below_each
-from reticent.engines.polars import truncation
 from reticent.engines.polars import truncation as arranging
 from reticent.engines.polars.truncation import Code, encode, keep_groups, keep_rows
 
@@ -111,3 +110,25 @@ def test_every_sample_is_equally_likely(kind):
     assert {sum(sample) for sample in samples} == {2}
     assert len(samples) == (4 if kind == "ties" else 10)
     assert stats.chisquare(list(samples.values())).pvalue > 0.001
+
+
+@pytest.mark.parametrize("collides", [False, True])
+@pytest.mark.parametrize("kind", ["text", "wide", "float"])
+def test_codes_tell_many_values_apart_even_where_their_hashes_meet(kind, collides, monkeypatch):
+    numbers = pl.Series(np.random.default_rng(0).integers(-300, 300, 2000)).extend_constant(None, 9)
+    zeros = pl.Series([0.0, -0.0, float("nan"), -float("nan")])
+    column = {
+        "text": "a long identifier " + numbers.cast(str),
+        "wide": numbers * 2**50,
+        "float": pl.concat([numbers / 7, zeros]),
+    }[kind]
+    monkeypatch.setattr(arranging, "_SAMPLE", 64)
+    monkeypatch.setattr(arranging, "ROWS_AT_ONCE", 500)
+    if collides:
+        whole = pl.Expr.hash
+        monkeypatch.setattr(pl.Expr, "hash", lambda x: whole(x) // 2**57 * 2**57)
+    ranks = column.rank("dense").fill_null(column.n_unique()).to_numpy() - 1
+    assert arranging.encode(column).values.tolist() == ranks.tolist()
+    labels = arranging.label(column)
+    assert len({*labels.values}) == len({*zip(labels.values, ranks, strict=True)}) == len({*ranks})
+    assert labels.values.max() < 2**labels.bits

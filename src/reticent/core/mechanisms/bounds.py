@@ -107,7 +107,7 @@ class BoundsChoice:
         return statistic.auto_bounds
 
     def needs(self, mechanism: Mechanism) -> Histogram:
-        return self.ranges.needs[0]
+        return replace(self.ranges.needs[0], pooled=True)
 
     def choose(
         self,

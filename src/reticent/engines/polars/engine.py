@@ -20,16 +20,16 @@ from reticent.core.totals import (
     Marginal,
     Need,
     Norms,
-    PersonVector,
     Rows,
     RowTotal,
     Total,
 )
 from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars import totals
+from reticent.engines.polars.clipping import People
 from reticent.engines.polars.running import Passes, flags, join, run, run_together
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.truncation import encode, keep_rows
+from reticent.engines.polars.truncation import keep_rows, label
 from reticent.engines.trials import TriedEngine
 from reticent.io.source import Source
 
@@ -94,15 +94,16 @@ class PolarsReading:
     person: str
     draw: Draw
     scanned: Collection[tuple[str, str]] = ()
-    _people: dict[PersonVector, pl.DataFrame] = field(default_factory=dict, init=False)
+    people: list[People] = field(default_factory=list)
+    """Once they have been sorted. Later readings within its keys have them too."""
 
     def within(self, keys: pl.DataFrame) -> "PolarsReading":
-        return replace(self, keys=keys)
+        return replace(self, keys=keys, people=[*self.people])
 
     def one_row_each(self) -> "PolarsReading":
         rows = run(self.listed_rows.select(pl.col("^[kv][0-9]+$")))
-        kept = keep_rows([encode(rows[self.person])], [], 1, "sample", self.draw)
-        return replace(self, rows=rows.filter(pl.Series(kept)).lazy())
+        kept = keep_rows([label(rows[self.person])], [], 1, "sample", self.draw)
+        return replace(self, rows=rows.filter(pl.Series(kept)).lazy(), people=[])
 
     def cells(self, needs: Sequence[Need]) -> Cells:
         return run_together([self.passes(needs)])[0]
@@ -114,22 +115,25 @@ class PolarsReading:
         terms, sums = totals.sum_up_terms(plain or [Rows()])
         keys = self.keys if self.by else pl.DataFrame()
         integers: dict[Total, Ints] = {}
+        if keys is None and any(isinstance(need, Clipped | Norms) for need in needs):
+            keys = self._people.keys
         if plain == [Rows()] and keys is not None and totals.consecutive(keys):
-            integers[Rows()] = yield from totals.tally(self.rows, keys, pl.lit(0), 1)
+            integers[Rows()] = yield from totals.tally(
+                *totals.numbered(self.rows, keys), keys.height
+            )
         elif plain or keys is None:
             found = yield self._by_key(self.rows.with_columns(terms), sums, keys)
             keys = found.select(self.by)
             integers |= {total: totals.to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
         for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
-            places = range(len(first.vector.coordinates))
-            scaled = totals.clipped_cells(self._cells_of_people(first.vector), first)
-            found = yield self._by_key(scaled, [pl.col(f"x{i}").sum() for i in places], keys)
-            integers |= {
-                replace(first, coordinate=i): totals.to_ints(found[f"x{i}"]) for i in places
-            }
-        histograms = {}
-        for need in (need for need in needs if isinstance(need, Histogram | Norms)):
-            histograms[need] = yield from self._count_bins(need, keys)
+            coordinates = enumerate(self._people.clipped(first, keys))
+            integers |= {replace(first, coordinate=i): each for i, each in coordinates}
+        histograms: dict[Histogram | Norms, BinCounts] = {}
+        for need in needs:
+            if isinstance(need, Norms):
+                histograms[need] = self._people.norms(need, keys)
+            elif isinstance(need, Histogram):
+                histograms[need] = yield from self._count_bins(need, keys)
         tables = yield from totals.count_marginals(self.rows, marginals)
         return Cells(keys, Exact(keys.height if self.by else 1, integers, histograms, tables))
 
@@ -149,35 +153,24 @@ class PolarsReading:
             return self.rows
         return join(self.rows, self.keys.lazy(), self.by, "semi")
 
-    def _cells_of_people(self, vector: PersonVector) -> pl.DataFrame:
-        if vector not in self._people:
-            self._people[vector] = totals.person_cells(
-                self.listed_rows, self.person, self.by, vector
+    @property
+    def _people(self) -> People:
+        if not self.people:
+            self.people.append(
+                People(self.rows, self.person, self.by, self.keys if self.by else None)
             )
-        return self._people[vector]
+        return self.people[0]
 
-    def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> Passes[BinCounts]:
-        count = pl.len()
-        if isinstance(need, Norms):
-            by, binned = (
-                [],
-                totals.norm_bins(self._cells_of_people(need.vector), need.vector, need.edges),
-            )
-        else:
-            by, values = self.by, pl.col(f"v{need.input}")
-            bins = 1 + (need.bins.steps if isinstance(need.bins, Grid) else len(need.bins))
-            if need.weights:
-                count = totals.weights_of(need.weights).sum()
-            elif max(keys.height, 1) * bins <= totals.MOST_CELLS:
-                table = yield from totals.tally(self.rows, keys, totals.bin_of(need, values), bins)
-                filled = np.flatnonzero(table)
-                return BinCounts(filled // bins, filled % bins, table[filled])
-            binned = self.rows.filter(values.is_not_null()).with_columns(
-                bin=totals.bin_of(need, values)
-            )
-        counts = binned.group_by(*by, "bin").agg(count=count).filter(pl.col("count") > 0)
-        if by:
-            numbered = keys.lazy().with_row_index("group")
-            counts = join(counts, numbered, by, "inner").sort("group")
-        found = yield counts if by else counts.with_columns(group=pl.lit(0))
-        return BinCounts(*(totals.to_ints(found[name]) for name in ("group", "bin", "count")))
+    def _count_bins(self, need: Histogram, keys: pl.DataFrame) -> Passes[BinCounts]:
+        bins = 1 + (need.bins.steps if isinstance(need.bins, Grid) else len(need.bins))
+        rows, group = totals.numbered(self.rows, keys)
+        cell = group * (0 if need.pooled else bins) + totals.bin_of(need, pl.col(f"v{need.input}"))
+        weight = totals.term_of(need.weights) if need.weights else None
+        if (size := bins * (1 if need.pooled else max(keys.height, 1))) <= totals.MOST_CELLS:
+            table = yield from totals.tally(rows, cell, size, weight)
+            cells = np.flatnonzero(table)
+            return BinCounts(*np.divmod(cells, bins), table[cells])
+        count = pl.len() if weight is None else weight.sum()
+        counts = rows.with_columns(cell=cell).group_by("cell").agg(count=count)
+        found = yield counts.filter(pl.col("cell").is_not_null(), pl.col("count") > 0).sort("cell")
+        return BinCounts(*np.divmod(found["cell"].to_numpy(), bins), totals.to_ints(found["count"]))

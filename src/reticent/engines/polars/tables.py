@@ -11,14 +11,14 @@ import polars as pl
 
 from reticent.core.engine import Draw
 from reticent.core.plan import tables as plan
-from reticent.core.plan.expressions import columns_of
+from reticent.core.plan.expressions import Column, columns_of
 from reticent.core.plan.types import Schema, from_polars, to_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by, tie_breakers
 from reticent.engines.polars.expressions import lower
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import join, run
 from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
-from reticent.engines.polars.truncation import encode, keep_groups, keep_rows
+from reticent.engines.polars.truncation import encode, keep_groups, keep_rows, label
 from reticent.engines.polars.windows import arranged
 from reticent.io.source import Source
 
@@ -124,10 +124,20 @@ class Lowering:
 
     def keys(self, table: plan.Table, types: Schema) -> pl.DataFrame:
         """The distinct rows of a table of keys, sorted, in the columns k0, k1, ..."""
+        inner, names = table, list(types)
+        if isinstance(table, plan.Project):
+            read = {each.name: each.expr for each in table.fields}
+            if len(names) == 1 and isinstance(column := read[names[0]], Column):
+                inner, names = table.table, [column.name]
+        if isinstance(inner, plan.Public) and len(names) == 1:
+            # Integers and text that are listed in their own type need no query.
+            values = inner.rows.to_series(list(dict(inner.columns)).index(names[0])).alias("k0")
+            if values.dtype in (pl.Int64, pl.String) and values.dtype == to_polars(*types.values()):
+                if not consecutive(values.to_frame()):
+                    values = values.unique().sort(nulls_last=True)
+                return values.to_frame()
         listed = self.table(table, types)
         keys = listed.lazy.select(as_keys([listed.column(n) for n in types], types))
-        if isinstance(table, plan.Public) and consecutive(rows := run(keys)):
-            return rows
         return run(keys.unique().sort(pl.all(), nulls_last=True))
 
     def collect(
@@ -168,7 +178,8 @@ class Lowering:
         keys = [frame.key(step.identifier)]
         keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
         rows, (person, *columns) = self.collect(frame, keys)
-        by = [encode(column) for column in columns[: len(step.by)]]
+        is_ordered = isinstance(step, plan.TruncateGroups) and step.keep != "sample"
+        by = [(encode if is_ordered else label)(column) for column in columns[: len(step.by)]]
         order = [
             encode(column, order.descending, order.nulls_last)
             for column, order in zip(columns[len(by) :], orders, strict=True)
@@ -176,15 +187,15 @@ class Lowering:
         how = step.keep if isinstance(step.keep, str) else "sample"
         limit, draw = min(step.limit, _MOST_ROWS), self._tables.draw
         if isinstance(step, plan.TruncateRows):
-            kept = keep_rows([encode(person), *by], order, limit, how, draw)
+            kept = keep_rows([label(person), *by], order, limit, how, draw)
         else:
-            kept = keep_groups([encode(person)], by, limit, how, draw, within)
+            kept = keep_groups([label(person)], by, limit, how, draw, within)
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
 
     def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
         rows, columns = self.collect(frame, [frame.key(name) for name in names])
         how, limit = "sample" if cap.sample else "whole", min(cap.rows, _MOST_ROWS)
-        kept = keep_rows([encode(column) for column in columns], [], limit, how, self._tables.draw)
+        kept = keep_rows([label(column) for column in columns], [], limit, how, self._tables.draw)
         return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
 
     def _join(self, step: plan.Join, wanted: Wanted) -> Frame:

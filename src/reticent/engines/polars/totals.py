@@ -1,7 +1,7 @@
-"""Exact totals, histograms and marginals on Polars, and each person's totals scaled to a norm."""
+"""Exact totals, histograms and marginals on Polars."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from threading import Lock
@@ -9,26 +9,22 @@ from threading import Lock
 import numpy as np
 import polars as pl
 
-from reticent.core.exact import Ints
+from reticent.core.exact import Floats, Ints
 from reticent.core.plan.tables import Summary
 from reticent.core.plan.types import DataType, Kind, Schema, to_polars
 from reticent.core.totals import (
-    CELL_BITS,
-    ROUND_UP,
-    Clipped,
+    Distinct,
     Grid,
     GridProduct,
     GridSquares,
     GridSum,
     Histogram,
     Marginal,
-    PersonVector,
     Present,
     Rows,
     RowTotal,
-    ValueSum,
 )
-from reticent.engines.polars.running import Passes, join, run
+from reticent.engines.polars.running import Passes, join
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -52,46 +48,92 @@ def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:
 
 
 def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Expr]]:
-    """Columns to add to the rows, and the aggregates t0, t1, ... that then give the totals."""
+    """Columns to add to the rows, and the aggregates t0, t1, ... that then give the totals.
+
+    Polars counts fewer than 2^32 rows, so terms of up to 2^32 add up within 64 bits. No term is
+    negative, and the rest are below 2^53.
+    """
     terms, sums = [], []
     for i, total in enumerate(totals):
-        if isinstance(total, Rows):
-            sums.append(pl.len().alias(f"t{i}"))
-            continue
-        if isinstance(total, GridProduct):
-            inputs = ((pl.col(f"v{place}"), grid) for place, grid in total.factors)
-            factors = (
-                _snap(x, grid) if grid else pl.when(x.is_not_null()).then(1) for x, grid in inputs
-            )
-            terms.append(reduce(pl.Expr.mul, factors).cast(pl.Int128).alias(f"t{i}"))
-            sums.append(pl.col(f"t{i}").sum())
-            continue
-        values = pl.col(f"v{total.input}")
-        if isinstance(total, GridSum | GridSquares):
-            t, steps = _snap(values, total.grid), total.grid.steps
-            term = t if isinstance(total, GridSum) else (t * t + steps // 2) // steps
-            # Terms are below 2^53, so a 128-bit sum cannot wrap.
-            terms.append(term.cast(pl.Int128, wrap_numerical=True).alias(f"t{i}"))
-            result = pl.col(f"t{i}").sum()
-        elif isinstance(total, Present):
-            result = values.count()
-        else:
-            result = values.n_unique() - (values.count() < pl.len())
+        match total:
+            case Rows():
+                result = pl.len()
+            case Present(place):
+                result = pl.col(f"v{place}").count()
+            case Distinct(place):
+                result = (values := pl.col(f"v{place}")).n_unique() - (values.count() < pl.len())
+            case _:
+                grids = (
+                    [x for _, x in total.factors]
+                    if isinstance(total, GridProduct)
+                    else [total.grid]
+                )
+                is_short = math.prod(grid.steps for grid in grids if grid) <= 2**32
+                wide = pl.UInt64 if is_short else pl.Int128
+                terms.append(term_of(total).cast(wide, wrap_numerical=True).alias(f"t{i}"))
+                result = pl.col(f"t{i}").sum()
         sums.append(result.alias(f"t{i}"))
     return terms, sums
+
+
+def term_of(total: RowTotal) -> pl.Expr:
+    """What one row adds to a total, where null is nothing."""
+    match total:
+        case Present(place):
+            return pl.col(f"v{place}").is_not_null().cast(pl.Int64)
+        case GridSum(place, grid):
+            return _snap(pl.col(f"v{place}"), grid)
+        case GridSquares(place, grid):
+            t = _snap(pl.col(f"v{place}"), grid)
+            return (t * t + grid.steps // 2) // grid.steps
+        case GridProduct(factors):
+            parts = (term_of(GridSum(i, grid) if grid else Present(i)) for i, grid in factors)
+            return reduce(pl.Expr.mul, parts)
+    assert isinstance(total, Rows), "a distinct count is no sum over rows"
+    return pl.lit(1, pl.Int64)
 
 
 def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
     """Null where the value is."""
     if isinstance(histogram.bins, Grid):
         return _snap(values, histogram.bins)
-    edges = pl.lit(pl.Series(histogram.bins, dtype=pl.Float64))
-    place = edges.search_sorted(values.cast(pl.Float64), side="right")
+    search = _edges_at_most(np.array(histogram.bins, np.float64))
+    numbers = values.cast(pl.Float64).fill_null(0.0)
+    place = numbers.map_batches(
+        lambda batch: pl.Series(search(batch.to_numpy())), pl.Int64, is_elementwise=True
+    )
     return pl.when(values.is_not_null()).then(place)
 
 
-def weights_of(weights: GridSum) -> pl.Expr:
-    return _snap(pl.col(f"v{weights.input}"), weights.grid)
+def _edges_at_most(edges: Floats) -> Callable[[Floats], Ints]:
+    """A search whose branches do not depend on the values, and so is several times as quick.
+
+    Buckets never fall as values rise, so an edge in an earlier bucket than a value's is below it,
+    and one in a later bucket above. Only those in its own are compared with it.
+    """
+    low, high = float(edges[0]), float(edges[-1])
+    scale = _BUCKETS / max(high - low, 1e-300)
+
+    def evenly(x: Floats) -> Ints:
+        return ((x.clip(low, high) - low) * scale).astype(np.int64)
+
+    def by_size(x: Floats) -> Ints:
+        top = (x + 0.0).view(np.int64) >> 49
+        return (top ^ (top >> 63 & _BUCKETS // 2 - 1)) + _BUCKETS // 2
+
+    bucket = min(evenly, by_size, key=lambda each: np.bincount(each(edges)).max())
+    sizes = np.bincount(bucket(edges), minlength=_BUCKETS + 1)
+    if (most := sizes.max()) > _MOST_IN_A_BUCKET:
+        return lambda x: edges.searchsorted(x, side="right")
+    before, ended = sizes.cumsum() - sizes, np.append(edges, np.nan)
+
+    def search(x: Floats) -> Ints:
+        found: Ints = before.take(bucket(x))
+        for _ in range(most):
+            found += ended.take(found) <= x
+        return found
+
+    return search
 
 
 def to_ints(column: pl.Series) -> Ints:
@@ -108,7 +150,8 @@ def _snap(values: pl.Expr, grid: Grid) -> pl.Expr:
     return (position.clip(0.0, float(grid.steps)) + 0.5).cast(pl.Int64, wrap_numerical=True)
 
 
-MOST_CELLS = 2**21
+MOST_CELLS = 2**24
+_BUCKETS, _MOST_IN_A_BUCKET = 2**15, 8
 
 
 def consecutive(keys: pl.DataFrame) -> range | None:
@@ -123,27 +166,36 @@ def consecutive(keys: pl.DataFrame) -> range | None:
     )
 
 
-def tally(rows: pl.LazyFrame, keys: pl.DataFrame, bin_: pl.Expr, bins: int) -> Passes[Ints]:
-    """The rows in each bin of each key in turn. Other keys and null bins are left out."""
+def numbered(rows: pl.LazyFrame, keys: pl.DataFrame) -> tuple[pl.LazyFrame, pl.Expr]:
+    """The rows, and the place of each among the keys. One that has none is left out, or is null."""
     if not keys.width:
-        cell = bin_
-    elif span := consecutive(keys):
+        return rows, pl.lit(0, pl.Int64)
+    if span := consecutive(keys):
         key = pl.col(keys.columns[0])
         # The offset of a key outside the span may wrap, but is not used.
-        cell = pl.when(key.is_between(span[0], span[-1])).then((key - span[0]) * bins + bin_)
-    else:
-        rows = join(rows, keys.lazy().with_row_index("group"), keys.columns, "inner")
-        cell = pl.col("group") * bins + bin_
-    size = (keys.height if keys.width else 1) * bins
+        return rows, pl.when(key.is_between(span[0], span[-1])).then(key - span[0])
+    rows = join(rows, keys.lazy().with_row_index("group"), keys.columns, "inner")
+    return rows, pl.col("group").cast(pl.Int64)
+
+
+def tally(
+    rows: pl.LazyFrame, cell: pl.Expr, size: int, weight: pl.Expr | None = None
+) -> Passes[Ints]:
+    """The rows, or their weight, in each of `size` cells. A null cell is left out."""
     counts, adding = np.zeros(size + 1, dtype=np.int64), Lock()
 
     def add(batch: pl.DataFrame) -> None:
         """Batches come in any order, and on any thread."""
+        weights = 1 if weight is None else batch["weight"].to_numpy()
         with adding:
-            np.add.at(counts, batch.to_series().to_numpy(), 1)
+            np.add.at(counts, batch["cell"].to_numpy(), weights)
 
-    places = rows.select(cell.cast(pl.Int64).fill_null(size))
-    yield places.sink_batches(add, maintain_order=False, lazy=True)
+    wanted = {"cell": cell.fill_null(size)} | (
+        {} if weight is None else {"weight": weight.fill_null(0)}
+    )
+    # Adding columns keeps the number of rows, where selecting constants would not.
+    named = rows.with_columns(**wanted).select(*wanted)
+    yield named.sink_batches(add, maintain_order=False, lazy=True)
     return counts[:size]
 
 
@@ -182,11 +234,11 @@ def count_marginals(rows: pl.LazyFrame, needs: Sequence[Marginal]) -> Passes[dic
     return {need: table[:-1].reshape(need.shape) for need, table in sums.items()}
 
 
-# Exact totals of one person's rows, and scaling them to a norm.
+# Exact totals of one person's rows.
 
 # 2^32 terms of this size fit 128 bits.
-_LARGEST_TERM = 2.0**93
-_FRACTION = 2.0**62
+LARGEST_TERM = 2.0**93
+FRACTION = 2.0**62
 
 
 def limbs(values: pl.Expr, name: str) -> list[pl.Expr]:
@@ -196,9 +248,9 @@ def limbs(values: pl.Expr, name: str) -> list[pl.Expr]:
     depend on other people's rows. Integers add up the same way in any order. Values saturate
     at about 1e28, and are cut below about 2e-19.
     """
-    bounded = values.cast(pl.Float64).clip(-_LARGEST_TERM, _LARGEST_TERM)
+    bounded = values.cast(pl.Float64).clip(-LARGEST_TERM, LARGEST_TERM)
     whole = bounded.abs().floor() * bounded.sign()
-    fraction = ((bounded - whole) * _FRACTION).cast(pl.Int64, strict=False)
+    fraction = ((bounded - whole) * FRACTION).cast(pl.Int64, strict=False)
     return [
         whole.cast(pl.Int128, strict=False).alias(f"{name} whole"),
         fraction.cast(pl.Int128).alias(f"{name} fraction"),
@@ -212,7 +264,7 @@ def limb_sums(name: str) -> list[pl.Expr]:
 def exact_sum(name: str) -> pl.Expr:
     """The float that `limb_sums` stand for."""
     whole, fraction = (pl.col(f"{name} {part}").cast(pl.Float64) for part in ("whole", "fraction"))
-    return whole + fraction * (1 / _FRACTION)
+    return whole + fraction * (1 / FRACTION)
 
 
 def summarize(summary: Summary, name: str) -> tuple[list[pl.Expr], list[pl.Expr], pl.Expr]:
@@ -239,74 +291,3 @@ def summarize(summary: Summary, name: str) -> tuple[list[pl.Expr], list[pl.Expr]
         "last": values.drop_nulls().last(),
     }[function]
     return [], [reduced], values.cast(to_polars(summary.dtype))
-
-
-def person_cells(
-    rows: pl.LazyFrame, person: str, by: Sequence[str], vector: PersonVector
-) -> pl.DataFrame:
-    """One row for each person and group, with the vector's coordinates in x0, x1, ..."""
-    totals = list(
-        {total: 0 for c in vector.coordinates if not isinstance(c, ValueSum) for _, total in c}
-    )
-    terms, sums = sum_up_terms(totals)
-    results = []
-    for i, coordinate in enumerate(vector.coordinates):
-        if isinstance(coordinate, ValueSum):
-            values = pl.col(f"v{coordinate.input}").cast(pl.Float64)
-            terms += limbs(
-                values.clip(*coordinate.bounds) if coordinate.bounds else values, f"x{i}"
-            )
-            sums += limb_sums(f"x{i}")
-            value = exact_sum(f"x{i}")
-        else:
-            parts = [
-                pl.col(f"t{totals.index(total)}").cast(pl.Int128) * weight
-                for weight, total in coordinate
-            ]
-            value = sum(parts[1:], parts[0]).cast(pl.Float64)
-        results.append((value * vector.unit).alias(f"x{i}"))
-    cells = rows.with_columns(terms).group_by(*by, person=person).agg(sums)
-    return run(cells.select(*by, "person", *results))
-
-
-def norm_bins(cells: pl.DataFrame, vector: PersonVector, edges: Sequence[float]) -> pl.LazyFrame:
-    """Each person's bin, in a column `bin`."""
-    sizes = [_size(pl.col(f"x{i}"), vector) for i in range(len(vector.coordinates))]
-    rows = pl.concat(cells.lazy().select("person", *limbs(size, "size")) for size in sizes)
-    norm = exact_sum("size").sqrt() if vector.euclidean else exact_sum("size")
-    position = pl.lit(pl.Series(edges, dtype=pl.Float64)).search_sorted(norm, side="left")
-    return rows.group_by("person").agg(limb_sums("size")).select(bin=position)
-
-
-def clipped_cells(cells: pl.DataFrame, clip: Clipped) -> pl.LazyFrame:
-    """The cells with integer coordinates, each person's of norm at most the limit."""
-    names = [f"x{i}" for i in range(len(clip.vector.coordinates))]
-    cells = _within_range(cells.with_columns(pl.col(names) * clip.scale), names)
-    whole = cells.lazy().with_columns(pl.col(names).round().cast(pl.Int64).cast(pl.Int128))
-    sizes = [_size(pl.col(name), clip.vector) for name in names]
-    norm = pl.col("norm")
-    if clip.vector.euclidean:
-        norm = (norm.cast(pl.Float64).sqrt() * ROUND_UP).ceil().cast(pl.Int128)
-    norms = (
-        whole.select("person", norm=sum(sizes[1:], sizes[0]))
-        .group_by("person")
-        .agg(pl.col("norm").sum())
-        .select("person", norm.clip(lower_bound=clip.limit))
-    )
-    return whole.join(norms, on="person").with_columns(
-        pl.col(name).abs() * clip.limit // pl.col("norm") * pl.col(name).sign() for name in names
-    )
-
-
-def _within_range(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Halve a person until their largest cell fits. They stay far above the limit."""
-    largest = pl.max_horizontal(pl.col(names).abs())
-    if not cells.select((largest >= 2.0**CELL_BITS).any()).item():
-        return cells
-    _, bits = np.frexp(cells.select(largest.max().over("person")).to_series().to_numpy())
-    factor = pl.Series(np.ldexp(1.0, np.minimum(CELL_BITS - bits, 0)))
-    return cells.with_columns(pl.col(names) * factor)
-
-
-def _size(value: pl.Expr, vector: PersonVector) -> pl.Expr:
-    return value * value if vector.euclidean else value.abs()

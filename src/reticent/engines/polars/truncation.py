@@ -1,21 +1,30 @@
 """Choosing which rows to keep, after one sort that brings each block of rows together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import pairwise
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from reticent.core.engine import Draw
+from reticent.core.noise.entropy import is_seeded, uniform_below_each
+from reticent.core.plan.types import FLOAT
 from reticent.engines.polars.running import join, run
+from reticent.engines.polars.totals import as_key
 
 Indices: TypeAlias = NDArray[np.int64]
 Words: TypeAlias = NDArray[np.uint64]
 
 ROWS_AT_ONCE = 2**16
 """Arrays this long stay in the processor's cache, and their memory is used again."""
+_SAMPLE = 2**14
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -43,23 +52,88 @@ class Piece:
 
 
 def encode(column: pl.Series, descending: bool = False, nulls_last: bool = True) -> Code:
+    if not descending and (offsets := _offsets(column)):
+        return offsets
+    labels, distinct = _labelled(column.to_physical())
+    order = distinct.arg_sort(descending=descending, nulls_last=nulls_last).to_numpy()
+    ranks = np.empty(len(order), np.uint32)
+    ranks[order] = np.arange(len(order))
+    return Code(ranks.take(labels), _bits(1, len(order)))
+
+
+def label(column: pl.Series) -> Code:
+    """A code that need not be in the values' order, which saves sorting them."""
+    if offsets := _offsets(column):
+        return offsets
+    labels, distinct = _labelled(column.to_physical())
+    return Code(labels, _bits(1, len(distinct)))
+
+
+def _offsets(column: pl.Series) -> Code | None:
     column = column.to_physical()
     span = _span(column) if column.dtype.is_integer() and not column.has_nulls() else None
-    if span is not None and span[1] - span[0] < 2**32 and not descending:
-        offsets = (pl.first().cast(pl.Int64) - span[0]).cast(pl.UInt32, wrap_numerical=True)
-        return Code(
-            run(column.to_frame().lazy().select(offsets)).to_series().to_numpy(), _bits(*span)
-        )
-    rows = column.to_frame("value")
-    ranks = rows.unique().sort("value", descending=descending, nulls_last=nulls_last)
-    ranks = ranks.with_row_index("rank")
-    found = run(join(rows.lazy(), ranks.lazy(), ["value"], "left", in_order=True))
-    return Code(found["rank"].to_numpy(), _bits(1, ranks.height))
+    if span is None or span[1] - span[0] >= 2**32:
+        return None
+    offsets = (pl.first().cast(pl.Int64) - span[0]).cast(pl.UInt32, wrap_numerical=True)
+    return Code(run(column.to_frame().lazy().select(offsets)).to_series().to_numpy(), _bits(*span))
 
 
-def arrange(outer: Sequence[Code], inner: Sequence[Code], length: int) -> Iterator[Piece]:
-    """Sort stably into blocks of equal outer codes, and give them about `length` rows at a time."""
-    size = len(outer[0].values)
+def _labelled(column: pl.Series) -> tuple[NDArray[np.uint32], pl.Series]:
+    """The place of each value among the distinct ones, and those.
+
+    Many values are told apart by sorting their hashes. Each row is then compared with the one
+    that stands for its hash, and any that differ go through the hash table after all.
+    """
+    if column.dtype.is_float():
+        column = column.to_frame().select(as_key(pl.first(), FLOAT)).to_series()
+    rows, size = column.to_frame("value").lazy(), len(column)
+    if column.head(_SAMPLE).n_unique() <= _SAMPLE // 4:
+        return _looked_up(rows)
+    spare = _bits(1, size)
+    keys = run(rows.select(pl.first().hash())).to_series().to_numpy() >> np.uint64(spare)
+    keys = _pack([Code(keys, 64 - spare)], spare)
+    keys.sort()
+    places = (keys & _ones(spare)).view(np.int64)
+    keys >>= np.uint64(spare)
+    starts, labels = _starts(keys), np.empty(size, np.uint32)
+    labels[places] = np.arange(len(starts), dtype=np.uint32).repeat(np.diff(starts, append=size))
+    distinct = column.gather(places[starts]).rechunk()
+
+    def differing(start: int) -> Indices:
+        own, stop = column.slice(start, ROWS_AT_ONCE), start + ROWS_AT_ONCE
+        return start + np.flatnonzero(own.ne_missing(distinct.gather(labels[start:stop])))
+
+    if len(others := np.concatenate(in_threads(differing, range(0, size, ROWS_AT_ONCE)))):
+        their_labels, theirs = _looked_up(column.gather(others).to_frame("value").lazy())
+        labels[others] = their_labels + len(distinct)
+        distinct = pl.concat([distinct, theirs])
+    return labels, distinct
+
+
+def _looked_up(rows: pl.LazyFrame) -> tuple[NDArray[np.uint32], pl.Series]:
+    distinct = run(rows.unique().sort("value"))
+    numbered = distinct.lazy().with_row_index("place")
+    found = run(join(rows, numbered, ["value"], "left", in_order=True).select("place"))
+    return found.to_series().to_numpy().astype(np.uint32, copy=False), distinct.to_series()
+
+
+def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """As many at once as Polars may use, since NumPy lets go of the interpreter."""
+    if min(len(items), pl.thread_pool_size()) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        return list(threads.map(work, items))
+
+
+def each_piece(
+    outer: Sequence[Code],
+    inner: Sequence[Code],
+    work: Callable[[Piece], _Result],
+    length: int = 0,
+    in_turn: bool = False,
+) -> list[_Result]:
+    """Sort stably into blocks of equal outer codes, and work on at least `length` rows at once."""
+    size, length = len(outer[0].values), max(length, ROWS_AT_ONCE)
     spare = _bits(1, size)
     if _width([*outer, *inner]) > 64:
         outer, inner = [_merge(outer)], [_merge(inner)] if inner else []
@@ -73,19 +147,21 @@ def arrange(outer: Sequence[Code], inner: Sequence[Code], length: int) -> Iterat
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
 
-    start = 0
-    while start < size:
-        last = keys[min(start + length, size) - 1] | _ones(_width(inner) + spare)
-        stop = int(np.searchsorted(keys, last, side="right"))
-        part = keys[start:stop]
-        rows = (part & _ones(spare)).view(np.int64) if order is None else order[start:stop]
+    def on(span: tuple[int, int]) -> _Result:
+        part = keys[slice(*span)]
+        rows = (part & _ones(spare)).view(np.int64) if order is None else order[slice(*span)]
         part = part >> np.uint64(spare)
         cells = _starts(part)
         blocks = (
             _starts(part[cells] >> np.uint64(_width(inner))) if inner else np.arange(len(cells))
         )
-        yield Piece(rows, cells, blocks)
-        start = stop
+        return work(Piece(rows, cells, blocks))
+
+    ends = [0]
+    while ends[-1] < size:
+        last = keys[min(ends[-1] + length, size) - 1] | _ones(_width(inner) + spare)
+        ends.append(int(np.searchsorted(keys, last, side="right")))
+    return list(map(on, pairwise(ends))) if in_turn else in_threads(on, list(pairwise(ends)))
 
 
 def _pack(codes: Sequence[Code], spare: int = 0) -> Words:
@@ -163,7 +239,7 @@ def keep_rows(
             return _choose(ties, sizes, np.maximum(limit - ahead, 0), how, draw)
         return _choose(ties, sizes, np.full(len(ties), limit), how, draw)
 
-    return _keep(block, order, limit, choose)
+    return _keep(block, order, limit, choose, draw)
 
 
 def keep_groups(
@@ -187,15 +263,24 @@ def keep_groups(
             return np.repeat(groups, sizes)
         return _choose(piece.cells, sizes, groups * within[0], within[1], draw)
 
-    return _keep(block, group, max(limit, within[0] if within else 0), choose)
+    return _keep(block, group, max(limit, within[0] if within else 0), choose, draw)
 
 
 def _keep(
-    outer: Sequence[Code], inner: Sequence[Code], limit: int, choose: Callable[[Piece], Mask]
+    outer: Sequence[Code],
+    inner: Sequence[Code],
+    limit: int,
+    choose: Callable[[Piece], Mask],
+    draw: Draw,
 ) -> Mask:
+    """Only the system's entropy is the same in any thread and in any order."""
     mask = np.zeros(len(outer[0].values), dtype=np.bool_)
-    for piece in arrange(outer, inner, max(ROWS_AT_ONCE, limit * _ROWS_A_STEP)):
+
+    def mark(piece: Piece) -> None:
         mask[piece.rows.compress(choose(piece))] = True
+
+    in_turn = draw is not uniform_below_each or is_seeded()
+    each_piece(outer, inner, mark, limit * _ROWS_A_STEP, in_turn)
     return mask
 
 

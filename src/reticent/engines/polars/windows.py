@@ -12,7 +12,7 @@ from reticent.core.plan.tables import Order, Windowed
 from reticent.core.plan.types import Kind, from_polars, to_polars
 from reticent.engines.polars.running import run
 from reticent.engines.polars.totals import as_key, as_value, exact_sum, limbs
-from reticent.engines.polars.truncation import Code, Indices, encode
+from reticent.engines.polars.truncation import Code, Indices, encode, label
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def arranged(
     by: Sequence[pl.Series], order: Sequence[tuple[pl.Series, Order]], ties: Sequence[pl.Series]
 ) -> Arranged:
     """Sort by the keys, then by the values of `ties`. What still ties keeps its order."""
-    blocks = [encode(column) for column in by]
+    blocks = [label(column) for column in by]
     keys = [*blocks, *(encode(x, each.descending, each.nulls_last) for x, each in order)]
     rows = _sorted([code.values for code in keys])
     opens_block, opens_tie = _openings(blocks, rows), _openings(keys, rows)
