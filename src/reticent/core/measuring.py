@@ -21,7 +21,17 @@ from reticent.core.meter import Meter, Price
 from reticent.core.plan.statistics import Bounds
 from reticent.core.stability.queries import Shape
 from reticent.core.stages import Stages
-from reticent.core.totals import BinCounts, Distinct, Exact, Histogram, Need, Norms, Rows, Total
+from reticent.core.totals import (
+    BinCounts,
+    Distinct,
+    Exact,
+    Histogram,
+    Need,
+    Norms,
+    Rows,
+    RowTotal,
+    Total,
+)
 from reticent.core.work import Load
 
 Selection: TypeAlias = KeySelection | WeightedSelection
@@ -51,6 +61,8 @@ def begin(calibration: Calibration, reading: Reading, stages: Stages) -> LastRea
     query, meter, sizes = calibration.shape.query, stages.meter, None
     if calibration.selection:
         selection, share = calibration.selection
+        later = (need for x, _ in calibration.parts if not x.choices for need in x.mechanism.needs)
+        reading = _Ahead(reading, [need for need in later if isinstance(need, RowTotal)])
         keys, sizes = stages.keep("keys", share, partial(selection.select, reading, share, meter))
         reading = reading.within(keys)
     chosen: Chosen = {}
@@ -93,6 +105,7 @@ def load_of(calibration: Calibration, engine: Engine) -> Load:
     assert sizes is not None
     is_weighted = isinstance(calibration.selection[0], WeightedSelection)
     stages += by_person * (3 if is_weighted else bool(shape.people)) or [[Rows()]]
+    stages[-1] = [*stages[-1], *(need for need in stages[0] if isinstance(need, RowTotal))]
     return Load(shape.query, stages, threshold=sizes.terms["threshold"])
 
 
@@ -135,6 +148,47 @@ def _shares(part: Part, share: PrivacyLoss) -> list[PrivacyLoss]:
         spend, share = split(share, [choice.fraction, 1 - choice.fraction])
         shares.append(spend)
     return [*shares, share]
+
+
+class _Ahead:
+    """While keys are chosen, it also takes totals for later, which no other key can change."""
+
+    def __init__(self, reading: Reading, later: Sequence[RowTotal]) -> None:
+        self._reading, self._later = reading, later
+        self._found: Cells | None = None
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        self._found = self._reading.cells([*needs, *self._later])
+        return self._found
+
+    def one_row_each(self) -> Reading:
+        return self._reading.one_row_each()
+
+    def within(self, keys: pl.DataFrame) -> Reading:
+        """Keys that an earlier run stored may not all occur in this one's sample."""
+        reading, found = self._reading.within(keys), self._found
+        if found is None or found.keys.schema != keys.schema:
+            return reading
+        chosen = pl.concat([found.keys, keys]).is_duplicated().to_numpy()[: found.keys.height]
+        totals = {n: x[chosen] for n, x in found.exact.totals.items() if isinstance(n, RowTotal)}
+        known = Cells(keys, Exact(keys.height, totals, {}))
+        return _Known(reading, known) if chosen.sum() == keys.height else reading
+
+
+@dataclass(frozen=True, repr=False)
+class _Known:
+    reading: Reading
+    known: Cells
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        has_all = all(need in self.known.exact.totals for need in needs)
+        return self.known if has_all else self.reading.cells(needs)
+
+    def within(self, keys: pl.DataFrame) -> Reading:
+        return self.reading.within(keys)
+
+    def one_row_each(self) -> Reading:
+        return self.reading.one_row_each()
 
 
 @dataclass(frozen=True)

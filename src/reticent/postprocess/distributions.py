@@ -25,7 +25,7 @@ def distribution(rows: Results, bins: str, counts: str, edges: pl.Series) -> Res
     spans = groups.between(groups.partition.start, groups.place + 1), groups.partition
     running, totals = (each.sums(floats(noisy.signed))[below] for each in spans)
     shares = (running / np.maximum(totals, 1e-100)).reshape(-1, size)
-    fitted = np.array([_rising(each) for each in shares]).clip(0, 1).ravel()
+    fitted = _rising(shares).clip(0, 1)
     quotient = applied("divide", *(noisy.noise and noisy.noise.sums(each) for each in spans))
 
     def band(alpha: float) -> Ends:
@@ -44,13 +44,14 @@ def distribution(rows: Results, bins: str, counts: str, edges: pl.Series) -> Res
     )
 
 
-def _rising(values: Floats) -> Floats:
-    """The nearest sequence that never falls, by pooling adjacent violators."""
-    pools: list[tuple[float, int]] = []
-    for value in values.tolist():
-        total, count = value, 1
-        while pools and pools[-1][0] / pools[-1][1] > total / count:
-            earlier = pools.pop()
-            total, count = total + earlier[0], count + earlier[1]
-        pools.append((total, count))
-    return np.repeat([total / count for total, count in pools], [count for _, count in pools])
+def _rising(rows: Floats) -> Floats:
+    """For each row in turn, the nearest that never falls, by pooling adjacent violators."""
+    totals, counts = rows.ravel(), np.ones(rows.size, np.int64)
+    is_first = np.arange(rows.size) % rows.shape[1] == 0
+    while True:
+        means = totals / counts
+        starts = np.flatnonzero(is_first | ~(np.roll(means, 1) > means))
+        if len(starts) == len(means):
+            return np.repeat(means, counts)
+        totals, counts = np.add.reduceat(totals, starts), np.add.reduceat(counts, starts)
+        is_first = is_first[starts]

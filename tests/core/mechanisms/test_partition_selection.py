@@ -11,6 +11,7 @@ import reticent as dp
 from reticent.core.mechanisms.partition_selection import KeySelection
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.totals import Rows
+from reticent.engines.polars.engine import PolarsReading
 
 REACHES = [
     ContributionBounds(1, 1, 1),
@@ -92,3 +93,18 @@ def test_groups_near_the_threshold_are_marked():
     with dp.testing.seeded(0):
         marked = query.release().intervals().select("key", "biased_upward")
     assert marked.rows() == [("large", False), ("near", True)]
+
+
+@pytest.mark.parametrize("keys", [[0.5, float("nan"), None], ["b", "", None]])
+def test_totals_that_were_taken_with_the_keys_go_to_the_right_groups(keys, monkeypatch):
+    rare = [-1.0, 0.7] if isinstance(keys[0], float) else ["a", "c"]
+    sizes = dict(zip([*keys, *rare], [100, 200, 300, 1, 1], strict=True))
+    rows = pl.DataFrame({"k": [key for key, size in sizes.items() for _ in range(size)], "x": 2})
+    reads, passes = [], PolarsReading.passes
+    monkeypatch.setattr(PolarsReading, "passes", lambda *x: reads.append(x) or passes(*x))
+    loss = dp.loss_of(epsilon=1e4, delta=1e-9)
+    query = dp.Context.compositor(rows, dp.unit_of(contributions=1), loss).query(loss)
+    found = query.group_by("k").agg(pl.col.x.dp.sum((0, 2))).release().collect()
+    expected = rows.group_by("k").sum().filter(pl.col.x > 2).sort("k", nulls_last=True)
+    assert found.equals(expected)
+    assert len(reads) == 1

@@ -25,8 +25,7 @@ ROWS = pl.DataFrame(
 @pytest.fixture
 def short_pieces(monkeypatch):
     monkeypatch.setattr(arranging, "ROWS_AT_ONCE", 700)
-    monkeypatch.setattr(truncation, "ROWS_AT_ONCE", 700)
-    monkeypatch.setattr(truncation, "_ROWS_A_STEP", 1)
+    monkeypatch.setattr(arranging, "_ROWS_A_STEP", 1)
 
 
 @pytest.mark.usefixtures("short_pieces")

@@ -123,7 +123,7 @@ class PolarsReading:
             )
         elif plain or keys is None:
             found = yield self._by_key(self.rows.with_columns(terms), sums, keys)
-            keys = found.select(self.by)
+            keys = pl.DataFrame([found[name] for name in self.by])
             integers |= {total: totals.to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
         for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
             coordinates = enumerate(self._people.clipped(first, keys))

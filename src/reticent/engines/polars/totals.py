@@ -137,7 +137,7 @@ def _edges_at_most(edges: Floats) -> Callable[[Floats], Ints]:
 
 
 def to_ints(column: pl.Series) -> Ints:
-    column = column.fill_null(0)
+    column = column.fill_null(0) if column.has_nulls() else column
     narrow = column.cast(pl.Int64, strict=False)
     return np.array(column.to_list(), dtype=object) if narrow.has_nulls() else narrow.to_numpy()
 

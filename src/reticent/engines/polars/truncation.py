@@ -70,10 +70,12 @@ def label(column: pl.Series) -> Code:
 
 
 def _offsets(column: pl.Series) -> Code | None:
-    column = column.to_physical()
+    column = column if column.dtype.is_integer() else column.to_physical()
     span = _span(column) if column.dtype.is_integer() and not column.has_nulls() else None
     if span is None or span[1] - span[0] >= 2**32:
         return None
+    if len(column) <= ROWS_AT_ONCE:
+        return Code((column.to_numpy().astype(np.int64) - span[0]).astype(np.uint32), _bits(*span))
     offsets = (pl.first().cast(pl.Int64) - span[0]).cast(pl.UInt32, wrap_numerical=True)
     return Code(run(column.to_frame().lazy().select(offsets)).to_series().to_numpy(), _bits(*span))
 
