@@ -189,11 +189,12 @@ def check_form(root: object) -> None:
     for _ in range(MOST_DEPTH):
         below: list[object] = []
         for node in level:
-            if type(node) not in _NODES:
-                raise _malformed(f"it holds an unknown {type(node).__name__}")
-            for name, fits in _tests_of(type(node)).items():
+            kind: type = type(node)
+            if kind not in _NODES:
+                raise _malformed(f"it holds an unknown {kind.__name__}")
+            for name, fits in _tests_of(kind).items():
                 if not fits(getattr(node, name), below, 0):
-                    raise _malformed(f'"{name}" of {type(node).__name__} has the wrong type')
+                    raise _malformed(f'"{name}" of {kind.__name__} has the wrong type')
         level, size = below, size + len(below)
         if not level:
             return
