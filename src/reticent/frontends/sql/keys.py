@@ -14,7 +14,7 @@ from reticent.core.plan.types import DataType, Kind, to_polars
 from reticent.core.stability.periods import dated_fields
 from reticent.frontends.frame import Frame, public_table
 from reticent.frontends.sql.joining import keys_of_public_left
-from reticent.frontends.sql.parsing import bare, parts
+from reticent.frontends.sql.parsing import bare, parts, whole_number
 from reticent.frontends.sql.relations import Relation, known_of, typed
 from reticent.frontends.sql.selects import Item, Key
 from reticent.frontends.sql.sources import Tables, table_named
@@ -101,6 +101,8 @@ def _row(node: exp.Expression, keys: Sequence[Key]) -> list[object]:
 
 def _constant(node: exp.Expression) -> object:
     """A date or a timestamp is left as text."""
+    if (whole := whole_number(node)) is not None and node.name.isascii():
+        return whole
     if isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEMPORAL_TYPES:
         node = node.this
     value = None if node.find(exp.Column) else typed(node, Scope({})).expr
@@ -140,7 +142,8 @@ def _table(keys: Sequence[Key], rows: Sequence[Sequence[object]]) -> Frame:
     for index, key in enumerate(keys):
         dtype = pl.String() if key.value.dtype.is_text else to_polars(key.value.dtype)
         columns[key.name] = pl.Series([row[index] for row in rows], dtype=dtype, strict=False)
-    return public_table(with_times(pl.DataFrame(columns)))
+    table = pl.DataFrame(columns)
+    return public_table(with_times(table) if pl.Time in table.dtypes else table)
 
 
 def _known_table(key: Key, values: tuple[object, ...]) -> Frame:
