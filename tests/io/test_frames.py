@@ -183,3 +183,11 @@ def test_public_tables_from_lists():
     for bad in ({"a": "xy"}, {"a": 1}, {"a": [1, "x"]}, {"a": [1], "b": [1, 2]}):
         with pytest.raises(InvalidInputError):
             public_frame(bad)
+
+
+def test_a_clean_public_frame_reads_like_any_other_and_is_kept_apart_from_its_owner():
+    data = pl.DataFrame({"^a$": [2, None], "*": ["x", None], "c": [True, None], "": [-0.0, 1.5]})
+    assert read(data) == read(data.lazy())
+    table, _ = public_frame(data)
+    data.replace_column(0, pl.Series("^a$", [7, 7]))
+    assert table.to_series().to_list() == [2, None]
