@@ -49,6 +49,7 @@ STATISTICS = {
     ),
 }
 ADDITIVE = list(STATISTICS)[:7]
+IN_OPENDP = *ADDITIVE[:3], "distinct count", "median of candidates"
 LIMITS = "rows", "replaced rows", "truncated", "one total each", "clipped"
 
 
@@ -219,10 +220,12 @@ def show():
 
 
 def show_beside_opendp(found):
-    """It has no clipping, weights or private bounds, and takes one total of a person as a limit."""
+    """OpenDP has no clipping, weights, spreads or private bounds in its Polars queries."""
     python, rows = peer("opendp-polars", "opendp[polars]"), []
     for cell, (ours, *_) in found.items():
         shape = json.dumps([*astuple(cell), cell.by, cell.person])
+        if cell.statistic not in IN_OPENDP or cell.limit == "clipped":
+            continue
         if theirs := in_process(python, "matrix_opendp.py", shape, generated(ROWS)):
             rows.append((theirs / ours, str(cell), f"{ours:.2f} s", f"{theirs:.1f} s"))
     listed = [(*row, f"{ratio:.1f}") for ratio, *row in sorted(rows)]

@@ -1,7 +1,8 @@
 """Run the benchmarks, or those named, and print Markdown tables. Needs Linux.
 
 Usage: python benchmarks/run.py [queries] [samplers] [ledger] [startup] [spark] [scale]
-                                [batches] [stream] [periods] [csv] [service] [synthetic] [models]
+                                [batches] [stream] [periods] [csv] [service] [matrix] [small]
+                                [synthetic] [models]
 """
 
 import os
@@ -10,12 +11,14 @@ import sys
 import batches
 import engines
 import ledger
+import matrix
 import models
 import periods
 import polars as pl
 import queries
 import samplers
 import service
+import small
 import startup
 import stream
 import synthetic
@@ -101,6 +104,8 @@ SUITES = {
     "scale": show_scale,
     "batches": batches.show,
     "stream": stream.show,
+    "matrix": matrix.show,
+    "small": small.show,
     "periods": periods.show,
     "service": service.show,
     "csv": text_files.show,
