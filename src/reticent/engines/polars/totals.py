@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from threading import Lock
 
 import numpy as np
@@ -97,35 +97,41 @@ def bin_of(histogram: Histogram, values: pl.Expr) -> pl.Expr:
     """Null where the value is."""
     if isinstance(histogram.bins, Grid):
         return _snap(values, histogram.bins)
-    search = _edges_at_most(np.array(histogram.bins, np.float64))
-    numbers = values.cast(pl.Float64).fill_null(0.0)
-    place = numbers.map_batches(
-        lambda batch: pl.Series(search(batch.to_numpy())), pl.Int64, is_elementwise=True
-    )
-    return pl.when(values.is_not_null()).then(place)
+    search = _edges_at_most(histogram.bins)
+
+    def places(batch: pl.Series) -> pl.Series:
+        if not batch.has_nulls():
+            return pl.Series(search(batch.to_numpy()))
+        found = pl.Series(search(batch.fill_null(0.0).to_numpy()))
+        return found.zip_with(batch.is_not_null(), found.clear(len(found)))
+
+    return values.cast(pl.Float64).map_batches(places, pl.Int64, is_elementwise=True)
 
 
-def _edges_at_most(edges: Floats) -> Callable[[Floats], Ints]:
+@lru_cache(maxsize=8)
+def _edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Ints]:
     """A search whose branches do not depend on the values, and so is several times as quick.
 
     Buckets never fall as values rise, so an edge in an earlier bucket than a value's is below it,
     and one in a later bucket above. Only those in its own are compared with it.
     """
-    low, high = float(edges[0]), float(edges[-1])
+    edges, low, high = np.array(listed, np.float64), listed[0], listed[-1]
     scale = _BUCKETS / max(high - low, 1e-300)
 
     def evenly(x: Floats) -> Ints:
         return ((x.clip(low, high) - low) * scale).astype(np.int64)
 
     def by_size(x: Floats) -> Ints:
-        top = (x + 0.0).view(np.int64) >> 49
-        return (top ^ (top >> 63 & _BUCKETS // 2 - 1)) + _BUCKETS // 2
+        return x.view(np.int64) >> 49
 
-    bucket = min(evenly, by_size, key=lambda each: np.bincount(each(edges)).max())
-    sizes = np.bincount(bucket(edges), minlength=_BUCKETS + 1)
+    # Negative floats count from the table's end, and downwards. -0.0 shares a bucket with 0.0.
+    half = np.arange(_BUCKETS // 2)
+    ways = (evenly, np.arange(_BUCKETS + 1)), (by_size, np.append(half, -half) + _BUCKETS // 2)
+    tallies = [np.bincount(order[way(edges)], minlength=_BUCKETS + 1) for way, order in ways]
+    (bucket, order), sizes = min(zip(ways, tallies, strict=True), key=lambda each: each[1].max())
     if (most := sizes.max()) > _MOST_IN_A_BUCKET:
         return lambda x: edges.searchsorted(x, side="right")
-    before, ended = sizes.cumsum() - sizes, np.append(edges, np.nan)
+    before, ended = (sizes.cumsum() - sizes)[order], np.append(edges, np.nan)
 
     def search(x: Floats) -> Ints:
         found: Ints = before.take(bucket(x))
