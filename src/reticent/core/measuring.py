@@ -5,7 +5,7 @@ Each adds noise once, and sees only the noisy output of those before it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -21,10 +21,21 @@ from reticent.core.meter import Meter, Price
 from reticent.core.plan.statistics import Bounds
 from reticent.core.stability.queries import Shape
 from reticent.core.stages import Stages
-from reticent.core.totals import BinCounts, Distinct, Exact, Histogram, Need, Norms, Rows, Total
+from reticent.core.totals import (
+    BinCounts,
+    Distinct,
+    Exact,
+    Histogram,
+    Need,
+    Norms,
+    Rows,
+    RowTotal,
+    Total,
+)
 from reticent.core.work import Load
 
 Selection: TypeAlias = KeySelection | WeightedSelection
+_Read: TypeAlias = Callable[[Need, bool], Exact]
 
 
 @dataclass(frozen=True)
@@ -50,10 +61,13 @@ def begin(calibration: Calibration, reading: Reading, stages: Stages) -> LastRea
     query, meter, sizes = calibration.shape.query, stages.meter, None
     if calibration.selection:
         selection, share = calibration.selection
+        later = (need for x, _ in calibration.parts if not x.choices for need in x.mechanism.needs)
+        reading = _Ahead(reading, [need for need in later if isinstance(need, RowTotal)])
         keys, sizes = stages.keep("keys", share, partial(selection.select, reading, share, meter))
         reading = reading.within(keys)
     chosen: Chosen = {}
-    settled = [_settle(part, share, reading, stages, chosen) for part, share in calibration.parts]
+    read = _first_choices(calibration, reading)
+    settled = [_settle(part, share, read, stages, chosen) for part, share in calibration.parts]
 
     def finish(cells: Cells) -> NoisyTable:
         found = [mechanism.measure(cells.exact, share, meter) for mechanism, share in settled]
@@ -91,18 +105,32 @@ def load_of(calibration: Calibration, engine: Engine) -> Load:
     assert sizes is not None
     is_weighted = isinstance(calibration.selection[0], WeightedSelection)
     stages += by_person * (3 if is_weighted else bool(shape.people)) or [[Rows()]]
+    stages[-1] = [*stages[-1], *(need for need in stages[0] if isinstance(need, RowTotal))]
     return Load(shape.query, stages, threshold=sizes.terms["threshold"])
 
 
+def _first_choices(calibration: Calibration, reading: Reading) -> _Read:
+    """The first choice of each part depends on no other, so one reading serves them all."""
+    firsts = [(x.choices[0], x.mechanism) for x, _ in calibration.parts if x.choices]
+    needs = [choice.needs(mechanism) for choice, mechanism in firsts if not choice.sampled]
+    together = cache(lambda: reading.cells(needs).exact)
+
+    def read(need: Need, sampled: bool) -> Exact:
+        if need in needs and not sampled:
+            return together()
+        return (reading.one_row_each() if sampled else reading).cells([need]).exact
+
+    return read
+
+
 def _settle(
-    part: Part, share: PrivacyLoss, reading: Reading, stages: Stages, chosen: Chosen
+    part: Part, share: PrivacyLoss, read: _Read, stages: Stages, chosen: Chosen
 ) -> tuple[Mechanism, PrivacyLoss]:
     mechanism = part.mechanism
     *spends, rest = _shares(part, share)
 
     def choose(choice: Choice, spend: PrivacyLoss) -> Bounds | float:
-        rows = reading.one_row_each() if choice.sampled else reading
-        exact = rows.cells([choice.needs(mechanism)]).exact
+        exact = read(choice.needs(mechanism), choice.sampled)
         return choice.choose(mechanism, exact, spend, rest, stages.meter)
 
     for choice, spend in zip(part.choices, spends, strict=True):
@@ -120,6 +148,47 @@ def _shares(part: Part, share: PrivacyLoss) -> list[PrivacyLoss]:
         spend, share = split(share, [choice.fraction, 1 - choice.fraction])
         shares.append(spend)
     return [*shares, share]
+
+
+class _Ahead:
+    """While keys are chosen, it also takes totals for later, which no other key can change."""
+
+    def __init__(self, reading: Reading, later: Sequence[RowTotal]) -> None:
+        self._reading, self._later = reading, later
+        self._found: Cells | None = None
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        self._found = self._reading.cells([*needs, *self._later])
+        return self._found
+
+    def one_row_each(self) -> Reading:
+        return self._reading.one_row_each()
+
+    def within(self, keys: pl.DataFrame) -> Reading:
+        """Keys that an earlier run stored may not all occur in this one's sample."""
+        reading, found = self._reading.within(keys), self._found
+        if found is None or found.keys.schema != keys.schema:
+            return reading
+        chosen = pl.concat([found.keys, keys]).is_duplicated().to_numpy()[: found.keys.height]
+        totals = {n: x[chosen] for n, x in found.exact.totals.items() if isinstance(n, RowTotal)}
+        known = Cells(keys, Exact(keys.height, totals, {}))
+        return _Known(reading, known) if chosen.sum() == keys.height else reading
+
+
+@dataclass(frozen=True, repr=False)
+class _Known:
+    reading: Reading
+    known: Cells
+
+    def cells(self, needs: Sequence[Need]) -> Cells:
+        has_all = all(need in self.known.exact.totals for need in needs)
+        return self.known if has_all else self.reading.cells(needs)
+
+    def within(self, keys: pl.DataFrame) -> Reading:
+        return self.reading.within(keys)
+
+    def one_row_each(self) -> Reading:
+        return self.reading.one_row_each()
 
 
 @dataclass(frozen=True)
