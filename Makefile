@@ -6,7 +6,7 @@ MINUTES ?= 15
 
 .PHONY: test fuzz demo serve lint bench compare clean
 
-test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark)
+test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark $(VENV)/.test-api)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
@@ -40,6 +40,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.service $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.test-api $(VENV)/.lint $(VENV)/.service $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 # Only developers install these, so they stay at their newest.
-TOOLS = "test", "lint"
+TOOLS = "test", "test-api", "lint"
 
 
 def pin(requirement: str) -> str:
