@@ -1,11 +1,8 @@
-"""MySQL's protocol: logging in, packets, parameters and rows. `statements` says what SQL means."""
+"""MySQL's protocol: connections, logging in, and commands. `statements` says what SQL means."""
 
 import asyncio
 import hashlib
-import io
 import itertools
-import json
-import math
 import secrets
 import socket
 import ssl
@@ -14,52 +11,37 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Any
 
-from reticent_service.refusals import Refusal, unknown_token
-from reticent_service.service import MOST_BYTES, Caller, Service, log
-from reticent_service.statements import (
-    IDLE_SECONDS,
-    VERSION,
-    Session,
-    Table,
-    bound,
-    mistake,
-    quoted,
-    split_at_parameters,
+from reticent_service.packets import (
+    UTF8,
+    Packet,
+    binary_row,
+    column_packet,
+    decoded,
+    error_packet,
+    framed,
+    length_of,
+    literal_of,
+    malformed,
+    text_row,
 )
+from reticent_service.refusals import Refusal, unknown_token
+from reticent_service.schema import Table, mistake, quoted
+from reticent_service.service import MOST_BYTES, Caller, Service, log
+from reticent_service.statements import IDLE_SECONDS, VERSION, Session, bound, split_at_parameters
 
 MOST_CONNECTIONS, MOST_OF_ONE, MOST_PREPARED = 256, 64, 256
 LOGIN_SECONDS = 10.0
-_SEND_SECONDS, _CHUNK, _LONGEST_PACKET = 60, 2**16, 2**24 - 1
+_SEND_SECONDS, _CHUNK = 60, 2**16
 
 _PLUGIN = b"mysql_native_password"
 _WITH_DATABASE, _PROTOCOL_41, _TLS, _SECURE, _PLUGINS = 1 << 3, 1 << 9, 1 << 11, 1 << 15, 1 << 19
 # The first three bits and the last are long passwords, found rows, long flags and transactions.
 _CAPABILITIES = _WITH_DATABASE | _PROTOCOL_41 | _SECURE | _PLUGINS | 0b111 | 1 << 13
 _AUTOCOMMIT, _HAS_CURSOR, _LAST_ROW, _NO_BACKSLASH_ESCAPES = 1 << 1, 1 << 6, 1 << 7, 1 << 9
-_UTF8, _BINARY = 45, 63
 
 _QUIT, _USE, _QUERY, _FIELDS, _PING, _CHANGE_USER, _FETCH = 1, 2, 3, 4, 14, 17, 28
 _PREPARE, _EXECUTE, _LONG_DATA, _CLOSE, _RESET_STATEMENT, _RESET = 22, 23, 24, 25, 26, 31
-
-_DECIMALS, _NULL, _DATE, _TIME, _DATETIMES = (0, 246), 6, 10, 11, (7, 12)
-_NUMBERS = {1: "b", 2: "h", 3: "i", 4: "f", 5: "d", 8: "q", 9: "i", 13: "h"}
-_COLUMNS = {
-    # A type's code, its greatest width and its decimals.
-    "bool": (1, 1, 0),
-    "int": (8, 20, 0),
-    "float": (5, 22, 31),
-    "null": (_NULL, 0, 0),
-    "date": (_DATE, 10, 0),
-    "datetime": (12, 26, 6),
-    "time": (_TIME, 17, 6),
-    "duration": (_TIME, 17, 6),
-}
-_TEXT = 253, 2**16 - 4, 0
-_CODES = {400: 1064, 401: 1045, 402: 1226, 403: 1142, 413: 1153, 429: 1226}
-_STATES = {1040: "08004", 1045: "28000", 1146: "42S02", 1153: "08S01", 1105: "HY000"}
 
 
 class Port:
@@ -95,7 +77,7 @@ class Port:
                 self.connections[connection] = asyncio.create_task(connection.run())
             else:
                 with peer, suppress(OSError):
-                    peer.send(_framed([_error(_too_many("The service", MOST_CONNECTIONS))], 0))
+                    peer.send(framed([error_packet(_too_many("The service", MOST_CONNECTIONS))], 0))
             await asyncio.sleep(0)
 
 
@@ -158,7 +140,7 @@ class _Connection:
             data += more
         return bytes(data)
 
-    async def _read(self) -> "_Packet":
+    async def _read(self) -> "Packet":
         """One that is too large is read past, so that its sender can hear why."""
         header = await self._receive(4)
         size, self._sequence = int.from_bytes(header[:3], "little"), header[3] + 1
@@ -166,12 +148,12 @@ class _Connection:
             for done in range(0, size, _CHUNK):
                 await self._receive(min(_CHUNK, size - done))
             raise _too_large()
-        packet = _Packet(await self._receive(size))
+        packet = Packet(await self._receive(size))
         self._start = time.monotonic()
         return packet
 
     async def _send(self, packets: list[bytes]) -> None:
-        data = _framed(packets, self._sequence)
+        data = framed(packets, self._sequence)
         await self._service.evenly(self._start)
         if self._streams is None:
             await self._loop.sock_sendall(self._peer, data)
@@ -184,20 +166,20 @@ class _Connection:
     async def _greet(self) -> list[bytes]:
         nonce, tls = self._nonce, self._port.tls
         high, low = divmod(_CAPABILITIES | _TLS * bool(tls), 2**16)
-        fields = self._number, nonce[:8], low, _UTF8, self._status, high, 21, nonce[8:]
+        fields = self._number, nonce[:8], low, UTF8, self._status, high, 21, nonce[8:]
         greeting = struct.pack("<I8sxHBHHB10x12sx", *fields)
         self._peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         await self._send([b"\x0a%b\0%b%b\0" % (VERSION.encode(), greeting, _PLUGIN)])
         packet = await self._read()
         if bool(packet.number(4) & _TLS) != bool(tls):
             words = "This port needs TLS.\nTurn it on in the client, as with --ssl-ca."
-            raise mistake(words, 3159) if tls else _malformed()
+            raise mistake(words, 3159) if tls else malformed()
         await self._open_streams(tls)
         packet = await self._read() if tls else packet
         packet.seek(0)
         able = packet.number(4)
         if not (able & _PROTOCOL_41 and able & _SECURE):
-            raise _malformed()
+            raise malformed()
         packet.take(28)
         name, proof = packet.ended(), packet.take(packet.number(1))
         database = packet.ended() if able & _WITH_DATABASE else ""
@@ -276,16 +258,16 @@ class _Connection:
             await self._send(reply)
         return command != _QUIT
 
-    async def _reply(self, caller: Caller, command: int, packet: "_Packet") -> list[bytes]:
+    async def _reply(self, caller: Caller, command: int, packet: "Packet") -> list[bytes]:
         session = self._session
         if command in (_QUERY, _EXECUTE):
-            text = _decoded(packet.read()) if command == _QUERY else self._bind(packet)
+            text = decoded(packet.read()) if command == _QUERY else self._bind(packet)
             if (table := await session.run(caller, text)) is None:
                 return self._ok()
-            encode = _text_row if command == _QUERY else _binary_row
+            encode = text_row if command == _QUERY else binary_row
             kinds = [kind for _, kind in table.columns]
             rows = await asyncio.to_thread(lambda: [encode(kinds, row) for row in table.rows])
-            head = [_length(len(kinds)), *self._described(table)]
+            head = [length_of(len(kinds)), *self._described(table)]
             if command == _QUERY or not packet.getvalue()[5] & 1:
                 return [*head, *rows, self._end(table.notes)]
             self._cursor = packet.getvalue()[1:5], iter(rows)
@@ -293,12 +275,12 @@ class _Connection:
         if command == _FETCH:
             return self._fetch(packet)
         if command == _PREPARE:
-            return await self._prepare(caller, _decoded(packet.read()))
+            return await self._prepare(caller, decoded(packet.read()))
         if command == _FIELDS:
             columns = await session.columns_of(caller, packet.ended())
-            return [*(_column(*each) + b"\xfb" for each in columns), self._end()]
+            return [*(column_packet(*each) + b"\xfb" for each in columns), self._end()]
         if command == _USE:
-            session.use(caller, _decoded(packet.read()))
+            session.use(caller, decoded(packet.read()))
         elif command == _RESET:
             self._reset()
         elif command == _RESET_STATEMENT:
@@ -322,7 +304,7 @@ class _Connection:
         head = struct.pack("<xIHH3x", number, len(table.columns), len(parameters.columns))
         return [head, *self._described(parameters), *self._described(table)]
 
-    def _fetch(self, packet: "_Packet") -> list[bytes]:
+    def _fetch(self, packet: "Packet") -> list[bytes]:
         if self._cursor is None or self._cursor[0] != packet.take(4):
             raise mistake("Only the newest cursor is open.\nRun the statement again.", 1421)
         rows = list(itertools.islice(self._cursor[1], count := packet.number(4)))
@@ -331,12 +313,12 @@ class _Connection:
     def _held(self) -> int:
         return sum(x.size + x.long_size for x in self._prepared.values())
 
-    def _statement(self, packet: "_Packet") -> _Prepared:
+    def _statement(self, packet: "Packet") -> _Prepared:
         if (found := self._prepared.get(packet.number(4))) is None:
             raise mistake("There is no such prepared statement.\nPrepare it again.", 1243)
         return found
 
-    def _add_long_data(self, packet: "_Packet") -> None:
+    def _add_long_data(self, packet: "Packet") -> None:
         """The protocol has no reply to this, so too much is refused when the statement is run."""
         statement, at, data = self._statement(packet), packet.number(2), packet.read()
         statement.long_size += len(data)
@@ -345,7 +327,7 @@ class _Connection:
         elif at < len(statement.parts) - 1:
             statement.long_data.setdefault(at, bytearray()).extend(data)
 
-    def _bind(self, packet: "_Packet") -> str:
+    def _bind(self, packet: "Packet") -> str:
         statement = self._statement(packet)
         long_data, has_overflowed = statement.long_data, statement.long_size > MOST_BYTES
         statement.long_data, statement.long_size = {}, 0
@@ -356,13 +338,13 @@ class _Connection:
         nulls = packet.number((count + 7) // 8)
         if count and packet.number(1):
             statement.types = packet.take(2 * count)
-        types, values = _Packet(statement.types), []
+        types, values = Packet(statement.types), []
         for at in range(count):
             kind, is_unsigned = types.number(1), bool(types.number(1) & 128)
             if at in long_data:
-                values.append(quoted(_decoded(long_data[at])))
+                values.append(quoted(decoded(long_data[at])))
             else:
-                values.append("NULL" if nulls >> at & 1 else _literal(packet, kind, is_unsigned))
+                values.append("NULL" if nulls >> at & 1 else literal_of(packet, kind, is_unsigned))
         return bound(statement.parts, values)
 
     @property
@@ -377,31 +359,15 @@ class _Connection:
         return struct.pack("<BHH", 0xFE, notes, self._status | status)
 
     def _described(self, table: Table) -> list[bytes]:
-        return [*(_column(*each) for each in table.columns), self._end()] if table.columns else []
+        return (
+            [*(column_packet(*each) for each in table.columns), self._end()]
+            if table.columns
+            else []
+        )
 
     def _refuse(self, refusal: Refusal) -> list[bytes]:
         log.info("%s sql %s %s", refusal.status, self._who, " ".join(refusal.cause.splitlines()))
-        return [_error(refusal)]
-
-
-class _Packet(io.BytesIO):
-    def take(self, size: int) -> bytes:
-        if size > MOST_BYTES or len(data := self.read(size)) < size:
-            raise _malformed()
-        return data
-
-    def number(self, size: int) -> int:
-        return int.from_bytes(self.take(size), "little")
-
-    def ended(self) -> str:
-        """Text up to a zero byte."""
-        text = self.getvalue()[self.tell() :].partition(b"\0")[0]
-        self.read(len(text) + 1)
-        return _decoded(text)
-
-    def sized(self) -> bytes:
-        first = self.number(1)
-        return self.take(first if first < 252 else self.number({252: 2, 253: 3}.get(first, 8)))
+        return [error_packet(refusal)]
 
 
 def _proves(proof: bytes, nonce: bytes, digest: bytes) -> bool:
@@ -409,127 +375,6 @@ def _proves(proof: bytes, nonce: bytes, digest: bytes) -> bool:
     mask = hashlib.sha1(nonce + digest).digest()
     once = bytes(a ^ b for a, b in zip(proof, mask, strict=False))
     return len(proof) == len(mask) and secrets.compare_digest(hashlib.sha1(once).digest(), digest)
-
-
-def _decoded(data: bytes | bytearray) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        raise mistake("This text is not UTF-8.\nSet the client's charset to utf8mb4.") from None
-
-
-def _literal(packet: _Packet, kind: int, is_unsigned: bool) -> str:
-    """A bound value, as SQL."""
-    if kind == _NULL:
-        return "NULL"
-    if form := _NUMBERS.get(kind):
-        form = "<" + (form.upper() if is_unsigned and form not in "fd" else form)
-        return _numeral(*struct.unpack(form, packet.take(struct.calcsize(form))))
-    data = packet.sized()
-    if kind in _DECIMALS:
-        return _numeral(float(data) if b"." in data else int(data))
-    if kind == _TIME:
-        sign, days, hours, *rest = struct.unpack("<BIBBBI", data.ljust(12, b"\0"))
-        return "TIME '{}{:02}:{:02}:{:02}.{:06}'".format("-" * sign, 24 * days + hours, *rest)
-    if kind == _DATE or kind in _DATETIMES:
-        parts = struct.unpack("<HBBBBBI", data.ljust(11, b"\0"))
-        text = "{:04}-{:02}-{:02} {:02}:{:02}:{:02}.{:06}".format(*parts)
-        return f"DATE '{text[:10]}'" if kind == _DATE else f"TIMESTAMP '{text}'"
-    return quoted(_decoded(data))
-
-
-def _numeral(value: float) -> str:
-    if not math.isfinite(value):
-        return f"CAST('{value}' AS DOUBLE)"
-    return f"({value})" if value < 0 else str(value)
-
-
-def _column(name: str, kind: str) -> bytes:
-    code, width, decimals = _COLUMNS.get(kind, _TEXT)
-    names = b"".join(_sized(each.encode()) for each in ("def", "", "", "", name, name))
-    charset = _BINARY if kind in _COLUMNS else _UTF8
-    return names + struct.pack("<BHIB2xB2x", 12, charset, width, code, decimals)
-
-
-def _text_row(kinds: list[str], row: tuple[Any, ...]) -> bytes:
-    cells = zip(kinds, row, strict=True)
-    return b"".join(b"\xfb" if x is None else _sized(_text(kind, x).encode()) for kind, x in cells)
-
-
-def _text(kind: str, value: Any) -> str:
-    """NaN and Infinity are spelt as C, Java, JavaScript and Python all read them."""
-    match kind:
-        case "bool":
-            return str(int(value))
-        case "float" if not math.isfinite(value):
-            return json.dumps(value)
-        case "datetime":
-            return str(value.replace(tzinfo=None))
-        case "duration":
-            sign, days, hours, *rest = _clock(value)
-            return "{}{:02}:{:02}:{:02}.{:06}".format("-" * sign, 24 * days + hours, *rest)
-        case "list":
-            return json.dumps(value, default=str)
-    return str(value)
-
-
-def _binary_row(kinds: list[str], row: tuple[Any, ...]) -> bytes:
-    nulls = sum(4 << at for at, value in enumerate(row) if value is None)
-    cells = (_binary(kind, x) for kind, x in zip(kinds, row, strict=True) if x is not None)
-    return b"\0" + nulls.to_bytes((len(row) + 9) // 8, "little") + b"".join(cells)
-
-
-def _binary(kind: str, value: Any) -> bytes:
-    match kind:
-        case "bool" | "int" | "float":
-            return struct.pack("<" + _NUMBERS[_COLUMNS[kind][0]], value)
-        case "date":
-            return _sized(struct.pack("<HBB", value.year, value.month, value.day))
-        case "datetime":
-            return _sized(struct.pack("<HBBBBBI", *value.timetuple()[:6], value.microsecond))
-        case "time":
-            return _binary("duration", datetime.combine(datetime.min, value) - datetime.min)
-        case "duration":
-            return _sized(struct.pack("<BIBBBI", *_clock(value)))
-    return _sized(_text(kind, value).encode())
-
-
-def _clock(span: timedelta) -> tuple[int, ...]:
-    """Its sign, days, hours, minutes, seconds and microseconds."""
-    size = abs(span)
-    minutes, seconds = divmod(size.seconds, 60)
-    return span.days < 0, size.days, *divmod(minutes, 60), seconds, size.microseconds
-
-
-def _length(size: int) -> bytes:
-    if size < 251:
-        return bytes([size])
-    mark, width = (252, 2) if size < 2**16 else (253, 3) if size < 2**24 else (254, 8)
-    return bytes([mark]) + size.to_bytes(width, "little")
-
-
-def _sized(data: bytes) -> bytes:
-    return _length(len(data)) + data
-
-
-def _framed(packets: list[bytes], first: int) -> bytes:
-    def pieces() -> Iterator[bytes]:
-        for each in packets:
-            for at in range(0, len(each) + 1, _LONGEST_PACKET):
-                yield each[at : at + _LONGEST_PACKET]
-
-    numbered = enumerate(pieces(), first)
-    return b"".join(struct.pack("<I", len(x) | (at % 256) << 24) + x for at, x in numbered)
-
-
-def _error(refusal: Refusal) -> bytes:
-    code = refusal.details.get("code") or _CODES.get(refusal.status, 1105)
-    state = _STATES.get(code, "42000")
-    return struct.pack("<BH", 0xFF, code) + f"#{state}{refusal.words}".encode(errors="replace")
-
-
-def _malformed() -> Refusal:
-    return mistake("This is not MySQL's protocol.\nUse a client for MySQL 5.7 or later.", 1835)
 
 
 def _too_large() -> Refusal:

@@ -148,9 +148,10 @@ def test_only_a_pattern_that_repeats_can_search_a_whole_text_for_each_match():
     assert long > 100 * short
 
 
+@pytest.mark.filterwarnings("ignore:.*`cut` is deprecated")
 def test_the_time_follows_the_size_of_the_plan():
     def cut(breaks):
-        return rows().filter(pl.col.id.bin_intervals(list(range(breaks)), labels=False) > 1)
+        return rows().filter(pl.col.id.cut(list(range(breaks))).is_not_null())
 
     assert seconds(cut(5000)) > 10 * seconds(cut(5))
     counted = (cut(x).truncate_per_group(1).select(dp.len())._written for x in (5, 5000))

@@ -170,8 +170,8 @@ class _Ahead:
         if found is None or found.keys.schema != keys.schema:
             return reading
         chosen = pl.concat([found.keys, keys]).is_duplicated().to_numpy()[: found.keys.height]
-        totals = {n: x[chosen] for n, x in found.exact.totals.items() if isinstance(n, RowTotal)}
-        known = Cells(keys, Exact(keys.height, totals, {}))
+        totals = ((n, x[chosen]) for n, x in found.exact.totals.items() if isinstance(n, RowTotal))
+        known = Cells(keys, Exact(keys.height, dict(totals), {}))
         return _Known(reading, known) if chosen.sum() == keys.height else reading
 
 

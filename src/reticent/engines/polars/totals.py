@@ -119,7 +119,7 @@ def _edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Ints]:
     scale = _BUCKETS / max(high - low, 1e-300)
 
     def evenly(x: Floats) -> Ints:
-        return ((x.clip(low, high) - low) * scale).astype(np.int64)
+        return np.asarray((x.clip(low, high) - low) * scale, np.int64)
 
     def by_size(x: Floats) -> Ints:
         return x.view(np.int64) >> 49
