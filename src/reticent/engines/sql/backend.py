@@ -28,6 +28,8 @@ class Backend(Protocol):
     dialect: Dialect
     fragile: tuple[Kind, ...]
     """The kinds of column in which one stored value can make a scan fail."""
+    spills: bool
+    """Whether the rows that `keep` holds may be more than fit in memory."""
 
     def shares(self, host: Host) -> bool:
         """Whether a table there can be read here."""
@@ -45,6 +47,9 @@ class Backend(Protocol):
 
     def keep(self, rows: Relation) -> Relation:
         """Run a query once, and hold its rows in the engine."""
+
+    def let_go(self, held: Relation) -> None:
+        """Free what `keep` gave, sooner than dropping it would. This never fails."""
 
     def run_python(
         self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame

@@ -24,6 +24,7 @@ _PLAIN_STEPS = {"SEQ_SCAN", "TABLE_SCAN", "PARQUET_SCAN", "READ_PARQUET", "ARROW
 class DuckDBBackend:
     dialect: Dialect = DUCKDB
     fragile: tuple[Kind, ...] = (Kind.STRING, Kind.DATETIME)
+    spills = False
 
     def __init__(self, handle: Any) -> None:
         # A relation does not give its connection away, but it can run a query on it.
@@ -75,6 +76,9 @@ class DuckDBBackend:
 
     def keep(self, rows: Relation) -> Relation:
         return self.upload(self.fetch(rows))
+
+    def let_go(self, held: Relation) -> None:
+        """Python frees it as soon as it is dropped."""
 
     def run_python(
         self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame

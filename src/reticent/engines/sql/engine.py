@@ -1,10 +1,12 @@
 """Aggregates on Spark and DuckDB. Only totals by key leave the engine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from reticent.core.engine import Cells, Draw, Read
@@ -12,7 +14,7 @@ from reticent.core.errors import DataError, InvalidInputError, ReticentError
 from reticent.core.exact import Ints
 from reticent.core.plan.expressions import Column, too_complex
 from reticent.core.plan.tables import Aggregate, DeclaredKeys, Field, Product, Public, Table
-from reticent.core.plan.types import Schema, to_polars
+from reticent.core.plan.types import INT, Schema, to_polars
 from reticent.core.totals import (
     BinCounts,
     Clipped,
@@ -23,7 +25,6 @@ from reticent.core.totals import (
     Marginal,
     Need,
     Norms,
-    PersonVector,
     Rows,
     RowTotal,
     Total,
@@ -32,13 +33,27 @@ from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars.public import count_rows
 from reticent.engines.polars.public import keys as public_keys
 from reticent.engines.polars.running import join, run
-from reticent.engines.polars.totals import as_key, to_ints
+from reticent.engines.polars.totals import as_key, consecutive, to_ints
 from reticent.engines.sql import totals
 from reticent.engines.sql.backend import Backend
+from reticent.engines.sql.clipping import PersonCells, person_cells
+from reticent.engines.sql.dialects import Dialect
 from reticent.engines.sql.frames import Frame, as_value, converted, edges_below, from_held, uploaded
-from reticent.engines.sql.relations import Relation, fresh, of_native
+from reticent.engines.sql.relations import Relation, fresh, kept, of_native
 from reticent.engines.sql.tables import Lowering, Tables
-from reticent.engines.sql.trees import Sql, cast, column, eq, is_null, negated, same
+from reticent.engines.sql.trees import (
+    Sql,
+    add,
+    between,
+    case,
+    cast,
+    column,
+    eq,
+    is_null,
+    multiply,
+    negated,
+    same,
+)
 from reticent.engines.trials import TriedEngine
 from reticent.io.engine_tables import EngineTable, Private
 from reticent.io.source import reading
@@ -139,10 +154,11 @@ class SqlReading:
     by: Schema
     listed: "Listed | None"
     person: str
+    _counted: list[PersonCells] = field(default_factory=list, init=False)
+    """Those whose norms have been counted, until they are clipped."""
 
     def within(self, keys: pl.DataFrame) -> "SqlReading":
-        held = uploaded(keys, self.by, self.lowering.tables.backend)
-        return replace(self, listed=Listed(keys, held))
+        return replace(self, listed=_sent(keys, self.by, self.lowering.tables.backend))
 
     def one_row_each(self) -> "SqlReading":
         frame = self.frame
@@ -162,17 +178,13 @@ class SqlReading:
                 for need in plain or [Rows()]
             }
             keys, integers = self._by_key(self.frame.rows, sums, keys)
-        for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
-            cells, bits = self._cells_of_people(first.vector), first.limit.bit_length()
-            sums = {
-                replace(first, coordinate=i): totals.summed(column(place), bits, dialect)
-                for i, place in enumerate(cells.places)
-            }
-            integers |= self._by_key(cells.clipped(first), sums, keys)[1]
+        if clips := [need for need in needs if isinstance(need, Clipped) and not need.coordinate]:
+            integers |= self._clipped(clips, keys)
+        histograms = self._count_bins([n for n in needs if isinstance(n, Histogram)], keys)
         exact = Exact(
             keys.height if self.by else 1,
             integers,
-            {n: self._count_bins(n, keys) for n in needs if isinstance(n, Histogram | Norms)},
+            histograms | self._count_norms([n for n in needs if isinstance(n, Norms)]),
             totals.count_marginals(self.frame, marginals, self.lowering.tables.backend),
         )
         return Cells(keys, exact)
@@ -212,40 +224,111 @@ class SqlReading:
         }
         return found.select(by), integers
 
-    def _cells_of_people(self, vector: PersonVector) -> totals.PersonCells:
+    def _cells_of_people(self, needs: Sequence[Clipped | Norms]) -> PersonCells:
         frame = replace(self.frame, rows=self.listed_rows).keyed([self.person])
-        return totals.person_cells(frame.clustered(self.person), self.person, self._by, vector)
+        vectors = (need.vector for need in needs)
+        return person_cells(frame.clustered(self.person), self.person, self._by, vectors)
 
-    def _count_bins(self, need: Histogram | Norms, keys: pl.DataFrame) -> BinCounts:
-        count, backend = fresh(), self.lowering.tables.backend
-        if isinstance(need, Norms):
-            people = self._cells_of_people(need.vector).norm_bins(need.edges)
-            (place,) = people.columns
-            found = backend.fetch(people.group([place], {count: totals.ROWS}))
-        else:
-            place, rows = self._binned(need)
+    def _clipped(self, clips: Sequence[Clipped], keys: pl.DataFrame) -> dict[Total, Ints]:
+        groups = keys.height if self.listed else None if self.by else 1
+
+        def add_up(cells: PersonCells) -> dict[Total, Ints]:
+            rows, cut = cells.clipped(clips, groups)
+            sums: dict[Total, list[Sql]] = {
+                need: totals.summed(x, need.limit.bit_length(), cells.dialect)
+                for need, x in cut.items()
+            }
+            return self._by_key(rows, sums, keys)[1]
+
+        try:
+            for cells in self._counted:
+                if all(clip.vector in cells.places for clip in clips):
+                    # Held cells are lost with an executor, and the rows are then read again.
+                    with suppress(*[DataError] * cells.is_held):
+                        return add_up(cells)
+        finally:
+            self._let_go()
+        return add_up(self._cells_of_people(clips))
+
+    def _let_go(self) -> None:
+        while self._counted:
+            if (cells := self._counted.pop()).is_held:
+                self.lowering.tables.backend.let_go(cells.rows)
+
+    def _count_norms(self, needs: Sequence[Norms]) -> dict[Histogram | Norms, BinCounts]:
+        if not needs:
+            return {}
+        self._let_go()
+        cells, backend = self._cells_of_people(needs), self.lowering.tables.backend
+        if backend.spills:
+            cells = replace(cells, rows=backend.keep(cells.rows), is_held=True)
+        rows = _stacked(*cells.norm_bins(needs), [], cells.dialect)
+        found = backend.fetch(rows.group(rows.columns, {fresh(): totals.ROWS}))
+        counts = _unstacked(found.select(pl.repeat(0, pl.len()), pl.all()), needs)
+        self._counted.append(replace(cells, seen={need: counts[need] for need in needs}))
+        return counts
+
+    def _count_bins(
+        self, needs: Sequence[Histogram], keys: pl.DataFrame
+    ) -> dict[Histogram | Norms, BinCounts]:
+        """Those with the same weights share a reading."""
+        dialect = self.frame.dialect
+        counts: dict[Histogram | Norms, BinCounts] = {}
+        for weights in dict.fromkeys(need.weights for need in needs):
+            some = [need for need in needs if need.weights == weights]
+            values = {fresh(): cast(self._input(need, need.input), "DOUBLE") for need in some}
+            bins = [_bin(name, need, dialect) for name, need in zip(values, some, strict=True)]
             size: Sql = totals.ROWS
-            dialect = self.frame.dialect
-            if weights := need.weights:
-                each = totals.term(weights, self._input(weights, weights.input), dialect)
-                size = totals.total(each, dialect)
+            others, count = self._by, fresh()
+            if weights:
+                others = [*others, weight := self.frame.names[f"v{weights.input}"]]
+                size = totals.total(totals.term(weights, column(weight), dialect), dialect)
+            rows = _stacked(self.frame.rows.extend(values), bins, others, dialect)
+            place = rows.columns[-1]
             found = self._fetch(rows.group([*self._by, place], {count: size}))
             found = found.filter(pl.col(count) > 0)
-        if isinstance(need, Norms) or not self.by:
-            found = found.with_columns(group=pl.lit(0))
-        else:
-            numbered = keys.lazy().with_row_index("group")
-            found = run(join(found.lazy(), numbered, list(self.by), "inner").sort("group"))
-        return BinCounts(*(to_ints(found[name]) for name in ("group", place, count)))
+            if self.by:
+                numbered = keys.lazy().with_row_index("group")
+                found = run(join(found.lazy(), numbered, list(self.by), "inner").sort("group"))
+            else:
+                found = found.with_columns(group=pl.lit(0))
+            counts |= _unstacked(found.select("group", place, count), some)
+        return counts
 
-    def _binned(self, need: Histogram) -> tuple[str, Relation]:
-        value, place, dialect = fresh(), fresh(), self.frame.dialect
-        rows = self.frame.rows.extend({value: cast(self._input(need, need.input), "DOUBLE")})
-        if isinstance(need.bins, Grid):
-            found = totals.snapped(column(value), need.bins, dialect)
-        else:
-            found = edges_below(value, need.bins, dialect, or_equal=True)
-        return place, rows.filter(negated(is_null(column(value)))).extend({place: found})
+
+# Several histograms from one reading. Of n, bin b of the i-th is numbered b·n + i.
+
+
+def _bin(value: str, need: Histogram, dialect: Dialect) -> Sql:
+    """Null for a missing value."""
+    if not isinstance(need.bins, Grid):
+        return edges_below(value, need.bins, dialect, or_equal=True)
+    x = column(value)
+    return case((negated(is_null(x)), totals.snapped(x, need.bins, dialect)))
+
+
+def _stacked(
+    rows: Relation, bins: Sequence[Sql], others: Sequence[str], dialect: Dialect
+) -> Relation:
+    """A row for each of a row's bins, with the other columns and then the bin's number."""
+    place, number = fresh(), bins[0]
+    if len(bins) > 1:
+        size = dialect.integer(len(bins))
+        numbers = {fresh(): add(multiply(x, size), dialect.integer(i)) for i, x in enumerate(bins)}
+        rows, number = rows.extend(numbers), dialect.unnested([*map(column, numbers)])
+    return rows.select({**kept(others), place: number})
+
+
+def _unstacked(
+    found: pl.DataFrame, needs: Sequence[Histogram | Norms]
+) -> dict[Histogram | Norms, BinCounts]:
+    """From the columns group, number and count. Missing values have no number."""
+    group, number, count = map(to_ints, found.drop_nulls())
+    bins, which = np.divmod(number, len(needs))
+    return {
+        need: BinCounts(group[which == i], bins[which == i], count[which == i])
+        for i, need in enumerate(needs)
+    }
 
 
 # The keys that a query publishes, on the driver and in the engine.
@@ -255,16 +338,25 @@ class SqlReading:
 class Listed:
     keys: pl.DataFrame
     """Distinct and sorted, in the columns k0, k1, ..."""
-    held: Frame
-    """The same keys in the engine."""
+    held: Frame | range
+    """The same keys in the engine, or else the integers that they are."""
 
     def admit(self, frame: Frame, rows: Relation) -> Relation:
         """Those of `rows` with one of the keys. It has the frame's key columns."""
+        if isinstance(self.held, range):
+            ends = map(frame.dialect.integer, (self.held[0], self.held[-1]))
+            return rows.filter(between(frame.key("k0"), *ends))
         tests = [
             (same if self.keys[name].has_nulls() else eq)(frame.key(name), self.held.key(name))
             for name in self.held.names
         ]
         return rows.join(self.held.rows, tests).filter(None, rows.columns)
+
+
+def _sent(keys: pl.DataFrame, types: Schema, backend: Backend, dry: bool = False) -> Listed:
+    """Integers that rise by 1 need no table and no join."""
+    span = consecutive(keys) if [*types.values()] == [INT] else None
+    return Listed(keys, span or uploaded(keys.clear() if dry else keys, types, backend))
 
 
 def _listed_keys(lowering: Lowering, table: Table, key_types: Schema) -> Listed:
@@ -274,8 +366,9 @@ def _listed_keys(lowering: Lowering, table: Table, key_types: Schema) -> Listed:
     declared = _is_declared(table)
     if not declared and count_rows(table) <= _MOST_SENT:
         nothing = pl.DataFrame(schema={n: to_polars(t) for n, t in types.items()})
-        keys = nothing if lowering.dry else public_keys(table, key_types)
-        return Listed(keys, uploaded(keys, types, backend))
+        if lowering.dry and [*types.values()] != [INT]:
+            return _sent(nothing, types, backend)
+        return _sent(public_keys(table, key_types), types, backend, lowering.dry)
     built = replace(lowering, in_place=True).table(table, key_types)
     held = built.compute(
         [

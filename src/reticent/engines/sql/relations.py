@@ -32,7 +32,7 @@ class Relation:
         """With no columns there is a filler, which keeps the number of rows."""
         columns = columns or {fresh(): TRUE}
         query = exp.Select(
-            expressions=[exp.Alias(this=x, alias=exp.to_identifier(n)) for n, x in columns.items()],
+            expressions=[_named(x, name) for name, x in columns.items()],
             from_=exp.From(this=exp.table_(self.name)),
             where=None if where is None else exp.Where(this=where),
             group=exp.Group(expressions=list(by)) if by else None,
@@ -49,13 +49,23 @@ class Relation:
         query.set("hint", hint)
         return self._then(query, self.columns)
 
+    def once(self) -> "Relation":
+        """The same rows, computed once however often they are read, if a dialect `materializes`."""
+        return self._then(exp.CTE(this=self._whole(), materialized=True), self.columns)
+
     def filter(self, test: Sql | None, keep: Iterable[str] | None = None) -> "Relation":
         return self.select(kept(self.columns if keep is None else keep), where=test)
 
     def group(self, by: Sequence[str], totals: Mapping[str, Sql]) -> "Relation":
         return self.select({**kept(by), **totals}, by=[column(name) for name in by])
 
-    def join(self, other: "Relation", tests: Sequence[Sql], how: JoinKind = "inner") -> "Relation":
+    def join(
+        self,
+        other: "Relation",
+        tests: Sequence[Sql],
+        how: JoinKind = "inner",
+        hint: exp.Hint | None = None,
+    ) -> "Relation":
         columns = self.columns + (() if how in ("semi", "anti") else other.columns)
         join = exp.Join(
             this=exp.table_(other.name),
@@ -67,6 +77,7 @@ class Relation:
             expressions=list(kept(columns).values()),
             from_=exp.From(this=exp.table_(self.name)),
             joins=[join],
+            hint=hint,
         )
         return self._with(other)._then(query, columns)
 
@@ -78,7 +89,10 @@ class Relation:
     def statement(self) -> Sql:
         query = self._whole()
         steps = [
-            exp.CTE(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))
+            exp.CTE(
+                **(step.args if isinstance(step, exp.CTE) else {"this": step}),
+                alias=exp.TableAlias(this=exp.to_identifier(name)),
+            )
             for name, step in self.steps.items()
         ]
         if steps:
@@ -96,6 +110,13 @@ class Relation:
     def _then(self, query: Sql, columns: Iterable[str]) -> "Relation":
         name = fresh("reticent_step_")
         return Relation(name, tuple(columns), {**self.steps, name: query}, self.inputs)
+
+
+def _named(x: Sql, name: str) -> Sql:
+    """Under a needless alias, Spark carries a window's keys twice through its sort."""
+    if isinstance(x, exp.Column) and x.name == name:
+        return x
+    return exp.Alias(this=x, alias=exp.to_identifier(name))
 
 
 def of_native(native: Any, columns: Iterable[str]) -> Relation:

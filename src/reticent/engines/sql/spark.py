@@ -34,6 +34,7 @@ _LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 class SparkBackend:
     dialect: Dialect = SPARK
     fragile: tuple[Kind, ...] = (Kind.DATE, Kind.DATETIME)
+    spills = True
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -90,6 +91,12 @@ class SparkBackend:
 
     def keep(self, rows: Relation) -> Relation:
         return self._held(rows, lambda frame: frame)
+
+    def let_go(self, held: Relation) -> None:
+        """Java would wait for its collector. Connect has no such calls, and frees it on a drop."""
+        with suppress(Exception):
+            blocks = held.inputs[held.name]._jdf.queryExecution().logical().rdd()
+            blocks.context().unpersistRDD(blocks.id(), False)
 
     def run_python(
         self, rows: Relation, together: str | None, function: Mapper, result: pl.DataFrame

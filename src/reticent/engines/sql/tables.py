@@ -337,7 +337,8 @@ class Chooser:
         return self.dialect.integer(min(self.limit, _MOST_KEPT))
 
     def _hash(self, *values: Sql) -> Sql:
-        return self.dialect.hash(self.dialect.integer(self.salt), *self.block, *values)
+        # Spark writes a number into its compiled code, and would compile it anew for each salt.
+        return self.dialect.hash(self.dialect.text(f"{self.salt:x}"), *self.block, *values)
 
 
 def _ordered(key: Sql, descending: bool, nulls_last: bool) -> list[Sql]:

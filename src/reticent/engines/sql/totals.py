@@ -19,9 +19,6 @@ from reticent.core.exact import Ints, combine
 from reticent.core.plan.tables import Summary
 from reticent.core.plan.types import Kind
 from reticent.core.totals import (
-    CELL_BITS,
-    ROUND_UP,
-    Clipped,
     Combination,
     Distinct,
     Grid,
@@ -29,7 +26,6 @@ from reticent.core.totals import (
     GridSquares,
     GridSum,
     Marginal,
-    PersonVector,
     Present,
     Rows,
     RowTotal,
@@ -38,7 +34,7 @@ from reticent.core.totals import (
 from reticent.engines.polars.totals import to_ints
 from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.dialects import Dialect
-from reticent.engines.sql.frames import Frame, edges_below
+from reticent.engines.sql.frames import Frame
 from reticent.engines.sql.relations import Relation, fresh, kept
 from reticent.engines.sql.trees import (
     Sql,
@@ -48,14 +44,10 @@ from reticent.engines.sql.trees import (
     cast,
     column,
     fn,
-    ge,
     is_null,
-    le,
-    lt,
     multiply,
     negated,
     subtract,
-    window,
 )
 
 LIMB_BITS = 22
@@ -285,107 +277,26 @@ def summarize(summary: Summary, x: Sql, dialect: Dialect) -> Reduction:
     return [simple], lambda found: found[0]
 
 
-# Scaling each person's totals to a norm, in integers.
-# A person's norm comes from a window over the very cells that it scales, so the bound holds
-# whatever a second reading of the table would have given.
-
-
-@dataclass(frozen=True)
-class PersonCells:
-    """One row for each person and group, with a column for each of the vector's coordinates."""
-
-    rows: Relation
-    person: str
-    by: Sequence[str]
-    places: Sequence[str]
-    vector: PersonVector
-    dialect: Dialect
-
-    def norm_bins(self, edges: tuple[float, ...]) -> Relation:
-        """One row for each person, with their bin as its only column."""
-        sums = [sum_of_floats(self._size(column(x)), self.dialect) for x in self.places]
-        terms = [reduce(add, parts) for parts in zip(*(s.terms for s in sums), strict=True)]
-        size, norm = fresh(), fresh()
-        exact = FloatSum(terms, sums[0].result).reduction(self.dialect)
-        people = reduced(self.rows, [self.person], {size: exact})
-        length = fn("SQRT", column(size)) if self.vector.euclidean else column(size)
-        bins = edges_below(norm, edges, self.dialect, or_equal=False)
-        return people.select({norm: length}).select({fresh(): bins})
-
-    def clipped(self, clip: Clipped) -> Relation:
-        """The cells with integer coordinates, each person's of norm at most the limit."""
-        dialect, limit = self.dialect, self.dialect.integer(clip.limit)
-        rows = self._changed(self.rows, lambda x: multiply(x, dialect.real(clip.scale)))
-        rows, factor = self._halvings(rows)
-        rows = self._changed(rows, lambda x: dialect.nearest(multiply(x, factor)))
-        sizes = (self._size(self._wide(column(x))) for x in self.places)
-        size, norm = fresh(), fresh()
-        rows = rows.extend({size: self._over_person(fn("SUM", reduce(add, sizes)))})
-        length = column(size)
-        if self.vector.euclidean:
-            root = multiply(fn("SQRT", cast(length, "DOUBLE")), dialect.real(ROUND_UP))
-            length = self._wide(fn("CEIL", root))
-
-        def cut(x: Sql) -> Sql:
-            scaled = dialect.quotient(multiply(self._wide(x), self._wide(limit)), column(norm))
-            return case((le(column(norm), limit), x), otherwise=scaled)
-
-        return self._changed(rows.extend({norm: fn("GREATEST", length, self._wide(limit))}), cut)
-
-    def _halvings(self, rows: Relation) -> tuple[Relation, Sql]:
-        """The power of two that makes a person's largest cell fit. They stay above the limit."""
-        real, largest, guess = self.dialect.real, fresh(), fresh()
-        sizes = [fn("ABS", column(x)) for x in self.places]
-        rows = rows.extend({largest: self._over_person(fn("MAX", fn("GREATEST", real(1), *sizes)))})
-        small = lt(column(largest), real(2.0**CELL_BITS))
-        # A rounded logarithm is within a half of the truth, so one comparison settles it.
-        rounded = cast(fn("FLOOR", add(fn("LOG2", column(largest)), real(0.5))), "DOUBLE")
-        rows = rows.extend({guess: case((small, real(0)), otherwise=rounded)})
-        reached = ge(column(largest), fn("POW", real(2), column(guess)))
-        bits = case((reached, add(column(guess), real(1))), otherwise=column(guess))
-        halved = fn("POW", real(2), subtract(real(CELL_BITS), bits))
-        return rows, case((small, real(1)), otherwise=halved)
-
-    def _changed(self, rows: Relation, change: Callable[[Sql], Sql]) -> Relation:
-        return rows.select(
-            {**kept([self.person, *self.by]), **{x: change(column(x)) for x in self.places}}
-        )
-
-    def _over_person(self, aggregate: Sql) -> Sql:
-        return window(aggregate, [column(self.person)])
-
-    def _wide(self, x: Sql) -> Sql:
-        return cast(x, self.dialect.wide_type)
-
-    def _size(self, x: Sql) -> Sql:
-        return multiply(x, x) if self.vector.euclidean else fn("ABS", x)
-
-
-def person_cells(frame: Frame, name: str, by: Sequence[str], vector: PersonVector) -> PersonCells:
-    """The identifier is the frame's column `name`, and its inputs are v0, v1, ..."""
-    person, dialect = frame.names[name], frame.dialect
-
-    def coordinate(parts: Combination | ValueSum) -> Reduction:
-        if isinstance(parts, ValueSum):
-            values = cast(frame.column(f"v{parts.input}"), "DOUBLE")
-            whole = frame.types[f"v{parts.input}"].kind is Kind.INT
-            return sum_of_floats(values, dialect, parts.bounds, whole).reduction(dialect)
-        terms = []
-        for weight, need in parts:
-            x = frame.column(f"v{getattr(need, 'input', 0)}")
-            if isinstance(need, Distinct):
-                assert parts == ((1, need),), "a distinct count is never part of a design"
-                return [count_distinct(x)], lambda found: cast(found[0], "DOUBLE")
-            if isinstance(need, GridProduct):
-                own = _product(need, lambda i: frame.column(f"v{i}"), dialect)
-            else:
-                own = term(need, x, dialect)
-            terms.append(multiply(dialect.integer(weight), own))
-        # One row's terms add up to less than 2^62 in size.
-        split = limbs(reduce(add, terms), 62, _PERSON_BITS, dialect)
-        return [total(limb, dialect) for limb in split], lambda sums: _joined(sums, dialect)
-
-    results = {fresh(): coordinate(parts) for parts in vector.coordinates}
-    cells = reduced(frame.rows, [person, *by], results)
-    in_units = {x: multiply(column(x), dialect.real(vector.unit)) for x in results}
-    return PersonCells(cells.extend(in_units), person, by, list(results), vector, dialect)
+def coordinate(parts: Combination | ValueSum, frame: Frame) -> Reduction:
+    """One coordinate of a person's vector, from a frame whose inputs are v0, v1, ..."""
+    dialect = frame.dialect
+    if isinstance(parts, ValueSum):
+        values = cast(frame.column(f"v{parts.input}"), "DOUBLE")
+        whole = frame.types[f"v{parts.input}"].kind is Kind.INT
+        return sum_of_floats(values, dialect, parts.bounds, whole).reduction(dialect)
+    if parts == ((1, Rows()),):
+        return [ROWS], lambda found: _float(found[0])
+    terms = []
+    for weight, need in parts:
+        x = frame.column(f"v{getattr(need, 'input', 0)}")
+        if isinstance(need, Distinct):
+            assert parts == ((1, need),), "a distinct count is never part of a design"
+            return [count_distinct(x)], lambda found: _float(found[0])
+        if isinstance(need, GridProduct):
+            own = _product(need, lambda i: frame.column(f"v{i}"), dialect)
+        else:
+            own = term(need, x, dialect)
+        terms.append(multiply(dialect.integer(weight), own))
+    # One row's terms add up to less than 2^62 in size.
+    split = limbs(reduce(add, terms), 62, _PERSON_BITS, dialect)
+    return [total(limb, dialect) for limb in split], lambda sums: _joined(sums, dialect)

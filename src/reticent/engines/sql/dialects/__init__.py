@@ -72,6 +72,8 @@ class Dialect(ABC):
     functions: ClassVar[Functions]
     colon_lambdas: ClassVar[bool]
     """Whether a lambda is written `LAMBDA x: y` rather than `x -> y`."""
+    materializes: ClassVar[bool]
+    """Whether it can be told to compute a step once, however often a query reads it."""
     deepest: ClassVar[int]
     """How many brackets the engine can nest, with room left for the query around them."""
     bracket_depths: ClassVar[Mapping[str, int]] = {}
@@ -203,6 +205,10 @@ class Dialect(ABC):
     @abstractmethod
     def clustering(self, name: str) -> exp.Hint | None:
         """A hint that brings equal values of a column together, where rows are on many machines."""
+
+    def sending(self, table: str) -> exp.Hint | None:
+        """A hint that sends one side of a join to every machine, where there are many."""
+        return None
 
     @abstractmethod
     def lower_median(self, x: Sql) -> Sql:

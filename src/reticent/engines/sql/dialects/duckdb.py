@@ -146,7 +146,7 @@ class DuckDB(Dialect):
         starts_with="PREFIX",
         ends_with="SUFFIX",
     )
-    colon_lambdas = True
+    colon_lambdas = materializes = True
     deepest = 520
     too_deep = ("Max expression depth",)
 

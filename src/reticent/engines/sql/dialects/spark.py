@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sqlglot import exp
 
 from reticent.core.plan.types import DataType
 from reticent.engines.sql.dialects import Dialect, Functions
+from reticent.engines.sql.dialects.spark_calls import as_calls
 from reticent.engines.sql.expressions import Site, casts, numbers, patterns, shared, text, times
 from reticent.engines.sql.expressions.patterns import Node, UnportableError, verbatim
 from reticent.engines.sql.expressions.text import SIMPLER, Regex, character
@@ -98,14 +99,14 @@ class Spark(Dialect):
         starts_with="STARTSWITH",
         ends_with="ENDSWITH",
     )
-    colon_lambdas = False
+    colon_lambdas = materializes = False
     # The analyser needs about one pass for each bracket and two for a binding, and stops after 100.
     deepest = 85
     bracket_depths: ClassVar = {"TRANSFORM(": 2}
     too_deep = ("Max iterations", "TOO_COMPLEX")
 
     def render(self, tree: Sql) -> str:
-        return super().render(_as_calls(tree))
+        return super().render(as_calls(tree))
 
     def position(self, block: Sequence[Sql], order: Sequence[Sql]) -> Sql:
         # ROW_NUMBER has 32 bits.
@@ -113,6 +114,9 @@ class Spark(Dialect):
 
     def clustering(self, name: str) -> exp.Hint | None:
         return exp.Hint(expressions=[fn("REPARTITION", column(name))])
+
+    def sending(self, table: str) -> exp.Hint | None:
+        return exp.Hint(expressions=[fn("BROADCAST", column(table))])
 
     def lower_median(self, x: Sql) -> Sql:
         middle = fn("PERCENTILE_DISC", self.real(0.5))
@@ -174,69 +178,6 @@ class Spark(Dialect):
 
 
 SPARK = Spark()
-
-# Operators are printed as calls of Spark's functions of the same meaning.
-# At a bracket, a CASE or a CAST, Spark's parser reads ahead to the end to learn what it has met,
-# and keeps what it learnt for good. Nested SQL then takes seconds to parse and can fill the
-# driver's memory. A call is known by its first two tokens.
-
-_OPERATORS: dict[type[Sql], str] = {
-    exp.Add: "+",
-    exp.Sub: "-",
-    exp.Mul: "*",
-    exp.Div: "/",
-    exp.Mod: "%",
-    exp.BitwiseAnd: "&",
-    exp.EQ: "=",
-    exp.NullSafeEQ: "<=>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-    exp.And: "and",
-    exp.Or: "or",
-}
-
-_CASTS = ("BIGINT", "BOOLEAN", "DOUBLE", "INT", "STRING")
-
-
-def _as_calls(tree: Sql) -> Sql:
-    """A copy of a tree that means the same, and that Spark parses quickly."""
-    if (call := _call(tree)) is not None:
-        return fn(call[0], *map(_as_calls, call[1]))
-    return type(tree)(**{name: _part(value) for name, value in tree.args.items()})
-
-
-def _part(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_part(each) for each in value]
-    return _as_calls(value) if isinstance(value, exp.Expr) else value
-
-
-def _call(node: Sql) -> tuple[str, list[Sql]] | None:
-    """The function and the arguments that stand for a node, if there are any."""
-    if isinstance(node, exp.Paren):
-        return _call(node.this)
-    if type(node) in _OPERATORS:
-        return f"`{_OPERATORS[type(node)]}`", [node.this, node.expression]
-    if isinstance(node, exp.NEQ):
-        return "`!`", [exp.EQ(this=node.this, expression=node.expression)]
-    if isinstance(node, exp.Not):
-        return "`!`", [node.this]
-    if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-        return "ISNULL", [node.this]
-    if isinstance(node, exp.In) and node.expressions:
-        return "`in`", [node.this, *node.expressions]
-    if isinstance(node, exp.Case) and node.this is None:
-        parts = [part for each in node.args["ifs"] for part in (each.this, each.args["true"])]
-        default = node.args.get("default")
-        return "`when`", parts if default is None else [*parts, default]
-    if isinstance(node, exp.Anonymous) and node.name == "CAST":
-        (operand,) = node.expressions
-        type_name = operand.args["alias"].name
-        return (type_name, [operand.this]) if type_name in _CASTS else None
-    return None
-
 
 # Spark's regexes are Java's.
 
