@@ -34,6 +34,7 @@ from reticent.core.plan.typing import resolve
 from reticent.core.views import within
 from reticent.engines.appending import Rows, Shelf, closing, listed_sums
 from reticent.engines.lowering import IsSeeded
+from reticent.engines.memory import BoundedEngine
 from reticent.engines.polars.engine import PolarsEngine
 from reticent.engines.polars.public import count_rows
 from reticent.framework.jobs import Values, plain_text
@@ -475,7 +476,7 @@ def engine_for(
     host = next((s.host for s in sources.values() if isinstance(s, EngineTable)), host)
     if host is None:
         held = {n: s for n, s in sources.items() if isinstance(s, Source)}
-        return PolarsEngine(held, draw, is_seeded)
+        return BoundedEngine(held, draw, is_seeded)
     from reticent.engines.sql.engine import SqlEngine
 
     return SqlEngine(sources, _backend(host), draw, is_seeded)
