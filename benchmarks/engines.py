@@ -1,7 +1,8 @@
-"""Spark and DuckDB: beside Tumult Analytics, beside plain Spark, and at 100M rows."""
+"""Spark and DuckDB: beside Tumult Analytics, beside their plain SQL, and at 100M rows."""
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,11 @@ def per_person(table):
     return query.group_by("group").agg(dp.len(), VALUE.dp.sum((0, 100))).with_keys(KEYS)
 
 
+def clipped(table):
+    query = start(table, identifier="person").clip_per_person()
+    return query.group_by("group").agg(dp.len(), VALUE.dp.sum((0, 100))).with_keys(KEYS)
+
+
 def many_keys(table):
     return start(table).group_by("place").agg(dp.len()).with_keys({"place": range(100_000)})
 
@@ -73,18 +79,38 @@ PLAIN = {
     "per-person count + sum, 100 keys": (per_person, BY_PERSON),
     "count, 100,000 keys": (many_keys, "SELECT place, COUNT(*) FROM {rows} GROUP BY place"),
 }
+CLIPPED = {"clipped count + sum, 100 keys": (clipped, BY_PERSON)}
+PEOPLE = {name: each for name, each in (PLAIN | CLIPPED).items() if each[1] == BY_PERSON}
 
 
-def beside_plain(path):
-    spark, found = start_spark(), []
-    for name, (private, text) in PLAIN.items():
+def in_turns(queries, read, run):
+    """The best time of each private query on `read()`, and of its plain text under `run`."""
+    found = []
+    for name, (private, text) in queries.items():
         contenders = [
-            lambda private=private: private(spark.read.parquet(path)).release().collect(),
-            lambda text=text: spark.sql(text, rows=spark.read.parquet(path)).toArrow(),
+            lambda private=private: private(read()).release().collect(),
+            lambda text=text: run(text),
         ]
         times = [[seconds(action) for action in contenders] for _ in range(REPEATS)]
         found.append((name, *np.min(times, axis=0)))
     return found
+
+
+def beside_plain(path):
+    spark = start_spark()
+    read = partial(spark.read.parquet, path)
+    return in_turns(PLAIN | CLIPPED, read, lambda text: spark.sql(text, rows=read()).toArrow())
+
+
+def beside_plain_duckdb(path):
+    import duckdb
+
+    read = partial(duckdb.connect().read_parquet, f"{path}/*.parquet")
+
+    def run(text):
+        return read().query("people", text.replace("`", '"').format(rows="people")).fetchall()
+
+    return in_turns(PEOPLE, read, run)
 
 
 def in_both_styles(path):
@@ -123,6 +149,10 @@ def beside_others():
     theirs = in_process(tumult(), "session_queries.py", "tmlt.analytics", folder)
     plain = in_process(sys.executable, __file__, "beside_plain", generated(10_000_000))
     return [(name, *took, theirs[name]) for name, took in ours.items()], plain
+
+
+def on_duckdb():
+    return in_process(sys.executable, __file__, "beside_plain_duckdb", generated(10_000_000))
 
 
 def at_scale():
