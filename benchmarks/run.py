@@ -79,6 +79,10 @@ def show_spark():
     table(("1M rows", "Tumult Analytics", "Reticent, one query", "Reticent, same program"), rows)
     rows = [(name, f"{a:.2f} s", f"{b:.2f} s", f"{a / b:.2f}") for name, a, b in plain]
     table(("10M rows", "Reticent", "plain Spark", "ratio"), rows)
+    rows = [
+        (name, f"{a:.2f} s", f"{b:.2f} s", f"{a / b:.2f}") for name, a, b in engines.on_duckdb()
+    ]
+    table(("10M rows", "Reticent", "plain DuckDB", "ratio"), rows)
 
 
 def show_scale():

@@ -32,12 +32,14 @@ def pgbouncer(postgres):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Long tests run on request and in CI. One worker runs those on Spark, so one starts Java."""
+    """Long tests run on request and in CI. Only one worker starts Java, and one the service."""
     everything = os.environ.get("ALL") or os.environ.get("CI")
     for item in items:
         on_spark = item.get_closest_marker("spark")
         if on_spark:
             item.add_marker(pytest.mark.xdist_group("spark"))
+        elif "server" in item.fixturenames and "service" in item.path.parts:
+            item.add_marker(pytest.mark.xdist_group("service"))
         is_long = item.get_closest_marker("slow") or item.get_closest_marker("thorough")
         if not everything and (on_spark or is_long):
             why = "needs Java" if on_spark else "takes long"

@@ -20,6 +20,8 @@ from reticent.framework import combinators
 from reticent.framework import measurements as constructors
 from reticent_cli.audit import audit
 
+pytestmark = pytest.mark.thorough
+
 FAULTS = faults.fault_cases()
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from reticent import facade
 
+pytestmark = pytest.mark.thorough
+
 
 def test_each_name_that_type_checkers_see_is_there_at_run_time():
     tree = ast.parse(Path(facade.__file__).read_text(encoding="utf-8"))

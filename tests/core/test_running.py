@@ -15,6 +15,8 @@ from reticent.auditing.catalogue.periods import period_cases
 from reticent.core import running
 from reticent.core.release import release
 
+pytestmark = pytest.mark.thorough
+
 FIRST = date(2023, 1, 1)
 ROW = dp.unit_of(contributions=1)
 DAILY = dp.unit_of(identifier="user", per="day")

@@ -27,6 +27,8 @@ from reticent.core.plan.statistics import Stat
 from reticent.core.stages import Stages, unpack
 from reticent.postprocess.answers import ESTIMATOR
 
+pytestmark = pytest.mark.thorough
+
 X = pl.col.x
 ROWS = SECOND.with_columns(id=pl.int_range(pl.len()))
 PERSON = dp.unit_of(identifier="id")

@@ -13,6 +13,8 @@ import reticent as dp
 from reticent.frontends import datasets
 from reticent_cli.app import app
 
+pytestmark = pytest.mark.thorough
+
 DAY = [date(2024, 1, 1) + timedelta(n) for n in range(70)]
 DAILY = dp.unit_of(identifier="user", per="day")
 BY_DAY = "SELECT day, COUNT(*) AS n FROM data GROUP BY day"

@@ -13,6 +13,8 @@ import reticent as dp
 from reticent.io import codebooks
 from reticent.io.reading import ColumnSpec, read_file
 
+pytestmark = pytest.mark.thorough
+
 SURVEY = pl.DataFrame(
     {
         "id": [1.0, 2, 3, 4, 5],

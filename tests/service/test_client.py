@@ -9,6 +9,8 @@ from service.serving import admit, declare, serving
 
 import reticent as dp
 
+pytestmark = pytest.mark.thorough
+
 REGIONS = {"region": ["north", "south"]}
 
 

@@ -22,6 +22,8 @@ from reticent.facade import Roster
 from reticent_service import mysql
 from reticent_service.service import MOST_BYTES
 
+pytestmark = pytest.mark.thorough
+
 COLUMNS = ["id", "region", "age", "pay", "day", "note"]
 
 

@@ -13,6 +13,8 @@ from wizard.visitor import BY_REGION, MEAN, beside, words
 import reticent as dp
 from reticent.publishing import bundles
 
+pytestmark = pytest.mark.thorough
+
 DECLARATION = """
 name = "firm"
 source = "staff.csv"

@@ -7,6 +7,8 @@ from core.ledger.shorthand import column, reusing, spends, table
 
 import reticent as dp
 
+pytestmark = pytest.mark.thorough
+
 
 def reports(results):
     assert {code for code, _ in results} == {0}

@@ -27,6 +27,8 @@ from reticent.core.release import release
 from reticent.models import design
 from reticent.postprocess import answers
 
+pytestmark = pytest.mark.thorough
+
 FROZEN = [
     charge["plan"]
     for charges in frozen_charges.known_to().values()

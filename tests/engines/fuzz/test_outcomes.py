@@ -16,6 +16,8 @@ from reticent.engines.sql.dialects.duckdb import DUCKDB
 from reticent.engines.sql.dialects.spark import SPARK
 from reticent.engines.sql.trees import fn, word
 
+pytestmark = pytest.mark.thorough
+
 TABLE = pl.DataFrame({"id": [1, 2], "s": ["a", "b"], "salary": [83250, 51000]})
 NONE_ONE_ALL = [(8, 9), (1, 1), (1, 2)]
 TOO_DEEP = "a" + "{1}" * 250

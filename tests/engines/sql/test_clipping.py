@@ -17,6 +17,8 @@ from reticent.engines.sql import clipping
 from reticent.engines.sql.duckdb import DuckDBBackend
 from reticent.engines.sql.spark import SparkBackend
 
+pytestmark = pytest.mark.thorough
+
 rng = np.random.default_rng(0)
 TABLE = pl.DataFrame(
     {

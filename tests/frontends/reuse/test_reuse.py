@@ -11,6 +11,8 @@ from reticent.auditing.catalogue.queries import sequence_case
 from reticent.frontends.context import question
 from reticent.testing import seeded
 
+pytestmark = pytest.mark.thorough
+
 VARIANCE = "SELECT sex, VAR_SAMP(pay, 0, 100) AS n FROM data GROUP BY sex"
 BY_TOWN = "SELECT town, COUNT(*) AS n FROM data GROUP BY town"
 

@@ -13,6 +13,8 @@ from frontends.workloads.survey import batch_of, opened, table
 import reticent as dp
 from reticent.engines.sql.duckdb import DuckDBBackend
 
+pytestmark = pytest.mark.thorough
+
 PLENTY, DATA = dp.loss_of(rho=10**6, delta=0.5), table(3000)
 ADULT = dict(enumerate([85, 9, 100, 16, 7, 15, 6, 5, 2, 100, 100, 99, 42, 2]))
 """The number of codes in each column of the Adult data."""

@@ -8,6 +8,8 @@ from frontends.workloads.survey import batch_of, opened, random_queries, table
 
 import reticent as dp
 
+pytestmark = pytest.mark.thorough
+
 DATA = table()
 
 

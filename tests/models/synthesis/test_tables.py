@@ -16,6 +16,8 @@ from reticent.mbi import AIM, MST, Count, Fixed
 from reticent.models.network import model_cells
 from reticent.models.survey import Survey
 
+pytestmark = pytest.mark.thorough
+
 ROWS = chain()
 PAIRS = Fixed(queries=[Count(("b", "a")), Count(("b", "c"))])
 
