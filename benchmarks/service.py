@@ -33,13 +33,13 @@ unit = { contributions = 1 }
 region = { type = "string", keys = ["north", "south", "east", "west"] }
 age = { type = "int", bounds = [0, 100] }
 """
-SMALL = f"""
-unit = {{ identifier = "id", max_rows = 1 }}
-public = {{ fan = "fan.csv" }}
-service = {{ most_rows = 1001, most_faults = 10000, queries_per_minute = 100000 }}
+SMALL = """
+unit = { identifier = "id", max_rows = 1 }
+public = { fan = "fan.csv" }
+service = { most_rows = 1001, most_faults = 10000, queries_per_minute = 100000 }
 [columns]
-id = {{ type = "int" }}
-text = {{ type = "string" }}
+id = { type = "int" }
+text = { type = "string" }
 """
 GROWN = "REPLACE(CASE WHEN id = PERSON THEN text ELSE '' END, 'é', 'Σé')"
 PROBES = {

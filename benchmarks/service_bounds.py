@@ -62,9 +62,15 @@ KEYS = list(range(20_000))
 QUERIES = {
     "a count": "SELECT COUNT(*) FROM t",
     "a count and a mean": "SELECT text, COUNT(*), AVG(x) FROM t GROUP BY 1 USING KEYS ['a']",
-    "moments, by listed keys": "SELECT n, COUNT(*), AVG(x), VARIANCE(x) FROM t GROUP BY n USING KEYS [1]",
-    "20,000 listed keys": "SELECT k, AVG(x) FROM generate_series(1, 20000) g(k) LEFT JOIN t ON n = k GROUP BY k",
-    "medians of 500 groups": f"SELECT n % 500 AS k, MEDIAN(x) FROM t GROUP BY k USING KEYS {KEYS[:500]}",
+    "moments, by listed keys": (
+        "SELECT n, COUNT(*), AVG(x), VARIANCE(x) FROM t GROUP BY n USING KEYS [1]"
+    ),
+    "20,000 listed keys": (
+        "SELECT k, AVG(x) FROM generate_series(1, 20000) g(k) LEFT JOIN t ON n = k GROUP BY k"
+    ),
+    "medians of 500 groups": (
+        f"SELECT n % 500 AS k, MEDIAN(x) FROM t GROUP BY k USING KEYS {KEYS[:500]}"
+    ),
     "chosen keys of text": "SELECT text, COUNT(*) FROM t GROUP BY text",
     "many chosen keys": "SELECT n % 5000 AS k, AVG(x), MEDIAN(x) FROM t GROUP BY k",
     "chosen bounds": "SELECT AVG(x, 'auto'), SUM(n, 'auto') FROM t",
@@ -78,7 +84,9 @@ QUERIES = {
     "casts": tested(nested("CAST(CAST({} AS TEXT) AS DOUBLE)", "x", 3) + " > 0"),
     "texts as integers": tested("CAST(stamp AS BIGINT) > CAST(ab AS BIGINT)"),
     "a long list": tested(f"n IN {tuple(KEYS[:5000])}"),
-    "a long CASE": tested("CASE " + " ".join(f"WHEN x < {i / 60} THEN n" for i in range(60)) + " END > 0"),
+    "a long CASE": tested(
+        "CASE " + " ".join(f"WHEN x < {i / 60} THEN n" for i in range(60)) + " END > 0"
+    ),
     "calendars": tested("YEAR(at + INTERVAL 13 MONTH) > WEEK(DATE_TRUNC('month', at))"),
     "time zones": tested("HOUR(at AT TIME ZONE 'UTC' AT TIME ZONE 'Europe/Paris') > 3"),
     "parsing dates": tested("STRPTIME(stamp, '%d %B %Y %H:%M') > at"),
@@ -93,12 +101,17 @@ QUERIES = {
     "word boundaries": tested(r"REGEXP_MATCHES(text, '\b\w*\B\w*\B\w*\b\d')"),
     "captures": tested(r"REGEXP_EXTRACT(text, '(\w*)(\w*)(\w*)(\w)$', 2) = ''"),
     "every match": tested(r"REGEXP_REPLACE(ab, '.*c|.', 'x', 'g') = ''"),
-    "totals of a person": "SELECT AVG(m, 0, 1) FROM (SELECT id, MEDIAN(x) + COUNT(DISTINCT text) + SUM(x) m FROM t GROUP BY id)",
+    "totals of a person": (
+        "SELECT AVG(m, 0, 1) FROM "
+        "(SELECT id, MEDIAN(x) + COUNT(DISTINCT text) + SUM(x) m FROM t GROUP BY id)"
+    ),
     "a window of ties": within("ROW_NUMBER() OVER (PARTITION BY id ORDER BY n > 0)"),
     "a running sum": within("SUM(x) OVER (PARTITION BY id ORDER BY text ROWS UNBOUNDED PRECEDING)"),
-    "a running maximum": within("MAX(text) OVER (PARTITION BY id ORDER BY x ROWS UNBOUNDED PRECEDING)"),
+    "a running maximum": within(
+        "MAX(text) OVER (PARTITION BY id ORDER BY x ROWS UNBOUNDED PRECEDING)"
+    ),
     "unnesting": "SELECT COUNT(w) FROM t, UNNEST(STRING_SPLIT(ab, 'a')[1:8]) AS u(w)",
-}  # fmt: skip
+}
 
 
 def hard_rows(people):

@@ -23,7 +23,10 @@ from reticent.frontends.context.arguments import PrivateExpr
 from reticent.frontends.frame import Hints
 
 # Analysts still type these.
-pytestmark = pytest.mark.filterwarnings("ignore:`q?cut` is deprecated:DeprecationWarning")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.filterwarnings("ignore:`q?cut` is deprecated:DeprecationWarning"),
+]
 
 LIMIT = 50
 BOUNDS = {

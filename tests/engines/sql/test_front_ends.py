@@ -25,7 +25,7 @@ VISITS = pl.DataFrame(
 )
 WARDS = KeySet.from_dict({"ward": ["A", "B"]})
 UNLIMITED = PureDPBudget(float("inf"))
-pytestmark = pytest.mark.filterwarnings("ignore:NOT PRIVATE")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:NOT PRIVATE")]
 
 
 def evaluate(data, query, view=None):

@@ -133,11 +133,14 @@ def _edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Ints]:
         return lambda x: edges.searchsorted(x, side="right")
     before, ended = (sizes.cumsum() - sizes)[order], np.append(edges, np.nan)
 
-    def search(x: Floats) -> Ints:
-        found: Ints = before.take(bucket(x))
-        for _ in range(most):
-            found += ended.take(found) <= x
-        return found
+    def search(values: Floats) -> Ints:
+        places = np.empty(len(values), np.int64)
+        for start in range(0, len(values), _IN_CACHE):
+            x, found = values[start : start + _IN_CACHE], places[start : start + _IN_CACHE]
+            found[:] = before.take(bucket(x))
+            for _ in range(most):
+                found += ended.take(found) <= x
+        return places
 
     return search
 
@@ -157,7 +160,7 @@ def _snap(values: pl.Expr, grid: Grid) -> pl.Expr:
 
 
 MOST_CELLS = 2**24
-_BUCKETS, _MOST_IN_A_BUCKET = 2**15, 8
+_BUCKETS, _MOST_IN_A_BUCKET, _IN_CACHE = 2**15, 8, 2**14
 
 
 def consecutive(keys: pl.DataFrame) -> range | None:
