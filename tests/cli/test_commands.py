@@ -393,7 +393,7 @@ def test_a_file_with_no_header(run):
     init = "init stays.csv --contributions 1 --epsilon 1e9 --out stays.toml"
     refusal = run(init, 2).err
     assert "--header-row 0" in refusal
-    assert not re.search("Zelda|gout|35", refusal)
+    assert not re.search("Zelda|gout|35", refusal.replace(str(Path.cwd()), ""))
     assert not Path("stays.toml").exists()
     run(f"{init} --header-row 0")
     edit("stays.toml", "column_3", "age")
