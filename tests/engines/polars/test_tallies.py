@@ -66,6 +66,7 @@ def test_a_range_of_keys_is_read_as_its_list(keys):
 @pytest.mark.parametrize(
     "edges",
     [
+        [],
         [0.0],
         range(100),
         np.linspace(1000, 1000.001, 500),

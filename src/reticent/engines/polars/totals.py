@@ -115,6 +115,8 @@ def _edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Ints]:
     Buckets never fall as values rise, so an edge in an earlier bucket than a value's is below it,
     and one in a later bucket above. Only those in its own are compared with it.
     """
+    if not listed:
+        return lambda x: np.zeros(len(x), np.int64)
     edges, low, high = np.array(listed, np.float64), listed[0], listed[-1]
     scale = _BUCKETS / max(high - low, 1e-300)
 
