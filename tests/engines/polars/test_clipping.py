@@ -111,3 +111,11 @@ def test_norms_and_clipped_sums_are_exact(name, euclidean, monkeypatch):
             assert exact.totals[clip].tolist() == [sums[clip.coordinate, key] for key in keys]
         found = exact.histograms[norms]
         assert dict(zip(found.bin.tolist(), found.count.tolist(), strict=True)) == bins
+
+
+def test_no_row_fails_where_numpy_is_told_to_raise():
+    rows = pl.LazyFrame({"v0": [1, 2], "v1": [1e30, 1e-300]})
+    clip = Clipped(PersonVector((ValueSum(1, None),), 1.0, euclidean=False), 2.0**38, 2**40, 0)
+    with np.errstate(all="raise"):
+        totals = PolarsReading(rows, [], None, "v0", None).cells([clip]).exact.totals
+    assert totals[clip].tolist() == [2**40]

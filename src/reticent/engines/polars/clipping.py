@@ -189,7 +189,8 @@ def _float_sums(values: Floats, starts: Words) -> Floats:
     top = None
     if max(values.max(initial=0), -values.min(initial=0)) >= FRACTION:
         values = values.clip(-LARGEST_TERM, LARGEST_TERM)
-        top = np.trunc(values / FRACTION)
+        with np.errstate(under="ignore"):  # Whatever the user has set, a tiny value is no error.
+            top = np.trunc(values / FRACTION)
         values = values - top * FRACTION
     wholes = values.astype(np.int64)
     fractions = ((values - wholes) * FRACTION).astype(np.int64)
