@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import reticent as dp
 from reticent.core.errors import DataError
 from reticent.core.totals import Grid, GridSum, Histogram, Rows
 from reticent.engines.polars import engine
@@ -91,3 +92,19 @@ def test_sums_past_63_bits_of_terms_are_exact():
     totals = reading(rows, None).cells(needs).exact.totals
     assert totals[needs[0]].tolist() == [5000 * 2**32]
     assert totals[needs[1]].tolist()[0] >= 5000 * (2**53 - 1) > 2**64
+
+
+def test_sums_have_128_bits_once_a_step_may_have_multiplied_the_rows(monkeypatch):
+    widths, sum_up = [], engine.totals.sum_up_terms
+
+    def noting(*args):
+        terms, sums = sum_up(*args)
+        widths.extend(pl.LazyFrame({"v0": [1.0]}).select(terms).collect_schema().dtypes())
+        return terms, sums
+
+    monkeypatch.setattr(engine.totals, "sum_up_terms", noting)
+    context = dp.Context.compositor(ROWS, dp.unit_of(contributions=1), dp.loss_of(epsilon=2))
+    rows = context.query(epsilon=1)
+    for query in rows, rows.join(pl.DataFrame({"k0": [1, 1], "x": [1, 2]}), "k0"):
+        query.select(pl.col.v0.dp.sum((0, 1))).release()
+    assert widths == [pl.UInt64, pl.Int128]

@@ -9,6 +9,7 @@ import polars as pl
 
 from reticent.core.engine import Cells, Draw, Read
 from reticent.core.exact import Ints
+from reticent.core.plan import tables as plan
 from reticent.core.plan.tables import Aggregate, Field, Public
 from reticent.core.plan.types import Schema
 from reticent.core.totals import (
@@ -82,7 +83,15 @@ class PolarsEngine(TriedEngine):
         )
         keys = None if query.keys is None else lowering.keys(query.keys, key_types)
         names = [each.name for each in by]
-        return PolarsReading(rows, names, keys, f"v{person}", self._tables.draw, lowering.scanned)
+        may_be_long = not all(map(_adds_no_rows, plan.steps_of(query.table)))
+        facts = f"v{person}", self._tables.draw, lowering.scanned, may_be_long
+        return PolarsReading(rows, names, keys, *facts)
+
+
+def _adds_no_rows(step: plan.Step) -> bool:
+    if isinstance(step, plan.Join):
+        return step.how in ("semi", "anti")
+    return not isinstance(step, plan.Union | plan.Repeat | plan.Explode | plan.Apply)
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +103,8 @@ class PolarsReading:
     person: str
     draw: Draw
     scanned: Collection[tuple[str, str]] = ()
+    may_be_long: bool = True
+    """Whether a step may have made more rows than the table has."""
     people: list[People] = field(default_factory=list)
     """Once they have been sorted. Later readings within its keys have them too."""
 
@@ -112,7 +123,7 @@ class PolarsReading:
         needs = list(dict.fromkeys(needs))
         plain = [need for need in needs if isinstance(need, RowTotal)]
         marginals = [need for need in needs if isinstance(need, Marginal)]
-        terms, sums = totals.sum_up_terms(plain or [Rows()])
+        terms, sums = totals.sum_up_terms(plain or [Rows()], self.may_be_long)
         keys = self.keys if self.by else pl.DataFrame()
         integers: dict[Total, Ints] = {}
         if keys is None and any(isinstance(need, Clipped | Norms) for need in needs):

@@ -47,11 +47,13 @@ def as_value(values: pl.Expr, dtype: DataType) -> pl.Expr:
     return values.fill_nan(None) if dtype.kind is Kind.FLOAT else values
 
 
-def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Expr]]:
+def sum_up_terms(
+    totals: Sequence[RowTotal], may_be_long: bool
+) -> tuple[list[pl.Expr], list[pl.Expr]]:
     """Columns to add to the rows, and the aggregates t0, t1, ... that then give the totals.
 
-    Polars counts fewer than 2^32 rows, so terms of up to 2^32 add up within 64 bits. No term is
-    negative, and the rest are below 2^53.
+    A table has fewer than 2^32 rows until a step multiplies them, so terms of up to 2^32 add up
+    within 64 bits. No term is negative, and the rest are below 2^53.
     """
     terms, sums = [], []
     for i, total in enumerate(totals):
@@ -69,7 +71,7 @@ def sum_up_terms(totals: Sequence[RowTotal]) -> tuple[list[pl.Expr], list[pl.Exp
                     else [total.grid]
                 )
                 is_short = math.prod(grid.steps for grid in grids if grid) <= 2**32
-                wide = pl.UInt64 if is_short else pl.Int128
+                wide = pl.UInt64 if is_short and not may_be_long else pl.Int128
                 terms.append(term_of(total).cast(wide, wrap_numerical=True).alias(f"t{i}"))
                 result = pl.col(f"t{i}").sum()
         sums.append(result.alias(f"t{i}"))
