@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 ENGINE ?= polars
 MINUTES ?= 15
 
+# Many tests start a process, and each would compile the library anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test fuzz demo serve lint bench compare clean
 
 test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark $(VENV)/.test-api)
