@@ -61,13 +61,13 @@ def fill_the_ledger(patch):
     """It has room for one more answer."""
     store, stored = account.store_in, []
 
-    def once(book, entry, answer):
+    def once(book, entry, answer, kept):
         if stored:
             error = sqlite3.OperationalError()
             error.sqlite_errorname = "SQLITE_FULL"
             raise error
         stored.append(entry)
-        return store(book, entry, answer)
+        return store(book, entry, answer, kept)
 
     patch.setattr(account, "store_in", once)
 
