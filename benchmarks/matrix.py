@@ -17,7 +17,7 @@ from common import CACHE, in_process, peak_megabytes, peer, seconds, table
 
 import reticent as dp
 
-ROWS, REPEATS = 10_000_000, 3
+ROWS, REPEATS = 10_000_000, 2
 X, Y, W, BOUNDS = pl.col.value, pl.col.other, pl.col.weight, (0, 100)
 WEIGHTED = {"weights": "weight", "weight_bounds": (0, 3)}
 DECILES = [i / 10 for i in range(1, 10)]

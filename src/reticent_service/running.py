@@ -118,8 +118,11 @@ def _listen(at: Listening, port: int, tls: ssl.SSLContext | None) -> socket.sock
         )
     family = socket.AF_INET6 if ":" in at.host else socket.AF_INET
     try:
-        return socket.create_server((at.host, port), family=family, backlog=1024)
+        listener = socket.create_server((at.host, port), family=family, backlog=1024)
     except OSError as error:
         raise InvalidInputError(
             f"Port {port} of {at.host} cannot be used: {error.strerror}.\nChoose another."
         ) from None
+    # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
