@@ -146,7 +146,7 @@ def used(unit, people, queries):
         (path := Path(folder, "t.toml")).write_text(f"unit = {{ {unit} }}{DECLARATION}")
         roster = Roster(path)
         roster.add("analyst", roster.allowance(1, None, None, None), None)
-        desk = Desk(path, lambda _: marks.append(time.process_time()))
+        desk = Desk(path, lambda seconds: seconds and marks.append(time.process_time()))
         for name, sql in queries.items():
             try:
                 desk.answer("analyst", QueryRequest(sql=sql, epsilon=3, delta=1e-6))
