@@ -7,10 +7,16 @@ MINUTES ?= 15
 # Many tests start a process, and each would compile the library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test fuzz demo serve lint bench compare clean
+.PHONY: test test-r docs fuzz demo serve lint bench compare clean
 
 test: $(VENV)/.test $(if $(ALL)$(CI),$(VENV)/.spark $(VENV)/.test-api)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
+
+test-r: $(VENV)/.service
+	RETICULATE_PYTHON="$(abspath $(BIN))/python" r/check.sh
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
 	PYTHONPATH=tests $(BIN)/python -m engines.fuzz.outcomes $(ENGINE) $(MINUTES)
@@ -43,6 +49,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.test-api $(VENV)/.lint $(VENV)/.service $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.docs $(VENV)/.test $(VENV)/.test-api $(VENV)/.lint $(VENV)/.service $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@

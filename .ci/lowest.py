@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 # Only developers install these, so they stay at their newest.
-TOOLS = "test", "test-api", "lint"
+TOOLS = "test", "test-api", "lint", "docs"
 
 
 def pin(requirement: str) -> str:

@@ -11,7 +11,7 @@ import pytest
 import reticent as dp
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LONG = dict.fromkeys(
     ("differencing.md", "periods.md", "preview.md", "service.md", "synthetic.md"), pytest.mark.slow

@@ -203,5 +203,5 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        fix = "See docs/reference.md. Most statistics are methods, as in pl.col.x.dp.mean(bounds)."
+        fix = "See docs/reference. Most statistics are methods, as in pl.col.x.dp.mean(bounds)."
         raise no_method(name, __all__, fix)

@@ -374,9 +374,9 @@ def test_levels_in_a_file_are_not_public_keys(run):
     assert "public keys or a delta" in refusal.err
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/start/command-line.md"])
 def test_the_manuals_commands_and_files(run, page):
-    manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text()
+    manual = (EXAMPLES.parent / "docs" / "start" / "command-line.md").read_text()
     declaration, plan, *_ = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     pl.DataFrame({"ward": list("ABC") * 99, "minutes": 5.0}).write_csv("visits.csv")
     Path("visits.toml").unlink()

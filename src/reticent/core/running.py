@@ -1,7 +1,7 @@
 """Running totals with correlated noise (Fichtenberger, Henzinger and Upadhyay 2023).
 
 With x_s a group's exact total in period s, period t releases z_t = Σ c_(t-s)·x_s + noise, over
-s ≤ t, for integers c. Theorem 6 of docs/proofs.md has the guarantee.
+s ≤ t, for integers c. Theorem 6 of docs/concepts/proofs.md has the guarantee.
 """
 
 from collections.abc import Sequence

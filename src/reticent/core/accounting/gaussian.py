@@ -4,7 +4,7 @@ Continuous Gaussian steps that hide L2 distances d with variances v are together
 step with mu² = the sum of d²/v = 2·rho, even if each is chosen after the last (Dong, Roth and
 Su 2022; Smith and Thakurta 2022). Its exact curve (Balle and Wang 2018) allows less noise than
 any conversion from zCDP. It holds for discrete noise with a little more variance, which
-`smoothing` adds and `_delta` allows for: see Theorem 1 of docs/proofs.md.
+`smoothing` adds and `_delta` allows for: see Theorem 1 of docs/concepts/proofs.md.
 """
 
 import math
@@ -96,7 +96,7 @@ def delta_for_keys(
     After Wilkins, Kifer, Zhang and Karrer (2024). A person moves k sizes by 1, under noise that
     takes `part` of the whole rho, and a key of theirs alone passes with chance f. Then a·f + the
     curve at rho - part·a/k must be within delta for each a up to k: see Theorem 2 of
-    docs/proofs.md. This gives the largest such k·f, taking a in runs.
+    docs/concepts/proofs.md. This gives the largest such k·f, taking a in runs.
     """
     most, first = delta, 1
     while first <= groups:

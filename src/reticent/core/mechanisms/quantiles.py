@@ -175,7 +175,7 @@ class Quantiles:
         to over the groups. Wherever the cuts fall, each slice of a row is in the searches of one
         path, whose parts add up to at most 1. So m·w adds up to at most M, and the costs to at
         most the share. Costs that depend on earlier outputs may be added when their sum is always
-        so bounded (for rho, Feldman and Zrnic 2021). docs/proofs.md has the proof in full.
+        so bounded (for rho, Feldman and Zrnic 2021). docs/concepts/proofs.md has the proof in full.
         """
         step = max(split.relative, 1 - split.relative)
         return self._scale(step, 2 * step, share, split.share)

@@ -2,7 +2,7 @@
 
 A table's residual is what is left of it once the mean is taken out along each axis. Every table
 is a sum of the residuals of the subsets of its axes, so tables that share axes share
-measurements. Theorem 4 of docs/proofs.md bounds how far one person moves each.
+measurements. Theorem 4 of docs/concepts/proofs.md bounds how far one person moves each.
 """
 
 import math

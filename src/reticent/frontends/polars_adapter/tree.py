@@ -74,7 +74,10 @@ _READS_OTHER_ROWS = re.compile(
 )
 
 _OWN_ROW = "Use an expression that reads only its own row, or a .dp aggregate."
-_WITHIN = "With an identifier, .with_columns(...) also takes what docs/within.md lists, .over() it."
+_WITHIN = (
+    "With an identifier, .with_columns(...) also takes what docs/concepts/within.md lists, "
+    ".over() it."
+)
 
 _LEAST, _MOST = RANGES[Kind.INT]
 
@@ -317,5 +320,5 @@ def bins_from_data(name: str) -> InvalidInputError:
 
 
 def unsupported(name: str, fix: str = "") -> InvalidInputError:
-    fix = fix or "Build it from the expressions that docs/expressions.md lists."
+    fix = fix or "Build it from the expressions that docs/reference/expressions.md lists."
     return InvalidInputError(f"{name} is not supported in a private query.\n{fix}")

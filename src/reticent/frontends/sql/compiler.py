@@ -272,7 +272,7 @@ _FIXES = {
 _WORDS = (
     (r"This SQL expression", "This SQL"),
     (r" at line \d+, column \d+, near .*", "."),
-    (r"docs/sql-expressions\.md", "docs/sql.md"),
+    (r"docs/reference/sql-expressions\.md", "docs/reference/sql.md"),
     (r"and a backslash before a quote", "and double a quote"),
     (r"TO_DATE\(text", "STRPTIME(text"),
     (r"^\.(\w+)\(\) ", lambda found: f"{found[1].upper().replace('MEAN', 'AVG')} "),

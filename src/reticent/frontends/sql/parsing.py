@@ -67,7 +67,7 @@ def parts(node: exp.Expression, allowed: str) -> dict[str, Any]:
             raise refusal(
                 first if isinstance(first, exp.Expression) else node,
                 f"{_CLAUSES.get(name, name.strip('_').upper())} is not supported here.\n"
-                "Use a form that is listed in docs/sql.md.",
+                "Use a form that is listed in docs/reference/sql.md.",
             )
     return found
 

@@ -90,7 +90,7 @@ def parse_tokens(
         # sqlglot builds some functions before it counts their arguments, and fails in any way.
         raise InvalidInputError(
             "A function in this SQL expression has the wrong arguments.\n"
-            "Use a form that is listed in docs/sql-expressions.md."
+            "Use a form that is listed in docs/reference/sql-expressions.md."
         ) from None
     finally:
         _is_parsing.reset(before)

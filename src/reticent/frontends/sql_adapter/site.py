@@ -101,7 +101,7 @@ def unsupported(node: exp.Expression) -> InvalidInputError:
         fix = "Write the moment that you mean, as in DATE '2024-01-31'."
     else:
         cause = f"{'The function ' * isinstance(node, exp.Func)}{name} is not supported"
-        usual = "Rewrite it with the operators and functions listed in docs/sql-expressions.md."
+        usual = "Rewrite it with the operators and functions of docs/reference/sql-expressions.md."
         fix = _INSTEAD.get(name, usual)
     return InvalidInputError(f"{cause}.\n{fix}")
 
@@ -289,6 +289,6 @@ def set_args(node: exp.Expression, allowed: Collection[str]) -> dict[str, Any]:
         if name not in allowed:
             raise InvalidInputError(
                 f'{construct(node)} with the argument "{name}" is not supported.\n'
-                "Use a form that is listed in docs/sql-expressions.md."
+                "Use a form that is listed in docs/reference/sql-expressions.md."
             )
     return args
