@@ -3,36 +3,63 @@
 import inspect
 import re
 import runpy
+import subprocess
+import sys
+import time
+from datetime import date
 from pathlib import Path
 
 import polars as pl
 import pytest
+from manual import BLOCK, follow
 
 import reticent as dp
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-LONG = dict.fromkeys(
-    ("differencing.md", "periods.md", "preview.md", "service.md", "synthetic.md"), pytest.mark.slow
-)
+RECIPES = ROOT / "docs" / "recipes"
+DAILY = RECIPES / "daily-pipeline.md"
+LONG = {"differencing.md", "periods.md", "preview.md", "service.md", "synthetic.md"}
+LONG |= {"choosing.md", "staff-survey.md"}
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
 EXAMPLES = [
-    pytest.param(page, id=page.name, marks=LONG.get(page.name, ()))
+    pytest.param(page, marks=[pytest.mark.slow] * (page.name in LONG))
     for page in PAGES
-    if BLOCK.search(page.read_text())
+    if "python" in dict(BLOCK.findall(page.read_text(encoding="utf-8"))) and page != DAILY
 ]
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize("page", EXAMPLES, ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in BLOCK.findall(page.read_text()):
-        exec(compile(block, page.name, "exec"), names)
+    names = follow(page, shell=page.parent == RECIPES)
     assert "dp" in names or "Session" in names
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
+def test_the_daily_pipeline_runs_and_survives_a_kill(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arrive = follow(DAILY, shell=True)["arrive"]
+    ledger = dp.Ledger("views.db", "views")
+    before = ledger.history().filter(action="charge").height
+    for day in range(9, 14):
+        arrive(date(2024, 3, day))
+    job = "import reticent as dp; dp.append('views.toml'); dp.publish('daily.toml', 'site')"
+    with subprocess.Popen([sys.executable, "-c", job]) as running:
+        while running.poll() is None and not Path("site/2024-03-10").exists():
+            time.sleep(0.01)
+        running.kill()
+    exec(job)
+    assert ledger.history().filter(action="charge").height == before + 2 * 5
+    assert pl.read_csv("site/views.csv")["period"].n_unique() == 13
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
