@@ -49,6 +49,8 @@ class Curator:
     """In a view, the only partitions that its snapshot speaks for."""
     warden: Warden | None = None
     """Where an analyst asks, what bounds and times their releases."""
+    shares_rows: bool = False
+    """Whether this partition and others were paid for as one, by `loss_follows_rows`."""
 
     @property
     def keeps_answers(self) -> bool:

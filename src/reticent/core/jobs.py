@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from reticent.core.accounting.loss import PrivacyLoss, nothing
-from reticent.core.calibration import calibrate
+from reticent.core.calibration import LaplaceBudget, calibrate
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
 from reticent.core.ledger.account import Account
@@ -18,6 +18,7 @@ from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.measurements import Held, Reuse
 from reticent.core.measuring import Calibration, LastRead, begin, load_of, rehearse
 from reticent.core.mechanisms.measurement import Advisor, NoisyTable
+from reticent.core.mechanisms.partition_selection import KeySelection
 from reticent.core.meter import Price
 from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import TAGS, Tags, check_form, to_json
@@ -26,7 +27,7 @@ from reticent.core.plan.types import STRING
 from reticent.core.plan.typing import resolve
 from reticent.core.plan.typing.operands import checked_literal, checked_type
 from reticent.core.release import Job, Prepared
-from reticent.core.stability.partitions import row_wise_source
+from reticent.core.stability.partitions import loss_follows_rows, row_wise_source
 from reticent.core.stability.queries import Shape, analyse
 from reticent.core.stages import Stages
 from reticent.core.validation import validate
@@ -136,6 +137,8 @@ class PartitionJob(Job):
     A partition with none of the person's rows is the same for both neighbours, so only k
     budgets can tell them apart. They must be the same k for good: truncating afresh in each
     query would leak in all of them. So the table is pinned, and truncates once.
+
+    Where `loss_follows_rows`, those k partitions together lose only one budget, which is the cost.
     """
 
     table: plan.Table
@@ -172,6 +175,8 @@ class PartitionJob(Job):
                 f'Partition a view that enforces MaxGroupsPerID("{column}", k) or MaxRowsPerID(k).'
             )
         most = min(int(groups) * stability.blocks * (1 + stability.replaced), len(tests))
+        if most > 1 and loss_follows_rows(stability):
+            most, curator = 1, replace(curator, shares_rows=True)
         # A partition may spend its budget on any noise, so it is no share of the exact curve.
         budget = PrivacyLoss(**vars(budget))
         cost = replace(budget, amount=budget.amount * most, delta=budget.delta * most)
@@ -205,10 +210,23 @@ def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
     return analyse(query, curator.catalog)
 
 
+def permitted(curator: Curator, budget: PrivacyLoss) -> PrivacyLoss:
+    """The delta of Gaussian noise need not shrink with a partition's share of the rows."""
+    needs_laplace = curator.shares_rows and budget.measure == "epsilon"
+    return LaplaceBudget(**vars(budget)) if needs_laplace else budget
+
+
 def calibrated(
     curator: Curator, query: plan.Aggregate, budget: PrivacyLoss, advisor: Advisor
 ) -> Calibration:
-    return calibrate(shape_of(curator, query), budget, advisor, curator.engine.count_rows)
+    shape, budget = shape_of(curator, query), permitted(curator, budget)
+    found = calibrate(shape, budget, advisor, curator.engine.count_rows)
+    match found.selection:
+        case KeySelection(contribution=moved) as keys, share if curator.shares_rows:
+            # A bound on groups does not shrink with a partition's share of the rows.
+            spread = replace(keys, contribution=replace(moved, groups=moved.rows))
+            return replace(found, selection=(spread, share))
+    return found
 
 
 def check_on_engine(curator: Curator, shape: Shape) -> None:

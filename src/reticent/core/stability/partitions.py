@@ -1,4 +1,4 @@
-"""Which partitions of the data a plan can read."""
+"""Which partitions of the data a plan can read, and how one person spreads over them."""
 
 from collections.abc import Callable, Set
 from functools import partial
@@ -8,6 +8,7 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.expressions import Call, Column, Expr, Literal, Value
 from reticent.core.plan.types import Kind
+from reticent.core.stability.contributions import Stability
 from reticent.core.stability.rules import describe, source_column
 
 Values: TypeAlias = frozenset[Value] | None
@@ -15,6 +16,46 @@ Values: TypeAlias = frozenset[Value] | None
 
 _MOST_IN_A_RANGE = 10_000
 _MIRRORED = {"eq": "eq", "eq_missing": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def loss_follows_rows(stability: Stability) -> bool:
+    """Whether a partition's loss is in proportion to its share of the rows that differ.
+
+    If so, all the partitions together lose at most the budget B that each one is given.
+
+    Hypotheses. At most k rows are added or removed, and nothing more is known: no identifier, no
+    limit on groups and no lower limit within a group. The table is pinned. Every query of a
+    partition is calibrated for all k rows. A query in epsilon takes Laplace noise, and a Gaussian
+    threshold allows for as many new keys as rows; `calibrated` in jobs.py sees to both.
+
+    Proof. Fix two neighbours and the pinned samples. If d rows differ in a partition, put s = d/k.
+    The partitions are disjoint, so their values of s add up to at most 1.
+
+    1. With no identifier, each rule of stability turns limits on rows into sums of fixed multiples
+       of them. So after any steps and views, self-joins too, the partition meets s times each limit
+       on rows that calibration assumed.
+    2. `ContributionBounds.l1` then shrinks by s, and `l2_squared` by s². Noise and selections take
+       their scales from those alone, so a query charged epsilon loses s·epsilon, and one charged
+       rho loses s²·rho. An epsilon that is paid from rho loses (s·epsilon)²/2, which is the same.
+    3. Only a threshold spends delta. The mass that `laplace_limit` bounds is convex in the shift
+       and 0 at 0, so it shrinks by s or more. `gaussian_threshold` keeps the chance that a new key
+       passes below delta/rows for each of its rows, and there are at most s·rows of those.
+    4. A split of the partition costs at most s times its charge too, by induction on depth. Either
+       this proof applies to it, with shares that add up to at most s, or it was charged for every
+       part that can differ, and each of those has a share of at most s.
+
+    So each query loses at most s times its charge, whatever answers it was chosen from, and the
+    charges in one partition add up to at most B. The shares are fixed with the neighbours. Thus on
+    every path, in any order of partitions, the losses add up to at most B, and sums of epsilon, of
+    rho and of delta are valid under adaptive choices.
+
+    Where more is known, the claim is false. Take 3 rows in each of 2 groups, or 2 rows of one
+    identifier. A count of one group, or of identifiers, has noise for just the part of that person
+    which one partition holds, so each of two partitions can lose all of B.
+    """
+    if stability.person or stability.replaced or stability.groups:
+        return False
+    return all(most >= stability.most_rows() for _, most in stability.rows)
 
 
 def partitions_read(
