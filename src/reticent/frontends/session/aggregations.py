@@ -267,7 +267,7 @@ def _fingerprint(frame: Frame, names: Sequence[str]) -> Expr:
     if frame.existing(names) == [frame.identifier]:
         return Column(names[0])
     parts = tuple(_delimited(name, frame.schema[name]) for name in names)
-    return Call("concat", parts, ("", False))
+    return Call("concat", parts, ("", False)) if parts else Literal("", STRING)
 
 
 def _delimited(name: str, dtype: DataType) -> Expr:

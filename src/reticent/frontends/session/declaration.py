@@ -10,9 +10,10 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import positive_int
 from reticent.core.plan.declaration import GroupLimit, Partitions, PrivacyUnit
 from reticent.engines.opening import Tracking, open_curator
-from reticent.frontends.frame import Frame, private_table, public_table
+from reticent.frontends.frame import Frame, private_table
 from reticent.frontends.session.arguments import read_name, read_source_id
 from reticent.frontends.session.budgets import Budget, to_loss
+from reticent.frontends.session.columnless import read_public
 from reticent.frontends.session.tables import Tables, unused_name
 from reticent.io.engine_tables import Private
 from reticent.io.frames import as_private
@@ -107,7 +108,7 @@ class Declaration:
     def with_public_dataframe(self, source_id: str, dataframe: object) -> Self:
         """Add a table that everyone may know, for joins."""
         name = unused_name(source_id, self._private, self._public)
-        self._public[name] = public_table(dataframe)
+        self._public[name] = read_public(dataframe)
         return self
 
     def with_id_space(self, id_space: str) -> Self:

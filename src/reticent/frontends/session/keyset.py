@@ -11,12 +11,14 @@ import polars as pl
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import listed
 from reticent.core.plan.expressions import Call, Column, columns_of
-from reticent.core.plan.tables import Product, Public, Union, Unique
+from reticent.core.plan.tables import Product, Union, Unique
 from reticent.core.plan.types import NULL, STRING, DataType, Schema
 from reticent.engines.polars.public import count_keys, evaluate
-from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import expect, read_condition, read_mapping, read_names
+from reticent.frontends.session.columnless import NO_COLUMNS, read_public
 from reticent.frontends.session.columns import ColumnDescriptor, descriptors
+from reticent.frontends.session.spark_frames import for_either, to_spark
 from reticent.frontends.steps import join
 
 
@@ -33,7 +35,9 @@ class KeySet:
     @staticmethod
     def from_dataframe(df: object) -> "KeySet":
         """The distinct rows of a public table."""
-        frame = public_table(df)
+        frame = read_public(df)
+        if not frame.schema:
+            return KeySet((), ())
         for name, dtype in frame.schema.items():
             if not dtype.is_scalar:
                 raise InvalidInputError(
@@ -144,12 +148,13 @@ class KeySet:
         """The number of keys. With no columns there is one group, the whole table."""
         return math.prod(count_keys(factor.table) for factor in self._factors)
 
-    def dataframe(self) -> pl.DataFrame:
+    def dataframe(self, spark: object = None) -> Any:
         """The keys, sorted, with nulls last."""
-        if not self._columns:
-            return pl.DataFrame()
-        rows = evaluate(_select(self._whole(), self._columns).table)
-        return rows.sort([pl.nth(i) for i in range(rows.width)], nulls_last=True)
+        rows = pl.DataFrame()
+        if self._columns:
+            rows = evaluate(_select(self._whole(), self._columns).table)
+            rows = rows.sort([pl.nth(i) for i in range(rows.width)], nulls_last=True)
+        return for_either(rows) if spark is None else to_spark(rows, spark)
 
     def cache(self) -> None:
         """Does nothing. It lets programs written for Tumult Analytics run."""
@@ -228,7 +233,7 @@ def _meet(name: str, first: DataType, second: DataType) -> DataType:
 
 def _product(factors: Sequence[Frame]) -> Frame:
     if not factors:
-        return Frame(Public((), pl.DataFrame()), {})
+        return NO_COLUMNS
     return reduce(lambda left, right: left.then(Product(left.table, right.table)), factors)
 
 

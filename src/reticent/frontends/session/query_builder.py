@@ -1,6 +1,7 @@
 """Steps on the rows of a private table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
@@ -10,7 +11,7 @@ from reticent.core.exact import positive_int
 from reticent.core.plan.expressions import Column
 from reticent.core.plan.types import to_polars
 from reticent.frontends import steps
-from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.frame import Frame
 from reticent.frontends.session.aggregations import (
     Aggregations,
     GroupbyCountQuery,
@@ -26,6 +27,7 @@ from reticent.frontends.session.arguments import (
     read_source_id,
 )
 from reticent.frontends.session.binning import BinningSpec, with_bins
+from reticent.frontends.session.columnless import mapped, read_public
 from reticent.frontends.session.columns import (
     ColumnDescriptor,
     ColumnType,
@@ -80,8 +82,11 @@ class QueryBuilder(Aggregations):
         self, f: Callable[[Row], Row], new_column_types: NewColumns, augment: bool = False
     ) -> Self:
         """Turn each row into a new one or, with `augment`, add columns to it."""
-        columns = read_column_types(new_column_types)
-        return self._then(lambda frame, _: steps.map_rows(frame, f, columns, augment))
+        columns, step = (
+            read_column_types(new_column_types),
+            partial(steps.map_rows, augment=augment),
+        )
+        return self._then(lambda frame, _: mapped(frame, step, f, columns))
 
     def flat_map(
         self,
@@ -94,16 +99,20 @@ class QueryBuilder(Aggregations):
         """Turn each row into up to `max_rows` rows. `grouping` gives each a group of its own."""
         columns = read_column_types(new_column_types)
         most = None if max_rows is None else positive_int(max_rows, "max_rows")
-        return self._then(
-            lambda frame, _: steps.flat_map(frame, f, columns, augment, most, grouping)
-        )
+        if grouping and not columns:
+            raise InvalidInputError(
+                "grouping=True needs a new column to group by.\n"
+                "Name one in new_column_types, or leave grouping out."
+            )
+        step = partial(steps.flat_map, augment=augment, max_rows=most, grouping=grouping)
+        return self._then(lambda frame, _: mapped(frame, step, f, columns))
 
     def flat_map_by_id(
         self, f: Callable[[list[Row]], list[Row]], new_column_types: NewColumns
     ) -> Self:
         """Turn all the rows of each identifier into new rows of that identifier."""
         columns = read_column_types(new_column_types)
-        return self._then(lambda frame, _: steps.flat_map_by_id(frame, f, columns))
+        return self._then(lambda frame, _: mapped(frame, steps.flat_map_by_id, f, columns))
 
     def bin_column(self, column: str, spec: BinningSpec, name: str | None = None) -> Self:
         """Add a column that names the bin of each value."""
@@ -225,7 +234,7 @@ def _binned(column: str, name: str | None) -> str:
 def _public(table: object) -> Callable[[Tables], Frame]:
     if isinstance(table, str):
         return lambda tables: tables.find_public(table)
-    frame = public_table(table)
+    frame = read_public(table)
     return lambda _: frame
 
 
@@ -240,6 +249,10 @@ def _read_join_columns(join_columns: object) -> tuple[str, ...]:
 
 def _pairs(left: Frame, right: Frame, names: Sequence[str]) -> list[tuple[str, str]]:
     shared = names or [name for name in left.schema if name in right.schema]
+    if not (left.schema and right.schema):
+        raise InvalidInputError(
+            "A table with no columns cannot be joined.\nGive both tables a column to join on."
+        )
     if not shared:
         raise InvalidInputError(
             f"The tables share no column: one has {quoted(left.schema)}, and the other "

@@ -10,14 +10,14 @@ import polars as pl
 from reticent.core.accounting.loss import PrivacyLoss, in_terms_of
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError, ReticentError, quoted
-from reticent.core.jobs import PartitionJob
+from reticent.core.jobs import PartitionJob, permitted
 from reticent.core.plan.expressions import Literal
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import STRING, DataType, Kind
 from reticent.core.release import release
 from reticent.core.stability.queries import analyse
 from reticent.engines.polars.public import evaluate
-from reticent.frontends.frame import Frame, public_table
+from reticent.frontends.frame import Frame
 from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import (
     Aggregations,
@@ -29,6 +29,7 @@ from reticent.frontends.session.aggregations import (
 )
 from reticent.frontends.session.arguments import expect, read_mapping, read_name
 from reticent.frontends.session.budgets import Budget, to_loss, written_like
+from reticent.frontends.session.columnless import pinned, read_public
 from reticent.frontends.session.columns import (
     ColumnDescriptor,
     ColumnType,
@@ -38,6 +39,7 @@ from reticent.frontends.session.columns import (
 from reticent.frontends.session.declaration import Declaration, ProtectedChange
 from reticent.frontends.session.keyset import KeySet
 from reticent.frontends.session.query_builder import QueryBuilder
+from reticent.frontends.session.spark_frames import for_either
 from reticent.frontends.session.tables import Tables, grouping_column, id_space, unused_name
 from reticent.io.frames import public_frame
 from reticent.postprocess import forecast
@@ -127,7 +129,8 @@ class Session:
     @property
     def public_source_dataframes(self) -> dict[str, pl.DataFrame]:
         """The public tables, by name."""
-        return {name: evaluate(frame.table) for name, frame in self._tables.public.items()}
+        public = self._tables.public
+        return {name: for_either(evaluate(frame.table)) for name, frame in public.items()}
 
     def evaluate(self, query_expr: Query, privacy_budget: Budget, *, fresh: bool = False) -> Any:
         """Charge the budget, read the data and add noise. The result is a Polars or Spark frame.
@@ -182,7 +185,7 @@ class Session:
         """Add a table that everyone may know, for joins."""
         with self._running():
             name = self._unused(source_id)
-            self._tables.public[name] = public_table(dataframe)
+            self._tables.public[name] = read_public(dataframe)
 
     def create_view(self, query_expr: QueryBuilder, source_id: str, cache: bool = False) -> None:
         """Name a builder's rows as a private table. With `cache`, they are computed once."""
@@ -190,7 +193,7 @@ class Session:
             name = self._unused(source_id)
             expect(query_expr, QueryBuilder, "A view", "a QueryBuilder with no statistic")
             frame = query_expr._rows.build(self._tables)
-            self._tables.private[name] = frame.pinned() if cache else frame
+            self._tables.private[name] = pinned(frame) if cache else frame
 
     def delete_view(self, source_id: str) -> None:
         """Forget a private table. Views that were made from it keep working."""
@@ -245,7 +248,8 @@ class Session:
         finished = expect(query, Query, "A query", "one that ends in a statistic, such as .count()")
         loss = to_loss(budget)
         in_terms_of(self._curator.account.balance().total, loss)
-        return finished._plan(self._tables), loss_for(finished._mechanism, loss)
+        query = finished._plan(self._tables)
+        return query, permitted(self._curator, loss_for(finished._mechanism, loss))
 
     def _description(self, obj: object) -> list[str]:
         if obj is None:
