@@ -33,7 +33,11 @@ def assert_private(
     runs: int = 10_000,
     seed: int | None = 0,
 ) -> None:
-    """Fail if an audit, or a query's replay, breaks the claim. A false alarm has chance 1e-9."""
+    """Raise an AssertionError if a mechanism is found to break its privacy claim.
+
+    This runs `dp.audit` with the same arguments, and for a table query `dp.replay` too. The chance
+    of a false alarm is 1e-9. Passing is evidence, not proof.
+    """
     pairs = read_neighbours(neighbours)
     if isinstance(mechanism, Query):
         replayed = replay(mechanism, pairs, claim, seed=seed)
@@ -45,7 +49,14 @@ def assert_private(
 
 
 def assert_close(release: Release, expected: pl.DataFrame, alpha: float = 1e-9) -> None:
-    """Fail unless each of `expected`'s statistics lies in the release's interval, row by row."""
+    """Raise an AssertionError unless each true value lies in the release's interval.
+
+    Args:
+        release: The release to check.
+        expected: The true values of some of its columns, with the rows in the same order.
+            Quantiles are refused, because their error is in ranks.
+        alpha: The largest chance that one interval misses.
+    """
     found = release.intervals(alpha)
     if found.height != expected.height:
         raise AssertionError(f"The release has {found.height} rows, not {expected.height}.")
@@ -72,7 +83,14 @@ def assert_close(release: Release, expected: pl.DataFrame, alpha: float = 1e-9) 
 def assert_budget_enforced(
     budget: Context | Session, publish: Callable[[], Any], most: int = 1000
 ) -> None:
-    """Fail unless each call of `publish` is charged to this test budget, until one is refused."""
+    """Raise an AssertionError unless each call of `publish` is charged, until one is refused.
+
+    Args:
+        budget: The context or session that should pay. The check spends its whole budget, so one
+            with a durable ledger is refused.
+        publish: A function of no arguments that makes a release.
+        most: The check fails if this many calls go by with no refusal.
+    """
     account = budget._curator.account
     if account.database.durable or any(f.database.durable for f in budget._curator.funders):
         raise InvalidInputError(
@@ -113,8 +131,21 @@ def neighbours(
     keys: Mapping[str, list[Any]] | None = None,
     margins: list[Margin] | None = None,
 ) -> list[Neighbours]:
-    """Worst cases for a schema and a unit: values at and past `bounds`, missing values, a new
-    key, many keys, a very heavy person and an empty table. Others' rows take the `keys`."""
+    """Make up pairs of tables that differ by one awkward person, for `dp.audit` and `dp.replay`.
+
+    The pairs cover values at and past the bounds, missing values, a new key, many keys, a very
+    heavy person and an empty table.
+
+    Args:
+        schema: The type of each column, as in `dp.scan`.
+        unit: What one person is, from `dp.unit_of`.
+        bounds: The bounds that the query uses, by column.
+        keys: The values that other people's rows take, by column.
+        margins: The context's margins, if it has any.
+
+    Returns:
+        A list of pairs, each with the tables `first` and `second` and a `name`.
+    """
     if not isinstance(unit, PrivacyUnit) or not isinstance(schema, Mapping):
         raise InvalidInputError(
             "neighbours needs a dict of column types, and a table's dp.unit_of."

@@ -124,15 +124,23 @@ _NO_ERROR = "none"
 
 @dataclass(frozen=True, repr=False)
 class Replay:
+    """What `dp.replay` found.
+
+    Attributes:
+        claim: The loss that was claimed.
+        loss: The largest true loss on any pair, in the claim's measure.
+        worst: The pair with that loss.
+        findings: A sentence for each way in which the claim was broken.
+    """
+
     claim: PrivacyLoss
     loss: float
-    """The largest true loss on any pair, in the claim's measure."""
     worst: Neighbours
-    """The pair with that loss."""
     findings: tuple[str, ...]
 
     @property
     def passed(self) -> bool:
+        """Whether there are no findings. That is evidence, not proof."""
         return not self.findings
 
     def __repr__(self) -> str:
@@ -149,7 +157,14 @@ def replay(
     *,
     seed: int | None = None,
 ) -> Replay:
-    """Replay a table query, or a function whose noise all comes from `dp.m`, on made-up data."""
+    """Test a privacy claim with one run on each of two made-up inputs, at no charge.
+
+    The second run is given the noisy outputs of the first. Any output that still differs is a
+    finding, as is a noise step whose inputs are further apart than it declared.
+
+    All of the noise must come from a table query, or from the additive and selection steps of
+    `dp.m`. For other mechanisms use `dp.audit`, which takes the same arguments.
+    """
     findings: list[str] = []
     losses: list[tuple[float, Neighbours]] = []
     errors: set[str] = set()

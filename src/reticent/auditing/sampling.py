@@ -35,7 +35,16 @@ class Witness:
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """With probability `confidence`, the true loss at the claim's delta is at least these."""
+    """What `dp.audit` found: lower bounds on a mechanism's true privacy loss.
+
+    Attributes:
+        claim: The loss that was claimed.
+        confidence: The chance that the bounds hold.
+        epsilon: The true epsilon, at the claim's delta, is at least this.
+        rho: The true rho is at least this.
+        witness: The `neighbours` and the `event` that gave the bounds, with its `hits` on each
+            input in `runs` runs.
+    """
 
     claim: PrivacyLoss
     confidence: float
@@ -45,10 +54,12 @@ class Audit:
 
     @property
     def passed(self) -> bool:
+        """Whether the lower bound is within the claim. That is evidence, not proof."""
         return (self.rho if self.claim.measure == "rho" else self.epsilon) <= self.claim.amount
 
     @property
     def verdict(self) -> str:
+        """Either "no violation found" or "violation"."""
         return "no violation found" if self.passed else "violation"
 
     def __repr__(self) -> str:
@@ -69,10 +80,20 @@ def audit(
     confidence: float = 0.99,
     seed: int | None = None,
 ) -> Audit:
-    """Test a privacy claim on made-up data. No budget is charged.
+    """Test a privacy claim by running a mechanism many times on made-up data, at no charge.
 
     Half of the runs on each input pick a pair and an event. The other half measure that one
     event, so the confidence holds however many were tried. Passing is evidence, not proof.
+
+    Args:
+        mechanism: A `Measurement`, a table query, or a function of the data, which may return a
+            query.
+        neighbours: A tuple of two inputs that differ by one person, or a list of such tuples, as
+            from `dp.testing.neighbours`. With several tables, each input is a dict.
+        claim: A `dp.loss_of(...)`. For a query, the default is what it would be charged.
+        runs: How often to run on each input. Events much rarer than one in `runs` are not seen.
+        confidence: The chance that the lower bounds of the result hold.
+        seed: Makes the result repeatable.
     """
     half, level = positive_int(runs, "runs") // 2, float(rational(confidence, "confidence"))
     if not half or not 0.5 <= level < 1:

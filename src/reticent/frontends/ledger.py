@@ -53,7 +53,16 @@ RESTS_ON_RETRACTED = "rests on a retracted entry"
 
 
 class Ledger:
-    """One dataset in an existing ledger. Nothing here spends any of its budget."""
+    """The budget and history of one dataset, for its curator. No method spends any budget.
+
+    This opens a dataset that already exists, without its data. To create one, pass `ledger=` and
+    `dataset=` to `Context.compositor`. `context.ledger` gives the same object for an open context.
+
+    Args:
+        ledger: The path of a SQLite file, or a `postgresql://` URL.
+        dataset: The name of the dataset in that ledger.
+        user: Who is recorded in the history. The default is the login name.
+    """
 
     def __init__(
         self, ledger: str | os.PathLike[str], dataset: str, *, user: str | None = None
@@ -90,7 +99,11 @@ class Ledger:
         return [name for name, _ in self._account.state().snapshots]
 
     def budget(self) -> pl.DataFrame:
-        """What is spent and left: for one person, then for the whole table and each partition."""
+        """A frame of what is spent and what is left.
+
+        The first row is for one person. If the dataset has partitions, a row follows for the
+        queries of the whole table, and one for each partition.
+        """
         balance = self._account.balance()
         rows: list[tuple[str, str | None, PrivacyLoss, PrivacyLoss]]
         rows = [(self._who, None, balance.spent, balance.remaining)]
@@ -105,9 +118,11 @@ class Ledger:
         return places.hstack(pl.DataFrame(figures))
 
     def history(self) -> pl.DataFrame:
-        """Every charge and every act of a curator, oldest first.
+        """A frame of every charge and every act of a curator, oldest first.
 
-        Once there has been reuse, `rests_on` lists the earlier entries that each answer drew on.
+        Its columns are `entry`, `time`, `user`, `action`, `detail`, `snapshot`, `cost`,
+        `partitions` and `status`. Once there has been reuse, `rests_on` lists the earlier entries
+        that each answer drew on.
         """
         with self._account.book() as book:
             events = {entry: json.loads(text) for entry, text, _ in book.events()}
@@ -137,9 +152,14 @@ class Ledger:
         return history if any("reuse" in x for x in events.values()) else history.drop("rests_on")
 
     def answer(self, entry: int) -> Any:
-        """The stored `Release`, table or plain value of a charge, even one that was retracted.
+        """Give the stored answer of a charge, even if it was retracted.
 
-        A plan that was calibrated as a whole, or tables that agree, have a list of releases.
+        Args:
+            entry: The number of the charge, from `release.entry` or `history()`.
+
+        Returns:
+            A `Release`, a contingency table or a plain value. Queries that were one charge, such
+                as tables that agree, give a list of releases.
         """
         with self._account.book() as book:
             book.require_unfrozen()
@@ -184,7 +204,15 @@ class Ledger:
     def register_snapshot(
         self, data: object, name: str | None = None, *, label: str | None = None
     ) -> str:
-        """Admit new or corrected data under the same lifetime budget, and give its name."""
+        """Register new or corrected data, and give the name of its snapshot.
+
+        The new snapshot draws on the same budget as the old ones, because the people are the same.
+
+        Args:
+            data: The table as `Context.compositor` takes it, or a dict of the dataset's tables.
+            name: The name of the snapshot. By default it is numbered.
+            label: Text that stands in for the digest of data that is too large to read each time.
+        """
         if not self._account.database.durable:
             raise InvalidInputError("Snapshots need a durable ledger.\nOpen the data with ledger=.")
         state = self._account.state()
@@ -212,14 +240,29 @@ class Ledger:
             return name
 
     def append(self, data: object, *, through: date | str | None = None) -> list[str]:
-        """Register data that has only gained partitions, and give those. Old answers stay free.
+        """Register data that has only gained partitions, and give the names of the new ones.
 
-        Periods are closed `through` a date: by default the newest that has rows and has ended.
+        The answers about old partitions stay free. If one of them has changed or gone, the data
+        is refused: record that with `correct`.
+
+        Args:
+            data: The whole table, with the old partitions and the new.
+            through: The last period to close. The default is the newest that has rows and has
+                ended, and that date is then treated as public.
         """
         return self._append(Shelf.of(as_private(data)), through).added
 
     def correct(self, data: object, partition: date | str | int, reason: str) -> None:
-        """Register other rows for one partition alone. It keeps what it has spent."""
+        """Register a change to the rows of one partition.
+
+        The partition keeps what it has spent, and its queries are paid for again. The answers about
+        other partitions stay free.
+
+        Args:
+            data: The whole table, with the corrected rows.
+            partition: The partition's value, or the first day of its period.
+            reason: Why it changed, for the history.
+        """
         self._append(Shelf.of(as_private(data)), correction=(partition, reason))
 
     def _append(
@@ -251,7 +294,14 @@ class Ledger:
             )
 
     def raise_total(self, total: PrivacyLoss, reason: str) -> None:
-        """Weaken the promise to everyone in the dataset, on the record."""
+        """Raise the total budget, which weakens the promise to everyone in the dataset.
+
+        From then on, open the dataset with the new total.
+
+        Args:
+            total: A `dp.loss_of(...)` above the present total, in the same measure and composition.
+            reason: Why it was raised, for the history.
+        """
         with self._account.book(write=True) as book:
             if book.state.declaration.get("funded"):
                 raise InvalidInputError(
@@ -270,18 +320,25 @@ class Ledger:
             book.append("raise total", **total_to_json(total), reason=read_label(reason, "reason"))
 
     def retract(self, entry: int, reason: str) -> None:
-        """Mark a release as wrong, so that it is no longer served. Nothing is refunded."""
+        """Mark a release as wrong, so that a repeat of its query is refused.
+
+        Later queries no longer draw on its measurements. Nothing is refunded.
+
+        Args:
+            entry: The number of its charge, from `release.entry` or `history()`.
+            reason: What was wrong, for the history.
+        """
         with self._account.book(write=True) as book:
             _charge(book, entry)
             book.append("retract", entry=int(entry), reason=read_label(reason, "reason"))
 
     def freeze(self, reason: str) -> None:
-        """Stop every release, stored answers included, in every process."""
+        """Stop all releases in every process, stored answers included, and record the `reason`."""
         with self._account.book(write=True) as book:
             book.append("freeze", reason=read_label(reason, "reason"))
 
     def unfreeze(self, reason: str) -> None:
-        """Allow releases again."""
+        """Allow releases again after `freeze`, and record the `reason`."""
         with self._account.book(write=True) as book:
             book.append("unfreeze", reason=read_label(reason, "reason"))
 
@@ -293,9 +350,17 @@ class Ledger:
         label: str | None = None,
         since: str | None = None,
     ) -> str:
-        """Check the history, the totals, the answers and any `data`, or raise a LedgerError.
+        """Check the history, the totals and the stored answers, and give the newest hash.
 
-        Gives the newest hash. Passed later as `since`, it shows that no entry was lost.
+        Args:
+            data: If given, it is checked against the registered snapshot too.
+            snapshot: Which snapshot `data` should be. The default is the newest.
+            label: The label of `data`, if it was registered with one.
+            since: A hash that an earlier call gave. Passing it shows that no entry was lost since,
+                as one would be if an old backup were restored.
+
+        Raises:
+            LedgerError: If anything differs, or the budget is only in memory.
         """
         if not self._account.database.durable:
             raise LedgerError(

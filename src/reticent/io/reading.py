@@ -82,20 +82,32 @@ def scan(
     version: int | None = None,
     table: str | None = None,
 ) -> Source:
-    """Open a local CSV, TSV, JSON Lines, xlsx or Parquet file, or a folder or glob of them.
+    """Open a file or a database table, to pass to a context as its data.
 
-    It also opens an SPSS, Stata or SAS file, a Delta table's folder at a `version`, and the
-    `table` of a postgresql:// URL, which is read now and held in memory.
+    Types and options that you do not give are worked out from the rows. That is the curator's act,
+    outside the privacy guarantee, as are the errors and warnings raised here. Give them all to
+    keep the reading of each row independent of the others.
 
-    `schema` maps some or all column names to a Polars type, a Python type, or one of "int",
-    "float", "string", "bool", "date" and "datetime". A cell that does not fit its column's
-    type is null. `header_row` and a sheet's position count from 1. A file with no header needs
-    `header_row=0`: `schema` then names its columns in order, and the rest are `column_2` and so on.
-    `footer` is the label of rows that are totals, or "" for none.
-
-    Types and options that are not given are worked out from the rows. That is the curator's
-    act, outside the privacy guarantee, as are the errors and warnings raised here; give them
-    all to keep the reading of each row independent of the others.
+    Args:
+        path: A local CSV, TSV, JSON Lines, xlsx or Parquet file, or a folder or glob of them. It
+            may also be an SPSS, Stata or SAS file, a Delta table's folder, or a `postgresql://`
+            URL, whose table is read now and held in memory.
+        schema: The types of some or all columns, by name. A type is a Polars type, a Python type,
+            or one of "int", "float", "string", "bool", "date" and "datetime". A cell that does not
+            fit its column's type is null.
+        separator: The character between the cells of a text file.
+        decimal: The decimal mark.
+        thousands: The mark between groups of digits, or "" for none.
+        encoding: The encoding of a text file.
+        header_row: The row that holds the names of the columns, counted from 1. A file with no
+            header needs 0. `schema` then names its columns in order, and any others are called
+            `column_2` and so on.
+        sheet: The name of a workbook's sheet, or its position counted from 1.
+        date_format: How dates are written, such as "%d/%m/%Y".
+        footer: The label of rows that are totals, or "" for none.
+        row_names: Whether each row starts with a name that has no heading, as R writes them.
+        version: The version of a Delta table.
+        table: The table or view of a PostgreSQL database.
     """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InvalidInputError(

@@ -59,7 +59,12 @@ def total_for(cost: PrivacyLoss, within: PrivacyLoss | None) -> PrivacyLoss | No
 
 
 class Release(Explaining):
-    """Noisy statistics that have been paid for. Reading them again is free."""
+    """Noisy statistics that have been paid for. Get one from `query.release()`.
+
+    `collect()` gives the values as a Polars frame, `intervals()` adds their error, and `plot()`
+    draws them. No method reads a private row or spends any budget. Publish the `guarantee` and
+    the `notes` with the values.
+    """
 
     _OTHERWISE = "Call .collect() for a Polars frame, or .intervals() for one with intervals."
 
@@ -83,12 +88,20 @@ class Release(Explaining):
 
     @property
     def cost(self) -> PrivacyLoss:
-        """The privacy loss that this release paid for. With reuse, it may rest on others too."""
+        """The privacy loss that this release paid.
+
+        With reuse, a release may also rest on measurements that others paid for. The dataset's
+        total then bounds what it shows, and its own cost does not.
+        """
         return self._cost
 
     @property
     def entry(self) -> int:
-        """The number of its charge in the ledger's history. A stored answer keeps its own."""
+        """The number of this release's charge in the ledger's history.
+
+        `Ledger.answer` and `Ledger.retract` take it. A repeat that came from the ledger has the
+        number of the charge that first paid for it.
+        """
         return self._entries[-1]
 
     @property
@@ -103,16 +116,30 @@ class Release(Explaining):
 
     @property
     def chosen(self) -> Chosen:
-        """For each statistic, the "bounds" and the "norm" that were chosen privately."""
+        """What was chosen privately for each statistic, by the statistic's name.
+
+        Each value is a dict. It has "bounds" if the statistic had `bounds="auto"`, and "norm" if
+        `clip_per_person` chose its limit. Both were paid for, so later queries may use them.
+        """
         return {name: dict(values) for name, values in self._shown.answer.chosen.items()}
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on what shaped it besides noise: limits, clamps, and counts raised to 0."""
+        """Sentences on what shaped the values besides noise.
+
+        They state the limits on a person's rows and the bounds that values were clamped to, and
+        warn if raising counts to 0 has inflated their total. The frames of `collect()` and
+        `intervals()` do not carry them.
+        """
         return list(self._shown.notes)
 
     def explain(self, prior: float = 0.5, population: int | None = None) -> str:
-        """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
+        """Say in plain words who is protected, what is promised, and what is not.
+
+        Args:
+            prior: How sure an attacker is of something about one person beforehand, from 0 to 1.
+            population: A public estimate of the number of people, to warn of a large delta.
+        """
         if not self._private:
             return self.guarantee
         loss = total_for(self._cost, self._within) or self._cost
@@ -120,7 +147,7 @@ class Release(Explaining):
         return f"{who}\n\n{loss.explain(prior, population)}"
 
     def collect(self) -> pl.DataFrame:
-        """The keys and statistics, sorted by key. Every call gives the same values."""
+        """The keys and statistics as a Polars frame, sorted by key. Every call gives the same."""
         return self._shown.values()
 
     def lazy(self) -> pl.LazyFrame:
@@ -128,16 +155,32 @@ class Release(Explaining):
         return self.collect().lazy()
 
     def intervals(self, alpha: float = 0.05) -> pl.DataFrame:
-        """The statistics, each with an interval that misses with chance at most `alpha`.
+        """The frame of `collect()`, with the error of each statistic.
 
-        Intervals cover the noise alone. Clamping bias and sampling error come on top.
+        A statistic `x` gains the columns `x_low` and `x_high`. A quantile gains `x_rank_error`
+        instead: how many rows may lie between it and the true quantile. With privately chosen
+        keys, `biased_upward` marks the groups that are near the threshold. A name that is already
+        taken gains a `_`.
+
+        Intervals cover only the noise. Bias from clamping or truncation, and sampling error, come
+        on top.
+
+        Args:
+            alpha: The largest chance that an interval misses. The default gives 95% intervals.
         """
         return self._shown.with_margins(read_alpha(alpha))
 
     def rate(self, column: str, denominator: object, *, name: str = "rate") -> "Release":
-        """Add a count over a public number, or over a public table of the keys and one number.
+        """Give a release with one more column: a count divided by a public number.
 
-        The rate and its interval stay within 0 and 1. A group with no denominator gets null.
+        The rate and its interval stay within 0 and 1, and a count that is surely above its
+        denominator is refused. To divide one private total by another, use `dp.ratio` in the query.
+
+        Args:
+            column: The name of the count.
+            denominator: A public number, or a public table of the keys and one number, such as
+                each team's headcount. A group that the table lacks gets null.
+            name: The name of the new column.
         """
         is_named = isinstance(denominator, str) and self._is_column(denominator)
         if is_named or isinstance(denominator, pl.Expr):
@@ -149,14 +192,29 @@ class Release(Explaining):
         return self._with(self._shown.with_rate(column, denominator, name))
 
     def cumulative(self, column: str, *, by: str, name: str = "cumulative") -> "Release":
-        """Add the total of a column up to each value of `by`, within the other keys' groups."""
+        """Give a release with one more column: the total of a count or sum so far.
+
+        Args:
+            column: The statistic to add up.
+            by: The key to add along, such as a date. Each group of the other keys is totalled
+                separately.
+            name: The name of the new column.
+        """
         with np.errstate(all="ignore"):
             return self._with(with_sums(self._shown, column, by, name))
 
     def rolling(
         self, column: str, window: int, *, by: str, mean: bool = False, name: str = "rolling"
     ) -> "Release":
-        """Add its total, or `mean`, over the last `window` periods. It is null until there are."""
+        """Give a release with one more column: the total of a count or sum over recent periods.
+
+        Args:
+            column: The statistic to add up.
+            window: The number of periods. The new column is null until there are that many.
+            by: The key that names the periods. Each group of the other keys is totalled separately.
+            mean: Whether to give the mean over the window instead of the total.
+            name: The name of the new column.
+        """
         with np.errstate(all="ignore"):
             return self._with(
                 with_sums(self._shown, column, by, name, positive_int(window, "window"), mean)
@@ -173,11 +231,20 @@ class Release(Explaining):
         sampling: bool = False,
         comparisons: int | Literal["all"] = 1,
     ) -> pl.DataFrame:
-        """One group's statistic less another's, with its interval. A group is named by its keys.
+        """Subtract one group's statistic from another's, and say whether the two differ.
 
-        The second may be of an `other` release. Where that has no groups, it is None.
-        With `sampling`, the interval also allows for who happened to be in the data. It is widened
-        so that this many `comparisons` hold together: "all" is every pair of groups.
+        Args:
+            column: The name of the statistic.
+            first: The group to subtract from, as its key, a list of its keys, or a dict of them.
+            second: The group to subtract. It is None if `other` has no groups.
+            alpha: The largest chance that the interval misses.
+            other: The release that `second` belongs to, if it is not this one.
+            sampling: Whether the interval also allows for who happened to be in the data.
+            comparisons: The interval is widened so that this many comparisons hold together.
+                "all" stands for every pair of groups.
+
+        Returns:
+            One row, with `difference`, `difference_low`, `difference_high` and `distinguishable`.
         """
         theirs = self if other is None else _as_release(other)
         level = Level(read_alpha(alpha), sampling, comparisons)
@@ -193,15 +260,19 @@ class Release(Explaining):
         sampling: bool = False,
         comparisons: int | Literal["all"] = 1,
     ) -> pl.DataFrame:
-        """This release's statistic less the other's, in each group that both have.
+        """Subtract another release's statistic from this one's, in each group that both have.
 
-        The options are those of `compare`. With comparisons="all", its rows hold together.
+        The result has a row for each such group. Its columns and the options are as in `compare`.
+        With `comparisons="all"`, the intervals of all its rows hold together.
         """
         level = Level(read_alpha(alpha), sampling, comparisons)
         return _compared(*differences(self, column, _as_release(other), level))
 
     def plot(self, alpha: float = 0.05, title: str = "") -> "Figure":
-        """A Matplotlib figure whose main marks are the intervals."""
+        """Draw each statistic as its interval, and give the Matplotlib figure.
+
+        `alpha` is as in `intervals`. To write a file, call `.savefig(path)` on the figure.
+        """
         from reticent.charts.drawing import plot
 
         marked = title if self._private else f"NOT PRIVATE {title}"
@@ -241,7 +312,13 @@ class Release(Explaining):
 
 
 def concat(releases: Iterable[Release] | Mapping[Any, Release], by: str = "period") -> Release:
-    """Releases of one query, one below another. The keys of a dict become the column `by`."""
+    """Stack releases of one query, such as one for each day, into a single release. It is free.
+
+    Args:
+        releases: A list or a dict of different releases of one dataset. No two of them may share
+            a period's answer.
+        by: The name of the column that takes the keys of a dict.
+    """
     parts = list(
         map(_as_release, releases.values() if isinstance(releases, Mapping) else listed(releases))
     )

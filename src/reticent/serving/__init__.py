@@ -7,7 +7,16 @@ if TYPE_CHECKING:
 
 
 def connect(url: str, token: str, *, dataset: str | None = None) -> "RemoteContext":
-    """Ask queries of a dataset that `reticent serve` holds, within an analyst's allowance."""
+    """Open a dataset that `reticent serve` holds, as an analyst who may not see its rows.
+
+    Args:
+        url: The address of the service, such as "http://127.0.0.1:8400".
+        token: The token that the curator gave you.
+        dataset: The name of the dataset. The default is the one that the token is for.
+
+    Returns:
+        A context with the same `query`, `sql` and `batch` as a local one.
+    """
     from reticent.serving.client import context_at
 
     return context_at(url, token, dataset)

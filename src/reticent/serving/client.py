@@ -119,7 +119,12 @@ class _Elsewhere:
 
 
 class RemoteContext(Context):
-    """What `dp.connect` gives."""
+    """A context whose rows and budget are with a service. Get one from `dp.connect`.
+
+    Releases are charged to your allowance. When the service is busy or a reply is lost, a query
+    is tried again for 30 seconds, and is never charged twice. `fresh=True`, the ledger, synthetic
+    tables and running totals are for the curator alone.
+    """
 
     def __init__(self, _service: _Service) -> None:
         self._service = _service
@@ -133,9 +138,11 @@ class RemoteContext(Context):
         return open_curator({name: (source, replace(table.unit, per=None))}, self._total)
 
     def query(self, *args: Any, **named: Any) -> Query:
+        """Start a query, as `Context.query` does. The default budget is set by the curator."""
         return replace(super().query(*args, **named), _asking=partial(_Asked, self, None, ()))
 
     def sql(self, text: str, *args: Any, **named: Any) -> Query:
+        """Make a query from SQL, as `Context.sql` does. It may join only `public_tables`."""
         if named.get("tables"):
             raise InvalidInputError(
                 "The service joins only the curator's public tables.\nLeave out tables=, and "
@@ -155,6 +162,7 @@ class RemoteContext(Context):
         nonnegative: bool = False,
         **budget: Any,
     ) -> Batch:
+        """Put several queries under one budget, as `Context.batch` does."""
         spending = _spending(Named(loss, **budget).read(self._curator)[0], None)
         members = {}
         asked: dict[str, Any] = {}
@@ -216,9 +224,11 @@ class RemoteContext(Context):
 
     @property
     def ledger(self) -> NoReturn:
+        """Refused, because the ledger is the curator's. `history()` has your own charges."""
         raise InvalidInputError("The ledger is the curator's.\nCall .history() for your own part.")
 
     def period(self, period: date | str, window: int = 1) -> NoReturn:
+        """Refused. To read only some periods, filter on the date."""
         raise InvalidInputError(
             "The service finds a query's periods by itself.\nFilter on the column of dates."
         )

@@ -17,10 +17,16 @@ Measure: TypeAlias = Literal["epsilon", "rho"]
 
 @dataclass(frozen=True)
 class PrivacyLoss:
-    """An amount of epsilon or of rho, with a delta. Make one with `loss_of`.
+    """A budget or a cost: an amount of epsilon or of rho, with a delta. Make one with `loss_of`.
 
     (epsilon, delta) is approximate differential privacy, and (rho, delta) is
     delta-approximate zero-concentrated privacy. Each is pure when delta is 0.
+
+    Attributes:
+        measure: "epsilon" or "rho".
+        amount: How much of that measure, as an exact fraction.
+        delta: The delta, as an exact fraction.
+        unlimited: True only for `dp.testing.unlimited()`, which protects nobody.
     """
 
     measure: Measure
@@ -44,14 +50,19 @@ class PrivacyLoss:
         return self._size if self.measure == "rho" else None
 
     def to_rho(self) -> "PrivacyLoss":
-        """The zero-concentrated loss that this one implies."""
+        """The zero-concentrated loss that this one implies. An epsilon gives rho = epsilon²/2."""
         if self.measure == "rho":
             return self
         # Bun and Steinke (2016): (e, d)-DP implies d-approximate e²/2-zCDP.
         return replace(self, measure="rho", amount=self.amount**2 / 2)
 
     def to_epsilon(self, delta: Number) -> "PrivacyLoss":
-        """The (epsilon, delta) loss that this one implies, at a total of `delta`."""
+        """The (epsilon, delta) loss that this one implies.
+
+        Args:
+            delta: The delta of the result. It includes this loss's own delta, and for a loss in rho
+                it must be larger than that.
+        """
         total = _read_delta(delta)
         if total < self.delta or (total == self.delta and self.measure == "rho"):
             raise InvalidInputError(
@@ -64,7 +75,12 @@ class PrivacyLoss:
         return PrivacyLoss("epsilon", epsilon, total, self.unlimited)
 
     def explain(self, prior: Number = 0.5, population: int | None = None) -> str:
-        """The guarantee in plain words, for an attacker who starts `prior` sure of something."""
+        """Say in plain words what this loss promises, and what it does not.
+
+        Args:
+            prior: How sure an attacker is of something about one person beforehand, from 0 to 1.
+            population: A public estimate of the number of people, to warn of a large delta.
+        """
         if self.unlimited:
             return "An unlimited budget promises nothing."
         paragraphs = explain(self.measure, self.amount, self.delta, prior, population)
@@ -97,10 +113,19 @@ def loss_of(
     *,
     composition: Literal["basic", "gaussian"] = "basic",
 ) -> PrivacyLoss:
-    """A privacy loss: `epsilon` or `rho`, and optionally `delta`.
+    """State a privacy loss, as a total budget or as the budget of one query.
 
-    With `composition="gaussian"` it is a total that is spent by share or by accuracy, and goes
-    further than adding epsilons does once there are more than about ten queries.
+    Pass exactly one of `epsilon` and `rho`, as in `dp.loss_of(epsilon=1, delta=1e-7)`. A float
+    means the simplest fraction that rounds to it, so five spends of `1/5` make exactly 1.
+
+    Args:
+        epsilon: One person makes no result more than e^epsilon times as likely. Smaller is more
+            private.
+        delta: A chance that the promise fails, which should be far below one over the number of
+            people. Choosing keys privately needs one.
+        rho: The loss in zero-concentrated differential privacy.
+        composition: With "gaussian", an epsilon and a delta make a total that is spent by share or
+            by accuracy. It goes further than adding epsilons beyond about ten queries.
     """
     if (epsilon is None) == (rho is None):
         raise InvalidInputError(
