@@ -84,6 +84,8 @@ class TableJob(MeasuringJob):
     estimator: Estimator
     recall: Recall | None = None
 
+    follows_rows = True
+
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         query, engine = self.query, curator.engine
         calibration = calibrated(curator, query, budget, self.estimator)
@@ -148,6 +150,7 @@ class PartitionJob(Job):
     words: str
 
     is_stored = False
+    follows_rows = True
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         facts = validate(self.table, curator.catalog, curator.confined_to, plan.Table)

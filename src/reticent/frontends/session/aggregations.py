@@ -25,7 +25,11 @@ from reticent.frontends.session.tables import Rows, Tables
 
 
 class Mechanism(Enum):
-    """The noise of a count, sum, average, variance or deviation."""
+    """The kind of noise to add to a count, sum, average, variance or standard deviation.
+
+    `DEFAULT` lets the budget decide. `LAPLACE` works with any budget, and `GAUSSIAN` needs a budget
+    in rho. `CountMechanism`, `SumMechanism` and the others are all names for this class.
+    """
 
     DEFAULT = auto()
     LAPLACE = auto()
@@ -74,7 +78,10 @@ Inputs: TypeAlias = Callable[[Frame], tuple[Expr, ...]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Query:
-    """A query that any session with its tables can evaluate, any number of times."""
+    """A finished query, which ends in a statistic.
+
+    Any session that has its tables can evaluate it, any number of times.
+    """
 
     _rows: Rows
     _keys: Keys
@@ -105,10 +112,19 @@ class Query:
 
 
 class GroupbyCountQuery(Query):
-    """A count, whose small results can be left out."""
+    """A finished count, whose small results can be left out with `suppress`."""
 
     def suppress(self, threshold: Number) -> Query:
-        """Leave out the groups whose noisy count is below `threshold`. This is free."""
+        """Leave out the groups whose noisy count is small.
+
+        This looks only at the noisy counts, so it costs no budget.
+
+        Args:
+            threshold: The smallest noisy count to keep.
+
+        Returns:
+            A new query. This one is unchanged.
+        """
         return replace(self, _least=float(rational(threshold, "threshold")))
 
 
@@ -120,14 +136,24 @@ Noise: TypeAlias = Mechanism | str
 
 
 class Aggregations:
-    """Null and NaN are skipped by every statistic but the counts. Values are clamped."""
+    """The statistics that can end a query, with or without groups."""
 
     def __init__(self, rows: Rows, keys: Keys) -> None:
         self._rows = rows
         self._keys = keys
 
     def count(self, name: str | None = None, mechanism: Noise = "default") -> GroupbyCountQuery:
-        """The number of rows."""
+        """Count the rows.
+
+        The noise can make a count negative.
+
+        Args:
+            name: The name of the result column. The default is `count`.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`, or to refine with `suppress`.
+        """
         statistic = Statistic(_named(name, "count"), Stat.LEN, signed=True)
         noise = read_mechanism(mechanism)
         return GroupbyCountQuery(self._rows, self._keys, [statistic], _mechanism=noise)
@@ -138,7 +164,17 @@ class Aggregations:
         name: str | None = None,
         mechanism: Noise = "default",
     ) -> Query:
-        """The number of distinct rows of these columns, or of all. Null is a value."""
+        """Count the distinct rows, taking null for a value like any other.
+
+        Args:
+            columns: The columns to compare. The default is all of them.
+            name: The name of the result column. The default is `count_distinct`, or like
+                `count_distinct(x, y)` if columns are listed.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         names = read_names(columns)
         usual = f"count_distinct({', '.join(names)})" if names else "count_distinct"
         return Query(
@@ -157,7 +193,18 @@ class Aggregations:
         name: str | None = None,
         mechanism: Noise = "default",
     ) -> Query:
-        """The sum of the values."""
+        """Add up the values of a column, after clamping them to bounds.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_sum`.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self._clamped(Stat.SUM, "sum", column, (low, high), name, mechanism)
 
     def average(
@@ -168,7 +215,18 @@ class Aggregations:
         name: str | None = None,
         mechanism: Noise = "default",
     ) -> Query:
-        """The mean of the values."""
+        """Take the mean of a column, after clamping its values to bounds.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_average`.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self._clamped(Stat.MEAN, "average", column, (low, high), name, mechanism)
 
     def variance(
@@ -179,7 +237,18 @@ class Aggregations:
         name: str | None = None,
         mechanism: Noise = "default",
     ) -> Query:
-        """The sample variance of the values."""
+        """Take the sample variance of a column, after clamping its values to bounds.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_variance`.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self._clamped(Stat.VAR, "variance", column, (low, high), name, mechanism)
 
     def stdev(
@@ -190,13 +259,35 @@ class Aggregations:
         name: str | None = None,
         mechanism: Noise = "default",
     ) -> Query:
-        """The sample standard deviation of the values."""
+        """Take the sample standard deviation of a column, after clamping its values to bounds.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_stdev`.
+            mechanism: The noise to add: `"default"`, `"laplace"` or `"gaussian"`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self._clamped(Stat.STD, "stdev", column, (low, high), name, mechanism)
 
     def covariance(
         self, x: str, y: str, bounds: Sequence[tuple[Number, Number]], name: str | None = None
     ) -> Query:
-        """The sample covariance of two columns, with a pair of bounds for each."""
+        """Take the sample covariance of two columns, over the rows that have both values.
+
+        Args:
+            x: The first column.
+            y: The second column.
+            bounds: The public bounds of each column, such as `[(0, 100), (0, 10)]`. Values are
+                clamped to them.
+            name: The name of the result column. The default is like `x_y_covariance`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         columns = Column(read_name(x)), Column(read_name(y))
         statistic = replace(cov(x, y, bounds)._statistic, name=_named(name, f"{x}_{y}_covariance"))
         return Query(self._rows, self._keys, [statistic], lambda _: columns)
@@ -204,20 +295,65 @@ class Aggregations:
     def quantile(
         self, column: str, quantile: Number, low: Number, high: Number, name: str | None = None
     ) -> Query:
-        """A round number that has about a share `quantile` of the values below it."""
+        """Find a round number that has about a given share of a column's values below it.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            quantile: The share, from 0 to 1. For example, 0.9 asks for the 90th percentile.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_quantile(0.9)`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         label, rank = f"quantile({quantile})", read_rank(quantile)
         return self._clamped(Stat.QUANTILE, label, column, (low, high), name, rank=rank)
 
     def median(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
-        """The quantile at 0.5."""
+        """Find the median of a column, which is its quantile at 0.5.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_median`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self.quantile(column, 0.5, low, high, _named(name, f"{column}_median"))
 
     def min(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
-        """The quantile at 0."""
+        """Find the minimum of a column, which is its quantile at 0.
+
+        With noise, the answer may lie anywhere between the values and the lower bound.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_min`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self.quantile(column, 0, low, high, _named(name, f"{column}_min"))
 
     def max(self, column: str, low: Number, high: Number, name: str | None = None) -> Query:
-        """The quantile at 1."""
+        """Find the maximum of a column, which is its quantile at 1.
+
+        With noise, the answer may lie anywhere between the values and the upper bound.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            low: The public lower bound. Smaller values are raised to it.
+            high: The public upper bound. Larger values are lowered to it.
+            name: The name of the result column. The default is like `x_max`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return self.quantile(column, 1, low, high, _named(name, f"{column}_max"))
 
     def get_bounds(
@@ -226,7 +362,18 @@ class Aggregations:
         lower_bound_column: str | None = None,
         upper_bound_column: str | None = None,
     ) -> Query:
-        """Bounds that hold most of the values, chosen privately."""
+        """Choose, privately, bounds that hold 0 and nearly all the values of a column.
+
+        The answer is safe to use as `low` and `high` in later queries.
+
+        Args:
+            column: The column of numbers. Null and NaN are skipped.
+            lower_bound_column: The name for the lower bound. The default is like `x_lower_bound`.
+            upper_bound_column: The name for the upper bound. The default is like `x_upper_bound`.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         values = Column(read_name(column))
         statistics = [
             Statistic(_named(lower_bound_column, f"{column}_lower_bound"), Stat.LOWER_BOUND),
@@ -252,7 +399,11 @@ class Aggregations:
 
 
 class GroupedQueryBuilder(Aggregations):
-    """Rows in groups, waiting for a statistic. Make one with `QueryBuilder.groupby`."""
+    """Rows in groups, which a statistic such as `count` turns into a query.
+
+    Make one with `QueryBuilder.groupby`. The answer has a row for each key, and one budget covers
+    all the groups.
+    """
 
     def __repr__(self) -> str:
         return f"GroupedQueryBuilder({self._rows.source_id!r}, by={key_columns(self._keys)})"

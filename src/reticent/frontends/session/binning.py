@@ -25,10 +25,18 @@ from reticent.frontends.session.columns import (
 
 @dataclass(frozen=True, init=False)
 class BinningSpec:
-    """The bins between consecutive edges. A value outside them all is in the null bin.
+    """Named ranges of values, for `QueryBuilder.bin_column` and `QueryBuilder.histogram`.
 
-    A bin holds its right edge, or its left one if not `right`. With `include_both_endpoints`,
-    the outermost edge that this leaves over joins the bin beside it.
+    A value outside every range gets null. Call a spec on one value, as in `spec(7)`, to see its
+    bin.
+
+    Args:
+        bin_edges: At least two numbers, texts, dates or times, in ascending order.
+        names: A name for each bin. The default names are like `(0, 5]`.
+        right: Whether a bin holds its right edge. If not, it holds its left edge.
+        include_both_endpoints: Whether the outermost edge that no bin holds joins the bin beside
+            it.
+        nan_bin: The name to give to NaN, in place of null.
     """
 
     bin_edges: tuple[Any, ...]
@@ -63,21 +71,25 @@ class BinningSpec:
 
     @property
     def input_type(self) -> ColumnType:
-        """The type of the edges."""
+        """The `ColumnType` of the edges."""
         return column_type(read_constants(self.bin_edges, "bin_edges")[1])
 
     @property
     def column_descriptor(self) -> ColumnDescriptor:
-        """The column that binning makes."""
+        """The `ColumnDescriptor` of the column of names that binning makes."""
         return descriptors({"bin": self._name_type})["bin"]
 
     def bins(self, include_null: bool = False) -> list[Any]:
-        """The distinct names, in order."""
+        """List the distinct names of the bins in order, for use as the keys of a `KeySet`.
+
+        Args:
+            include_null: Whether to add None, the bin of null and of values outside the edges.
+        """
         extra = [self.nan_bin] * (self.nan_bin is not None) + [None] * include_null
         return list(dict.fromkeys([*self.names, *extra]))
 
     def __call__(self, val: Any) -> Any:
-        """The name of a value's bin."""
+        """Return the name of the bin that holds `val`, or None if no bin does."""
         if val is None or val != val:
             return None if val is None else self.nan_bin
         edge, beside = self._spare_edge

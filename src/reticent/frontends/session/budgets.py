@@ -14,7 +14,11 @@ Exact: TypeAlias = Fraction | float
 
 
 class PrivacyBudget(ABC):
-    """The base of the three kinds of budget."""
+    """The base class of `PureDPBudget`, `ApproxDPBudget` and `RhoZCDPBudget`.
+
+    Budgets are exact fractions. They can be added, subtracted, compared for equality, and
+    multiplied or divided by a number, as in `PureDPBudget(1) / 3`.
+    """
 
     _loss: PrivacyLoss
 
@@ -42,17 +46,20 @@ class PrivacyBudget(ABC):
 
     @classmethod
     def inf(cls) -> Self:
-        """The infinite budget of this kind, whose answers have no noise and are not private."""
+        """Return the infinite budget of this kind, which is meant for tests.
+
+        A query with it has no noise, so its answer is not private.
+        """
         return cls._of(_unlimited("rho" if issubclass(cls, RhoZCDPBudget) else "epsilon"))
 
     @property
     def is_infinite(self) -> bool:
-        """Whether the budget protects nobody."""
+        """Whether the budget is infinite, and so protects nobody."""
         return self._loss.unlimited
 
     @property
     def value(self) -> Exact | tuple[Exact, Exact]:
-        """The exact amount."""
+        """The exact epsilon or rho, as a `Fraction`, or infinity."""
         return self._amount
 
     @property
@@ -112,33 +119,48 @@ class PrivacyBudget(ABC):
 
 
 class PureDPBudget(PrivacyBudget):
-    """A budget of pure differential privacy."""
+    """A budget of pure differential privacy.
+
+    Args:
+        epsilon: The privacy loss, which is at least 0. A smaller epsilon means more noise.
+    """
 
     def __init__(self, epsilon: Number) -> None:
         super().__init__("epsilon", epsilon, 0)
 
     @property
     def epsilon(self) -> int | float:
+        """The epsilon as an int or a float, which never means more than the exact `value`."""
         return _plain(self._amount)
 
 
 class ApproxDPBudget(PrivacyBudget):
-    """A budget of approximate differential privacy. A delta of 1 makes it infinite."""
+    """A budget of approximate differential privacy.
+
+    A query needs a delta to choose its keys privately.
+
+    Args:
+        epsilon: The privacy loss, which is at least 0. A smaller epsilon means more noise.
+        delta: The slack in that guarantee. Keep it far below one over the number of people. A delta
+            of 1 makes the budget infinite.
+    """
 
     def __init__(self, epsilon: Number, delta: Number) -> None:
         super().__init__("epsilon", epsilon, delta)
 
     @property
     def value(self) -> tuple[Exact, Exact]:
-        """Epsilon and delta, exactly."""
+        """The exact epsilon and delta, as a pair of fractions."""
         return self._amount, self._loss.delta
 
     @property
     def epsilon(self) -> int | float:
+        """The epsilon as an int or a float, which never means more than the exact one."""
         return _plain(self._amount)
 
     @property
     def delta(self) -> int | float:
+        """The delta as an int or a float, which never means more than the exact one."""
         return _plain(self._loss.delta)
 
     def __repr__(self) -> str:
@@ -146,13 +168,20 @@ class ApproxDPBudget(PrivacyBudget):
 
 
 class RhoZCDPBudget(PrivacyBudget):
-    """A budget of zero-concentrated differential privacy."""
+    """A budget of zero-concentrated differential privacy, which buys Gaussian noise.
+
+    A session with this budget also pays for a query in epsilon, at a rho of epsilon²/2.
+
+    Args:
+        rho: The privacy loss, which is at least 0. A smaller rho means more noise.
+    """
 
     def __init__(self, rho: Number) -> None:
         super().__init__("rho", rho, 0)
 
     @property
     def rho(self) -> int | float:
+        """The rho as an int or a float, which never means more than the exact `value`."""
         return _plain(self._amount)
 
 

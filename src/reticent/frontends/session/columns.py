@@ -16,7 +16,11 @@ from reticent.frontends.session.arguments import read_constant, read_mapping
 
 
 class ColumnType(Enum):
-    """The type of a column. Its value is the Python type of the column's cells."""
+    """The type of a column in a session's table.
+
+    A member's value is the Python type of the column's cells, so `DECIMAL` means a float. A map can
+    make any type but `INTERVAL`, `ARRAY` and `OTHER`.
+    """
 
     INTEGER = int
     DECIMAL = float
@@ -37,7 +41,17 @@ class ColumnType(Enum):
 
 @dataclass(frozen=True)
 class ColumnDescriptor:
-    """A column's type, and which special values it may hold."""
+    """A column's type, and the special values that it may hold.
+
+    Reticent allows every special value of a type. A session therefore reports the flags as true
+    wherever they apply, and a map ignores them.
+
+    Args:
+        column_type: The `ColumnType` of the column.
+        allow_null: Whether the column may hold null.
+        allow_nan: Whether the column may hold NaN.
+        allow_inf: Whether the column may hold an infinity.
+    """
 
     column_type: ColumnType
     allow_null: bool = False
@@ -46,7 +60,11 @@ class ColumnDescriptor:
 
 
 class AnalyticsDefault:
-    """What replaces a missing or infinite value when no replacement is given."""
+    """The value of each column type that replaces a missing or infinite one by default.
+
+    `QueryBuilder.replace_null_and_nan` and `QueryBuilder.replace_infinity` use these when they are
+    given no replacements.
+    """
 
     INTEGER = 0
     DECIMAL = 0.0

@@ -20,7 +20,10 @@ from reticent.io.frames import as_private
 
 
 class ProtectedChange(ABC):
-    """The base of the changes to a table that a session can hide."""
+    """The base class of the ways to say what one person is in a table.
+
+    Use `AddOneRow`, `AddMaxRows`, `AddMaxRowsInMaxGroups` or `AddRowsWithID`.
+    """
 
     @abstractmethod
     def _unit(self) -> PrivacyUnit: ...
@@ -31,7 +34,13 @@ class ProtectedChange(ABC):
 
 @dataclass(frozen=True)
 class AddMaxRows(ProtectedChange):
-    """One person is up to `max_rows` rows, added or removed."""
+    """Protect people who each have up to a given number of rows.
+
+    This states a fact about the data. Nothing checks or enforces it.
+
+    Args:
+        max_rows: The most rows that one person adds or removes.
+    """
 
     max_rows: int
 
@@ -40,7 +49,10 @@ class AddMaxRows(ProtectedChange):
 
 
 class AddOneRow(AddMaxRows):
-    """One person is one row, added or removed."""
+    """Protect people who each have one row.
+
+    This states a fact about the data. Nothing checks or enforces it.
+    """
 
     def __init__(self) -> None:
         super().__init__(1)
@@ -51,7 +63,15 @@ class AddOneRow(AddMaxRows):
 
 @dataclass(frozen=True)
 class AddMaxRowsInMaxGroups(ProtectedChange):
-    """One person is up to `max_rows_per_group` rows in each of up to `max_groups` groups."""
+    """Protect people who each have a limited number of rows in a limited number of groups.
+
+    This states a fact about the data. Nothing checks or enforces it.
+
+    Args:
+        grouping_column: The column whose values are the groups.
+        max_groups: The most groups that one person is in.
+        max_rows_per_group: The most rows that one person has in any one group.
+    """
 
     grouping_column: str
     max_groups: int
@@ -65,7 +85,16 @@ class AddMaxRowsInMaxGroups(ProtectedChange):
 
 @dataclass(frozen=True)
 class AddRowsWithID(ProtectedChange):
-    """One person is every row with one value of `id_column`, in every table of `id_space`."""
+    """Protect all the rows that share an identifier, however many there are.
+
+    Most statistics then need a limit, such as `.enforce(MaxRowsPerID(5))`. Rows with a null
+    identifier are dropped.
+
+    Args:
+        id_column: The column that identifies a person.
+        id_space: A name for the set of identifiers. Tables with the same name use the same
+            identifiers for the same people.
+    """
 
     id_column: str
     id_space: str = "default_id_space"
@@ -76,6 +105,8 @@ class AddRowsWithID(ProtectedChange):
 
 
 class Declaration:
+    """The budget and the tables that a `Session.Builder` has gathered."""
+
     def __init__(self) -> None:
         self._budget: Budget | None = None
         self._private: dict[str, tuple[Private, PrivacyUnit]] = {}
@@ -84,7 +115,14 @@ class Declaration:
         self._tracking = Tracking()
 
     def with_privacy_budget(self, privacy_budget: Budget) -> Self:
-        """Set the total that all the tables share."""
+        """Set the total budget, which all the tables share.
+
+        Args:
+            privacy_budget: The most that all queries together may cost, such as `PureDPBudget(1)`.
+
+        Returns:
+            This builder.
+        """
         to_loss(privacy_budget)
         if self._budget is not None:
             raise InvalidInputError("The builder already has a budget.\nSet it once.")
@@ -94,7 +132,16 @@ class Declaration:
     def with_private_dataframe(
         self, source_id: str, dataframe: object, protected_change: ProtectedChange | None = None
     ) -> Self:
-        """Add a private table. Unless a change is given, each person is one row of it."""
+        """Add a private table.
+
+        Args:
+            source_id: The name by which queries refer to the table. It must be a Python identifier.
+            dataframe: A `dp.scan(...)`, or a Polars, pandas, Arrow, DuckDB or Spark frame.
+            protected_change: What one person is in the table. The default is `AddOneRow()`.
+
+        Returns:
+            This builder.
+        """
         name = unused_name(source_id, self._private, self._public)
         change = AddOneRow() if protected_change is None else protected_change
         if not isinstance(change, ProtectedChange):
@@ -106,13 +153,30 @@ class Declaration:
         return self
 
     def with_public_dataframe(self, source_id: str, dataframe: object) -> Self:
-        """Add a table that everyone may know, for joins."""
+        """Add a table that everyone may know, for use in `QueryBuilder.join_public`.
+
+        Args:
+            source_id: The name by which queries refer to the table. It must be a Python identifier.
+            dataframe: A frame or a dict of lists. Its rows get no protection.
+
+        Returns:
+            This builder.
+        """
         name = unused_name(source_id, self._private, self._public)
         self._public[name] = read_public(dataframe)
         return self
 
     def with_id_space(self, id_space: str) -> Self:
-        """Declare a set of identifiers that mean the same people in each table that uses it."""
+        """Declare a set of identifiers that mean the same people in each table that uses it.
+
+        Every space must be declared once two tables have identifiers.
+
+        Args:
+            id_space: The name that the tables give to `AddRowsWithID`.
+
+        Returns:
+            This builder.
+        """
         name = read_source_id(id_space, "an ID space")
         if name in self._id_spaces:
             raise InvalidInputError(f'The builder already has the ID space "{name}".\nAdd it once.')
@@ -130,7 +194,22 @@ class Declaration:
         user: str | None = None,
         create: bool = True,
     ) -> Self:
-        """Keep the budget in a durable ledger, under the name `dataset`."""
+        """Keep the budget and the answers in a durable ledger, so that they outlive the program.
+
+        Args:
+            ledger: The path of a SQLite file, or a PostgreSQL URL.
+            dataset: The name under which the ledger keeps this population's budget.
+            snapshot: Which of the dataset's snapshots the tables are. The default is the newest.
+            label: Your name for this state of the data. It replaces the digest of the rows, for
+                data that is too large to read at each opening.
+            partitions: A `dp.Partitions`, if queries on separate parts of the data are to be
+                charged apart.
+            user: The name that the history records. The default is the login name.
+            create: Whether to create the ledger and the dataset if they do not exist.
+
+        Returns:
+            This builder.
+        """
         self._tracking = Tracking(ledger, dataset, snapshot, label, partitions, user, create)
         return self
 

@@ -24,9 +24,14 @@ from reticent.frontends.steps import join
 
 @dataclass(frozen=True, eq=False, repr=False)
 class KeySet:
-    """The distinct keys that a grouped query publishes. Never take them from private rows.
+    """The distinct, public keys that a grouped query publishes.
 
-    The set is a product of factors, and an operation builds only those whose columns it reads.
+    Never take keys from private rows. Make a set with `from_dict`, `from_tuples` or
+    `from_dataframe`. Then `a * b` pairs every key of two sets, `a - b` removes keys, and `a["x"]`
+    keeps some columns.
+
+    A set is held as a product of factors, and an operation builds only those whose columns it
+    reads.
     """
 
     _factors: tuple[Frame, ...]
@@ -34,7 +39,12 @@ class KeySet:
 
     @staticmethod
     def from_dataframe(df: object) -> "KeySet":
-        """The distinct rows of a public table."""
+        """Make a key set of the distinct rows of a public table.
+
+        Args:
+            df: A Polars, pandas, Arrow, DuckDB or Spark frame. A frame with no columns gives one
+                group, the whole table.
+        """
         frame = read_public(df)
         if not frame.schema:
             return KeySet((), ())
@@ -48,7 +58,12 @@ class KeySet:
 
     @staticmethod
     def from_tuples(tuples: Iterable[Sequence[Any]], columns: Sequence[str]) -> "KeySet":
-        """The listed keys, each with one value for each of `columns`."""
+        """Make a key set of the keys that are listed.
+
+        Args:
+            tuples: The keys, each with one value for each column, such as `[("a", 1), ("b", 2)]`.
+            columns: The names of the columns.
+        """
         names = read_names(columns)
         keys = [listed(key) for key in tuples] if isinstance(tuples, Iterable) else None
         if keys is None or any(len(key) != len(names) for key in keys):
@@ -62,13 +77,18 @@ class KeySet:
 
     @staticmethod
     def from_dict(domains: Mapping[str, Iterable[Any]]) -> "KeySet":
-        """Every combination of the values listed for each column."""
+        """Make a key set of every combination of the values listed for each column.
+
+        Args:
+            domains: The values of each column, such as `{"branch": ["north", "south"]}`. None
+                stands for null.
+        """
         given = read_mapping(domains, "domains", '{"branch": ["north", "south"]}')
         parts = (KeySet.from_dataframe({name: values}) for name, values in given.items())
         return math.prod(parts, start=KeySet((), ()))
 
     def __mul__(self, other: "KeySet") -> "KeySet":
-        """Every pairing of a key from each set."""
+        """Return every pairing of a key from each set. The sets must share no column."""
         if shared := [name for name in _operand(other)._columns if name in self._columns]:
             raise InvalidInputError(
                 f"Both key sets have {quoted(shared)}, so they have no product.\n"
@@ -77,7 +97,7 @@ class KeySet:
         return KeySet(self._factors + other._factors, self._columns + other._columns)
 
     def __sub__(self, other: "KeySet") -> "KeySet":
-        """The keys that match none of `other`, which may have fewer columns."""
+        """Return the keys that match none of `other`, which may have fewer columns."""
         shared = self._shared(other)
         if not shared or len(shared) < len(other._columns):
             raise InvalidInputError(
@@ -89,7 +109,7 @@ class KeySet:
         return KeySet((kept, *rest), self._columns)
 
     def __getitem__(self, desired_columns: str | Sequence[str]) -> "KeySet":
-        """The distinct keys of some of the columns."""
+        """Return the distinct keys of one column or of several."""
         names = read_names(desired_columns)
         if not names:
             raise InvalidInputError(f"No column was chosen.\nList some of {quoted(self._columns)}.")
@@ -104,7 +124,14 @@ class KeySet:
         return chosen.filter(pl.lit(False)) if emptied else chosen
 
     def join(self, other: "KeySet") -> "KeySet":
-        """The pairings that agree on the columns that both sets have. Null matches null."""
+        """Pair the keys of two sets that agree on the columns that both have.
+
+        Args:
+            other: A key set that shares at least one column with this one. Null matches null.
+
+        Returns:
+            A new key set, with the columns of both.
+        """
         shared = self._shared(other)
         if not shared:
             raise InvalidInputError(
@@ -116,13 +143,27 @@ class KeySet:
         return KeySet((joined, *my_rest, *their_rest), columns)
 
     def filter(self, condition: str | pl.Expr) -> "KeySet":
-        """The keys that meet a SQL condition or a Polars expression."""
+        """Keep the keys that meet a condition.
+
+        Args:
+            condition: SQL such as `"age >= 18"`, or a Polars expression.
+
+        Returns:
+            A new key set.
+        """
         test = read_condition(condition, self._frame.schema)
         mine, rest = self._split(columns_of(test) or self._columns[:1])
         return KeySet((mine.filter(test), *rest), self._columns)
 
     def union(self, other: "KeySet") -> "KeySet":
-        """The keys that are in either set. Both must have the same columns."""
+        """Combine the keys of two sets.
+
+        Args:
+            other: A key set with the same columns as this one.
+
+        Returns:
+            A new key set, with the keys that are in either.
+        """
         shared = self._shared(other)
         if not len(shared) == len(self._columns) == len(other._columns):
             raise InvalidInputError(
@@ -136,20 +177,31 @@ class KeySet:
         return KeySet((_distinct(mine.then(Union(mine.table, theirs.table))),), self._columns)
 
     def columns(self) -> list[str]:
-        """The names of the columns."""
+        """Return the names of the columns, in order."""
         return list(self._columns)
 
     def schema(self) -> dict[str, ColumnDescriptor]:
-        """The type of each column."""
+        """Return a `ColumnDescriptor` for each column, by name."""
         schema = self._frame.schema
         return descriptors({name: schema[name] for name in self._columns})
 
     def size(self) -> int:
-        """The number of keys. With no columns there is one group, the whole table."""
+        """Return the number of keys, without building a product.
+
+        A set with no columns has size 1, as it makes one group of the whole table.
+        """
         return math.prod(count_keys(factor.table) for factor in self._factors)
 
     def dataframe(self, spark: object = None) -> Any:
-        """The keys, sorted, with nulls last."""
+        """Return the keys as a table, sorted with nulls last.
+
+        Args:
+            spark: A `SparkSession` in which to make the table.
+
+        Returns:
+            A Spark frame if `spark` is given, and otherwise a Polars frame. While Spark is running,
+            that Polars frame also takes Spark's methods, such as `toPandas` and `collect`.
+        """
         rows = pl.DataFrame()
         if self._columns:
             rows = evaluate(_select(self._whole(), self._columns).table)
@@ -157,13 +209,13 @@ class KeySet:
         return for_either(rows) if spark is None else to_spark(rows, spark)
 
     def cache(self) -> None:
-        """Does nothing. It lets programs written for Tumult Analytics run."""
+        """Do nothing. This method lets programs written for Tumult Analytics run."""
 
     def uncache(self) -> None:
-        """Does nothing, like `cache`."""
+        """Do nothing. This method lets programs written for Tumult Analytics run."""
 
     def is_equivalent(self, other: "KeySet") -> bool:
-        """Whether the sets are equal."""
+        """Return whether `other` holds the same keys, in any order of columns, as `==` does."""
         return self == other
 
     def __eq__(self, other: object) -> bool:

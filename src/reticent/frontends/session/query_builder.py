@@ -47,41 +47,79 @@ Truncation: TypeAlias = steps.DropExcess | steps.DropNonUnique
 
 
 class QueryBuilder(Aggregations):
-    """Steps on one of a session's private tables, ended by a statistic.
+    """A query in the making: steps on a private table, which a statistic such as `count` ends.
 
-    Each step changes the builder and returns it; `clone` starts a branch. Column names and
+    Each step changes the builder and returns it, and `clone` starts a branch. Column names and
     types are checked when a session is given the query.
+
+    Args:
+        source_id: The name of one of the session's private tables or views.
     """
 
     def __init__(self, source_id: str) -> None:
         super().__init__(Rows(read_source_id(source_id)), ())
 
     def clone(self) -> "QueryBuilder":
-        """A builder with the same steps, which changes apart from this one."""
+        """Return a builder with the same steps, to which later steps are added separately."""
         twin = QueryBuilder(self._rows.source_id)
         twin._rows = self._rows
         return twin
 
     def filter(self, condition: str | pl.Expr) -> Self:
-        """Keep the rows that meet a SQL condition or a Polars expression."""
+        """Keep the rows that meet a condition.
+
+        Args:
+            condition: SQL such as `"age < 18"`, or a Polars expression. It may read only its own
+                row.
+
+        Returns:
+            This builder, with the step added.
+        """
         return self._then(lambda frame, _: frame.filter(read_condition(condition, frame.schema)))
 
     def select(self, columns: Names) -> Self:
-        """Keep these columns."""
+        """Keep some columns and drop the others.
+
+        Args:
+            columns: The names of the columns to keep. There must be at least one.
+
+        Returns:
+            This builder, with the step added.
+        """
         fields = [(name, Column(name)) for name in read_names(columns)]
         if not fields:
             raise InvalidInputError("select was given no column.\nList those to keep.")
         return self._then(lambda frame, _: frame.select(fields))
 
     def rename(self, column_mapper: Mapping[str, str]) -> Self:
-        """Rename columns, from old name to new."""
+        """Rename columns.
+
+        Args:
+            column_mapper: The new name for each old one, such as `{"old": "new"}`.
+
+        Returns:
+            This builder, with the step added.
+        """
         names = read_mapping(column_mapper, "column_mapper", '{"old": "new"}')
         return self._then(lambda frame, _: frame.rename(names))
 
     def map(
         self, f: Callable[[Row], Row], new_column_types: NewColumns, augment: bool = False
     ) -> Self:
-        """Turn each row into a new one or, with `augment`, add columns to it."""
+        """Turn each row into a new row with a Python function.
+
+        The function is trusted to depend on its argument alone. If it raises an exception on a row,
+        the new columns of that row are null, because an error would reveal the row.
+
+        Args:
+            f: A function from a row, which is a dict, to a dict of the new columns.
+            new_column_types: The type of each column that `f` makes, as a `ColumnType`, its name or
+                a `ColumnDescriptor`. It may be empty.
+            augment: Whether to keep the old columns beside the new ones.
+
+        Returns:
+            This builder, with the step added.
+        """
         columns, step = (
             read_column_types(new_column_types),
             partial(steps.map_rows, augment=augment),
@@ -96,7 +134,24 @@ class QueryBuilder(Aggregations):
         grouping: bool = False,
         max_rows: int | None = None,
     ) -> Self:
-        """Turn each row into up to `max_rows` rows. `grouping` gives each a group of its own."""
+        """Turn each row into any number of rows, up to a limit, with a Python function.
+
+        The function is trusted to depend on its argument alone. A row on which it raises an
+        exception gives no rows.
+
+        Args:
+            f: A function from a row, which is a dict, to a list of dicts of the new columns.
+            new_column_types: The type of each column that `f` makes, as a `ColumnType`, its name or
+                a `ColumnDescriptor`. It may be empty.
+            augment: Whether to keep the old columns beside the new ones.
+            grouping: Whether to drop repeats from each list. This lowers the noise of a query that
+                groups by the new column.
+            max_rows: The most rows to keep of each list. The noise grows with it. Only a table with
+                identifiers may omit it.
+
+        Returns:
+            This builder, with the step added.
+        """
         columns = read_column_types(new_column_types)
         most = None if max_rows is None else positive_int(max_rows, "max_rows")
         if grouping and not columns:
@@ -110,18 +165,48 @@ class QueryBuilder(Aggregations):
     def flat_map_by_id(
         self, f: Callable[[list[Row]], list[Row]], new_column_types: NewColumns
     ) -> Self:
-        """Turn all the rows of each identifier into new rows of that identifier."""
+        """Turn all the rows of each identifier into new rows with a Python function.
+
+        The result has the ID column and the new columns. Earlier limits on an identifier's rows no
+        longer hold, so enforce them after this step.
+
+        Args:
+            f: A function from the list of one identifier's rows to a list of dicts of the new
+                columns.
+            new_column_types: The type of each column that `f` makes, as a `ColumnType`, its name or
+                a `ColumnDescriptor`. It may be empty.
+
+        Returns:
+            This builder, with the step added.
+        """
         columns = read_column_types(new_column_types)
         return self._then(lambda frame, _: mapped(frame, steps.flat_map_by_id, f, columns))
 
     def bin_column(self, column: str, spec: BinningSpec, name: str | None = None) -> Self:
-        """Add a column that names the bin of each value."""
+        """Add a column that names the bin of each value.
+
+        Args:
+            column: The column whose values are binned.
+            spec: The bins, such as `BinningSpec([0, 18, 65])`.
+            name: The name of the new column. The default is like `x_binned`.
+
+        Returns:
+            This builder, with the step added.
+        """
         expect(spec, BinningSpec, "spec", "a BinningSpec, such as BinningSpec([0, 18, 65])")
         source, target = read_name(column), _binned(column, name)
         return self._then(lambda frame, _: with_bins(frame, source, spec, target))
 
     def replace_null_and_nan(self, replace_with: Mapping[str, Any] | None = None) -> Self:
-        """Fill in these columns, or every column with the `AnalyticsDefault` of its type."""
+        """Replace null and NaN by constants.
+
+        Args:
+            replace_with: The replacement for each column, such as `{"age": 0}`. By default every
+                column but the ID and grouping columns gets the `AnalyticsDefault` of its type.
+
+        Returns:
+            This builder, with the step added.
+        """
         given = {} if replace_with is None else replace_with
         values = read_mapping(given, "replace_with", '{"age": 0}')
         return self._clean(replace_missing, values)
@@ -129,17 +214,40 @@ class QueryBuilder(Aggregations):
     def replace_infinity(
         self, replace_with: Mapping[str, tuple[float, float]] | None = None
     ) -> Self:
-        """Replace the two infinities by a pair in these columns, or by 0 in every column."""
+        """Replace negative and positive infinity by constants.
+
+        Args:
+            replace_with: The two replacements for each column, such as `{"ratio": (-100, 100)}`. By
+                default both become 0 in every column of floats but the ID and grouping columns.
+
+        Returns:
+            This builder, with the step added.
+        """
         given = {} if replace_with is None else replace_with
         pairs = read_mapping(given, "replace_with", '{"ratio": (-100, 100)}')
         return self._clean(replace_infinite, pairs)
 
     def drop_null_and_nan(self, columns: Names | None = None) -> Self:
-        """Drop the rows with a null or NaN in these columns, or in any."""
+        """Drop the rows that hold a null or NaN.
+
+        Args:
+            columns: The columns to look in. The default is all but the ID and grouping columns.
+
+        Returns:
+            This builder, with the step added.
+        """
         return self._clean(drop_missing, read_names(columns))
 
     def drop_infinity(self, columns: Names | None = None) -> Self:
-        """Drop the rows with an infinity in these columns, or in any."""
+        """Drop the rows that hold an infinity.
+
+        Args:
+            columns: The columns to look in. The default is every column of floats but the ID and
+                grouping columns.
+
+        Returns:
+            This builder, with the step added.
+        """
         return self._clean(drop_infinite, read_names(columns))
 
     def join_public(
@@ -148,7 +256,18 @@ class QueryBuilder(Aggregations):
         join_columns: Names | None = None,
         how: Literal["inner", "left"] = "inner",
     ) -> Self:
-        """Join a public table, given as a frame or by its name in the session."""
+        """Join a public table.
+
+        Null matches null. Shared columns that are not joined on end in `_left` and `_right`.
+
+        Args:
+            public_table: A frame, or the name of one of the session's public tables.
+            join_columns: The columns to join on. The default is all that the tables share.
+            how: `"inner"` drops a private row that has no match, and `"left"` keeps it.
+
+        Returns:
+            This builder, with the step added.
+        """
         if how not in ("inner", "left"):
             raise InvalidInputError(f'A join cannot be {how!r}.\nPass how="inner" or how="left".')
         find, names = _public(public_table), _read_join_columns(join_columns)
@@ -166,7 +285,21 @@ class QueryBuilder(Aggregations):
         truncation_strategy_right: Truncation | None = None,
         join_columns: Names | None = None,
     ) -> Self:
-        """Join a private table: on the identifier, or else with a strategy for each side."""
+        """Join a private table, keeping the rows that have a match.
+
+        A join on the ID column of one ID space needs no truncation. Any other join needs a strategy
+        for each side, and its result has no identifier.
+
+        Args:
+            right_operand: The name of a private table, or a builder.
+            truncation_strategy_left: How to limit this table's rows with one key, such as
+                `TruncationStrategy.DropExcess(1)`.
+            truncation_strategy_right: The same, for the other table.
+            join_columns: The columns to join on. The default is all that the tables share.
+
+        Returns:
+            This builder, with the step added.
+        """
         other = QueryBuilder(right_operand) if isinstance(right_operand, str) else right_operand
         rows = expect(other, QueryBuilder, "right_operand", "a table's name or a builder")._rows
         names = _read_join_columns(join_columns)
@@ -185,7 +318,14 @@ class QueryBuilder(Aggregations):
         return self._then(step)
 
     def enforce(self, constraint: Constraint) -> Self:
-        """Drop the rows by which an identifier exceeds a limit."""
+        """Limit what each identifier contributes, by dropping its excess rows at random.
+
+        Args:
+            constraint: A `MaxRowsPerID`, `MaxGroupsPerID` or `MaxRowsPerGroupPerID`.
+
+        Returns:
+            This builder, with the step added.
+        """
         if not isinstance(constraint, Constraint):
             raise InvalidInputError(
                 f"A value of type {type(constraint).__name__} cannot be enforced.\n"
@@ -194,7 +334,16 @@ class QueryBuilder(Aggregations):
         return self._then(lambda frame, _: constraint._enforce(frame))
 
     def groupby(self, by: KeySet | Names) -> GroupedQueryBuilder:
-        """Group by public keys, or by columns whose keys are chosen privately."""
+        """Group the rows, so that the statistic that follows is computed for each group.
+
+        Args:
+            by: A `KeySet` of public keys, or the names of columns. The keys of named columns are
+                chosen privately, which needs a delta, unless they are booleans, enums or bins named
+                by text.
+
+        Returns:
+            A `GroupedQueryBuilder`. This builder is unchanged.
+        """
         if not isinstance(by, KeySet | str | list | tuple):
             raise InvalidInputError(
                 f"groupby cannot take a value of type {type(by).__name__}.\n"
@@ -205,7 +354,16 @@ class QueryBuilder(Aggregations):
     def histogram(
         self, column: str, bin_edges: BinningSpec | Iterable[Any], name: str | None = None
     ) -> GroupbyCountQuery:
-        """The number of rows in each bin. `name` is that of the bins' column."""
+        """Count the rows in each bin of a column.
+
+        Args:
+            column: The column whose values are binned.
+            bin_edges: A `BinningSpec`, or the edges of the bins in ascending order.
+            name: The name of the column of bins. The default is like `x_binned`.
+
+        Returns:
+            A query whose answer has the bins and their `count`.
+        """
         spec = bin_edges if isinstance(bin_edges, BinningSpec) else BinningSpec(bin_edges)
         name = _binned(column, name)
         bins = pl.Series(spec.bins(), dtype=to_polars(spec._name_type))
@@ -213,7 +371,16 @@ class QueryBuilder(Aggregations):
         return binned.groupby(KeySet.from_dict({name: bins})).count()
 
     def get_groups(self, columns: Names | None = None) -> Query:
-        """The keys of these columns, or of all but the identifier, that enough people share."""
+        """Find, privately, the keys that enough people share.
+
+        The query needs a budget with a delta, and leaves out rare keys.
+
+        Args:
+            columns: The columns that make up a key. The default is all but the ID column.
+
+        Returns:
+            A query to pass to `Session.evaluate`.
+        """
         return Query(self._rows, read_names(columns))
 
     def __repr__(self) -> str:

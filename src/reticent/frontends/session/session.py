@@ -53,16 +53,17 @@ class StoppedError(ReticentError, RuntimeError):
 
 
 class Session:
-    """Answers queries until its budget is spent. Make one with `from_dataframe` or `Builder`.
+    """Private tables under one privacy budget, which answer queries until it is spent.
 
-    Only `evaluate` and `partition_and_create` spend anything.
+    Open one table with `Session.from_dataframe`, or several with `Session.Builder`. Only `evaluate`
+    and `partition_and_create` spend anything, and a refusal costs nothing.
     """
 
     class Builder(Declaration):
-        """Gathers a budget and any number of tables."""
+        """A builder that gathers a budget and any number of tables, and then opens a session."""
 
         def build(self) -> "Session":
-            """Open the session."""
+            """Open the session and return it. It needs a budget and at least one private table."""
             with _in_session_words():
                 return Session(*self._open())
 
@@ -83,11 +84,19 @@ class Session:
         protected_change: ProtectedChange | None = None,
         **tracking: Any,
     ) -> "Session":
-        """Open one private table. Unless a change is given, each person is one row.
+        """Open a session on one private table.
 
-        By position, pass `(privacy_budget, source_id, dataframe, protected_change)`, or the
-        same with the frame and the budget swapped. `ledger`, `dataset` and the other
-        keywords are those of `Builder.with_ledger`.
+        Args:
+            *arguments: The next four arguments by position, in their order or with the frame and
+                the budget swapped.
+            privacy_budget: The most that all queries together may cost, such as `PureDPBudget(1)`.
+            source_id: The name by which queries refer to the table. It must be a Python identifier.
+            dataframe: A `dp.scan(...)`, or a Polars, pandas, Arrow, DuckDB or Spark frame.
+            protected_change: What one person is in the table. The default is `AddOneRow()`.
+            **tracking: `ledger`, `dataset` and the other keywords of `Session.Builder.with_ledger`.
+
+        Returns:
+            The new session.
         """
         order = ["privacy_budget", "source_id", "dataframe", "protected_change"]
         named = dict(
@@ -108,12 +117,12 @@ class Session:
 
     @property
     def remaining_privacy_budget(self) -> Budget:
-        """What is left, in the class of the session's own budget."""
+        """The budget that is left, in the same class as the session's total."""
         return written_like(self._total, self._curator.account.balance().remaining)
 
     @property
     def ledger(self) -> Ledger:
-        """The budget's history, and what a curator can do with it."""
+        """The `dp.Ledger` that holds the budget and the history of its charges."""
         return Ledger._of(self._curator.account)
 
     @property
@@ -128,14 +137,26 @@ class Session:
 
     @property
     def public_source_dataframes(self) -> dict[str, pl.DataFrame]:
-        """The public tables, by name."""
+        """The public tables as Polars frames, by name.
+
+        While Spark is running, the frames also take Spark's methods, such as `toPandas`.
+        """
         public = self._tables.public
         return {name: for_either(evaluate(frame.table)) for name, frame in public.items()}
 
     def evaluate(self, query_expr: Query, privacy_budget: Budget, *, fresh: bool = False) -> Any:
-        """Charge the budget, read the data and add noise. The result is a Polars or Spark frame.
+        """Answer a query with noise, and charge its budget to the session.
 
-        With a durable ledger a repeat gives the stored answer for free, unless `fresh`.
+        Args:
+            query_expr: A query that ends in a statistic, such as `QueryBuilder("loans").count()`.
+            privacy_budget: The budget to spend on it. More than is left raises
+                `dp.BudgetExceededError`.
+            fresh: Whether to pay for new noise where a durable ledger would repeat a stored answer
+                for free.
+
+        Returns:
+            The answer, sorted by key. It is a Spark frame if the tables are on Spark, and otherwise
+            a Polars frame.
         """
         with self._running():
             query, loss = self._prepare(query_expr, privacy_budget)
@@ -145,50 +166,91 @@ class Session:
         return self._curator.engine.export(query_expr._finish(released.collect()))
 
     def summarize(self, query: Query, budget: Budget, alpha: float | None = None) -> pl.DataFrame:
-        """The noise that `evaluate` would add and, given `alpha`, its accuracy. This is free."""
+        """Show the noise that `evaluate` would add, without reading a row or spending anything.
+
+        Args:
+            query: A query that ends in a statistic.
+            budget: The budget that the query would be given.
+            alpha: The chance that an error is larger than the accuracy shown, such as 0.05. Without
+                it, no accuracy is shown.
+
+        Returns:
+            A Polars frame with the distribution and the scale of the noise for each statistic.
+        """
         with self._running():
             return forecast.summarize(self._curator, *self._prepare(query, budget), alpha)
 
     def preview(
         self, query: Query, budget: Budget, public_data: object, *, repeats: int | None = None
     ) -> Preview:
-        """Try a query on public or synthetic rows, to see its error in parts. This is free."""
+        """Try a query on public or synthetic rows to see its error, without spending anything.
+
+        Args:
+            query: A query that ends in a statistic.
+            budget: The budget that the query would be given.
+            public_data: Rows that stand in for the private ones. They get no protection.
+            repeats: How many noisy answers to simulate.
+
+        Returns:
+            A `dp.Preview`, which splits the error into its parts.
+        """
         with self._running():
             return Preview(self._curator, *self._prepare(query, budget), public_data, repeats)
 
     def describe(self, obj: QueryBuilder | GroupedQueryBuilder | Query | str | None = None) -> None:
-        """Print the session's budget and tables, or the columns of one table or query."""
+        """Print the session's budget and tables, or the columns of one table or query.
+
+        Args:
+            obj: The name of a table, a builder or a query. For a query, the limits and clamps that
+                will shape the result are printed too.
+        """
         with _in_session_words():
             print("\n".join(self._description(obj)))
 
     def get_schema(self, source_id: str) -> dict[str, ColumnDescriptor]:
-        """The columns of a table."""
+        """Return a `ColumnDescriptor` for each column of the table named `source_id`."""
         return descriptors(self._tables.find(source_id).schema)
 
     def get_column_types(self, source_id: str) -> dict[str, ColumnType]:
-        """The type of each column of a table."""
+        """Return the `ColumnType` of each column of the table named `source_id`."""
         return {name: each.column_type for name, each in self.get_schema(source_id).items()}
 
     def get_grouping_column(self, source_id: str) -> str | None:
-        """The column of a private table in whose groups a person's rows are limited, if any."""
+        """Return the grouping column of the private table named `source_id`, or None.
+
+        That is the column in whose groups a person's rows are limited, by `AddMaxRowsInMaxGroups`
+        or by a flat map with `grouping`.
+        """
         return grouping_column(self._tables.find_private(source_id))
 
     def get_id_column(self, source_id: str) -> str | None:
-        """The column of a private table that identifies people, if any."""
+        """Return the ID column of the private table named `source_id`, or None."""
         return self._tables.find_private(source_id).identifier
 
     def get_id_space(self, source_id: str) -> str | None:
-        """The ID space of a private table, if it has one."""
+        """Return the ID space of the private table named `source_id`, or None."""
         return id_space(self._tables.find_private(source_id))
 
     def add_public_dataframe(self, source_id: str, dataframe: object) -> None:
-        """Add a table that everyone may know, for joins."""
+        """Add a table that everyone may know, for use in `QueryBuilder.join_public`.
+
+        Args:
+            source_id: The name by which queries refer to the table. It must be a Python identifier.
+            dataframe: A frame or a dict of lists. Its rows get no protection.
+        """
         with self._running():
             name = self._unused(source_id)
             self._tables.public[name] = read_public(dataframe)
 
     def create_view(self, query_expr: QueryBuilder, source_id: str, cache: bool = False) -> None:
-        """Name a builder's rows as a private table. With `cache`, they are computed once."""
+        """Give a name to a builder's rows, so that queries can use them as a private table.
+
+        Args:
+            query_expr: A builder that has steps but no statistic.
+            source_id: The name of the view. It must be a Python identifier.
+            cache: Whether the first query keeps the rows, and any random sample of them, for later
+                queries.
+        """
         with self._running():
             name = self._unused(source_id)
             expect(query_expr, QueryBuilder, "A view", "a QueryBuilder with no statistic")
@@ -196,7 +258,10 @@ class Session:
             self._tables.private[name] = pinned(frame) if cache else frame
 
     def delete_view(self, source_id: str) -> None:
-        """Forget a private table. Views that were made from it keep working."""
+        """Forget the private table or view named `source_id`.
+
+        Views that were made from it keep working.
+        """
         with self._running():
             self._tables.find_private(source_id)
             del self._tables.private[source_id]
@@ -204,10 +269,21 @@ class Session:
     def partition_and_create(
         self, source_id: str, privacy_budget: Budget, column: str, splits: Mapping[str, Any]
     ) -> dict[str, "Session"]:
-        """Open a session for each name in `splits`, over the rows that hold its value.
+        """Split a table by the values of a column, and open a session on each part.
 
-        Each has all of `privacy_budget`. This session pays that once for every partition that
-        one person can be in.
+        Where a person is a number of rows, this session pays `privacy_budget` once. With an
+        identifier, `AddMaxRowsInMaxGroups` or a flat map with `grouping`, it pays that for every
+        partition that one person can be in.
+
+        Args:
+            source_id: The name of the private table or view to split.
+            privacy_budget: The budget that each new session gets.
+            column: The column to split by.
+            splits: The value of the column for each new table's name, such as `{"north_loans":
+                "north"}`.
+
+        Returns:
+            The new sessions, under the names in `splits`. They can be used in any order.
         """
         with self._running():
             frame, name = self._tables.find_private(source_id), read_name(column)
@@ -226,7 +302,7 @@ class Session:
         return children
 
     def stop(self) -> None:
-        """Refuse all further queries, here and in the sessions partitioned from this one."""
+        """Refuse all further queries and changes, here and in the sessions split from this one."""
         self._stopped = True
         for child in self._children:
             child.stop()

@@ -85,7 +85,10 @@ def id_space(frame: Frame) -> str | None:
 
 
 class Constraint(ABC):
-    """The base of the limits that `QueryBuilder.enforce` takes."""
+    """The base class of the limits on an identifier that `QueryBuilder.enforce` takes.
+
+    Use `MaxRowsPerID`, or `MaxGroupsPerID` together with `MaxRowsPerGroupPerID`.
+    """
 
     @abstractmethod
     def _enforce(self, frame: Frame) -> Frame: ...
@@ -93,7 +96,12 @@ class Constraint(ABC):
 
 @dataclass(frozen=True)
 class MaxRowsPerID(Constraint):
-    """Keep at most `max` rows of each identifier."""
+    """A limit on the number of rows of each identifier.
+
+    Args:
+        max: The most rows to keep, chosen at random. A low limit loses rows, and a high one adds
+            noise.
+    """
 
     max: int
 
@@ -119,21 +127,35 @@ class _GroupConstraint(Constraint):
 
 
 class MaxGroupsPerID(_GroupConstraint):
-    """Keep each identifier's rows in at most `max` groups of `grouping_column`."""
+    """A limit on the number of groups that each identifier is in.
+
+    Args:
+        grouping_column: The column whose values are the groups.
+        max: The most groups whose rows are kept, chosen at random.
+    """
 
     def _enforce(self, frame: Frame) -> Frame:
         return frame.truncate_groups(int(self.max), self._by)
 
 
 class MaxRowsPerGroupPerID(_GroupConstraint):
-    """Keep at most `max` rows of each identifier in each group of `grouping_column`."""
+    """A limit on the number of rows that each identifier has in each group.
+
+    Args:
+        grouping_column: The column whose values are the groups.
+        max: The most rows to keep in each group, chosen at random.
+    """
 
     def _enforce(self, frame: Frame) -> Frame:
         return frame.truncate_rows(int(self.max), self._by)
 
 
 class TruncationStrategy:
-    """How a private join limits the rows that share a key."""
+    """The ways in which `QueryBuilder.join_private` can limit the rows that share a key.
+
+    `TruncationStrategy.DropExcess(max_rows)` keeps that many of them at random.
+    `TruncationStrategy.DropNonUnique()` keeps a row only if no other row has its key.
+    """
 
     DropExcess = DropExcess
     DropNonUnique = DropNonUnique
