@@ -1,5 +1,6 @@
 """What a program that was written for Spark frames does with a session's public tables."""
 
+import datetime
 import pickle
 import sys
 
@@ -44,6 +45,12 @@ def test_keys_serve_as_a_spark_frame_and_still_as_a_polars_frame(capsys):
     assert KeySet.from_dataframe(keys.where("a = 1")) == KEYS.filter("a = 1")
     keys.show(n=1, truncate=False)
     assert "only showing top 1 row" in capsys.readouterr().out
+
+    key = datetime.datetime(2024, 3, 31, 2, 30), datetime.date(2024, 1, 1), True, 0.5, None
+    typed = KeySet.from_tuples([key], list("tdbfn"))
+    typed *= KeySet.from_dict({"e": pl.Series(["u"], dtype=pl.Enum(["u"]))})
+    assert collected(typed.dataframe()) == [(*key, "u")]
+    assert collected(KEYS.filter("a = 3").dataframe()) == []
 
     plain = pl.DataFrame(ROWS, ["a", "b"], orient="row")
     assert_frame_equal(keys, plain)

@@ -18,8 +18,9 @@ from reticent.frontends.session.arguments import read_constant, read_mapping
 class ColumnType(Enum):
     """The type of a column in a session's table.
 
-    A member's value is the Python type of the column's cells, so `DECIMAL` means a float. A map can
-    make any type but `INTERVAL`, `ARRAY` and `OTHER`.
+    A map can make `INTEGER`, `DECIMAL` (a float), `VARCHAR` (text), `DATE`, `TIMESTAMP` and
+    `BOOLEAN`. A table may also hold `INTERVAL`, `ARRAY` and `OTHER`. A member's value is the Python
+    type of the column's cells.
     """
 
     INTEGER = int
@@ -63,7 +64,8 @@ class AnalyticsDefault:
     """The value of each column type that replaces a missing or infinite one by default.
 
     `QueryBuilder.replace_null_and_nan` and `QueryBuilder.replace_infinity` use these when they are
-    given no replacements.
+    given no replacements. `INTEGER`, `DECIMAL` and `INTERVAL` are zero, `VARCHAR` is empty text,
+    `BOOLEAN` is false, and `DATE` and `TIMESTAMP` are the start of 1970.
     """
 
     INTEGER = 0

@@ -25,13 +25,11 @@ def to_spark(rows: pl.DataFrame, spark: object) -> Any:
             f"spark cannot be a value of type {type(spark).__name__}.\n"
             "Pass a SparkSession, or leave it out for a Polars frame."
         )
-    # The SQL engines are slow to import.
-    from reticent.engines.sql.spark import SparkBackend
+    from pyspark.sql.pandas.types import from_arrow_schema
 
-    backend = SparkBackend(spark)
-    if rows.width:
-        return backend.export(rows)
-    return backend.export(pl.DataFrame(schema={"none": pl.Int64})).drop("none")
+    table = rows.cast({pl.Enum: pl.String}).to_arrow(compat_level=pl.CompatLevel.oldest())
+    types = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+    return spark.createDataFrame(table if rows.width else [], types)
 
 
 class PublicFrame(pl.DataFrame):
@@ -48,7 +46,7 @@ class PublicFrame(pl.DataFrame):
     def show(self, *arguments: Any, **options: Any) -> None:
         """Print the first rows, as Spark does unless an option is Polars' own."""
         suits_spark = options.keys() <= {"n", "truncate", "vertical"} and None not in arguments
-        shown = self._in_spark() if suits_spark and _running_spark() else super()
+        shown: Any = self._in_spark() if suits_spark and _running_spark() else super()
         shown.show(*arguments, **options)
 
     def _in_spark(self) -> Any:

@@ -155,6 +155,7 @@ class TruncationStrategy:
 
     `TruncationStrategy.DropExcess(max_rows)` keeps that many of them at random.
     `TruncationStrategy.DropNonUnique()` keeps a row only if no other row has its key.
+    `TruncationStrategy.Type` is the type of either, for use in annotations.
     """
 
     DropExcess = DropExcess
