@@ -5,7 +5,7 @@ from reticent import examples
 from reticent.core.errors import InvalidInputError
 
 
-@pytest.mark.parametrize("name", examples.__all__)
+@pytest.mark.parametrize("name", [n for n in examples.__all__ if not n.endswith("_path")])
 def test_the_arguments_decide_the_table(name):
     make = getattr(examples, name)
     assert make(200, seed=1).equals(make(200, seed=1))
@@ -47,3 +47,27 @@ def test_checkouts_belong_to_members():
     assert members["date_joined"].max() < checkouts["checkout_date"].min()
     favorites = {genre for text in members["favorite_genres"] for genre in text.split(";")}
     assert set(checkouts["genre"]) <= favorites
+
+
+def test_the_stand_ins_for_opendps_files(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    survey, census = examples.get_france_lfs_path(), examples.get_california_pums_path()
+    assert all(x.is_relative_to(tmp_path) and "synthetic" in x.name for x in (survey, census))
+    assert caplog.text.count("is synthetic") == 2
+    rows = pl.read_csv(survey)
+    whole, real = ["PIDENT", "YEAR", "QUARTER", "SEX"], ["AGE", "HWUSUAL", "HWACTUAL"]
+    assert rows.columns == [*whole, *real, "ILOSTAT"]
+    assert rows.dtypes == [pl.Int64] * 4 + [pl.Float64] * 3 + [pl.Int64]
+    assert set(rows["QUARTER"]) == {1, 2, 3, 4}
+    assert rows["HWACTUAL"].eq_missing(99).equals(rows["ILOSTAT"] != 1)
+    people = pl.read_csv(census, has_header=False)
+    assert (people.height, people.dtypes) == (1000, [pl.Int64] * 6)
+    assert people.min().row(0) == (18, 0, 1, 1, 0, 0)
+
+    written = census.stat().st_mtime_ns
+    assert examples.get_california_pums_path().stat().st_mtime_ns == written
+    census.write_text("damaged")
+    assert pl.read_csv(examples.get_california_pums_path(), has_header=False).equals(people)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(census))  # A file, so no folder can be made in it.
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert examples.get_california_pums_path().read_text() == census.read_text()

@@ -9,9 +9,9 @@ from reticent import c, examples, m, mbi, polars, sklearn, t, testing
 from reticent.auditing.replay import replay
 from reticent.auditing.sampling import audit
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
-from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError, no_method
+from reticent.core.errors import BudgetExceededError, LedgerError, ReticentError
 from reticent.core.plan.declaration import Partitions
-from reticent.framework.core import Measurement, Transformation
+from reticent.framework.core import Measurement, Transformation, space_of
 from reticent.framework.distances import (
     absolute_distance,
     approximate,
@@ -30,11 +30,13 @@ from reticent.framework.distances import (
 from reticent.framework.domains import (
     atom_domain,
     bitvector_domain,
+    domain_of,
     map_domain,
     option_domain,
     user_domain,
     vector_domain,
 )
+from reticent.framework.elsewhere import missing as _missing
 from reticent.framework.search import (
     accuracy_to_discrete_gaussian_scale,
     accuracy_to_discrete_laplacian_scale,
@@ -48,13 +50,13 @@ from reticent.framework.search import (
     gaussian_scale_to_accuracy,
     laplacian_scale_to_accuracy,
 )
-from reticent.frontends.context.arguments import corr, cov, ratio
-from reticent.frontends.context.arguments import length as len
 from reticent.frontends.context.batch import Batch
 from reticent.frontends.context.chains import register
 from reticent.frontends.context.context import Context, enable_features
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.statistics import corr, cov, ratio
+from reticent.frontends.context.statistics import length as len
 from reticent.frontends.ledger import Ledger
 from reticent.frontends.session.aggregations import (
     AverageMechanism,
@@ -98,6 +100,9 @@ from reticent.postprocess.result import Release, concat
 from reticent.publishing import append, publish
 from reticent.serving import connect
 
+OpenDPException = ReticentError
+"""OpenDP's name for `ReticentError`, so that its `except` clauses keep working."""
+
 __all__ = [
     "AddMaxRows",
     "AddMaxRowsInMaxGroups",
@@ -126,6 +131,7 @@ __all__ = [
     "MaxRowsPerGroupPerID",
     "MaxRowsPerID",
     "Measurement",
+    "OpenDPException",
     "Partitions",
     "Preview",
     "PrivacyBudget",
@@ -166,6 +172,7 @@ __all__ = [
     "discrete_distance",
     "discrete_gaussian_scale_to_accuracy",
     "discrete_laplacian_scale_to_accuracy",
+    "domain_of",
     "enable_features",
     "examples",
     "gaussian_scale_to_accuracy",
@@ -189,6 +196,7 @@ __all__ = [
     "replay",
     "scan",
     "sklearn",
+    "space_of",
     "symmetric_distance",
     "t",
     "testing",
@@ -204,4 +212,4 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         fix = "See docs/reference. Most statistics are methods, as in pl.col.x.dp.mean(bounds)."
-        raise no_method(name, __all__, fix)
+        raise _missing(name, __all__, fix)

@@ -2,3 +2,6 @@
 
 from reticent.framework.combinators import *  # noqa: F403
 from reticent.framework.combinators import __all__ as __all__
+from reticent.framework.elsewhere import explaining as _explaining
+
+__getattr__ = _explaining(__all__)

@@ -3,9 +3,15 @@
 The same arguments give the same table, for a given version of NumPy.
 """
 
+import logging
+import os
+import tempfile
 from collections.abc import Mapping
 from datetime import date
+from functools import cache
 from numbers import Integral
+from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import polars as pl
@@ -13,7 +19,14 @@ import polars as pl
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Ints, positive_int
 
-__all__ = ["employee_survey", "labour_survey", "library_checkouts", "library_members"]
+__all__ = [
+    "employee_survey",
+    "get_california_pums_path",
+    "get_france_lfs_path",
+    "labour_survey",
+    "library_checkouts",
+    "library_members",
+]
 
 _QUARTERS = 36
 _REGIONS = {"North": 4, "South": 3, "East": 2, "West": 1}
@@ -184,6 +197,71 @@ def library_checkouts(people: int = 20_000, seed: int = 0) -> pl.DataFrame:
             "days": np.ceil(rng.gamma(3, 5.5, rows)).clip(1, 90).astype(np.int64),
         }
     ).sort("checkout_date", maintain_order=True)
+
+
+def get_france_lfs_path() -> Path:
+    """The path of a synthetic CSV file that stands in for the French survey in OpenDP's guides.
+
+    No row is real: it is `labour_survey()` in the columns and types of OpenDP's file. It has a
+    header, and the columns PIDENT, YEAR, QUARTER (1 to 4), SEX, AGE, HWUSUAL, HWACTUAL (the hours
+    worked in the survey's week) and ILOSTAT. The file is written to your cache folder.
+    """
+    survey, rng = labour_survey(), _generator(0, 4)
+    week = rng.choice([1, 0, 0.8, 1.15], len(survey), p=[0.68, 0.14, 0.1, 0.08])
+    worked = (pl.col.HWUSUAL * pl.Series(week)).round().clip(0, 80)
+    table = survey.with_columns(
+        pl.col.QUARTER.str.tail(1).cast(pl.Int64),
+        pl.col.AGE.cast(pl.Float64),
+        HWACTUAL=pl.when(pl.col.ILOSTAT == 1).then(worked).otherwise(99.0),
+    ).select("PIDENT", "YEAR", "QUARTER", "SEX", "AGE", "HWUSUAL", "HWACTUAL", "ILOSTAT")
+    return _written("synthetic_france_lfs.csv", table.write_csv())
+
+
+def get_california_pums_path() -> Path:
+    """The path of a synthetic CSV file that stands in for the census sample in OpenDP's guides.
+
+    No row is real. Like OpenDP's file it has 1,000 rows of integers and no header. The columns are
+    age, sex (0 or 1), educ (1 to 16), race (1 to 6), income (in dollars) and married (0 or 1). The
+    file is written to your cache folder.
+    """
+    people, rng = 1000, _generator(0, 5)
+    age = 18 + (76 * rng.beta(1.3, 2.4, people)).astype(np.int64)
+    educ = rng.triangular(1, 11, 17, people).astype(np.int64)
+    earned = rng.lognormal(9 + 0.11 * educ, 0.8).round(-2).clip(0, 500_000)
+    table = pl.DataFrame(
+        {
+            "age": age,
+            "sex": rng.integers(0, 2, people),
+            "educ": educ,
+            "race": 1 + rng.choice(6, people, p=[0.5, 0.07, 0.28, 0.12, 0.01, 0.02]),
+            "income": (earned * (rng.random(people) < 0.9)).astype(np.int64),
+            "married": (rng.random(people) < np.interp(age, [18, 35], [0.05, 0.65])).astype(int),
+        }
+    )
+    return _written("synthetic_california_pums.csv", table.write_csv(include_header=False))
+
+
+def _written(name: str, text: str) -> Path:
+    """A file that is already right is left alone, since another process may have it open."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        path = folder / "reticent" / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(f".{uuid4().hex}")
+            draft.write_bytes(text.encode())
+            draft.replace(path)
+    except (OSError, RuntimeError):  # There is no home, or it cannot be written to.
+        path = Path(tempfile.mkdtemp(prefix="reticent-")) / name
+        path.write_bytes(text.encode())
+    _say_synthetic(path)
+    return path
+
+
+@cache
+def _say_synthetic(path: Path) -> None:
+    """Once for each file. A program written for OpenDP would otherwise take it for the real one."""
+    logging.getLogger(__name__).warning("%s is synthetic. No row describes a real person.", path)
 
 
 def _generator(seed: int, table: int) -> np.random.Generator:

@@ -19,7 +19,7 @@ from analysts.tables import DEVICES, EVENT_TYPES, REGIONS, TABLES
 from polars.testing import assert_series_equal
 
 import reticent as dp
-from reticent.frontends.context.arguments import PrivateExpr
+from reticent.frontends.context.formulas import PrivateExpr
 from reticent.frontends.frame import Hints
 
 # Analysts still type these.

@@ -325,9 +325,14 @@ def make_select_private_candidate(
 
 then_adaptive_composition = then(make_adaptive_composition)
 
+# OpenDP's older names.
+make_basic_composition = make_composition
+make_sequential_composition = make_adaptive_composition
+
 __all__ = [
     "make_adaptive_composition",
     "make_approximate",
+    "make_basic_composition",
     "make_composition",
     "make_fix_delta",
     "make_fully_adaptive_composition",
@@ -335,6 +340,7 @@ __all__ = [
     "make_privacy_filter",
     "make_pureDP_to_zCDP",
     "make_select_private_candidate",
+    "make_sequential_composition",
     "make_zCDP_to_approxDP",
     "then_adaptive_composition",
 ]

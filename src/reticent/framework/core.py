@@ -8,8 +8,15 @@ from functools import wraps
 from typing import Any, TypeAlias, overload
 
 from reticent.core.errors import InvalidInputError
-from reticent.framework.distances import Measure, Metric, read_measure, read_metric
-from reticent.framework.domains import Domain, read_domain
+from reticent.framework.distances import (
+    ABSOLUTE,
+    SYMMETRIC,
+    Measure,
+    Metric,
+    read_measure,
+    read_metric,
+)
+from reticent.framework.domains import Domain, VectorDomain, domain_of, number_type, read_domain
 
 Space: TypeAlias = tuple[Domain, Metric]
 Function: TypeAlias = Callable[[Any], Any]
@@ -145,6 +152,18 @@ class Partial:
 
     def __repr__(self) -> str:
         return f"{self._name}, waiting for a (domain, metric) pair"
+
+
+def space_of(T: object, M: Metric | None = None, infer: bool = False) -> Space:
+    """The (domain, metric) pair that starts a chain on a Python type, such as `list[float]`.
+
+    `T` and `infer` are as in `domain_of`. The metric `M` is by default `symmetric_distance()` for
+    a vector and `absolute_distance()` for a number, and must be given for any other type.
+    """
+    domain = domain_of(T, infer)
+    if M is None and isinstance(domain, VectorDomain):
+        return domain, SYMMETRIC
+    return domain, ABSOLUTE if M is None and number_type(domain) else read_metric(M)
 
 
 def takes_space(constructor: Callable[..., Any]) -> bool:

@@ -5,7 +5,8 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -145,12 +146,12 @@ class MapDomain(Domain):
 
 @dataclass(frozen=True, repr=False)
 class BitVectorDomain(Domain):
-    """Bytes, or vectors of booleans or of 0 and 1. Their length is public."""
+    """Packed bits, or vectors of booleans or of 0 and 1. Their length is public."""
 
     max_weight: int | None = None
 
     def member(self, value: Any) -> bool:
-        if not isinstance(value, bytes) and not (is_vector(value) and all(map(_is_bit, value))):
+        if not is_packed(value) and not (is_vector(value) and all(map(_is_bit, value))):
             return False
         return self.max_weight is None or int(to_bits(value).sum()) <= self.max_weight
 
@@ -223,6 +224,25 @@ def user_domain(
     return UserDomain(str(identifier), member, descriptor)
 
 
+def domain_of(T: object, infer: bool = False) -> Domain:
+    """The domain of a Python type, such as `float`, `list[int | None]` or `dict[str, int]`.
+
+    With `infer`, `T` is an example value instead. Pass a public one, never the private data.
+    """
+    if infer and isinstance(T, Mapping) and T:
+        return map_domain(*(domain_of(each, infer) for each in next(iter(T.items()))))
+    if infer and (items := python_values(T) if is_vector(T) else None):
+        return vector_domain(domain_of(items[0], infer))
+    origin, parts = get_origin(T), [each for each in get_args(T) if each is not NoneType]
+    if origin is list and len(parts) == 1:
+        return vector_domain(domain_of(parts[0]))
+    if origin is dict and len(parts) == 2:
+        return map_domain(*map(domain_of, parts))
+    if origin in (Union, UnionType) and len(parts) == 1:
+        return option_domain(domain_of(parts[0]))
+    return T if isinstance(T, Domain) else atom_domain(T=type(T) if infer else T)
+
+
 def read_type(T: object) -> type:
     if not isinstance(T, type | str) or T not in _SPELLINGS:
         raise InvalidInputError(
@@ -261,8 +281,17 @@ def like(given: object, result: Sequence[Any] | NDArray[Any]) -> Any:
     return result.tolist() if isinstance(result, np.ndarray) else list(result)
 
 
-def to_bits(value: Any) -> NDArray[np.bool_]:
-    bits = np.unpackbits(np.frombuffer(value, np.uint8)) if isinstance(value, bytes) else value
+def is_packed(value: object) -> bool:
+    """Whether each item holds eight bits. The type alone decides, since the values are private."""
+    if isinstance(value, np.ndarray):
+        return value.dtype == np.uint8 and value.ndim == 1
+    return isinstance(value, bytes | bytearray)
+
+
+def to_bits(value: Any, order: Literal["big", "little"] = "big") -> NDArray[np.bool_]:
+    bits = value
+    if is_packed(value):
+        bits = np.unpackbits(np.frombuffer(bytes(value), np.uint8), bitorder=order)
     return np.asarray(bits, dtype=np.bool_)
 
 

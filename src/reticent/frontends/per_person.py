@@ -34,8 +34,13 @@ OVER = "over"
 """Names the groups: Call(OVER, (values, *by, *order), (len(by), descending, nulls_last))."""
 
 
-def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> Frame:
-    """Group by the identifier and more. Each column is an expression over aggregates."""
+def per_person(
+    frame: Frame, by: Iterable[Named], columns: Iterable[Named], pooled: bool = False
+) -> Frame:
+    """Group by the identifier and more or, if `pooled`, by keys that several people may share.
+
+    Each column is an expression over aggregates.
+    """
     keys, windows = frame.fields(by), Windows(frame)
     group = _Group(windows, tuple(key.expr for key in keys))
     summaries: dict[tuple[str, Field], Summary] = {}
@@ -64,8 +69,13 @@ def per_person(frame: Frame, by: Iterable[Named], columns: Iterable[Named]) -> F
 
     lifted: dict[int, Expr] = {}
     outputs = [(name, lift(name, expr)) for name, expr in columns]
-    grouped = windows.frame.then(PerPerson(windows.frame.table, keys, tuple(summaries.values())))
+    step = PerPerson(windows.frame.table, keys, tuple(summaries.values()), pooled)
+    grouped = windows.frame.then(step)
     return grouped.select([*((key.name, Column(key.name)) for key in keys), *outputs])
+
+
+def is_aggregated(expr: Expr) -> bool:
+    return isinstance(expr, Call) and (expr.op == AGGREGATE or any(map(is_aggregated, expr.args)))
 
 
 def _not_one_value(name: str) -> InvalidInputError:

@@ -6,17 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 
+from reticent.core.accounting.loss import loss_of
 from reticent.core.errors import InvalidInputError
 from reticent.core.exact import Floats, Number, positive_int, rational
+from reticent.framework.core import Measurement
+from reticent.framework.distances import CHANGE_ONE, SYMMETRIC
+from reticent.framework.domains import user_domain
 from reticent.framework.fitting import covariance
 from reticent.framework.fitting.cells import Box, read_box, read_table, width_of
 from reticent.framework.fitting.row_sums import row_by_row
+from reticent.framework.fixed_loss import measurement_at
 from reticent.frontends.context.context import Context
 from reticent.sklearn.estimator import (
     ClassNamePrefixFeaturesOutMixin,
     PrivateEstimator,
     TransformerMixin,
     check_is_fitted,
+    clone,
     validate_data,
 )
 
@@ -75,6 +81,38 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator): 
         self.singular_values_ = np.sqrt(variances[:kept] * found["count"])
         self.noise_variance_ = float(variances[kept:].mean()) if kept < width else 0.0
         return self
+
+    def measurement(self) -> Measurement:
+        """The fit as a `Measurement`, which fits this estimator to an array and returns it.
+
+        Its `map(d_in)` gives the estimator's budget. Where `n_samples` is given, `d_in` counts
+        rows added plus rows removed, so one replaced row is 2. No context is charged.
+        """
+        if self.context is not None:
+            raise InvalidInputError(
+                "A measurement keeps no budget, so it cannot charge the context.\n"
+                "Call .fit(X), or leave out context=."
+            )
+        # A copy is fitted, so that set_params cannot change what the map has promised.
+        frozen, width = clone(self), len(self._box(None).lower)
+        _read_components(self.n_components, width)
+        size = None if self.n_samples is None else positive_int(self.n_samples, "n_samples")
+        changes = 1 if self.n_changes is None else positive_int(self.n_changes, "n_changes")
+        metric = CHANGE_ONE if size is None and self.n_changes is not None else SYMMETRIC
+
+        def fits(X: Any) -> bool:
+            shape: tuple[int, ...] = getattr(X, "shape", ())
+            return len(shape) == 2 and shape[1] == width and size in (None, shape[0])
+
+        def fit(X: Any) -> PCA:
+            fitted = vars(clone(frozen).fit(X))
+            self.__dict__.pop("feature_names_in_", None)
+            self.__dict__.update({name: x for name, x in fitted.items() if name.endswith("_")})
+            return self
+
+        domain = user_domain(f"arrays of {size or 'any number of'} rows and {width} columns", fits)
+        loss = loss_of(self.epsilon, self.delta, self.rho)
+        return measurement_at(loss, changes * (2 if size else 1), (domain, metric), fit)
 
     def transform(self, X: Any) -> Floats:
         """A fixed map of each row, so a private step may follow it. A missing value gives NaN."""

@@ -24,6 +24,7 @@ try:
         ClassNamePrefixFeaturesOutMixin,
         RegressorMixin,
         TransformerMixin,
+        clone,
     )
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -39,6 +40,7 @@ __all__ = [
     "RegressorMixin",
     "TransformerMixin",
     "check_is_fitted",
+    "clone",
     "validate_data",
 ]
 

@@ -11,9 +11,9 @@ from reticent.auditing.catalogue.cases import Case
 from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.plan.declaration import Partitions
-from reticent.frontends.context.arguments import PrivateNamespace, length
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
+from reticent.frontends.context.statistics import PrivateNamespace, length
 
 _DAYS = [date(2024, 1, day) for day in range(1, 5)]
 _X, _ID = PrivateNamespace(pl.col("x")), PrivateNamespace(pl.col("id"))

@@ -14,17 +14,11 @@ from reticent.auditing.subjects import Neighbours
 from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.plan.declaration import PrivacyUnit
 from reticent.core.plan.tables import JoinKind
-from reticent.frontends.context.arguments import (
-    PrivateExpr,
-    PrivateNamespace,
-    corr,
-    cov,
-    length,
-    ratio,
-)
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import Margin, unit_of
+from reticent.frontends.context.formulas import PrivateExpr
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.statistics import PrivateNamespace, corr, cov, length, ratio
 from reticent.frontends.session.query_builder import QueryBuilder
 from reticent.frontends.session.session import Session
 from reticent.frontends.steps import DropExcess, DropNonUnique

@@ -46,7 +46,7 @@ TAGS: Tags = {
     plan.TruncateRows: "TruncateRows table identifier by limit keep",
     plan.TruncateGroups: "TruncateGroups table identifier by limit keep",
     plan.Join: "Join left right on how nulls_equal caps",
-    plan.PerPerson: "PerPerson table by summaries",
+    plan.PerPerson: "PerPerson table by summaries pooled",
     plan.Windowed: "Windowed name function input dtype start end peers",
     plan.Window: "Window table by order columns",
     plan.Repeat: "Repeat table name labels",

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import listed, positive_int
+from reticent.core.plan.expressions import Column, Expr
 from reticent.core.plan.periods import EVERY, Every, Periods, read_period
 from reticent.core.plan.types import DataType, Kind, Schema
 
@@ -17,11 +18,25 @@ _EPOCH = datetime.date(1970, 1, 1)
 
 @dataclass(frozen=True)
 class GroupLimit:
-    """A declared fact: one person's most rows in a group of `by`, and most such groups."""
+    """A declared fact: one person's most rows in a group of `by`, and most such groups.
+
+    With an identifier, `rows` counts the person's identifiers, as `contributions` does.
+    """
 
     by: tuple[str, ...]
     rows: int | None = None
     groups: int | None = None
+    computed: tuple[Expr, ...] = ()
+    """Where some key is an expression: every key. Then `by` is the columns that they read."""
+
+    @property
+    def keys(self) -> tuple[Expr, ...]:
+        return self.computed or tuple(map(Column, self.by))
+
+    @property
+    def grouping(self) -> str:
+        """Its keys, in words."""
+        return f"{'values computed from ' * bool(self.computed)}{quoted(self.by)}"
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,7 @@ class PrivacyUnit:
             each.rows * spread.groups
             for each in limits
             for spread in limits
-            if each.rows and spread.groups and set(each.by) <= set(spread.by)
+            if each.rows and spread.groups and set(each.keys) <= set(spread.keys)
         ]
         if not totals:
             raise InvalidInputError(
@@ -93,9 +108,10 @@ class PrivacyUnit:
             words += f" without changing {quoted(self.fixed_columns)}"
         for limit in self.limits:
             if limit.groups is not None:
-                words += f", in at most {limit.groups} groups of {quoted(limit.by)}"
+                words += f", in at most {limit.groups} groups of {limit.grouping}"
             if limit.rows is not None:
-                words += f", at most {limit.rows} in any group of {quoted(limit.by)}"
+                of_what = " of those values" * (self.identifier is not None)
+                words += f", at most {limit.rows}{of_what} in any group of {limit.grouping}"
         facts = [
             f"The number of rows{f' by {quoted(by)}' if by else ''} is treated as public."
             for by in self.public_lengths

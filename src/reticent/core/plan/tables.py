@@ -166,11 +166,13 @@ class Summary:
 
 @dataclass(frozen=True)
 class PerPerson:
-    """One row for each group of `by`, which includes the identifier."""
+    """One row for each group of `by`, which includes the identifier unless `pooled`."""
 
     table: "Table"
     by: tuple[Field, ...]
     summaries: tuple[Summary, ...]
+    pooled: bool = False
+    """Whether a group may hold the rows of several people."""
 
 
 @dataclass(frozen=True)

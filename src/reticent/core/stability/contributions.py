@@ -157,6 +157,8 @@ class Person:
     identifier: Lineage
     count: int
     space: str
+    together: Limits = ()
+    """The most of those blocks that have rows in any one group of a grouping."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,10 @@ class Stability:
         return _times(self.most_rows(), self.blocks * (2 if self.replaced else 1))
 
     def contribution(self, by: Grouping, keys: int | None) -> ContributionBounds | None:
-        """Bound the change to an aggregate's groups, of which only `keys` many are kept."""
+        """Bound the change to an aggregate's groups, of which only `keys` many are kept.
+
+        A group's differing rows are at most a block's, times the blocks that have rows in it.
+        """
         rows = self.most_rows()
         if self.replaced:
             return ContributionBounds(int(rows), int(rows), int(rows), self._change(by))
@@ -207,8 +212,11 @@ class Stability:
         rows = min(rows, _times(per_group, groups))
         if rows == math.inf:
             return None
-        most = [int(min(each, rows)) * self.blocks for each in (rows, per_group, groups)]
-        return ContributionBounds(most[0], most[1], most[2])
+        return ContributionBounds(
+            int(rows) * self.blocks,
+            int(min(per_group, rows)) * self._blocks_in_a_group(by),
+            int(min(groups, rows)) * self.blocks,
+        )
 
     def contribution_of_people(self, by: Grouping, keys: int | None) -> ContributionBounds | None:
         """The same, where a block counts once in each of its groups."""
@@ -216,6 +224,15 @@ class Stability:
         if groups == math.inf:
             return None
         return ContributionBounds(int(groups) * self.blocks, self.blocks, int(groups) * self.blocks)
+
+    def _blocks_in_a_group(self, by: Grouping) -> int:
+        """A row with a source's lineages has the values of one of its own block's source rows.
+
+        So where `by` determines a declared grouping, the blocks in one group of `by` all had rows
+        in one group of that.
+        """
+        declared = self.person.together if self.person else ()
+        return min([self.blocks, *(most for keys, most in declared if determines(by, keys))])
 
     def _combinations(self, by: Grouping, within: Grouping) -> float:
         """The most groups of `by` that differing rows fall in, inside one group of `within`.

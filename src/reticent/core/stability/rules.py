@@ -15,6 +15,7 @@ from reticent.core.plan import tables as plan
 from reticent.core.plan.declaration import Catalog, Declaration
 from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.types import Schema
+from reticent.core.plan.typing import resolve
 from reticent.core.stability.contributions import (
     EVERYTHING,
     Grouping,
@@ -151,6 +152,34 @@ def after_per_person(step: tables.PerPerson, facts: Facts) -> Facts:
     return Facts(keys | summaries, after)
 
 
+def after_pooling(step: tables.PerPerson, facts: Facts) -> Facts:
+    """Bound the rows that differ after summarizing groups that hold several people.
+
+    A group's summaries are exact, and depend on its own rows in no order. So only a group that
+    holds a differing row can change, and its one row then appears, vanishes or is replaced. That
+    is at most two rows for each such group. A replaced input row may leave one group and enter
+    another. The two rows of a group share their keys, but nothing is known of their summaries.
+    No row is one person's any longer, so the identifier ends here.
+    """
+    before, keys = facts.stability, facts.keys(step.by)
+    if before is None or not keys or any(x.function in ("first", "last") for x in step.summaries):
+        raise InvalidInputError(
+            "An ordinary aggregate of several people needs groups of private rows, and cannot "
+            "depend on their order.\nGroup by a column, and use .min() or .max()."
+        )
+    by = frozenset(keys.values())
+    groups = before.distance() if before.replaced else before.most_groups(by) * before.blocks
+    if groups == math.inf:
+        raise InvalidInputError(
+            "An ordinary aggregate would mix the rows of several people, and nothing limits how "
+            "many of its groups one person is in.\nUse private ones such as dp.len() or "
+            ".dp.sum(bounds), or group by the identifier or a function of it."
+        )
+    rows = (EVERYTHING, 2 * int(groups)), (by, 2)
+    summaries = {summary.name: fresh(summary.dtype) for summary in step.summaries}
+    return Facts(keys | summaries, Stability(rows, ((by, int(groups)),), ordered=False))
+
+
 def after_window(step: tables.Window, facts: Facts) -> Facts:
     """Each group lies in one block, and its rows alone fix their new values, so no other changes.
 
@@ -233,7 +262,7 @@ def after_union(left: Facts, right: Facts) -> Facts:
     shared = [name for name in left.identifiers if name in right.identifiers]
     a, b = ours.person, theirs.person
     if a and b and shared and (a.space, a.count) == (b.space, b.count):
-        person = replace(a, identifier=columns[shared[0]])
+        person = Person(columns[shared[0]], a.count, a.space)
         columns |= dict.fromkeys(shared, person.identifier)
         sizes = ours.most_rows(), theirs.most_rows()
         rows = () if math.inf in sizes else ((EVERYTHING, int(sum(sizes))),)
@@ -412,7 +441,7 @@ def after(step: plan.Table, inputs: Sequence[Facts], catalog: Catalog) -> Facts:
         case plan.TruncateRows() | plan.TruncateGroups():
             return after_truncation(step, inputs[0])
         case plan.PerPerson():
-            return after_per_person(step, inputs[0])
+            return (after_pooling if step.pooled else after_per_person)(step, inputs[0])
         case plan.Window():
             return after_window(step, inputs[0])
         case plan.Repeat():
@@ -439,24 +468,32 @@ def _shares_rows(table: Declaration) -> bool:
 
 
 def _at_source(source: str, catalog: Catalog) -> Facts:
-    unit, periods = catalog[source].unit, catalog[source].periods
-    columns = {name: source_column(source, name, catalog) for name in catalog[source].schema}
+    """A declared limit is stated about the lineages of its keys, whether or not they are computed.
+
+    With an identifier, a block is some of one person's rows, so it is in no more groups than they
+    are. That fails where only a period of theirs is protected, and the limits are then not used.
+    """
+    table = catalog[source]
+    unit, periods = table.unit, table.periods
+    columns = {name: source_column(source, name, catalog) for name in table.schema}
+
+    def grouping(keys: Iterable[Expr]) -> Grouping:
+        return frozenset(derive(*resolve(key, table.schema), columns) for key in keys)
+
+    limits = () if unit.identifier is not None and _shares_rows(table) else unit.limits
+    rows = tuple((grouping(limit.keys), limit.rows) for limit in limits if limit.rows)
+    groups = tuple((grouping(limit.keys), limit.groups) for limit in limits if limit.groups)
     if unit.identifier is not None:
-        count = unit.contributions * (1 + _shares_rows(catalog[source]))
-        person = Person(columns[unit.identifier], count, unit.id_space)
+        count = unit.contributions * (1 + _shares_rows(table))
+        person = Person(columns[unit.identifier], count, unit.id_space, rows)
         dates = ((frozenset([columns[periods.column]]), periods.most_days),) if periods else ()
-        return Facts(columns, Stability(rows=(), groups=dates, person=person))
-
-    def grouping(names: Iterable[str]) -> Grouping:
-        return frozenset(columns[name] for name in names)
-
-    rows = [(grouping(limit.by), limit.rows) for limit in unit.limits if limit.rows]
+        return Facts(columns, Stability(rows=(), groups=groups + dates, person=person))
     stability = Stability(
         rows=((EVERYTHING, unit.contributions), *rows),
-        groups=tuple((grouping(limit.by), limit.groups) for limit in unit.limits if limit.groups),
+        groups=groups,
         replaced=unit.replaced,
-        fixed=grouping(unit.fixed_columns),
-        public_lengths=tuple(map(grouping, unit.public_lengths)),
+        fixed=grouping(map(Column, unit.fixed_columns)),
+        public_lengths=tuple(grouping(map(Column, by)) for by in unit.public_lengths),
     )
     return Facts(columns, stability)
 

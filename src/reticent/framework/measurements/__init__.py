@@ -8,6 +8,7 @@ from reticent.framework.measurements.noising import (
     make_laplace_threshold,
 )
 from reticent.framework.measurements.responses import (
+    debias_randomized_response_bitvec,
     estimate_randomized_response,
     estimate_randomized_response_bitvec,
     estimate_randomized_response_bool,
@@ -34,6 +35,7 @@ then_randomized_response_bool = then(make_randomized_response_bool)
 then_user_measurement = then(make_user_measurement)
 
 __all__ = [
+    "debias_randomized_response_bitvec",
     "estimate_randomized_response",
     "estimate_randomized_response_bitvec",
     "estimate_randomized_response_bool",

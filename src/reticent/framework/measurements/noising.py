@@ -109,7 +109,8 @@ def _thresholded(
     """Outside the event that a key of one input alone is kept, this is noise on shared keys.
 
     There are at most l0 such keys, each of value at most the largest gap. A key whose value
-    is 0 is at distance 0 from an absent one, so it is never kept.
+    is 0 is at distance 0 from an absent one, so it is never kept. The noise is symmetric, so
+    keeping the values below a negative threshold has the same chances as keeping those above.
     """
     if (
         not isinstance(domain, MapDomain)
@@ -130,7 +131,8 @@ def _thresholded(
     def release(values: Any) -> dict[Any, Any]:
         keys = sorted(key(each) for each, value in values.items() if value > 0 or value < 0)
         noisy = noiser.add_to([values[each] for each in keys]).tolist()
-        return {each: value for each, value in zip(keys, noisy, strict=True) if value > limit}
+        pairs = zip(keys, noisy, strict=True)
+        return {each: x for each, x in pairs if (x < limit if limit < 0 else x > limit)}
 
     def bound(distance: tuple[Fraction, Fraction, Fraction]) -> tuple[Amount, Fraction]:
         keys, total, largest = distance
@@ -143,7 +145,7 @@ def _thresholded(
                 total**2, keys * largest**2, total * largest if metric == L01INF else total**2
             )
             total = sqrt_up(squared)
-        delta = min(Fraction(1), keys * noiser.chance_above(limit - largest))
+        delta = min(Fraction(1), keys * noiser.chance_above(abs(limit) - largest))
         return noiser.loss(total, keys), delta
 
     measure = approximate(PURE if family is Family.LAPLACE else ZCDP)

@@ -19,6 +19,7 @@ from reticent.framework.domains import (
     BitVectorDomain,
     Domain,
     atom_domain,
+    is_packed,
     like,
     python_values,
     to_bits,
@@ -67,7 +68,7 @@ def make_randomized_response_bitvec(
     def release(value: Any) -> Any:
         bits = to_bits(value)
         noisy = bits ^ bernoulli(flip, len(bits))
-        return np.packbits(noisy).tobytes() if isinstance(value, bytes) else like(value, noisy)
+        return np.packbits(noisy).tobytes() if is_packed(value) else like(value, noisy)
 
     epsilon: Amount = 2 * weight * log_up((1 - flip) / flip) if flip else math.inf
     return Measurement(
@@ -101,10 +102,33 @@ def estimate_randomized_response_bitvec(
 ) -> pl.DataFrame:
     """The share of the population that has each bit set, with an interval."""
     vectors, flip = [to_bits(answer) for answer in listed(answers)], _read_flip(f)
+    counts = _times_set(vectors)
+    return _shares(range(len(counts)), counts, len(vectors), 1 - flip, flip, alpha)
+
+
+def debias_randomized_response_bitvec(answers: Iterable[Any], f: Number) -> list[float]:
+    """Estimate without bias how many people have each bit set, as a list of floats.
+
+    `answers` and `f` are as in `estimate_randomized_response_bitvec`, which also gives intervals.
+    As in OpenDP, the lowest bit of a byte comes first, so pack with `bitorder="little"`.
+    """
+    vectors, flip = [to_bits(answer, "little") for answer in listed(answers)], _read_flip(f)
+    _require_signal(len(vectors), 1 - flip, flip)
+    return [float((count - len(vectors) * flip) / (1 - 2 * flip)) for count in _times_set(vectors)]
+
+
+def _times_set(vectors: Sequence[Any]) -> list[int]:
     if len({vector.shape for vector in vectors}) > 1:
         raise InvalidInputError("The bit vectors differ in length.\nPass answers to one question.")
-    counts = np.sum(vectors, axis=0).tolist() if vectors else []
-    return _shares(range(len(counts)), counts, len(vectors), 1 - flip, flip, alpha)
+    return np.sum(vectors, axis=0).tolist() if vectors else []
+
+
+def _require_signal(people: int, truth: Fraction, lie: Fraction) -> None:
+    if not people or truth == lie:
+        raise InvalidInputError(
+            "There is nothing to estimate from: no answer, or answers that are pure chance.\n"
+            "Pass the answers, and the probability that they were made with."
+        )
 
 
 def _shares(
@@ -116,11 +140,7 @@ def _shares(
     alpha: Number,
 ) -> pl.DataFrame:
     """An answer is given with chance lie + share·(truth - lie), so invert that and its interval."""
-    if not people or truth == lie:
-        raise InvalidInputError(
-            "There is nothing to estimate from: no answer, or answers that are pure chance.\n"
-            "Pass the answers, and the probability that they were made with."
-        )
+    _require_signal(people, truth, lie)
     seen = [(count / people, *share_interval(count, people, read_alpha(alpha))) for count in counts]
     shares = ((np.array(seen).reshape(-1, 3) - float(lie)) / float(truth - lie)).clip(0, 1)
     share, low, high = shares.T

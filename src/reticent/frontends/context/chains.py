@@ -13,7 +13,8 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.release import release
 from reticent.framework import measurements, transformations
 from reticent.framework.core import Measurement, Transformation, takes_space
-from reticent.framework.distances import PURE, ZCDP
+from reticent.framework.distances import PURE, ZCDP, Measure
+from reticent.framework.elsewhere import instead_of
 from reticent.framework.jobs import ChainJob, plain_text
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
@@ -47,9 +48,9 @@ class ChainQuery:
     def __getattr__(self, name: str) -> Callable[..., "ChainQuery"]:
         constructor = _BUILT_IN.get(name) or _REGISTERED.get(name)
         if constructor is None:
+            fix = "Use a constructor of dp.t or dp.m without its make_, or dp.register your own."
             raise AttributeError(
-                f'A query on plain values has no step "{name}".\n'
-                "Use a constructor of dp.t or dp.m without its make_, or dp.register your own."
+                f'A query on plain values has no step "{name}".\n{instead_of(name) or fix}'
             )
 
         def add(*arguments: Any, **named: Any) -> ChainQuery:
@@ -139,11 +140,14 @@ def register(constructor: Callable[..., Any], name: str | None = None) -> None:
 
 
 def _read_call(name: str, constructor: Callable[..., Any], arguments: Any, named: Any) -> _Call:
-    """The chain supplies the space, and the budget the measure unless that is named."""
+    """The chain supplies the space, and the budget the measure unless that is given."""
     parameters = list(inspect.signature(constructor).parameters.values())[
         2 * takes_space(constructor) :
     ]
     measure = {"output_measure": named.pop("output_measure")} if "output_measure" in named else {}
+    at = next((i for i, p in enumerate(parameters) if p.name == "output_measure"), len(arguments))
+    if not measure and at < len(arguments) and isinstance(arguments[at], Measure):
+        measure, arguments = {"output_measure": arguments[at]}, arguments[:at] + arguments[at + 1 :]
     signature = inspect.Signature([p for p in parameters if p.name != "output_measure"])
     try:
         given = dict(signature.bind_partial(*arguments, **named).arguments)

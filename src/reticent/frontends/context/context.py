@@ -21,7 +21,13 @@ from reticent.framework.jobs import DistanceUnit, to_values
 from reticent.frontends.context.batch import Batch, claims_of
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.chains import ChainQuery
-from reticent.frontends.context.declarations import Margin, allocation_of, keys_of, with_margins
+from reticent.frontends.context.declarations import (
+    Margin,
+    allocation_of,
+    keys_of,
+    require_computable,
+    with_margins,
+)
 from reticent.frontends.context.following import Aggregated
 from reticent.frontends.context.query import Query
 from reticent.frontends.context.question import was_paid_first
@@ -96,6 +102,8 @@ class Context(Explaining):
             name: (as_private(table, domain), with_margins(_unit(privacy_unit, name), margins))
             for name, table in named.items()
         }
+        for table, unit in tables.values():
+            require_computable(unit, table.schema)
         listed = keys_of(keys, [table.schema for table, _ in tables.values()])
         hints = Hints(keys=listed, keys_in_python=bool(listed))
         return Context(open_curator(tables, privacy_loss, allocation, tracking), hints)

@@ -10,10 +10,15 @@ import polars as pl
 from reticent.core.accounting.loss import Allocation
 from reticent.core.errors import InvalidInputError, unknown_column
 from reticent.core.exact import Number, listed, positive_int, rational
+from reticent.core.plan.codec import to_json
 from reticent.core.plan.declaration import GroupLimit, PrivacyUnit
+from reticent.core.plan.expressions import Column, columns_of
 from reticent.core.plan.types import Schema
+from reticent.core.plan.typing import resolve
 from reticent.framework.jobs import DistanceUnit
+from reticent.frontends.context.arguments import flatten
 from reticent.frontends.frame import require_fitting
+from reticent.frontends.polars_adapter import translate
 
 
 @dataclass(frozen=True)
@@ -93,11 +98,9 @@ def unit_of(
                 "An identifier's rows are added or removed, not replaced.\n"
                 "Pass contributions=2 to cover replacing one person by another."
             )
-        count = positive_int(1 if contributions is None else contributions, "contributions")
+        unit = _added_or_removed(1 if contributions is None else contributions)
         name = column_name(identifier)
-        return PrivacyUnit(
-            count, identifier=name, id_space=name if id_space is None else str(id_space)
-        )
+        return replace(unit, identifier=name, id_space=name if id_space is None else str(id_space))
     if (contributions is None) == (changes is None):
         raise InvalidInputError(
             "A privacy unit needs exactly one of contributions and changes.\n"
@@ -105,9 +108,7 @@ def unit_of(
         )
     if changes is not None:
         return PrivacyUnit(positive_int(changes, "changes"), replaced=True)
-    if isinstance(contributions, list | tuple):
-        return _from_bounds(contributions)
-    return PrivacyUnit(positive_int(contributions, "contributions"))
+    return _added_or_removed(contributions)
 
 
 def with_margins(unit: PrivacyUnit, margins: Iterable[Margin] | None) -> PrivacyUnit:
@@ -130,24 +131,39 @@ def column_name(column: object) -> str:
         return column.meta.output_name()
     if not isinstance(column, str):
         raise InvalidInputError(
-            f"A declaration takes column names, not {column}.\n"
+            f"An identifier or a margin takes column names, not {column}.\n"
             "Add the computed column to the table first, and name it here."
         )
     return column
 
 
-def _from_bounds(bounds: Sequence[Bound]) -> PrivacyUnit:
-    if not all(isinstance(bound, Bound) for bound in bounds):
+def _added_or_removed(contributions: object) -> PrivacyUnit:
+    if not isinstance(contributions, list | tuple):
+        return PrivacyUnit(positive_int(contributions, "contributions"))
+    if not all(isinstance(bound, Bound) for bound in contributions):
         raise InvalidInputError("contributions must be a number or a list of dp.polars.Bound(...).")
-    limits = [
-        GroupLimit(
-            column_names(bound.by),
-            None if bound.per_group is None else positive_int(bound.per_group, "per_group"),
-            None if bound.num_groups is None else positive_int(bound.num_groups, "num_groups"),
-        )
-        for bound in bounds
-    ]
-    return PrivacyUnit.within(limits)
+    return PrivacyUnit.within([_limit(bound) for bound in contributions])
+
+
+def _limit(bound: Bound) -> GroupLimit:
+    rows = None if bound.per_group is None else positive_int(bound.per_group, "per_group")
+    groups = None if bound.num_groups is None else positive_int(bound.num_groups, "num_groups")
+    given = [] if bound.by is None else flatten([bound.by], {})
+    if any(isinstance(key, pl.Expr) and key.meta.has_multiple_outputs() for key in given):
+        raise InvalidInputError("Each key of a Bound is one column.\nList them one by one.")
+    keys = {expr for key in given for _, expr in translate(key, {})}
+    read = tuple(sorted({name for key in keys for name in columns_of(key)}))
+    if all(isinstance(key, Column) for key in keys):
+        return GroupLimit(read, rows, groups)
+    if not read:
+        raise InvalidInputError("The keys of this Bound read no column.\nLeave out by=.")
+    return GroupLimit(read, rows, groups, tuple(sorted(keys, key=lambda x: to_json(x) or "")))
+
+
+def require_computable(unit: PrivacyUnit, schema: Schema) -> None:
+    """Refuse a Bound whose keys do not fit the table, before a ledger keeps it."""
+    for key in (key for limit in unit.limits for key in limit.computed):
+        resolve(key, schema)
 
 
 def allocation_of(

@@ -12,9 +12,11 @@ import polars as pl
 from reticent.core.errors import Explaining, InvalidInputError, ReticentError
 from reticent.core.plan.expressions import Call
 from reticent.core.plan.types import FLOAT
-from reticent.frontends.context.arguments import Distribution, flatten, to_columns, to_statistics
+from reticent.frontends.context.arguments import flatten, to_columns
 from reticent.frontends.context.formulas import PrivateExpr
+from reticent.frontends.context.outputs import to_statistics
 from reticent.frontends.context.query import Query
+from reticent.frontends.context.statistics import Distribution
 from reticent.frontends.frame import Named, public_table
 from reticent.frontends.polars_adapter.tracking import Tracker, columns_read, selected
 from reticent.io.frames import public_frame
@@ -52,7 +54,7 @@ def aggregated(query: Query, by: list[Named], items: list[Any]) -> "Aggregated":
         items = [counts := found._counts.alias((found._naming or str)("cdf"))]
         step = partial(distribution, bins=name, counts=(counts._naming or str)(""), edges=edges)
         query = replace(query, _bins=public_table({name: list(labels)}).table)
-    statistics, outputs = to_statistics(items, frame.schema, keys)
+    statistics, outputs = to_statistics(items, frame, keys)
     if not statistics and not by:
         raise InvalidInputError("The query asks for no statistic.\nAdd one, such as dp.len().")
     if outputs is not None:

@@ -13,12 +13,14 @@ from reticent.core.curator import Curator
 from reticent.core.errors import Explaining, InvalidInputError
 from reticent.core.exact import Number
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
-from reticent.core.plan.tables import Aggregate, Product, Table
+from reticent.core.plan.tables import Aggregate, PerPerson, Product, Table, steps_of
 from reticent.core.plan.types import Kind, to_polars
 from reticent.core.stability.queries import analyse
 from reticent.core.views import narrowed
+from reticent.framework.core import Measurement
 from reticent.frontends.context.arguments import flatten, to_columns
 from reticent.frontends.context.question import Question, chooses_keys
+from reticent.frontends.context.resolving import resolved
 from reticent.frontends.context.rows import RowSteps
 from reticent.frontends.context.running import RunningTotal, running_total
 from reticent.frontends.frame import Frame, Hints, Named, public_table
@@ -257,6 +259,18 @@ class Query(RowSteps, Explaining):
         """
         return self._answering.release(fresh, spend)
 
+    def resolve(self) -> Measurement:
+        """The query as a `Measurement`, whose `map(d_in)` gives the query's budget.
+
+        Calling the measurement on a table with the same columns and types gives a `Release`.
+        That charges no budget, so keeping count of such calls is up to you. `d_in` is the number
+        of rows, or of identifiers, in the privacy unit.
+        """
+        self._question.rehearse()
+        budget = self._curator.budget_for(self._question.loss)[0]
+        alone = replace(self, _budget=budget, _aim=None)
+        return resolved(self._curator, budget, lambda own: replace(alone, _curator=own).release())
+
     def __repr__(self) -> str:
         if self._aggregate is None:
             return f"Query(columns={list(self._frame.schema)})"
@@ -275,6 +289,12 @@ class Query(RowSteps, Explaining):
     @property
     def _written(self) -> Aggregate:
         if self._aggregate is None:
+            if any(isinstance(x, PerPerson) and x.pooled for x in steps_of(self._frame.table)):
+                raise InvalidInputError(
+                    "An ordinary aggregate is an exact statistic of private rows, so it cannot be "
+                    "released.\nUse dp.len(), .dp.sum(bounds) or .dp.mean(bounds) in .agg(...), "
+                    "or follow it with .select(...) of such statistics."
+                )
             raise InvalidInputError(
                 "This query ends in rows, and only statistics can be released.\n"
                 "End it with .select(dp.len()), or with .group_by(...).agg(...)."

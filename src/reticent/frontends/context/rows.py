@@ -15,18 +15,12 @@ from reticent.core.plan.statistics import Clip
 from reticent.core.plan.tables import JoinKind
 from reticent.core.plan.types import Schema
 from reticent.frontends import reshaping
-from reticent.frontends.context.arguments import (
-    PrivateExpr,
-    SortBy,
-    flatten,
-    length,
-    to_columns,
-    to_keep,
-    to_names,
-)
+from reticent.frontends.context.arguments import SortBy, flatten, to_columns, to_keep, to_names
+from reticent.frontends.context.formulas import PrivateExpr
+from reticent.frontends.context.statistics import length
 from reticent.frontends.context.time_windows import is_within, one_of, time_windows
 from reticent.frontends.frame import Frame, Named, public_table
-from reticent.frontends.per_person import per_person, with_windows
+from reticent.frontends.per_person import is_aggregated, per_person, with_windows
 from reticent.frontends.polars_adapter import translate
 from reticent.frontends.steps import join
 from reticent.frontends.windows import TRUE, is_present, only_if, op
@@ -339,10 +333,14 @@ class GroupBy(Explaining, Generic[Q]):
     def agg(self, *statistics: Any, **named: Any) -> Q:
         """Compute statistics of each group or, by the identifier, ordinary aggregates."""
         items = flatten(statistics, named)
-        if not self._is_by_person or any(isinstance(item, PrivateExpr) for item in items):
-            return self._query._with_statistics(self._by, items)
-        columns = to_columns(items, self._schema, aggregates=True)
-        return self._query._on(per_person(self._query._rows, self._by, columns))
+        if not any(isinstance(item, PrivateExpr) for item in items):
+            columns, pooled = (
+                to_columns(items, self._schema, aggregates=True),
+                not self._is_by_person,
+            )
+            if not pooled or any(is_aggregated(expr) for _, expr in columns):
+                return self._query._on(per_person(self._query._rows, self._by, columns, pooled))
+        return self._query._with_statistics(self._by, items)
 
     def len(self, name: str | None = None) -> Q:
         """Count each group's rows: privately or, by the identifier, exactly."""

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.expressions import Call, Expr, Literal, Option, Value
-from reticent.core.plan.types import BOOL, FLOAT, INT, NULL
+from reticent.core.plan.types import BOOL, FLOAT, INT, NULL, STRING, Kind, Schema
+from reticent.core.plan.typing import resolve
 from reticent.frontends.composed import numbers
 from reticent.frontends.composed.trees import op
 from reticent.frontends.polars_adapter.tree import (
@@ -36,6 +37,7 @@ class Invocation:
     lists: list[Node]
     """The inputs that list constants, not yet read."""
     options: Node
+    schema: Schema
 
     def fields(self, *names: str) -> list[Node]:
         """The options, which must be exactly those named."""
@@ -196,6 +198,28 @@ def _bin(use: Invocation) -> Expr:
     return Call("bin", tuple(use.args), (*unpack_values(breaks), right_closed, labels))
 
 
+def _to_physical(use: Invocation) -> Expr:
+    """The positions of bins and of an Enum's labels are made by `bin`, and so are public keys."""
+    (x,) = use.args
+    if isinstance(x, Call) and x.op == "bin":
+        return Call("bin", x.args, (*x.options[:3], None))
+    dtype = resolve(x, use.schema)[1]
+    if dtype.kind is Kind.ENUM:
+        places = tuple(range(len(labels := dtype.levels or ())))
+        found = Call(
+            "lookup", (Call("cast", (x,), (STRING,)), _NULL), (labels, STRING, places, INT)
+        )
+        return Call("bin", (found,), (places[1:], INT, False, None))
+    if dtype.kind in (Kind.DATE, Kind.DATETIME, Kind.DURATION, Kind.TIME):
+        return Call("cast", (x,), (INT,))
+    if dtype.kind in (Kind.BOOL, Kind.INT, Kind.FLOAT):
+        return x
+    raise InvalidInputError(
+        f"to_physical cannot take {dtype}: the codes of a Categorical depend on other rows.\n"
+        "List the labels with .cast(pl.Enum([...])) first, or use .replace_strict({...})."
+    )
+
+
 def _list_contains(use: Invocation) -> Expr:
     (nulls_equal,) = use.fields("nulls_equal")
     found = call("list_contains", *use.args)
@@ -289,6 +313,6 @@ FUNCTIONS: dict[str, Function] = {
     "ListExpr.Length": direct("list.len", "list_length"),
     "ListExpr.SetOperation": instead("list.set_*", "Combine .list.contains(...) with | or &."),
     "StructExpr.FieldByName": instead("struct.field", "Keep each value in a column of its own."),
-    "ToPhysical": instead("to_physical", "Use .cast(pl.Int64), or .replace_strict({...})."),
+    "ToPhysical": Function("to_physical", _to_physical),
     "RoundSF": instead("round_sig_figs", "Use .round(decimals), or .cut([...])."),
 }

@@ -140,7 +140,7 @@ def translate_node(
         case "Ternary":
             return _ternary(body, walk)
         case "Function":
-            return _function(body, walk)
+            return _function(body, walk, schema)
     raise refusal(tag, body)
 
 
@@ -193,7 +193,7 @@ def _ternary(body: Node, walk: _Walk) -> list[Named]:
     return [(row[1][0], call("case", *(tree for _, tree in row))) for row in rows]
 
 
-def _function(body: Node, walk: _Walk) -> list[Named]:
+def _function(body: Node, walk: _Walk, schema: Schema) -> list[Named]:
     inputs, description = fields("a function", body, "input", "function")
     function, options = _find_function(description)
     trees = [node for index, node in enumerate(inputs) if index not in function.lists]
@@ -208,7 +208,7 @@ def _function(body: Node, walk: _Walk) -> list[Named]:
         rows = _aligned(operands)
     results = []
     for row in rows:
-        use = Invocation(function.name, [tree for _, tree in row], lists, options)
+        use = Invocation(function.name, [tree for _, tree in row], lists, options, schema)
         results.append((row[0][0], function.build(use)))
     return results
 
