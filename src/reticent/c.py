@@ -1,4 +1,4 @@
-"""Combinators: new measurements out of others."""
+"""Combinators: constructors that make a new measurement out of others."""
 
 from reticent.framework.combinators import *  # noqa: F403
 from reticent.framework.combinators import __all__ as __all__

@@ -66,6 +66,8 @@ def labour_survey(people: int = 25_000, seed: int = 0) -> pl.DataFrame:
     PIDENT identifies the person. YEAR is 2005 to 2013 and QUARTER is "Q1" to "Q4". SEX is 1
     (male) or 2 (female). ILOSTAT is 1 (employed), 2 (unemployed), 3 (inactive) or 9 (under
     15). HWUSUAL is usual weekly hours: 99 where not applicable, and null in a few rows.
+
+    It returns a Polars frame about this many `people`. Another `seed` gives other rows.
     """
     people, rng = positive_int(people, "people"), _generator(seed, 0)
     interviews = np.minimum(rng.geometric(1 / 8, people), _QUARTERS)
@@ -106,6 +108,8 @@ def employee_survey(people: int = 5_000, seed: int = 0) -> pl.DataFrame:
     Each team lies in one department, and some teams are small. `tenure` is in whole years.
     `engagement`, `manager_support` and `work_life_balance` are answers from 1 to 5: null
     where `responded` is false, and where a question was skipped.
+
+    It returns a Polars frame about this many `people`. Another `seed` gives other rows.
     """
     people, rng = positive_int(people, "people"), _generator(seed, 1)
     teams = pl.DataFrame(
@@ -145,6 +149,8 @@ def library_members(people: int = 20_000, seed: int = 0) -> pl.DataFrame:
     `zip_code` is text, with a few common values and many rare ones. `favorite_genres` holds
     one to three genres, separated by semicolons. `books_borrowed` is the member's number of
     rows in `library_checkouts` with the same arguments.
+
+    It returns a Polars frame about this many `people`. Another `seed` gives other rows.
     """
     people, rng = positive_int(people, "people"), _generator(seed, 2)
     age = 6 + (86 * rng.beta(1.6, 2.2, people)).astype(np.int64)
@@ -180,6 +186,8 @@ def library_checkouts(people: int = 20_000, seed: int = 0) -> pl.DataFrame:
 
     `member_id` is the `id` in `library_members` with the same arguments. Most members have a
     few rows, some have none, and a few have hundreds. `days` is the length of the loan.
+
+    It returns a Polars frame about this many `people`. Another `seed` gives other rows.
     """
     members, rng = library_members(people, seed), _generator(seed, 3)
     member = np.repeat(members["id"].to_numpy(), members["books_borrowed"].to_numpy())

@@ -23,7 +23,7 @@ class DataError(ReticentError):
 
 
 class LedgerError(ReticentError):
-    """The budget could not be read or charged. No answer was shown."""
+    """The budget could not be read or charged, so no answer was shown."""
 
 
 class MissingLedgerError(LedgerError):
@@ -47,7 +47,10 @@ class SuspendedError(ReticentError):
 
 
 class BudgetExceededError(ReticentError, RuntimeError):
-    """A release needs more than is left. Nothing was charged."""
+    """A release needs more budget than is left. Nothing was charged.
+
+    Where they are known, `needed` and `remaining` hold the two amounts.
+    """
 
     def __init__(self, message: str, needed: object = None, remaining: object = None) -> None:
         super().__init__(message)

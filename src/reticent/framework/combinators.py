@@ -39,7 +39,10 @@ _LARGEST_EPSILON = 10_000
 
 
 def make_composition(measurements: Iterable[Measurement]) -> Measurement:
-    """Run them all, and give a list of their releases."""
+    """A measurement that runs all the `measurements`, and gives a list of their releases.
+
+    They must share an input domain, a metric and a measure. Its loss is the sum of theirs.
+    """
     parts = listed(measurements)
     if not parts or not all(isinstance(part, Measurement) for part in parts):
         raise InvalidInputError("A composition needs a list of one or more measurements.")
@@ -79,7 +82,7 @@ class Queryable:
         return measurement._function(copy.deepcopy(self._value))
 
     def privacy_loss(self, d_in: Any) -> Any:
-        """The loss so far."""
+        """The loss of the measurements answered so far, for inputs `d_in` apart."""
         distance, measure = self._odometer.input_metric._read(d_in), self._odometer.output_measure
         return measure._show(_total(measure, (each._map(distance) for each in self._answered)))
 
@@ -97,6 +100,7 @@ class Odometer:
 
     @property
     def input_space(self) -> Space:
+        """The pair of the input domain and the input metric."""
         return self.input_domain, self.input_metric
 
     def __call__(self, value: Any) -> Queryable:
@@ -107,14 +111,22 @@ class Odometer:
 def make_fully_adaptive_composition(
     input_domain: Domain, input_metric: Metric, output_measure: Measure
 ) -> Odometer:
-    """Any number of measurements, each chosen after the last. Limit it with a privacy filter."""
+    """An odometer, which counts the loss of measurements that are chosen one by one.
+
+    Calling it on data gives a queryable, which you call with measurements whose loss is in
+    `output_measure`. It refuses none of them. To set a limit, pass it to `make_privacy_filter`.
+    """
     return Odometer(
         read_domain(input_domain), read_metric(input_metric), read_measure(output_measure)
     )
 
 
 def make_privacy_filter(odometer: Odometer, d_in: Any, d_out: Any) -> Measurement:
-    """A queryable that refuses whatever would take the total above `d_out`."""
+    """A measurement that limits an `odometer` to the total loss `d_out`.
+
+    Calling it on data gives a queryable, which refuses any measurement that would exceed that total
+    for inputs `d_in` apart.
+    """
     if not isinstance(odometer, Odometer):
         raise InvalidInputError(
             "A filter needs an odometer.\nUse dp.c.make_fully_adaptive_composition."
@@ -135,7 +147,11 @@ def make_adaptive_composition(
     d_in: Any,
     d_mids: Iterable[Any],
 ) -> Measurement:
-    """A queryable that answers one measurement within each of the losses `d_mids`, in turn."""
+    """A measurement whose release answers a fixed number of measurements, one by one.
+
+    Calling it on data gives a queryable. `d_mids` lists the most that each query may cost in
+    `output_measure`, for inputs `d_in` apart. Its own loss is their sum.
+    """
     odometer = make_fully_adaptive_composition(input_domain, input_metric, output_measure)
     distance, shares = input_metric._read(d_in), [output_measure._read(d) for d in listed(d_mids)]
     if not shares:
@@ -193,27 +209,33 @@ def _require_fit(space: Space, measure: Measure, part: object) -> None:
 
 
 def make_approximate(measurement: Measurement) -> Measurement:
-    """Add a delta of 0."""
+    """The same `measurement`, with its loss stated as a pair whose delta is 0."""
     measure = _measure_of(measurement, PURE, ZCDP)
     return _restated(measurement, approximate(measure), lambda loss: (loss, Fraction(0)))
 
 
 def make_pureDP_to_zCDP(measurement: Measurement) -> Measurement:
-    """Epsilon implies a rho of epsilon²/2, and any delta stays."""
+    """The same `measurement`, with its epsilon stated as a rho of epsilon²/2. Any delta stays."""
     if _measure_of(measurement, PURE, approximate(PURE)) == PURE:
         return _restated(measurement, ZCDP, lambda epsilon: epsilon**2 / 2)
     return _restated(measurement, approximate(ZCDP), lambda loss: (loss[0] ** 2 / 2, loss[1]))
 
 
 def make_zCDP_to_approxDP(measurement: Measurement) -> Measurement:
-    """Its map gives a profile, with `epsilon(delta)` and `delta(epsilon)`."""
+    """The same `measurement`, with its rho stated as a curve of epsilon against delta.
+
+    Its map gives a profile, which has the methods `epsilon(delta)` and `delta(epsilon)`.
+    """
     if _measure_of(measurement, ZCDP, approximate(ZCDP)) == ZCDP:
         measurement = make_approximate(measurement)
     return _restated(measurement, PROFILE, lambda loss: PrivacyProfile(*loss))
 
 
 def make_fix_delta(measurement: Measurement, delta: Number) -> Measurement:
-    """State a profile, or a zero-concentrated loss, as (epsilon, delta) at this total delta."""
+    """The same `measurement`, with its loss stated as (epsilon, delta) at this total `delta`.
+
+    The measurement's loss must be in rho, or be a curve from `make_zCDP_to_approxDP`.
+    """
     if _measure_of(measurement, PROFILE, ZCDP, approximate(ZCDP)) != PROFILE:
         measurement = make_zCDP_to_approxDP(measurement)
     total = rational(delta, "delta")
@@ -240,9 +262,10 @@ def _restated(
 
 
 def make_poisson_amplification(measurement: Measurement, rate: Number) -> Measurement:
-    """Run a measurement on a secret sample, which keeps each row with chance `rate`.
+    """Run a `measurement` on a secret sample of the rows, which lowers its loss.
 
-    The sample is drawn here, since one that anyone has seen amplifies nothing.
+    Each row is kept with probability `rate`. The sample is drawn here, since one that anyone has
+    seen amplifies nothing.
     """
     paired = _measure_of(measurement, PURE, approximate(PURE)).approximate
     domain, metric = measurement.input_space
@@ -302,10 +325,11 @@ def _amplified(losses: list[tuple[Any, Any]], rate: Fraction) -> tuple[Amount, A
 def make_select_private_candidate(
     measurement: Measurement, stop_probability: Number, threshold: Number
 ) -> Measurement:
-    """Repeat a measurement of (score, candidate) until a score reaches `threshold`.
+    """Repeat a `measurement` of (score, candidate) until a score reaches `threshold`.
 
-    After each miss it gives up, with None, with chance `stop_probability`. However many tries
-    that takes, it costs twice the epsilon (Liu and Talwar 2019).
+    The release is that pair. After each miss it gives up, with None, with probability
+    `stop_probability`. However many tries that takes, it costs twice the measurement's epsilon (Liu
+    and Talwar 2019).
     """
     _measure_of(measurement, PURE)
     stop, least = rational(stop_probability, "stop_probability"), rational(threshold, "threshold")

@@ -33,6 +33,7 @@ class _Step:
 
     @property
     def input_space(self) -> Space:
+        """The pair of the input domain and the input metric."""
         return self.input_domain, self.input_metric
 
     @property
@@ -44,15 +45,18 @@ class _Step:
         return self._function(value)
 
     def invoke(self, value: Any) -> Any:
-        """The same as calling it."""
+        """Run the step on `value`, which must be in its input domain. Calling it does the same."""
         return self(value)
 
     def map(self, d_in: Any) -> Any:
-        """The most that the outputs differ, for inputs at most `d_in` apart."""
+        """The bound at the output, for any two inputs that are at most `d_in` apart.
+
+        It is a privacy loss for a measurement, and a distance for a transformation.
+        """
         return self._output._show(self._bound(d_in))
 
     def check(self, d_in: Any, d_out: Any) -> bool:
-        """Whether inputs at most `d_in` apart give outputs at most `d_out` apart."""
+        """Whether inputs at most `d_in` apart are sure to give outputs within `d_out`."""
         return self._output._within(self._bound(d_in), self._output._read(d_out))
 
     def _bound(self, d_in: Any) -> Any:
@@ -73,7 +77,11 @@ class _Step:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurement(_Step):
-    """A random function with a bound on its privacy loss. Called directly, it keeps no budget."""
+    """A random function with a proven bound on its privacy loss.
+
+    Make one with `dp.m`, and put transformations before it or plain functions after it with `>>`.
+    `map(d_in)` gives its loss. Calling it on data gives a release, and charges no budget.
+    """
 
     output_measure: Measure
 
@@ -96,13 +104,18 @@ class Measurement(_Step):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transformation(_Step):
-    """A function with a bound on how far its outputs move. It protects nothing by itself."""
+    """A function with a proven bound on how far its outputs move.
+
+    Make one with `dp.t`, and chain it with `>>`. `map(d_in)` gives the bound. It adds no noise, so
+    its output is not private until a measurement follows it.
+    """
 
     output_domain: Domain
     output_metric: Metric
 
     @property
     def output_space(self) -> Space:
+        """The pair of the output domain and the output metric, from which a chain can go on."""
         return self.output_domain, self.output_metric
 
     @property
@@ -189,6 +202,10 @@ def then(constructor: Callable[..., Any]) -> Callable[..., Any]:
         return Partial(f"{name}(...)", lambda *space: constructor(*space, *arguments, **named))
 
     vars(deferred).update(__signature__=rest)
+    deferred.__doc__ = (
+        f"{inspect.getdoc(constructor)}\n\nThis form of `{constructor.__name__}` takes its domain "
+        "and metric from the chain, after `>>`."
+    )
     deferred.__name__ = deferred.__qualname__ = name
     return deferred
 
@@ -241,7 +258,12 @@ def make_user_transformation(
     function: Function,
     stability_map: Function,
 ) -> Transformation:
-    """A transformation whose `stability_map` takes an input distance to an output distance."""
+    """A transformation from a `function` and a `stability_map` of your own.
+
+    `function` takes a member of `input_domain`, and must return one of `output_domain`.
+    `stability_map` takes a distance in `input_metric`, and returns a bound in `output_metric`. Both
+    are trusted, so the guarantee is only as true as the map.
+    """
     given, gives = read_metric(input_metric), read_metric(output_metric)
     _require_functions(function, stability_map)
 
@@ -267,7 +289,12 @@ def make_user_measurement(
     privacy_map: Function,
     TO: object = None,
 ) -> Measurement:
-    """A measurement whose `privacy_map` takes an input distance to a loss."""
+    """A measurement from a `function` and a `privacy_map` of your own.
+
+    `function` takes a member of `input_domain`, and returns the release. `privacy_map` takes a
+    distance in `input_metric`, and returns a loss in `output_measure`. Both are trusted, so the
+    guarantee is only as true as the map. `TO` is not used.
+    """
     given, measure = read_metric(input_metric), read_measure(output_measure)
     _require_functions(function, privacy_map)
 

@@ -86,67 +86,91 @@ PROFILE = Measure("smoothed_max_divergence")
 
 
 def symmetric_distance() -> Metric:
-    """Rows added plus rows removed. Their order does not count."""
+    """The metric that counts rows added plus rows removed, in any order."""
     return SYMMETRIC
 
 
 def change_one_distance() -> Metric:
-    """Rows replaced, between datasets of one size."""
+    """The metric that counts rows replaced, between datasets of one size."""
     return CHANGE_ONE
 
 
 def discrete_distance() -> Metric:
-    """0 between equal values, and 1 between any others."""
+    """The metric that is 0 between equal values and 1 between any others."""
     return DISCRETE
 
 
 def absolute_distance(T: object = None) -> Metric:
-    """The gap between two numbers. Distances are exact, so no metric needs its `T`."""
+    """The metric of the gap between two numbers.
+
+    `T` is accepted for OpenDP's sake, and is not used.
+    """
     return ABSOLUTE
 
 
 def l1_distance(T: object = None) -> Metric:
-    """The sum of the gaps between two vectors of one length."""
+    """The metric that adds up the gaps between two vectors of one length.
+
+    `T` is accepted for OpenDP's sake, and is not used.
+    """
     return L1
 
 
 def l2_distance(T: object = None) -> Metric:
-    """The Euclidean distance between two vectors of one length."""
+    """The metric of Euclidean distance between two vectors of one length.
+
+    `T` is accepted for OpenDP's sake, and is not used.
+    """
     return L2
 
 
 def linf_distance(T: object = None, monotonic: bool = False) -> Metric:
-    """The largest gap. With `monotonic`, all gaps have one sign."""
+    """The metric of the largest gap between two vectors of one length.
+
+    With `monotonic`, all the gaps have one sign, which halves the cost of a selection. `T` is
+    accepted for OpenDP's sake, and is not used.
+    """
     return Metric("linf_distance", monotonic=bool(monotonic))
 
 
 def l01inf_distance(metric: Metric = ABSOLUTE) -> Metric:
-    """Between dicts: the keys that differ, the sum of the gaps, and the largest gap."""
+    """A metric between dicts of numbers, for `make_laplace_threshold`.
+
+    A distance is three numbers: how many keys differ, the sum of the gaps, and the largest gap.
+    Gaps are always absolute, so `metric` is not used.
+    """
     return L01INF
 
 
 def l02inf_distance(metric: Metric = ABSOLUTE) -> Metric:
-    """Between dicts: the keys that differ, the Euclidean distance, and the largest gap."""
+    """A metric between dicts of numbers, for `make_gaussian_threshold`.
+
+    A distance is three numbers: how many keys differ, the Euclidean distance, and the largest gap.
+    Gaps are always absolute, so `metric` is not used.
+    """
     return L02INF
 
 
 def user_distance(identifier: str, descriptor: Any = None) -> Metric:
-    """A metric of your own. Its distances are passed along as they are."""
+    """A metric of your own, whose distances are passed between maps as they are.
+
+    Two such metrics are equal if they have the same `identifier` and `descriptor`.
+    """
     return Metric(str(identifier), user=True, descriptor=descriptor)
 
 
 def max_divergence() -> Measure:
-    """Pure differential privacy. A loss is epsilon."""
+    """The measure of pure differential privacy, in which a loss is epsilon."""
     return PURE
 
 
 def zero_concentrated_divergence() -> Measure:
-    """Zero-concentrated privacy. A loss is rho."""
+    """The measure of zero-concentrated differential privacy, in which a loss is rho."""
     return ZCDP
 
 
 def approximate(measure: Measure) -> Measure:
-    """The same with a delta. A loss is a pair."""
+    """The given `measure` with a delta, in which a loss is (epsilon, delta) or (rho, delta)."""
     if measure not in (PURE, ZCDP):
         raise InvalidInputError(
             f"{measure!r} cannot be made approximate.\n"

@@ -175,7 +175,11 @@ class UserDomain(Domain):
 def atom_domain(
     bounds: tuple[Any, Any] | None = None, nan: bool | None = None, T: object = None
 ) -> AtomDomain:
-    """Single values of type `T`, or of the bounds' type. Unbounded floats may be NaN by default."""
+    """The domain of single values of type `T`, which is int, float, str or bool.
+
+    `bounds` is the (lower, upper) pair that numbers lie within, and gives the type if `T` is left
+    out. `nan` says whether a float may be NaN, as by default it may unless it has bounds.
+    """
     ends = listed(bounds)
     if T is None and ends:
         T = int if all(isinstance(end, numbers.Integral) for end in ends) else float
@@ -194,31 +198,41 @@ def atom_domain(
 
 
 def option_domain(element_domain: Domain) -> OptionDomain:
-    """The members of a domain, and None."""
+    """The domain that holds None and the members of `element_domain`."""
     return OptionDomain(read_domain(element_domain))
 
 
 def vector_domain(atom_domain: Domain, size: int | None = None) -> VectorDomain:
-    """Lists or arrays of members of a domain. A `size` makes their length public."""
+    """The domain of lists or arrays whose items are members of `atom_domain`.
+
+    Giving a `size` fixes their length, and so makes it public.
+    """
     return VectorDomain(
         read_domain(atom_domain), None if size is None else positive_int(size, "size")
     )
 
 
 def map_domain(key_domain: Domain, value_domain: Domain) -> MapDomain:
-    """Dicts."""
+    """The domain of dicts with keys in `key_domain` and values in `value_domain`."""
     return MapDomain(read_domain(key_domain), read_domain(value_domain))
 
 
 def bitvector_domain(max_weight: int | None = None) -> BitVectorDomain:
-    """Bit vectors with at most `max_weight` bits set."""
+    """The domain of bit vectors that have at most `max_weight` bits set.
+
+    Bytes and NumPy arrays of `uint8` hold eight bits an item, as `np.packbits` gives them. Any
+    other list or array holds one bit an item, as booleans or as 0 and 1. The length is public.
+    """
     return BitVectorDomain(None if max_weight is None else positive_int(max_weight, "max_weight"))
 
 
 def user_domain(
     identifier: str, member: Callable[[Any], bool], descriptor: Any = None
 ) -> UserDomain:
-    """A domain of your own. Two with the same identifier and descriptor are taken to be equal."""
+    """A domain of your own, of the values for which the function `member` is true.
+
+    Two such domains are taken to be equal if they have the same `identifier` and `descriptor`.
+    """
     if not callable(member):
         raise InvalidInputError("member must be a function that tests a value.")
     return UserDomain(str(identifier), member, descriptor)

@@ -28,10 +28,11 @@ def binary_search(
     T: object = None,
     return_sign: bool = False,
 ) -> Any:
-    """The value that passes, right next to one that fails.
+    """Find the number that passes `predicate` and lies right next to one that fails.
 
-    Without `bounds` it looks among positive values first. A value that raises a ValueError is
-    skipped. With `return_sign`, also gives 1 if larger values pass, and else -1.
+    It looks within `bounds`, or else among positive values first. `T` is int or float, and is
+    worked out if it is left out. A value that raises a ValueError is skipped. With `return_sign`,
+    the result is a pair, whose second item is 1 if larger values pass and -1 if smaller ones do.
     """
     low, high = (None, None) if bounds is None else _read_bounds(bounds)
     ends = [end for end in (low, high) if end is not None]
@@ -75,7 +76,11 @@ def binary_search_param(
     bounds: tuple[Any, Any] | None = None,
     T: object = None,
 ) -> Any:
-    """The parameter at which the chain just passes `check(d_in, d_out)`."""
+    """Find the parameter, such as a scale, at which a chain just meets the loss `d_out`.
+
+    `make_chain` builds the chain from a value of the parameter, and `d_in` is the distance between
+    its inputs. `bounds` and `T` are as in `binary_search`.
+    """
     return binary_search(lambda parameter: make_chain(parameter).check(d_in, d_out), bounds, T)
 
 
@@ -86,7 +91,10 @@ def binary_search_chain(
     bounds: tuple[Any, Any] | None = None,
     T: object = None,
 ) -> Any:
-    """The chain at that parameter."""
+    """Build the chain whose parameter just meets the loss `d_out` at the distance `d_in`.
+
+    It takes the arguments of `binary_search_param`, and returns `make_chain` of what that finds.
+    """
     return make_chain(binary_search_param(make_chain, d_in, d_out, bounds, T))
 
 
@@ -127,38 +135,66 @@ def _float(position: Any) -> float:
 
 
 def laplacian_scale_to_accuracy(scale: Number, alpha: Number) -> float:
+    """The accuracy of Laplace noise of this `scale`.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _size(scale, "scale") * -math.log(read_alpha(alpha))
 
 
 def accuracy_to_laplacian_scale(accuracy: Number, alpha: Number) -> float:
+    """The largest scale of Laplace noise that has this `accuracy`.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _size(accuracy, "accuracy") / laplacian_scale_to_accuracy(1, alpha)
 
 
 def gaussian_scale_to_accuracy(scale: Number, alpha: Number) -> float:
+    """The accuracy of Gaussian noise of this `scale`, which is its standard deviation.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _size(scale, "scale") * -NormalDist().inv_cdf(read_alpha(alpha) / 2)
 
 
 def accuracy_to_gaussian_scale(accuracy: Number, alpha: Number) -> float:
+    """The largest scale of Gaussian noise that has this `accuracy`.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _size(accuracy, "accuracy") / gaussian_scale_to_accuracy(1, alpha)
 
 
 def discrete_laplacian_scale_to_accuracy(scale: Number, alpha: Number) -> float:
-    """The least whole number that will do."""
+    """The accuracy of integer Laplace noise of this `scale`, as the least whole number.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _radius(Family.LAPLACE, _size(scale, "scale"), read_alpha(alpha))
 
 
 def accuracy_to_discrete_laplacian_scale(accuracy: Number, alpha: Number) -> float:
-    """The largest scale that will do."""
+    """The largest scale of integer Laplace noise that has this `accuracy`.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _largest_scale(Family.LAPLACE, _size(accuracy, "accuracy"), read_alpha(alpha))
 
 
 def discrete_gaussian_scale_to_accuracy(scale: Number, alpha: Number) -> float:
-    """The least whole number that will do."""
+    """The accuracy of integer Gaussian noise of this `scale`, as the least whole number.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _radius(Family.GAUSSIAN, _size(scale, "scale"), read_alpha(alpha))
 
 
 def accuracy_to_discrete_gaussian_scale(accuracy: Number, alpha: Number) -> float:
-    """The largest scale that will do."""
+    """The largest scale of integer Gaussian noise that has this `accuracy`.
+
+    The noise exceeds the accuracy in size with probability at most `alpha`.
+    """
     return _largest_scale(Family.GAUSSIAN, _size(accuracy, "accuracy"), read_alpha(alpha))
 
 

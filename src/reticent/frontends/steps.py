@@ -18,7 +18,7 @@ from reticent.io.conversion import conform
 
 @dataclass(frozen=True)
 class DropExcess:
-    """Before a private join, keep a random `max_rows` of the rows with each key."""
+    """A truncation for a private join, which keeps `max_rows` random rows of each key."""
 
     max_rows: int
 
@@ -28,7 +28,7 @@ class DropExcess:
 
 @dataclass(frozen=True)
 class DropNonUnique:
-    """Before a private join, drop every row whose key another row has too."""
+    """A truncation for a private join, which drops every row whose key is not unique."""
 
 
 def join(

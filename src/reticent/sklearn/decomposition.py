@@ -30,14 +30,20 @@ __all__ = ["PCA"]
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator):  # type: ignore[misc]
-    """The principal components of a noisy covariance matrix.
+    """A private scikit-learn estimator of principal components.
 
-    `x_bounds` is one (lower, upper) for all features or one for each. Each fit costs `epsilon`
-    and `delta`, or `rho`, and is charged to any `context`. Without one, a person is one row added
-    or removed, or else `n_changes` rows replaced.
+    `n_components` is how many to keep, or the share of the variance that they must explain. With
+    `whiten`, `transform` scales each to a variance of 1. `x_bounds` is one public (lower, upper)
+    pair for all the features, or a pair for each. Each fit costs `epsilon` and any `delta`, or
+    `rho`. It is charged to `context`, if you give one. Without one, a person is one row added or
+    removed, or else `n_changes` rows replaced.
 
-    For programs written for OpenDP: `row_norm` bounds each feature by ±row_norm, `n_features` is
-    checked, and `n_samples` declares the number of rows public, so that rows are replaced.
+    A fit sets `components_`, `explained_variance_` and `mean_`, among others, and says what it
+    spent in `cost_` and `guarantee_`.
+
+    Three arguments are for programs that were written for OpenDP. `row_norm` bounds each feature by
+    ±row_norm, `n_features` is checked against the data, and `n_samples` declares the number of rows
+    public, so that a person's rows are replaced.
     """
 
     def __init__(
@@ -61,7 +67,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator): 
         self.row_norm, self.n_samples, self.n_features = row_norm, n_samples, n_features
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Spend the budget. Values are clamped, and a row with a missing one is left out."""
+        """Spend the budget to find the components of the rows `X`, and return the estimator.
+
+        Values are clamped to their bounds, and a row with a missing value is left out. `y` is not
+        used.
+        """
         box = self._box(width_of(X))
         width, changes = len(box.lower), self.n_changes
         wanted = _read_components(self.n_components, width)
@@ -115,18 +125,24 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator): 
         return measurement_at(loss, changes * (2 if size else 1), (domain, metric), fit)
 
     def transform(self, X: Any) -> Floats:
-        """A fixed map of each row, so a private step may follow it. A missing value gives NaN."""
+        """The coordinates of each row of `X` along the components.
+
+        Each row is mapped by itself, so a private step may follow. A missing value gives NaN.
+        """
         with np.errstate(all="ignore"):
             return row_by_row(self._centred(X), self.components_.T / self._stretch)
 
     def inverse_transform(self, X: Any) -> Floats:
-        """The points that have these coordinates."""
+        """The points, in the original features, whose coordinates are the rows of `X`."""
         check_is_fitted(self)
         points: Floats = np.asarray(X, np.float64) * self._stretch @ self.components_ + self.mean_
         return points
 
     def score_samples(self, X: Any) -> Floats:
-        """Each row's log likelihood, under a Gaussian with these components. It is not private."""
+        """The log likelihood of each row of `X`, under a Gaussian with these components.
+
+        This is free, and does not protect those rows.
+        """
         centred = self._centred(X)
         along = centred @ self.components_.T
         terms = along**2 / self.explained_variance_ + np.log(2 * np.pi * self.explained_variance_)
@@ -137,7 +153,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PrivateEstimator): 
         return -total / 2
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """The mean log likelihood of the rows of `X`. It does not protect those rows."""
         return float(self.score_samples(X).mean())
 
     @property

@@ -21,11 +21,14 @@ __all__ = ["LinearRegression", "LogisticRegression"]
 
 
 class LinearRegression(RegressorMixin, PrivateEstimator):  # type: ignore[misc]
-    """Least squares with an intercept, from a noisy Gram matrix.
+    """A private scikit-learn estimator of least squares with an intercept.
 
-    `x_bounds` is one (lower, upper) for all features or one for each, and `y_bounds` is the
-    target's. Each fit costs `epsilon` and `delta`, or `rho`, and is charged to any `context`.
-    Without one, a person is one row added or removed, or else `n_changes` rows replaced.
+    `x_bounds` is one public (lower, upper) pair for all the features, or a pair for each.
+    `y_bounds` is the pair for the target. Each fit costs `epsilon` and any `delta`, or `rho`. It is
+    charged to `context`, if you give one. Without one, a person is one row added or removed, or
+    else `n_changes` rows replaced.
+
+    A fit sets `coef_` and `intercept_`, and says what it spent in `cost_` and `guarantee_`.
     """
 
     def __init__(
@@ -44,7 +47,10 @@ class LinearRegression(RegressorMixin, PrivateEstimator):  # type: ignore[misc]
         self.context, self.n_changes = context, n_changes
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Spend the budget. Values are clamped, and a row with a missing one is left out."""
+        """Spend the budget to fit the features `X` to the targets `y`, and return the estimator.
+
+        Values are clamped to their bounds, and a row with a missing value is left out.
+        """
         box = read_box(self.x_bounds, "x_bounds", width_of(X))
         method = least_squares(box, read_box(self.y_bounds, "y_bounds", 1))
         check_target(y, X)
@@ -53,14 +59,23 @@ class LinearRegression(RegressorMixin, PrivateEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
-        """This is free, and does not protect the rows of X."""
+        """The predicted target of each row of `X`.
+
+        This is free, and does not protect those rows.
+        """
         return _scores(self, X)
 
 
 class LogisticRegression(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
-    """Binary or multinomial logistic regression with an intercept, from noisy gradients.
+    """A private scikit-learn estimator of logistic regression, for two classes or more.
 
-    `classes` lists the labels. The other arguments are those of `LinearRegression`.
+    `classes` lists the public labels. `x_bounds` is one public (lower, upper) pair for all the
+    features, or a pair for each. Each fit costs `epsilon` and any `delta`, or `rho`. It is charged
+    to `context`, if you give one. Without one, a person is one row added or removed, or else
+    `n_changes` rows replaced.
+
+    A fit sets `coef_`, `intercept_` and `classes_`, and says what it spent in `cost_` and
+    `guarantee_`.
     """
 
     def __init__(
@@ -79,7 +94,11 @@ class LogisticRegression(ClassifierMixin, PrivateEstimator):  # type: ignore[mis
         self.context, self.n_changes = context, n_changes
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Spend the budget. A row with a missing value or an undeclared label is left out."""
+        """Spend the budget to fit the features `X` to the labels `y`, and return the estimator.
+
+        Values are clamped to their bounds. A row with a missing value, or with a label that is not
+        in `classes`, is left out.
+        """
         box, classes = read_box(self.x_bounds, "x_bounds", width_of(X)), read_classes(self.classes)
         check_target(y, X, classes)
         found = self._release(log_odds(box, classes), X, y, len(box.lower), self.n_changes)
@@ -88,12 +107,12 @@ class LogisticRegression(ClassifierMixin, PrivateEstimator):  # type: ignore[mis
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """A score for each class, or with two classes the log odds of the second."""
+        """Each row's score for each class or, with two classes, its log odds of the second."""
         scores = _scores(self, X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of each class's chance."""
+        """The logarithm of each row's probability of each class, in the order of `classes_`."""
         scores = _scores(self, X)
         if len(self.classes_) == 2:
             scores = np.column_stack([np.zeros(len(scores)), scores])
@@ -101,11 +120,14 @@ class LogisticRegression(ClassifierMixin, PrivateEstimator):  # type: ignore[mis
         return logs
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's chance, in the order of `classes_`."""
+        """Each row's probability of each class, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class. This is free, and does not protect the rows of X."""
+        """The likeliest class of each row of `X`.
+
+        This is free, and does not protect those rows.
+        """
         likeliest = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 

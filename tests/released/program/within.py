@@ -44,6 +44,15 @@ add_queries(
     lambda office: office.rows.query(epsilon=1, delta=1e-6),
     {"time windows": lambda q: q.group_by_dynamic("wave", every="1i", period="2i").len()},
 )
+add_queries(
+    "pooled",
+    lambda office: office.people.query(epsilon=1),
+    {
+        "a function of the identifier": lambda q: (
+            q.group_by(pl.col.id % 5).agg(X.max()).select(noise=X.clip(0, 9).sum().dp.noise())
+        )
+    },
+)
 add_selects(
     "people",
     {

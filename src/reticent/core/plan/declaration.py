@@ -125,10 +125,13 @@ class PrivacyUnit:
 
 @dataclass(frozen=True)
 class Partitions:
-    """The public `values` of a column, and the most of them that one person ever has.
+    """A split of a table by one column, so that queries on different parts share a budget.
 
-    That is a fact about the data for its whole life, later snapshots included. With `every`, the
-    partitions are the days, weeks or months of a date column, from `start` on and without end.
+    `values` lists the public values of `column`, and `most_per_person` is the most of them that one
+    person ever has. That must hold for the data's whole life, later snapshots included.
+
+    With `every` as "day", "week" or "month", the partitions are instead the periods of a date
+    column, from `start` on and without end. Pass the result to `Context.compositor`.
     """
 
     column: str

@@ -48,12 +48,21 @@ _MANTISSA = 2**53
 
 
 def make_laplace(input_domain: Domain, input_metric: Metric, scale: Number) -> Measurement:
-    """Laplace noise on a number or a vector. Epsilon is the distance over the scale."""
+    """A measurement that adds Laplace noise of this `scale` to a number or a vector.
+
+    The input metric is `absolute_distance` for a number, and `l1_distance` for a vector. Integers
+    get integer noise. Its loss in epsilon is the distance divided by the scale.
+    """
     return _additive(Family.LAPLACE, input_domain, input_metric, scale, (L1,))
 
 
 def make_gaussian(input_domain: Domain, input_metric: Metric, scale: Number) -> Measurement:
-    """Gaussian noise of deviation `scale`. Rho is (distance / scale)² / 2."""
+    """A measurement that adds Gaussian noise to a number or a vector.
+
+    `scale` is the standard deviation. The input metric is `absolute_distance` for a number, and
+    `l2_distance` for a vector. Integers get integer noise. Its loss in rho is (distance / scale)² /
+    2.
+    """
     # An L1 distance is at least the L2 distance.
     return _additive(Family.GAUSSIAN, input_domain, input_metric, scale, (L2, L1))
 
@@ -61,14 +70,22 @@ def make_gaussian(input_domain: Domain, input_metric: Metric, scale: Number) -> 
 def make_laplace_threshold(
     input_domain: Domain, input_metric: Metric, scale: Number, threshold: Number
 ) -> Measurement:
-    """Laplace noise on a dict's values, keeping the keys that end strictly above `threshold`."""
+    """A measurement that adds Laplace noise of this `scale` to a dict whose keys are private.
+
+    It keeps the keys whose noisy value is strictly above `threshold`, or strictly below one that is
+    negative. The input metric is `l01inf_distance`, and the loss is (epsilon, delta).
+    """
     return _thresholded(Family.LAPLACE, input_domain, input_metric, scale, threshold, (L01INF,))
 
 
 def make_gaussian_threshold(
     input_domain: Domain, input_metric: Metric, scale: Number, threshold: Number
 ) -> Measurement:
-    """Gaussian noise on a dict's values, keeping the keys that end strictly above `threshold`."""
+    """A measurement that adds Gaussian noise of this `scale` to a dict whose keys are private.
+
+    It keeps the keys whose noisy value is strictly above `threshold`, or strictly below one that is
+    negative. The input metric is `l02inf_distance`, and the loss is (rho, delta).
+    """
     metrics = (L02INF, L01INF)
     return _thresholded(Family.GAUSSIAN, input_domain, input_metric, scale, threshold, metrics)
 

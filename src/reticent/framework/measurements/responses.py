@@ -28,7 +28,9 @@ from reticent.postprocess.tails import read_alpha, share_interval
 
 
 def make_randomized_response(categories: Iterable[Any], prob: Number) -> Measurement:
-    """The true category with chance `prob`, and else one of the others, uniformly.
+    """A measurement that hides which of the `categories` one person's answer is.
+
+    It gives the true category with probability `prob`, and otherwise one of the others, uniformly.
 
     A value that is no category gives one uniformly. That chance, 1/k, lies between the other two.
     """
@@ -47,14 +49,17 @@ def make_randomized_response(categories: Iterable[Any], prob: Number) -> Measure
 
 
 def make_randomized_response_bool(prob: Number) -> Measurement:
-    """The true answer with chance `prob`, and else its opposite."""
+    """A measurement that gives a true boolean with probability `prob`, and else its opposite."""
     return make_randomized_response([False, True], prob)
 
 
 def make_randomized_response_bitvec(
     input_domain: Domain, input_metric: Metric, f: Number
 ) -> Measurement:
-    """Replace each bit, with chance `f`, by a fair coin.
+    """A measurement that replaces each bit of a vector, with probability `f`, by a fair coin.
+
+    The domain is `bitvector_domain(max_weight)`, and the metric is `discrete_distance()`. Packed
+    bits, which are bytes or an array of `uint8`, come back as bytes.
 
     Two vectors with at most m bits set differ in at most 2m, each with odds (2 - f)/f.
     """
@@ -79,7 +84,12 @@ def make_randomized_response_bitvec(
 def estimate_randomized_response(
     answers: Iterable[Any], categories: Iterable[Any], prob: Number, alpha: Number = 0.05
 ) -> pl.DataFrame:
-    """Each category's share of the population, with an interval, from randomized answers."""
+    """Estimate each category's share of the population from randomized `answers`.
+
+    `categories` and `prob` are those that the answers were made with. The result is a frame of
+    `category`, `share`, `share_low` and `share_high`. Each interval misses with probability at most
+    `alpha`.
+    """
     options, counts = _read_categories(categories), Counter(listed(answers))
     if counts.keys() - set(options):
         raise InvalidInputError(
@@ -93,14 +103,23 @@ def estimate_randomized_response(
 def estimate_randomized_response_bool(
     answers: Iterable[bool], prob: Number, alpha: Number = 0.05
 ) -> pl.DataFrame:
-    """The share of the population whose answer is true, with an interval."""
+    """Estimate the share of the population whose answer is true, from randomized `answers`.
+
+    `prob` is the one that the answers were made with. The result is a frame of `category`, `share`,
+    `share_low` and `share_high`. Each interval misses with probability at most `alpha`.
+    """
     return estimate_randomized_response(answers, [True, False], prob, alpha).head(1)
 
 
 def estimate_randomized_response_bitvec(
     answers: Iterable[Any], f: Number, alpha: Number = 0.05
 ) -> pl.DataFrame:
-    """The share of the population that has each bit set, with an interval."""
+    """Estimate the share of the population that has each bit set, from randomized `answers`.
+
+    `f` is the one that the answers were made with. The highest bit of a byte comes first. The
+    result is a frame of `category`, `share`, `share_low` and `share_high`. Each interval misses
+    with probability at most `alpha`.
+    """
     vectors, flip = [to_bits(answer) for answer in listed(answers)], _read_flip(f)
     counts = _times_set(vectors)
     return _shares(range(len(counts)), counts, len(vectors), 1 - flip, flip, alpha)

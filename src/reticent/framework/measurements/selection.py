@@ -25,7 +25,10 @@ def make_noisy_top_k(
     scale: Number,
     negate: bool = False,
 ) -> Measurement:
-    """The positions of the `k` highest scores, or with `negate` the lowest, best first.
+    """A measurement that picks the positions of the `k` highest scores, best first.
+
+    With `negate` it picks the lowest. A larger `scale` gives more noise and a smaller loss.
+    `output_measure` is `max_divergence()` or `zero_concentrated_divergence()`.
 
     Each is picked in turn. Scores that move by d change the odds by at most exp(2d/scale), or
     exp(d/scale) if all move one way. Under rho the exponential mechanism is used, whose
@@ -67,7 +70,12 @@ def make_noisy_max(
     scale: Number,
     negate: bool = False,
 ) -> Measurement:
-    """The position of the highest score, or None if there is no score."""
+    """A measurement that picks the position of the highest score, or None if there is none.
+
+    With `negate` it picks the lowest. A larger `scale` gives more noise and a smaller loss. The
+    input metric is `linf_distance`, and `output_measure` is `max_divergence()` or
+    `zero_concentrated_divergence()`.
+    """
     best = make_noisy_top_k(input_domain, input_metric, output_measure, 1, scale, negate)
     return best >> (lambda chosen: next(iter(chosen), None))
 
@@ -80,7 +88,12 @@ def make_private_quantile(
     alpha: Number,
     scale: Number,
 ) -> Measurement:
-    """The candidate nearest the `alpha` quantile. The scale is in ranks."""
+    """A measurement that picks the one of `candidates` that is nearest the `alpha` quantile.
+
+    The candidates are public numbers in increasing order, and `alpha` is from 0 to 1. `scale` is
+    the size of the noise, in ranks. `output_measure` is `max_divergence()` or
+    `zero_concentrated_divergence()`.
+    """
     answers = list(candidates) if isinstance(candidates, Iterable) else candidates
     scores = make_quantile_score_candidates(input_domain, input_metric, answers, alpha)
     in_scores = read_scale(scale) * 2 * read_rank(alpha).denominator

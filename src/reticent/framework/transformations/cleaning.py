@@ -42,18 +42,21 @@ _TRUTHS = {"true": True, "false": False}
 
 
 def make_cast(input_domain: Domain, input_metric: Metric, TOA: object) -> Transformation:
-    """Each row as a `TOA`, or None where it is missing or cannot be one."""
+    """A transformation that converts each row to the type `TOA`, or to None where it cannot."""
     return _cast("cast", input_domain, input_metric, read_type(TOA), None)
 
 
 def make_cast_default(input_domain: Domain, input_metric: Metric, TOA: object) -> Transformation:
-    """The same as `make_cast`, with 0, 0.0, False or "" in place of None."""
+    """A transformation that converts each row to the type `TOA`, and never gives None.
+
+    A row that is missing, or cannot be converted, becomes 0, 0.0, False or the empty text.
+    """
     kind = read_type(TOA)
     return _cast("cast_default", input_domain, input_metric, kind, kind())
 
 
 def make_is_null(input_domain: Domain, input_metric: Metric) -> Transformation:
-    """Whether each row is None or NaN."""
+    """A transformation that says of each row whether it is None or NaN."""
     rows = read_rows("is_null", input_domain, input_metric)
     rows.atom(optional=True)
     return rows.row_by_row(_missing, AtomDomain(bool))
@@ -62,7 +65,7 @@ def make_is_null(input_domain: Domain, input_metric: Metric) -> Transformation:
 def make_impute_constant(
     input_domain: Domain, input_metric: Metric, constant: Any
 ) -> Transformation:
-    """Replace None and NaN by `constant`."""
+    """A transformation that replaces each None and NaN by the public value `constant`."""
     rows = read_rows("impute_constant", input_domain, input_metric)
     present = replace(rows.atom(optional=True), nan=False)
     filler = as_array([read_constant(constant, present, "constant")], present)
@@ -70,7 +73,9 @@ def make_impute_constant(
 
 
 def make_drop_null(input_domain: Domain, input_metric: Metric) -> Transformation:
-    """Leave out None and NaN. The size is then private, so the output counts rows that move.
+    """A transformation that leaves out the rows that are None or NaN.
+
+    The size is then private, so the output metric is `symmetric_distance`.
 
     Each row stays or goes by its own value. A row replaced is one removed and one added.
     """
@@ -82,7 +87,10 @@ def make_drop_null(input_domain: Domain, input_metric: Metric) -> Transformation
 def make_clamp(
     input_domain: Domain, input_metric: Metric, bounds: tuple[Any, Any], nan: float | None = None
 ) -> Transformation:
-    """Move each number into `bounds`. NaN becomes `nan`, by default the lower bound."""
+    """A transformation that moves each number into `bounds`, a public (lower, upper) pair.
+
+    A NaN becomes the value `nan`, which is by default the lower bound.
+    """
     rows = read_rows("clamp", input_domain, input_metric)
     bounded = atom_domain(() if bounds is None else bounds, T=rows.atom(*NUMBERS).T)
     assert bounded.bounds is not None
@@ -94,7 +102,10 @@ def make_clamp(
 def make_resize(
     input_domain: Domain, input_metric: Metric, size: int, constant: Any, MO: object = None
 ) -> Transformation:
-    """Exactly `size` rows in random order: a uniform subset, or all and copies of `constant`.
+    """A transformation that gives exactly `size` rows, in random order.
+
+    It takes a uniform subset of more rows, and pads fewer with the public value `constant`. `MO` is
+    not used.
 
     Order the rows that two inputs share alike, and put an added row at a uniform place among
     them. If it is kept, it displaces one row or one constant. So the outputs can be paired to
@@ -114,7 +125,7 @@ def make_resize(
 
 
 def make_is_equal(input_domain: Domain, input_metric: Metric, value: Any) -> Transformation:
-    """Whether each row equals `value`."""
+    """A transformation that says of each row whether it equals `value`."""
     rows = read_rows("is_equal", input_domain, input_metric)
     atom = AtomDomain(rows.atom(optional=True).T)
     wanted = as_array([read_constant(value, atom, "value")], atom)
@@ -124,7 +135,7 @@ def make_is_equal(input_domain: Domain, input_metric: Metric, value: Any) -> Tra
 def make_find(
     input_domain: Domain, input_metric: Metric, categories: Iterable[Any]
 ) -> Transformation:
-    """Each row's position among `categories`, or None."""
+    """A transformation that gives each row's position among `categories`, or else None."""
     rows = read_rows("find", input_domain, input_metric)
     locate, count = category_finder(rows, categories)
 
@@ -138,7 +149,11 @@ def make_find(
 def make_find_bin(
     input_domain: Domain, input_metric: Metric, edges: Iterable[Number]
 ) -> Transformation:
-    """The number of `edges` at or below each row. NaN is in the last bin."""
+    """A transformation that gives each number's bin, counting from 0.
+
+    The bin is how many of the increasing `edges` are at or below the number. NaN is in the last
+    bin.
+    """
     rows = read_rows("find_bin", input_domain, input_metric)
     return rows.row_by_row(bin_finder(rows, read_increasing(edges, "edges")), AtomDomain(int))
 
@@ -150,7 +165,11 @@ def make_index(
     null: Any,
     TOA: object = None,
 ) -> Transformation:
-    """The category at each row's position, or `null` where there is none."""
+    """A transformation that replaces each position by the one of `categories` that is there.
+
+    A position with no category becomes the value `null`. `TOA` is the type of the output, by
+    default that of the first category.
+    """
     rows = read_rows("index", input_domain, input_metric)
     rows.atom(int)
     labels = python_values([*listed(categories), null])

@@ -35,7 +35,10 @@ _WIDEST = 1024
 
 
 def make_count(input_domain: Domain, input_metric: Metric, TO: object = int) -> Transformation:
-    """The number of rows. A row added or removed moves it by 1, and a row replaced not at all."""
+    """A transformation from rows to their number, as the type `TO`.
+
+    A row added or removed moves it by 1, and a row replaced not at all.
+    """
     rows, count = read_rows("count", input_domain, input_metric), _read_count(TO)
     return rows.step(lambda values: count.T(len(values)), rows.bound(1, 0), count, ABSOLUTE)
 
@@ -43,7 +46,9 @@ def make_count(input_domain: Domain, input_metric: Metric, TO: object = int) -> 
 def make_count_distinct(
     input_domain: Domain, input_metric: Metric, TO: object = int
 ) -> Transformation:
-    """The number of different values. All NaNs are one value, and so are 0.0 and -0.0.
+    """A transformation from rows to the number of different values, as the type `TO`.
+
+    All NaNs are one value, and so are 0.0 and -0.0.
 
     A removal takes away at most one value and an addition brings at most one, so a row
     replaced moves the number by at most 1 too.
@@ -61,7 +66,10 @@ def make_count_distinct(
 
 
 def make_count_by(input_domain: Domain, input_metric: Metric, TV: object = int) -> Transformation:
-    """A dict of the number of rows with each value, sorted by key. The keys are private.
+    """A transformation from rows to a dict of how many have each value, sorted by key.
+
+    The counts are of the type `TV`. The keys are private, so follow it with a threshold such as
+    `then_laplace_threshold`.
 
     A row added or removed moves one count by 1, and a row replaced moves two.
     """
@@ -86,7 +94,10 @@ def make_count_by_categories(
     MO: object = L1,
     TOA: object = int,
 ) -> Transformation:
-    """The number of rows in each category, and last, with `null_category`, in none of them.
+    """A transformation from rows to a vector of how many are in each of `categories`.
+
+    With `null_category`, a last count has the rows that are in none. `MO` is the output metric,
+    `l1_distance()` or `l2_distance()`, and `TOA` is the type of the counts.
 
     A row added or removed moves one count by 1. A row replaced moves two, by 2 in L1 and
     by √2 in L2. The triangle inequality adds up the rows.
@@ -118,7 +129,9 @@ def _read_norm(given: object) -> Metric:
 def make_quantile_score_candidates(
     input_domain: Domain, input_metric: Metric, candidates: Iterable[Number], alpha: Number
 ) -> Transformation:
-    """How far each candidate is from the `alpha` quantile. Lower is better.
+    """A transformation that scores how far each of `candidates` is from the `alpha` quantile.
+
+    Lower is better, so follow it with `then_noisy_max(..., negate=True)`.
 
     A value counts towards its nearest candidate, and NaN towards none. With alpha = p/q, a
     score is in units of 1/(2q) ranks. A row added moves the quantile's rank by alpha and a
@@ -139,7 +152,10 @@ def make_quantile_score_candidates(
 
 
 def make_cdf(TA: object = float) -> Callable[[Any], Any]:
-    """Post-processing: from noisy counts to the share that is in or below each bin."""
+    """A function from noisy counts of bins to the share that is in or below each bin.
+
+    Put it after a measurement with `>>`. `TA` is not used.
+    """
     return lambda counts: like(counts, _cumulative_shares(counts))
 
 
@@ -150,7 +166,11 @@ def make_quantiles_from_counts(
     TA: object = None,
     F: object = float,
 ) -> Callable[[Any], Any]:
-    """Post-processing: from noisy counts of bins to quantiles, of the edges' type or of `TA`.
+    """A function from noisy counts of bins to the quantiles `alphas`.
+
+    Put it after a measurement with `>>`. `bin_edges` are the edges that the counts were made with.
+    Within a bin, `interpolation` is "linear", or "nearest" for one of its edges. The quantiles are
+    of the edges' type, or of `TA`. `F` is not used.
 
     Counts below the first edge and above the last, as `find_bin` gives them, are left out.
     """
@@ -192,7 +212,10 @@ def _cumulative_shares(counts: Any) -> Array:
 def make_b_ary_tree(
     input_domain: Domain, input_metric: Metric, leaf_count: int, branching_factor: int
 ) -> Transformation:
-    """A tree of sums over the first `leaf_count` counts, which are padded with 0 if fewer.
+    """A transformation from counts to a tree of their sums, for ranges with less noise.
+
+    The leaves are the first `leaf_count` counts, padded with 0 if there are fewer. Each node is the
+    sum of `branching_factor` children.
 
     Each layer holds each count once, so it moves by at most the L1 distance. A node over k
     counts moves by at most √k times their L2 distance, by Cauchy-Schwarz. Saturating a node
@@ -226,7 +249,10 @@ def make_b_ary_tree(
 def make_consistent_b_ary_tree(
     branching_factor: int, TIA: object = int, TOA: object = float
 ) -> Callable[[Any], Any]:
-    """Post-processing: from a noisy tree to the leaves that fit it best, by least squares.
+    """A function from a noisy tree to the leaves that fit it best, by least squares.
+
+    Put it after a measurement with `>>`. `branching_factor` is that of the tree, and `TOA` is the
+    type of the leaves. `TIA` is not used.
 
     Going up, each node is averaged with the sum of its children, by inverse variance. Going
     down, children share what they lack of their parent in proportion to their variance.

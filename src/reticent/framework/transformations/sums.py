@@ -22,7 +22,7 @@ _BLOCK = 2**16
 
 
 def make_sum(input_domain: Domain, input_metric: Metric) -> Transformation:
-    """The sum of bounded numbers.
+    """A transformation from bounded numbers to their sum. Put `then_clamp` before it.
 
     A row added or removed moves it by at most the larger bound, and a row replaced by at most
     the gap between the bounds. Saturating never moves two sums further apart.
@@ -42,7 +42,11 @@ def make_sum(input_domain: Domain, input_metric: Metric) -> Transformation:
 
 
 def make_mean(input_domain: Domain, input_metric: Metric) -> Transformation:
-    """The mean of a public number n of bounded values. It moves by 1/n of what the sum does."""
+    """A transformation from bounded numbers to their mean.
+
+    Their number n must be public, so give the domain a size or put `then_resize` before it. The
+    mean moves by 1/n of what the sum does.
+    """
     rows = read_rows("mean", input_domain, input_metric)
     (low, high), size = _bounds(rows), _size(rows)
     bound = rows.sized_bound(0, (high - low) / size)
@@ -52,7 +56,10 @@ def make_mean(input_domain: Domain, input_metric: Metric) -> Transformation:
 def make_variance(
     input_domain: Domain, input_metric: Metric, ddof: int = 1, S: object = None
 ) -> Transformation:
-    """The squared deviations of a public number n of bounded values, over n - `ddof`.
+    """A transformation from bounded numbers to their variance.
+
+    Their number n must be public, so give the domain a size or put `then_resize` before it. The
+    squared deviations are added up, and divided by n - `ddof`. `S` is not used.
 
     Their sum is that of the other rows plus (x - m)²·(n - 1)/n, where x is one row and m the
     mean of the others. Whatever replaces x, (x - m)² is between 0 and the squared range.

@@ -40,14 +40,20 @@ class FrameDomain(Domain):
 
 
 def make_split_lines(*, input_metric: Metric = SYMMETRIC) -> Transformation:
-    """The lines of a text, less their carriage returns and line feeds. Empty ones are dropped."""
+    """A transformation from one text to its lines, without their line ends.
+
+    Empty lines are dropped. `input_metric` says how a person's lines are counted.
+    """
     return _from_text("split_lines", input_metric, _lines, _TEXTS)
 
 
 def make_split_records(
     separator: str, *, input_domain: Domain = _TEXTS, input_metric: Metric = SYMMETRIC
 ) -> Transformation:
-    """The fields of each line, without the white space around them."""
+    """A transformation that splits each line into its fields, at every `separator`.
+
+    The white space around each field is removed.
+    """
     _require_separator(separator)
     rows = read_rows("split_records", input_domain, input_metric)
     rows.atom(str)
@@ -61,7 +67,11 @@ def make_split_dataframe(
     *,
     input_metric: Metric = SYMMETRIC,
 ) -> Transformation:
-    """A dict of columns from text without a header. Missing fields are "", and extra ones go."""
+    """A transformation from a text with no header to a dict of columns of text.
+
+    Each line is split at every `separator` into the columns `col_names`. A missing field is the
+    empty text, and extra ones are dropped. `K` is not used.
+    """
     _require_separator(separator)
     frame = _read_frame(listed(col_names))
 
@@ -78,7 +88,10 @@ def make_split_dataframe(
 def make_select_column(
     key: str | int, TOA: object = str, K: object = None, *, input_metric: Metric = SYMMETRIC
 ) -> Transformation:
-    """One column of a frame."""
+    """A transformation that takes the column `key` from what `make_split_dataframe` gives.
+
+    Its values are text, so `TOA` must be str. `K` is not used.
+    """
     if read_type(TOA) is not str:
         raise InvalidInputError(
             f"A frame's columns hold text, not {TOA!r}.\n"
@@ -89,12 +102,12 @@ def make_select_column(
 
 
 def then_split_lines() -> Partial:
-    """`make_split_lines`, under the chain's metric."""
+    """The form of `make_split_lines` that takes its metric from the chain, after `>>`."""
     return _deferred("split_lines", lambda metric: make_split_lines(input_metric=metric))
 
 
 def then_split_records(separator: str) -> Partial:
-    """`make_split_records`, on the chain's domain and metric."""
+    """The form of `make_split_records` that takes its space from the chain, after `>>`."""
     return Partial(
         "then_split_records(...)",
         lambda domain, metric: make_split_records(
@@ -106,7 +119,7 @@ def then_split_records(separator: str) -> Partial:
 def then_split_dataframe(
     separator: str, col_names: Iterable[str | int], K: object = None
 ) -> Partial:
-    """`make_split_dataframe`, under the chain's metric."""
+    """The form of `make_split_dataframe` that takes its metric from the chain, after `>>`."""
     names = listed(col_names)
     return _deferred(
         "split_dataframe",
@@ -115,7 +128,7 @@ def then_split_dataframe(
 
 
 def then_select_column(key: str | int, TOA: object = str, K: object = None) -> Partial:
-    """`make_select_column`, under the chain's metric."""
+    """The form of `make_select_column` that takes its metric from the chain, after `>>`."""
     return _deferred(
         "select_column", lambda metric: make_select_column(key, TOA, input_metric=metric)
     )

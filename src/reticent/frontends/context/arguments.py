@@ -19,7 +19,12 @@ from reticent.frontends.polars_adapter import translate
 
 @dataclass(frozen=True, eq=False)
 class SortBy:
-    """Keep the rows that come first in this order. Ties are settled at random."""
+    """An order in which to keep a person's rows, for `truncate_per_group(k, keep=...)`.
+
+    `by` is a column, an expression or a list of them. `descending` and `nulls_last` are one flag
+    for all of those, or one for each. The rows that come first are kept, and ties are settled at
+    random.
+    """
 
     by: Any
     descending: bool | Sequence[bool] = False

@@ -157,7 +157,10 @@ _Part = _Alone | _Shared
 
 
 class Batch(Explaining):
-    """Queries that are charged all at once or not at all. Make one with `context.batch`."""
+    """Queries that share one budget, and are charged all at once or not at all.
+
+    Make one with `context.batch`.
+    """
 
     def __init__(
         self,
@@ -191,7 +194,11 @@ class Batch(Explaining):
                     self._fresh, self._whole = shared(consistent=True, reuse=True)
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
-        """How each query is measured, its share, its noise and, given `alpha`, its accuracy."""
+        """A frame of how each query is measured, its share and its noise. This is free.
+
+        Given `alpha`, such as 0.05, it also has the error that is exceeded with only that
+        probability.
+        """
         measured = {c.asked.name: each.how for each in self._funded for c in each.claims}
         for each in self._funded:
             measured |= _losses(each)
@@ -206,13 +213,14 @@ class Batch(Explaining):
         return pl.DataFrame(front, dict.fromkeys(front, pl.String)).hstack(rows)
 
     def cost(self) -> PrivacyLoss:
-        """What `release` would charge now. This is free."""
+        """The `PrivacyLoss` that `release` would charge now. This is free."""
         return price_of(self._curator, self._jobs, self._whole)
 
     def release(self, *, fresh: bool = False) -> dict[str, Release]:
-        """Charge the budget, and give each query's release by its name.
+        """Charge the budget, and return a dict from each query's name to its `Release`.
 
-        With a durable ledger a repeat gives the stored answers for free, unless `fresh`.
+        With a durable ledger, a repeat gives the stored answer for free. Pass `fresh=True` to pay
+        for new noise instead.
         """
         with advising_on_fresh(self._curator, fresh):
             funded = self._fresh if fresh else self._funded

@@ -36,9 +36,10 @@ class _Call:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChainQuery:
-    """Each constructor of `dp.t` and `dp.m`, less its `make_`, is a method that adds a step.
+    """A query on plain values, as in `context.query().clamp((0, 9)).sum().laplace()`.
 
-    One parameter may be left out, and is then set to just meet the budget.
+    Each constructor of `dp.t` and `dp.m`, without its `make_`, is a method that adds a step. You
+    may leave out one parameter, such as the scale, and it is then set to just meet the budget.
     """
 
     _curator: Curator
@@ -83,12 +84,16 @@ class ChainQuery:
         return self._job.parameter(self._curator.values, self._curator.budget_for(self._budget)[0])
 
     def resolve(self) -> Measurement:
-        """The whole chain. Calling it yourself charges nothing, and keeps no budget."""
+        """The whole chain, as a `Measurement`. Calling that charges no budget."""
         budget = self._curator.budget_for(self._budget)[0]
         return self._job.settled(self._curator.values, budget)[0]
 
     def release(self, *, fresh: bool = False) -> Any:
-        """Charge the budget, and give the chain's output."""
+        """Charge the budget, and return the chain's noisy output.
+
+        With a durable ledger, a repeat gives the stored answer for free. Pass `fresh=True` to pay
+        for new noise instead.
+        """
         return release(self._curator, [self._job], fresh=fresh)[0].answer
 
     @property
@@ -129,7 +134,11 @@ class ChainQuery:
 
 
 def register(constructor: Callable[..., Any], name: str | None = None) -> None:
-    """Make a constructor of your own a method of every query on plain values."""
+    """Make a `constructor` of your own a method of every query on plain values.
+
+    The method is called `name`, by default the constructor's name without `make_`. If its first two
+    parameters are `input_domain` and `input_metric`, the query supplies them.
+    """
     method = getattr(constructor, "__name__", "").removeprefix("make_") if name is None else name
     valid = isinstance(method, str) and method.isidentifier() and not method.startswith("_")
     if not callable(constructor) or not valid or method in _BUILT_IN or hasattr(ChainQuery, method):

@@ -39,7 +39,10 @@ _TABLE = "data"
 
 
 class Context(Explaining):
-    """Answers queries about one table until its budget is spent. Make one with `compositor`."""
+    """Private data and its total privacy budget. It answers queries until that is spent.
+
+    Make one with `Context.compositor`, `Context.from_file` or `dp.connect`.
+    """
 
     def __init__(self, _curator: Curator, _hints: Hints | None = None) -> None:
         self._hints = _hints or Hints()
@@ -66,11 +69,26 @@ class Context(Explaining):
         keys: Mapping[str, Sequence[object]] | None = None,
         reuse: bool = False,
     ) -> "Context":
-        """Open `data` under a total budget, which may be split over its releases in advance.
+        """Open `data` under a total budget, and return its `Context`.
 
-        `data` may be a dict of tables, with one unit for all or a dict of units. With a
-        `ledger`, the budget lasts, under the name `dataset`. `keys` are the public values of
-        columns, and with `reuse` a query pays only for what earlier ones did not measure.
+        `data` is a Polars, pandas, Arrow, DuckDB or Spark frame, a file from `dp.scan`, a dict of
+        such tables by name, or a plain list or number. `privacy_unit` comes from `dp.unit_of`, and
+        several tables may have a dict of units. `privacy_loss` is the total, from `dp.loss_of`.
+
+        Each query names its own budget, unless the total is split in advance: into
+        `split_evenly_over` equal shares, by `split_by_weights`, or so that each share is
+        `split_geometrically` times the last.
+
+        `domain` gives the types of the columns, or the domain of plain values. `margins` lists what
+        is already public, as `dp.polars.Margin`. `keys` has the public values of columns, for
+        queries that group by them. With `reuse`, a query pays only for what earlier ones did not
+        measure.
+
+        With a `ledger`, which is a file or a PostgreSQL URL, the budget outlasts the program under
+        the name `dataset`. `snapshot` says which version of the data this is, and `label` names
+        that version in place of a digest of its rows. `partitions` is a `dp.Partitions`, and `user`
+        is the name to record in the history. With `create=False`, a missing dataset is an error and
+        does not start a new budget.
         """
         if not isinstance(privacy_loss, PrivacyLoss):
             raise InvalidInputError(
@@ -110,7 +128,11 @@ class Context(Explaining):
 
     @staticmethod
     def from_file(path: str | os.PathLike[str], *, user: str | None = None) -> "Context":
-        """Open the dataset of a declaration, in its ledger. SQL takes its bounds and keys."""
+        """Open the dataset that the declaration file at `path` describes, in its ledger.
+
+        SQL queries take their bounds and keys from the declaration. `user` is the name to record in
+        the history, by default the login name.
+        """
         from reticent.frontends.datasets import Dataset
 
         dataset = Dataset(path)
@@ -118,19 +140,20 @@ class Context(Explaining):
 
     @property
     def ledger(self) -> Ledger:
-        """The budget's history, and what a curator can do with it."""
+        """The `Ledger` of this budget, which has its history and the curator's controls."""
         return Ledger._of(self._curator.account)
 
     @property
     def periods(self) -> list[date]:
-        """The first day of each closed period that it can read."""
+        """The first day of each closed period that can be read. It is empty if there are none."""
         found = periods_of(self._curator.catalog)
         return [date.fromisoformat(name) for name in found.names] if found else []
 
     def period(self, period: date | str, window: int = 1) -> "Context":
-        """The same dataset with only the rows of one period, or of the `window` that ends with it.
+        """A context of the same dataset that has only the rows of some periods.
 
-        A release is charged to each of those periods, and to no other.
+        `period` is a day in the last of them, and `window` is how many there are. A release is
+        charged to each of those periods, and to no other.
         """
         if (found := periods_of(self._curator.catalog)) is None:
             raise InvalidInputError(
@@ -154,12 +177,18 @@ class Context(Explaining):
         column: str | None = None,
         group_size: int | None = None,
     ) -> Query | Any:
-        """Start a query with its own budget, or with the next share of a split one.
+        """Start a `Query`. Nothing is charged until it is released.
 
-        In place of a budget it may name a `share` of the total, or an `accuracy` to reach with 95%
-        confidence, in every statistic or in one `column`. A mean's needs a `group_size`.
+        Give the budget as `epsilon` or `rho`, with any `delta`, or as one `loss`, or as a `share`
+        of the total from 0 to 1. If the total was split in advance, give none. `table` picks one of
+        several tables.
 
-        On plain values its methods are the steps of `dp.t` and `dp.m`.
+        Instead you may give an `accuracy`, the largest error that you accept with 95% confidence.
+        The query then takes the least budget that reaches it, in every statistic or in the one
+        named `column`. For a mean, also give `group_size`, a guess at the rows in a group.
+
+        On plain values, the query's methods are the constructors of `dp.t` and `dp.m`, without
+        their `make_`.
         """
         named = Named(loss, epsilon, delta, rho, share, accuracy, column, group_size)
         budget, aim = named.read(self._curator)
@@ -191,7 +220,11 @@ class Context(Explaining):
         column: str | None = None,
         group_size: int | None = None,
     ) -> Query:
-        """The query that one SELECT describes. `tables` are public frames that it may join."""
+        """The `Query` that the SELECT statement in `text` describes.
+
+        `tables` is a dict of public frames, by name, that it may join. The other arguments give its
+        budget or its accuracy, as in `query`.
+        """
         from reticent.frontends.sql import compile_sql
 
         named = Named(loss, epsilon, delta, rho, share, accuracy, column, group_size)
@@ -234,10 +267,15 @@ class Context(Explaining):
         consistent: bool = True,
         nonnegative: bool = False,
     ) -> Batch:
-        """Many queries under one budget. Those that are tables by listed keys agree exactly.
+        """A `Batch` of queries under one budget. Its tables by listed keys agree exactly.
 
-        By name, a query may have a weight, which is 1 by default, or an `accuracy` to reach with
-        95% confidence. With `nonnegative`, the tables have no negative count, at some bias.
+        `queries` is a dict of queries by name, which have no budget of their own. Give the budget
+        as `epsilon` or `rho`, with any `delta`, or as one `loss`, or as a `share` of the total.
+
+        `accuracy` gives some queries, by name, an error to reach with 95% confidence. The others
+        divide the rest by their `weights`, which are 1 by default. With `consistent=False`, each
+        query is measured alone. With `nonnegative`, the tables have no negative count, at the price
+        of some bias.
         """
         budget = Named(loss, epsilon, delta, rho, share).read(self._curator)[0]
         claims = claims_of(queries, weights, accuracy)
@@ -253,11 +291,11 @@ class Context(Explaining):
         return Batch(claims, budget, bool(consistent), bool(nonnegative))
 
     def remaining_privacy_loss(self) -> PrivacyLoss:
-        """What is left of the budget."""
+        """The budget that is left, as a `PrivacyLoss`."""
         return self.ledger.remaining
 
     def current_privacy_loss(self) -> PrivacyLoss:
-        """What has been spent."""
+        """The budget that has been spent, as a `PrivacyLoss`."""
         return self.ledger.spent
 
     def __repr__(self) -> str:
@@ -282,4 +320,4 @@ def _unit(units: object, table: str) -> PrivacyUnit:
 
 
 def enable_features(*features: str) -> None:
-    """Does nothing: every feature is on. It lets programs written for OpenDP run."""
+    """Do nothing, since no feature is locked. This lets programs written for OpenDP run."""

@@ -23,10 +23,12 @@ from reticent.frontends.polars_adapter import translate
 
 @dataclass(frozen=True)
 class Margin:
-    """What is public about the groups of `by`.
+    """A declaration that something about the groups of a table is already public.
 
-    With `invariant="keys"`, which groups occur; with `"lengths"`, also how many rows each
-    has. `max_length` and `max_groups` are accepted, and no statistic needs them.
+    `by` names the grouping columns. With `invariant="keys"`, which groups occur is public, so
+    grouping by them needs no delta. With `"lengths"`, the number of rows in each is public too.
+    Neither is then protected. `max_length` and `max_groups` are accepted for programs that were
+    written for OpenDP, and are not used. Pass a list of margins to `Context.compositor`.
     """
 
     by: Sequence[str | pl.Expr] = ()
@@ -43,7 +45,14 @@ class Margin:
 
 @dataclass(frozen=True)
 class Bound:
-    """A fact about every person: at most `per_group` rows in each of `num_groups` groups."""
+    """A fact about how every person's rows spread over groups, for `dp.unit_of`.
+
+    Grouped by the columns or expressions `by`, a person has at most `per_group` rows in any one
+    group, and is in at most `num_groups` groups. With no `by`, `per_group` is their rows in all.
+    With an identifier, `per_group` counts the person's identifiers instead of their rows.
+
+    A bound is not checked, and a person who exceeds it is less protected than is stated.
+    """
 
     by: Sequence[str | pl.Expr] = ()
     per_group: int | None = None
@@ -62,15 +71,22 @@ def unit_of(
     local: bool | None = None,
     per: str | None = None,
 ) -> PrivacyUnit | DistanceUnit:
-    """One person: up to `contributions` rows added or removed, or `changes` rows replaced.
+    """Say how much of the data one person can account for, which is what the guarantee hides.
 
-    With an `identifier`, all the rows of up to `contributions` of its values, by default one.
-    Tables with the same `id_space`, by default the column's name, identify people alike.
+    For a table, give `contributions`, the most rows that a person adds or removes, or `changes`,
+    the most rows that they replace. `contributions` may also be a list of `dp.polars.Bound`.
 
-    For a plain value: how far a person moves it, or `local` where it is all one person's.
+    With an `identifier` column, a person is all the rows of up to `contributions` of its values, by
+    default one. Tables with the same `id_space` identify people alike. It is by default the name of
+    the column.
 
-    `per` is "day", "week" or "month", and protects only a person's rows in one of those periods.
-    That is weaker than protecting the person.
+    `per` is "day", "week" or "month". It protects only a person's rows in one such period, which is
+    weaker than protecting the person.
+
+    For a number or a vector, give the most that a person moves it as `absolute`, `l1` or `l2`, or
+    pass `local=True` where the whole value is one person's.
+
+    Pass the result to `Context.compositor`.
     """
     if per is not None:
         unit = unit_of(

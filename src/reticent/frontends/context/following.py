@@ -151,7 +151,7 @@ def _choosing(name: str, **usual: object) -> Any:
 
         return self._then(step)
 
-    return method
+    return _as_in_polars(method, name)
 
 
 def _reshaping(name: str) -> Any:
@@ -160,6 +160,12 @@ def _reshaping(name: str) -> Any:
             lambda rows: _natively(rows, getattr(rows.frame.lazy(), name)(*args, **named).collect())
         )
 
+    return _as_in_polars(method, name)
+
+
+def _as_in_polars(method: Callable[..., Any], name: str) -> Any:
+    method.__name__ = name
+    method.__doc__ = f"Apply Polars' `LazyFrame.{name}` to the noisy result. This is free."
     return method
 
 
@@ -182,9 +188,11 @@ class Aggregated(Query):
     )
 
     def select(self, *exprs: Any, **named: Any) -> "Aggregated":
+        """Choose and compute columns of the noisy result. This is free."""
         return self._then(partial(_selected, exprs=list(map(_expr, flatten(exprs, named)))))
 
     def with_columns(self, *exprs: Any, **named: Any) -> "Aggregated":
+        """Add or overwrite columns of the noisy result. This is free."""
         items = list(map(_expr, flatten(exprs, named)))
 
         def step(rows: Results) -> Results:
@@ -196,6 +204,8 @@ class Aggregated(Query):
         return self._then(step)
 
     def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> "Aggregated":
+        """Rename columns of the result, by a dict or a function from old name to new."""
+
         def step(rows: Results) -> Results:
             names = rows.frame.rename(mapping).columns
             return rows.having(dict(zip(names, rows.columns.values(), strict=True)))
@@ -203,6 +213,7 @@ class Aggregated(Query):
         return self._then(step)
 
     def drop(self, *columns: Any) -> "Aggregated":
+        """Remove columns of the result."""
         return self._then(
             lambda rows: rows.having(
                 {n: rows.columns[n] for n in rows.frame.drop(*columns).columns}
@@ -210,6 +221,7 @@ class Aggregated(Query):
         )
 
     def group_by(self, *by: Any, maintain_order: bool = True, **named: Any) -> Any:
+        """Group the rows of the noisy result, to take ordinary aggregates of them for free."""
         return Regrouping(self, list(map(_expr, flatten(by, named))))
 
     def join(self, other: object, on: Any = None, how: Any = "inner", **named: Any) -> Any:
@@ -273,6 +285,8 @@ class Aggregated(Query):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regrouping(Explaining):
+    """The noisy rows of a query in groups. What is computed of them is free."""
+
     _query: Aggregated
     _by: list[pl.Expr]
     _OTHERWISE = "Use .agg(...), .len(), .head(n) or .tail(n)."
@@ -293,12 +307,15 @@ class Regrouping(Explaining):
         return self._query._then(step)
 
     def len(self, name: str = "len") -> Aggregated:
+        """The number of released rows in each group, in a column called `name`."""
         return self.agg(pl.len().alias(name))
 
     def head(self, n: int = 5) -> Aggregated:
+        """Keep the first `n` released rows of each group."""
         return self._keeping("head", n)
 
     def tail(self, n: int = 5) -> Aggregated:
+        """Keep the last `n` released rows of each group."""
         return self._keeping("tail", n)
 
     def _keeping(self, end: str, n: int) -> Aggregated:

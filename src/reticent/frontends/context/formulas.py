@@ -21,6 +21,8 @@ def _method(name: str) -> Callable[..., "Formula"]:
     def method(self: "PrivateExpr", *args: object, **named: object) -> "Formula":
         return Formula(lambda x, *rest: getattr(x, name)(*rest, **named), (self, *args))
 
+    method.__name__ = name
+    method.__doc__ = f"Apply Polars' `Expr.{name}` to the noisy statistic. This is free."
     return method
 
 
@@ -61,17 +63,22 @@ class PrivateExpr(Explaining):
 
 @dataclass(frozen=True)
 class Naming(Explaining):
+    """The `.name` of a statistic, which changes the names of its columns."""
+
     _of: PrivateExpr
     _OTHERWISE = "Use .alias(name), .name.prefix(text), .name.suffix(text) or .name.map(function)."
 
     def map(self, function: Callable[[str], str]) -> PrivateExpr:
+        """Name each column by calling `function` on its present name."""
         earlier = self._of._naming or str
         return replace(self._of, _naming=lambda name: function(earlier(name)))
 
     def prefix(self, prefix: str) -> PrivateExpr:
+        """Put `prefix` before the name of each column."""
         return self.map(lambda name: f"{prefix}{name}")
 
     def suffix(self, suffix: str) -> PrivateExpr:
+        """Put `suffix` after the name of each column."""
         return self.map(lambda name: f"{name}{suffix}")
 
 

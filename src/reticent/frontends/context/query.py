@@ -38,9 +38,11 @@ from reticent.postprocess.shown import DEPTH, Presentation
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Query(RowSteps, Explaining):
-    """Steps on the rows, then statistics. Each method returns a new query.
+    """A question about a private table, written like a Polars lazy frame.
 
-    Only `release` reads the data or spends anything.
+    Start one with `context.query(...)` or `context.sql(...)`. Prepare the rows with steps such as
+    `filter`, then ask for statistics with `select` or `group_by(...).agg(...)`. Each step returns a
+    new query. Only `release` reads the data or spends any budget.
     """
 
     _curator: Curator
@@ -84,16 +86,21 @@ class Query(RowSteps, Explaining):
     def clip_per_person(
         self, bound: Number | Mapping[str, Number] | None = None, share: Number = AUTO_SHARE
     ) -> "Query":
-        """Scale each person's totals across groups down to `bound`, in place of dropping rows.
+        """Limit each person by scaling their totals down, instead of dropping their rows.
 
-        A sum's bound is in its own units, and any other's in rows. One that is not given is
-        chosen privately, with `share` of that statistic's budget.
+        `bound` is the most that a person may add over all groups: in a sum's own units, and in rows
+        for any other statistic. It is one number, or a dict by the names of statistics. A bound
+        that is not given is chosen privately, with `share` of that statistic's budget. The table
+        needs an identifier.
         """
         self._rows.require_identifier("clip_per_person")
         return replace(self, _clip=read_clip(bound, share))
 
     def with_keys(self, keys: object, on: Sequence[str] | None = None) -> "Query":
         """Publish exactly these groups. The keys must be public, never read off the rows.
+
+        `keys` is a frame, a dict of columns or a `KeySet`, and `on` picks which of its columns are
+        the keys. Call this after `group_by(...).agg(...)`.
 
         A dict is a table, read row by row: `{"a": [1, 2], "b": [1, 2]}` is the two groups (1, 1)
         and (2, 2). For all four combinations, pass it through `dp.KeySet.from_dict`.
@@ -124,7 +131,11 @@ class Query(RowSteps, Explaining):
         return replace(self, _aggregate=keyed, _paired=isinstance(keys, Mapping))
 
     def rollup(self) -> "Query":
-        """Also release the totals of each leading part of the keys, so that all add up exactly."""
+        """Also release the subtotals and the grand total, so that all of them add up exactly.
+
+        A query grouped by region and ward gains a row for each region, and one for the whole table.
+        All the levels share the query's budget.
+        """
         if self._curator.allocation is not None:
             raise InvalidInputError(
                 "A roll-up may be several releases, so it cannot take one share of a split.\n"
@@ -160,10 +171,12 @@ class Query(RowSteps, Explaining):
         bounds: Mapping[str, object] | None = None,
         algorithm: Algorithm | None = None,
     ) -> ContingencyQuery:
-        """End in a model of all the columns, which gives synthetic rows. `AIM` is the default.
+        """End the query in a model of all its columns, whose release gives synthetic rows.
 
-        A column takes public `keys`, or `cuts` between bins and `bounds`, or neither to have
-        its categories chosen privately.
+        `keys`, `cuts` and `bounds` are dicts by column. They give a column's public categories, the
+        points between its bins, and its lowest and highest value. A column in none of them has its
+        categories chosen privately. `algorithm` is one from `dp.mbi`, by default `AIM()`. OpenDP's
+        `table`, which adds to an earlier release, is refused.
         """
         if self._clip:
             raise InvalidInputError(
@@ -177,20 +190,21 @@ class Query(RowSteps, Explaining):
         return ContingencyQuery(self._curator, self._budget, plan)
 
     def collect_schema(self) -> pl.Schema:
-        """The names and types of the columns so far, before any statistic."""
+        """The names and types of the query's columns so far, as a Polars schema. This is free."""
         return pl.Schema({name: to_polars(dtype) for name, dtype in self._rows.schema.items()})
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
-        """The noise in each statistic and, given `alpha`, its accuracy. This is free.
+        """A frame that describes the noise in each statistic. This is free.
 
-        With reuse, a column says which path the query would take now.
+        Given `alpha`, such as 0.05, it also has the error that is exceeded with only that
+        probability. With reuse, a column says which path the query would take now.
         """
         summary = self._answering.summarize(alpha)
         keys = self._statistics.keys
         return forecast.noting_pairs(summary, keys) if self._paired and keys else summary
 
     def cost(self) -> PrivacyLoss:
-        """What `release` would charge now. This is free."""
+        """The `PrivacyLoss` that `release` would charge now. This is free."""
         return self._answering.cost()
 
     def cost_for(
@@ -201,7 +215,11 @@ class Query(RowSteps, Explaining):
         *,
         group_size: int | None = None,
     ) -> PrivacyLoss:
-        """The least loss at which `column` is within `accuracy` with chance 1 - `alpha`."""
+        """The least `PrivacyLoss` that keeps the error within `accuracy`. This is free.
+
+        The error may be larger with probability `alpha`. `column` names the statistic that the
+        accuracy is of. For a mean, also give `group_size`, a guess at the rows in a group.
+        """
         if self._rolled or self._wording.sets is not None:
             raise InvalidInputError(
                 "A roll-up has an error at each level.\nGive it a budget, and see its summary."
@@ -216,7 +234,9 @@ class Query(RowSteps, Explaining):
     def preview(self, public_data: object, *, repeats: int | None = None) -> Preview:
         """Try the query on public or synthetic rows, to see where its error comes from.
 
-        This is free, and reads no private row. Several tables go in a dict, by name.
+        `public_data` is a table with the same columns, or a dict of tables by name. `repeats` is
+        how many times to run the query. This is free, reads no private row, and returns a
+        `Preview`.
         """
         if self._rolled or self._wording.sets is not None:
             raise InvalidInputError(
@@ -230,10 +250,12 @@ class Query(RowSteps, Explaining):
     def running_total(
         self, *, by: str, horizon: int, start: date | int | None = None
     ) -> RunningTotal:
-        """Its counts and sums up to each period of `by`, for at most `horizon` periods.
+        """The query's counts and sums as totals up to each period, to be released in turn.
 
-        With rho or a delta, their error is far below that of adding up each period's own. The
-        periods are the dataset's, or its listed keys, or else those from `start` on.
+        `by` names the column of periods, and `horizon` is the most periods that there will ever be.
+        The periods are the dataset's own, or the listed keys of `by`, or else the days or integers
+        from `start` on. With rho or a delta, the error is far below that of adding up a release of
+        each period.
         """
         self._require_budget("A running total has an error in each period")
         question, (budget, place) = self._question, self._curator.budget_for(self._budget)
@@ -252,10 +274,11 @@ class Query(RowSteps, Explaining):
         return running_total(question.curator, question.asked.query, budget, by, horizon, start)
 
     def release(self, *, fresh: bool = False, spend: bool = True) -> Release:
-        """Charge the budget, read the data and add noise.
+        """Charge the budget, read the data, and return the noisy answer as a `Release`.
 
-        With a durable ledger a repeat gives the stored answer for free, unless `fresh`. Without
-        `spend`, it gives the best answer from what is stored, or refuses.
+        With a durable ledger, a repeat gives the stored answer for free. Pass `fresh=True` to pay
+        for new noise instead. With `spend=False`, nothing is charged: the answer is the best that
+        stored measurements give, and is refused if there are none.
         """
         return self._answering.release(fresh, spend)
 

@@ -41,7 +41,10 @@ class RowSteps(ABC):
     def _with_statistics(self, by: list[Named], items: list[Any]) -> Self: ...
 
     def filter(self, *predicates: Any, **equal_to: Any) -> Self:
-        """Keep the rows for which every predicate is true."""
+        """Keep the rows for which every predicate is true.
+
+        A predicate is a Polars expression. A keyword, as in `ward="A"`, tests for equality.
+        """
         tests = [*flatten(predicates, {}), *(pl.col(k) == v for k, v in equal_to.items())]
         frame, conditions = self._computed(tests)
         for _, predicate in conditions:
@@ -49,7 +52,11 @@ class RowSteps(ABC):
         return self._on(reshaping.only(frame, list(self._rows.schema)))
 
     def select(self, *exprs: Any, **named: Any) -> Self:
-        """Compute statistics of the whole table, or else choose and compute columns."""
+        """Ask for statistics of the whole table, or else choose and compute columns.
+
+        Given statistics such as `dp.len()`, it returns a query that can be released. Given column
+        names or ordinary expressions, it keeps only those columns. A keyword names its result.
+        """
         items = flatten(exprs, named)
         if any(isinstance(item, PrivateExpr) for item in items):
             return self._with_statistics([], items)
@@ -57,14 +64,14 @@ class RowSteps(ABC):
         return self._on(frame.select(columns))
 
     def with_columns(self, *exprs: Any, **named: Any) -> Self:
-        """Add or overwrite columns."""
+        """Add or overwrite columns, from Polars expressions. A keyword names its result."""
         frame, columns = self._computed(flatten(exprs, named))
         frame.fields(columns)
         old = {name: Column(name) for name in self._rows.schema}
         return self._on(frame.select({**old, **dict(columns)}.items()))
 
     def rename(self, mapping: Mapping[str, str] | Callable[[str], str]) -> Self:
-        """Rename columns, from old name to new."""
+        """Rename columns. `mapping` is a dict or a function, from an old name to the new one."""
         if callable(mapping):
             mapping = {name: mapping(name) for name in self._rows.schema}
         if not isinstance(mapping, Mapping):
@@ -72,18 +79,18 @@ class RowSteps(ABC):
         return self._on(self._rows.rename(mapping))
 
     def drop(self, *columns: Any) -> Self:
-        """Remove columns."""
+        """Remove the `columns`, which are given by name or by a selector."""
         return self._on(self._rows.drop(to_names(flatten(columns, {}), self._rows.schema)))
 
     def drop_nulls(self, subset: Any = None) -> Self:
-        """Remove the rows with a null in any of the columns, or in any of `subset`."""
+        """Remove the rows that have a null in any column, or in any of the columns `subset`."""
         schema = self._rows.schema
         readable = [name for name, dtype in schema.items() if dtype.kind != "other"]
         names = readable if subset is None else to_names(flatten([subset], {}), schema)
         return self._on(self._rows.drop_rows([Call("is_null", (Column(n),)) for n in names]))
 
     def remove(self, *predicates: Any, **equal_to: Any) -> Self:
-        """Drop the rows for which every predicate is true."""
+        """Remove the rows for which every predicate is true. It takes what `filter` does."""
         tests = [*flatten(predicates, {}), *(pl.col(k) == v for k, v in equal_to.items())]
         frame, conditions = self._computed(tests)
         dropped = [op("eq_missing", op("and", *(x for _, x in conditions)), TRUE)] if tests else []
@@ -98,7 +105,12 @@ class RowSteps(ABC):
         maintain_order: bool = False,
         multithreaded: bool = True,
     ) -> Self:
-        """Put each person's rows in order, for later steps such as `shift`, `first` or `unique`."""
+        """Put each person's rows in order, for later steps such as `shift` or `unique`.
+
+        `by` and `more_by` are columns or expressions. `descending` and `nulls_last` are one flag
+        for all of those, or one for each. With `maintain_order`, rows that tie keep their order.
+        `multithreaded` changes nothing.
+        """
         frame, columns = self._computed(flatten([by, *more_by], {}))
         flags = [listed(x) or [x] * len(columns) for x in (descending, nulls_last)]
         if not columns or any([*map(type, each)] != [bool] * len(columns) for each in flags):
@@ -113,7 +125,12 @@ class RowSteps(ABC):
     def unique(
         self, subset: Any = None, *, keep: str = "any", maintain_order: bool = False
     ) -> Self:
-        """Keep one row of those that are equal in `subset`, which must include the identifier."""
+        """Keep one of each person's rows that are equal in the columns `subset`.
+
+        `subset` is by default every column, and must include the identifier. `keep` is "any",
+        "first", "last", or "none" to drop every row that has an equal. `maintain_order` changes
+        nothing.
+        """
         one_of("keep", keep, ("any", "first", "last", "none"))
         frame = self._rows
         person = frame.require_identifier("unique")
@@ -135,9 +152,10 @@ class RowSteps(ABC):
         variable_name: str | None = None,
         value_name: str | None = None,
     ) -> Self:
-        """Make a row of each of the columns `on`. One person then has that many times the rows.
+        """Turn the columns `on` into rows. One person then has that many times the rows.
 
-        The identifier is kept, even if `index` leaves it out.
+        Each new row has the columns `index`, the old column's name in `variable_name`, and its
+        value in `value_name`. The identifier is kept, even if `index` leaves it out.
         """
         frame = self._rows
         kept = [] if index is None else to_names(flatten([index], {}), frame.schema)
@@ -156,9 +174,11 @@ class RowSteps(ABC):
         empty_as_null: bool = False,
         keep_nulls: bool = True,
     ) -> Self:
-        """Make a row of each of the first `limit` items of a list.
+        """Make a row of each of the first `limit` items of the one list column `columns`.
 
-        With an identifier the limit may be left out, and each person's rows limited afterwards.
+        With an identifier you may leave out the limit, and limit each person's rows afterwards.
+        With `empty_as_null`, an empty list gives a row with null. With `keep_nulls`, so does a
+        missing list.
         """
         frame = self._rows
         names = frame.existing(to_names(flatten([columns], {}), frame.schema))
@@ -172,12 +192,20 @@ class RowSteps(ABC):
         return self._on(rows.select((n, Column(new if n in names else n)) for n in frame.schema))
 
     def truncate_per_group(self, k: int, by: Any = None, keep: str | SortBy = "sample") -> Self:
-        """Keep at most `k` rows of each person in each group of `by`, or in all."""
+        """Keep at most `k` rows of each person, in each group of `by` or else in all.
+
+        `keep` says which: a random "sample", the "first", the "last", or those that come first in a
+        `dp.polars.SortBy`. The table needs an identifier.
+        """
         columns = [] if by is None else to_columns(flatten([by], {}), self._rows.schema)
         return self._on(reshaping.truncate_rows(self._rows, k, columns, to_keep(keep, self._rows)))
 
     def truncate_num_groups(self, k: int, by: Any, keep: str = "sample") -> Self:
-        """Keep each person's rows in at most `k` groups of `by`."""
+        """Keep each person's rows in at most `k` groups of the columns or expressions `by`.
+
+        `keep` says which groups: a random "sample", the "first" or the "last". The table needs an
+        identifier.
+        """
         columns = to_columns(flatten([by], {}), self._rows.schema)
         return self._on(self._rows.truncate_groups(k, columns, to_keep(keep, None)))
 
@@ -193,7 +221,15 @@ class RowSteps(ABC):
         nulls_equal: bool = False,
         truncation: tuple[object, object] = (None, None),
     ) -> Self:
-        """Join a public frame, or another query of this context, whose budget is not used."""
+        """Join a public frame, or another query of this context, whose budget is not used.
+
+        `on` names the columns to match, or `left_on` and `right_on` name those of each side. `how`
+        is "inner", "left", "semi" or "anti". A column of `other` whose name is taken gets the
+        `suffix`. With `nulls_equal`, null matches null.
+
+        Two private tables must be joined on their identifier, or else be given a `truncation` for
+        each side, which is `dp.DropExcess(k)` or `dp.DropNonUnique()`.
+        """
         right = self._joined(other)
         ours, theirs = (
             [] if names is None else to_names(flatten([names], {}), frame.schema)
@@ -232,7 +268,15 @@ class RowSteps(ABC):
         allow_exact_matches: bool = True,
         check_sortedness: bool = True,
     ) -> Self:
-        """Add the columns of the same person's nearest earlier or later row in another query."""
+        """Add the columns of the same person's nearest row in the query `other`.
+
+        `on` names the column of times, or `left_on` and `right_on` name that of each side. `by`
+        names the columns that must match, and must include the identifier. `strategy` is "backward"
+        for the latest earlier row, or "forward" for the next one. A row does not match if it is
+        more than `tolerance` away, nor at the same time unless `allow_exact_matches`. A column
+        whose name is taken gets the `suffix`. Neither side needs to be sorted, so
+        `check_sortedness` changes nothing.
+        """
         one_of("strategy", strategy, ("backward", "forward"))
         left, right = self._rows, self._joined(other)
         keys = [] if by is None else to_names(flatten([by], {}), left.schema)
@@ -265,7 +309,11 @@ class RowSteps(ABC):
         return self._on(frame.with_columns(found).drop([time]))
 
     def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> "GroupBy[Self]":
-        """Group by columns or expressions. Follow it with `agg`."""
+        """Group the rows by columns or expressions. Follow it with `agg`.
+
+        A keyword names its key. A release is always sorted by its keys, so `maintain_order` changes
+        nothing.
+        """
         frame, keys = self._computed(flatten(by, named))
         frame.fields(keys)
         return GroupBy(self._on(frame), keys, self._rows.schema)
@@ -283,7 +331,12 @@ class RowSteps(ABC):
         group_by: Any = None,
         start_by: str = "window",
     ) -> "GroupBy[Self]":
-        """Group by windows of time. Where they overlap, a row counts in each that holds it."""
+        """Group the rows by windows of time in `index_column`. Follow it with `agg`.
+
+        A window starts `every` so often, shifted by `offset`, and lasts for `period`. Where windows
+        overlap, a row counts in each that holds it. `group_by` names further keys. `closed`,
+        `label`, `include_boundaries` and `start_by` are as in Polars.
+        """
         one_of("label", label, ("left", "right"))
         schema = self._rows.schema
         keys = [] if group_by is None else to_columns(flatten([group_by], {}), schema)
@@ -323,6 +376,8 @@ Q = TypeVar("Q", bound=RowSteps)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupBy(Explaining, Generic[Q]):
+    """The rows of a query in groups. Call `agg` to say what to compute of each."""
+
     _query: Q
     _by: list[Named]
     _schema: Schema
@@ -331,7 +386,11 @@ class GroupBy(Explaining, Generic[Q]):
     _OTHERWISE: ClassVar = "Name what to compute, as in .agg(pl.col.x.dp.mean((0, 100)))."
 
     def agg(self, *statistics: Any, **named: Any) -> Q:
-        """Compute statistics of each group or, by the identifier, ordinary aggregates."""
+        """Ask for private statistics of each group, such as `dp.len()`. A keyword names one.
+
+        Given ordinary Polars aggregates instead, it makes one private row of each group, of which
+        you then take statistics. That needs the least noise where the keys include the identifier.
+        """
         items = flatten(statistics, named)
         if not any(isinstance(item, PrivateExpr) for item in items):
             columns, pooled = (
@@ -343,23 +402,27 @@ class GroupBy(Explaining, Generic[Q]):
         return self._query._with_statistics(self._by, items)
 
     def len(self, name: str | None = None) -> Q:
-        """Count each group's rows: privately or, by the identifier, exactly."""
+        """Count each group's rows, in a column called `name` or "len".
+
+        The count is a private statistic or, where the keys include the identifier, an exact column
+        of one row for each group.
+        """
         return self.agg((pl.len() if self._is_by_person else length()).alias(name or "len"))
 
     def head(self, n: int = 5) -> Q:
-        """By the identifier, keep the first `n` rows of each group."""
+        """Keep the first `n` rows of each group. The keys must include the identifier."""
         return self._keeping("first", n)
 
     def tail(self, n: int = 5) -> Q:
-        """By the identifier, keep the last `n` rows of each group."""
+        """Keep the last `n` rows of each group. The keys must include the identifier."""
         return self._keeping("last", n)
 
     def first(self) -> Q:
-        """By the identifier, keep the first row of each group."""
+        """Keep the first row of each group. The keys must include the identifier."""
         return self._keeping("first", 1)
 
     def last(self) -> Q:
-        """By the identifier, keep the last row of each group."""
+        """Keep the last row of each group. The keys must include the identifier."""
         return self._keeping("last", 1)
 
     @property

@@ -36,7 +36,7 @@ from reticent.postprocess.shown import Shown
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RunningTotal(Explaining):
-    """Make one with `query.running_total`."""
+    """A query's counts and sums up to each period. Make one with `query.running_total`."""
 
     _curator: Curator
     _steps: Callable[[], Sequence[Job]]
@@ -46,17 +46,28 @@ class RunningTotal(Explaining):
     _limits: tuple[str, ...]
 
     def summarize(self, alpha: float | None = None) -> pl.DataFrame:
-        """The noise in the last total of the horizon, which has the most. This is free."""
+        """A frame of the noise in the horizon's last total, which has the most. This is free.
+
+        Given `alpha`, such as 0.05, it also has the error that is exceeded with only that
+        probability.
+        """
         zeros = np.zeros((len(self._design.coefficients), 1))
         estimates = self._estimates([zeros] * len(self._design.tallies))
         return summary_of(Shown(Answer(pl.DataFrame(), estimates, None, {})), alpha)
 
     def cost(self) -> PrivacyLoss:
-        """What `release` would charge now: under `per`, for each period that is new."""
+        """The `PrivacyLoss` that `release` would charge now. This is free.
+
+        Where the privacy unit has `per`, it is the charge for each period that is new.
+        """
         return price_of(self._curator, self._jobs)
 
     def release(self, *, fresh: bool = False) -> Release:
-        """The total up to each period. Those that were released before are free, and the same."""
+        """Charge the budget, and return a `Release` with the total up to each period.
+
+        Totals that were released before are free, and the same. `fresh=True` asks for new noise, at
+        a new charge.
+        """
         charges, keys = release(self._curator, self._jobs, fresh=fresh), self._periods.to_frame()
         # Those with no answer paid for going on after a correction.
         paid, again = [x for x in charges if x.answer], [x for x in charges if not x.answer]

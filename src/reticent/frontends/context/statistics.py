@@ -81,18 +81,32 @@ def length(
     weights: Numbers | None = None,
     weight_bounds: WeightBounds = None,
 ) -> Measured:
-    """The number of rows, which is floored at 0 unless `signed`. With weights, it is their sum."""
+    """The private number of rows, for use in `select` or `agg`.
+
+    A noisy count below 0 is raised to 0, unless `signed` is true. `weights` names a column of
+    survey weights, and `weight_bounds` gives their public limits. With them, the result is the sum
+    of the weights.
+    """
     counted = Measured(Statistic("", Stat.LEN, signed=bool(signed)), ())
     return counted._weighted(weights, weight_bounds)
 
 
 def cov(x: Numbers, y: Numbers, bounds: Sequence[tuple[Number, Number]], ddof: int = 1) -> Measured:
-    """The covariance of two columns, each clamped to its bounds, over the rows that have both."""
+    """The private covariance of two columns, over the rows that have both.
+
+    `x` and `y` are column names or expressions. `bounds` has a public pair for each, as in `((0,
+    1), (0, 9))`, and values are clamped to it. `ddof` is 1 for a sample, or 0 for a population. Use
+    the result in `select` or `agg`.
+    """
     return _of_two("covariance", Statistic("", Stat.COV, ddof=_read_ddof(ddof)), x, y, bounds)
 
 
 def corr(x: Numbers, y: Numbers, bounds: Sequence[tuple[Number, Number]]) -> Measured:
-    """Pearson's correlation of two columns, each clamped to its bounds, over rows with both."""
+    """The private Pearson correlation of two columns, over the rows that have both.
+
+    `x` and `y` are column names or expressions. `bounds` has a public pair for each, as in `((0,
+    1), (0, 9))`, and values are clamped to it. Use the result in `select` or `agg`.
+    """
     return _of_two("correlation", Statistic("", Stat.CORR), x, y, bounds)
 
 
@@ -104,7 +118,12 @@ def ratio(
     weights: Numbers | None = None,
     weight_bounds: WeightBounds = None,
 ) -> Measured:
-    """One total over another. Each is a sum within its bounds, or a count of a condition."""
+    """One private total divided by another, for use in `select` or `agg`.
+
+    `numerator` and `denominator` are column names or expressions. A condition is counted, and a
+    number is summed after it is clamped to its own pair of `bounds`. Two conditions need no bounds.
+    `weights` names a column of survey weights, and `weight_bounds` gives their public limits.
+    """
     unbounded = Statistic("", Stat.RATIO)
     found = _of_two(
         "ratio", unbounded, numerator, denominator, [(0, 1)] * 2 if bounds is None else bounds
@@ -129,7 +148,11 @@ def _column(values: Numbers) -> pl.Expr:
 
 @pl.api.register_expr_namespace("dp")
 class PrivateNamespace(Explaining):
-    """Private statistics of an expression. Null and NaN are missing, and are skipped."""
+    """The private statistics of a Polars expression, as in `pl.col.age.dp.mean((0, 100))`.
+
+    Each method gives a statistic to put in a query's `select` or `agg`. Null and NaN count as
+    missing, and are skipped. To measure only some values, write `expr.filter(test).dp...`.
+    """
 
     _INSTEAD: ClassVar[Mapping[str, str]] = {
         "min max first last": "That is one person's value. Use .dp.quantile(0.95, bounds=...).",
@@ -151,7 +174,11 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The number of rows, missing values included."""
+        """The number of rows, including those whose value is missing.
+
+        A noisy count below 0 is raised to 0, unless `signed` is true. `weights` names a column of
+        survey weights, and `weight_bounds` gives their public limits.
+        """
         return self._of_rows(Stat.LEN, pl.lit(True), signed)._weighted(weights, weight_bounds)
 
     @_without_scale
@@ -162,17 +189,28 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The number of values that are not missing."""
+        """The number of values that are not missing.
+
+        A noisy count below 0 is raised to 0, unless `signed` is true. `weights` names a column of
+        survey weights, and `weight_bounds` gives their public limits.
+        """
         return self._count(Stat.COUNT, signed)._weighted(weights, weight_bounds)
 
     @_without_scale
     def null_count(self, *, signed: bool | None = False) -> Measured:
-        """The number of missing values."""
+        """The number of values that are null or NaN.
+
+        A noisy count below 0 is raised to 0, unless `signed` is true.
+        """
         return self._of_rows(Stat.NULL_COUNT, self._all.is_null(), signed)
 
     @_without_scale
     def n_unique(self, *, signed: bool | None = False) -> Measured:
-        """The number of distinct values that are not missing."""
+        """The number of distinct values that are not missing.
+
+        Of the identifier, this is the number of people. A noisy count below 0 is raised to 0,
+        unless `signed` is true.
+        """
         return self._count(Stat.N_UNIQUE, signed)
 
     @_without_scale
@@ -183,7 +221,13 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The sum of the values, each clamped to `bounds`."""
+        """The sum of the values.
+
+        Each value is first clamped to `bounds`, a public (lower, upper) pair. Pass "auto" to have
+        the bounds chosen privately, with a tenth of the statistic's budget. Booleans need no
+        bounds. `weights` names a column of survey weights, and `weight_bounds` gives their public
+        limits.
+        """
         return self._bounded(Statistic("", Stat.SUM), bounds)._weighted(weights, weight_bounds)
 
     @_without_scale
@@ -194,15 +238,31 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The mean of the values, each clamped to `bounds`."""
+        """The mean of the values, or of booleans the share that are true.
+
+        Each value is first clamped to `bounds`, a public (lower, upper) pair. Pass "auto" to have
+        the bounds chosen privately, with a tenth of the statistic's budget. Booleans need no
+        bounds. `weights` names a column of survey weights, and `weight_bounds` gives their public
+        limits.
+        """
         return self._bounded(Statistic("", Stat.MEAN), bounds)._weighted(weights, weight_bounds)
 
     def var(self, bounds: Pair | None = None, ddof: int = 1) -> Measured:
-        """The variance of the clamped values: of a sample, or with `ddof=0` of a population."""
+        """The variance of the values.
+
+        Each value is first clamped to `bounds`, a public (lower, upper) pair. Pass "auto" to have
+        the bounds chosen privately, with a tenth of the statistic's budget. `ddof` is 1 for a
+        sample, or 0 for a population.
+        """
         return self._bounded(Statistic("", Stat.VAR, ddof=_read_ddof(ddof)), bounds)
 
     def std(self, bounds: Pair | None = None, ddof: int = 1) -> Measured:
-        """The standard deviation of the clamped values."""
+        """The standard deviation of the values.
+
+        Each value is first clamped to `bounds`, a public (lower, upper) pair. Pass "auto" to have
+        the bounds chosen privately, with a tenth of the statistic's budget. `ddof` is 1 for a
+        sample, or 0 for a population.
+        """
         return self._bounded(Statistic("", Stat.STD, ddof=_read_ddof(ddof)), bounds)
 
     @_without_scale
@@ -214,7 +274,12 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The median, as one of `candidates` or as a round number within `bounds`."""
+        """The median of the values.
+
+        The answer is one of the public `candidates`, or else a round number within `bounds`, which
+        is a (lower, upper) pair or "auto". `weights` names a column of survey weights, and
+        `weight_bounds` gives their public limits.
+        """
         return self.quantile(0.5, candidates, bounds=bounds)._weighted(weights, weight_bounds)
 
     @_without_scale
@@ -227,7 +292,12 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Measured:
-        """The value with a share `alpha` of the others below it, chosen like the median."""
+        """The value that has a share `alpha` of the others below it.
+
+        `alpha` is from 0 to 1. The answer is one of the public `candidates`, or else a round number
+        within `bounds`, which is a (lower, upper) pair or "auto". `weights` names a column of
+        survey weights, and `weight_bounds` gives their public limits.
+        """
         statistic = Statistic("", Stat.QUANTILE, rank=read_rank(alpha))
         if candidates is None:
             return self._bounded(statistic, bounds)._weighted(weights, weight_bounds)
@@ -248,7 +318,12 @@ class PrivateNamespace(Explaining):
         weights: Numbers | None = None,
         weight_bounds: WeightBounds = None,
     ) -> Distribution:
-        """The share of the values at or below each edge, with a row for each. It never falls."""
+        """The share of the values at or below each of the public `edges`.
+
+        The result has a row for each edge, and never falls from one to the next. It must be the
+        only statistic of its query. `weights` names a column of survey weights, and `weight_bounds`
+        gives their public limits.
+        """
         points = pl.Series(read_candidates(edges))
         if ((points == points.round()) & (points.abs() < 2**53)).all():
             points = points.cast(pl.Int64)
