@@ -33,6 +33,11 @@ ALONG = "along"
 OVER = "over"
 """Names the groups: Call(OVER, (values, *by, *order), (len(by), descending, nulls_last))."""
 
+_POOLED = {
+    *("len", "count", "null_count", "n_unique", "sum", "mean", "median"),
+    *("min", "max", "any", "all", "filter"),
+}
+
 
 def per_person(
     frame: Frame, by: Iterable[Named], columns: Iterable[Named], pooled: bool = False
@@ -74,8 +79,14 @@ def per_person(
     return grouped.select([*((key.name, Column(key.name)) for key in keys), *outputs])
 
 
-def is_aggregated(expr: Expr) -> bool:
-    return isinstance(expr, Call) and (expr.op == AGGREGATE or any(map(is_aggregated, expr.args)))
+def can_pool(columns: Iterable[Named]) -> bool:
+    """Whether they hold aggregates, and all of those can summarize a group of several people."""
+    calls, used = [expr for _, expr in columns if isinstance(expr, Call)], set()
+    for call in calls:
+        calls += (arg for arg in call.args if isinstance(arg, Call))
+        if call.op in (AGGREGATE, ALONG, OVER):
+            used.add(call.options[0])
+    return bool(used) and used <= _POOLED
 
 
 def _not_one_value(name: str) -> InvalidInputError:

@@ -1,12 +1,14 @@
 """Groups of several people, and declared bounds: no neighbour moves further than is claimed."""
 
 import random
+from dataclasses import replace
 
 import polars as pl
 import pytest
 from support import context, worst_stretch
 
 import reticent as dp
+from reticent.core.stability.rules import describe
 from reticent.polars import Bound
 
 BUCKET, X = pl.col.id % 3, pl.col.x
@@ -62,6 +64,16 @@ def one_bucket(rng):
 def test_groups_of_several_people(unit, people, query_of):
     # Some pair reaches its bound, so a claim that was any lower would fail.
     assert max(stretches(unit, people, query_of)) == 1
+
+
+def test_the_core_refuses_a_summary_that_depends_on_the_order_of_people():
+    frame = context({"id": [1], "x": [1]}).query().group_by(BUCKET).agg(X.min())._frame
+    step = frame.table.table
+    first = replace(step, summaries=(replace(step.summaries[0], function="first"),))
+    with pytest.raises(dp.ReticentError, match="their order"):
+        describe(first, frame.catalog)
+    with pytest.raises(dp.ReticentError, match="needs an identifier"):
+        describe(replace(step, pooled=False), frame.catalog)
 
 
 def test_identifiers_that_never_share_a_group():

@@ -242,7 +242,8 @@ def test_grouping_by_a_function_of_the_identifier():
     [
         (None, X.mean(), r"\.dp\.mean"),
         (None, pl.len(), r"dp\.len"),
-        (None, X.first(), "order"),
+        (None, X.first(), "other rows"),
+        (None, X.std(), r"\.dp\.std"),
         (dp.unit_of(identifier="id"), X.sum(), "how many of its groups"),
     ],
 )

@@ -20,7 +20,7 @@ from reticent.frontends.context.formulas import PrivateExpr
 from reticent.frontends.context.statistics import length
 from reticent.frontends.context.time_windows import is_within, one_of, time_windows
 from reticent.frontends.frame import Frame, Named, public_table
-from reticent.frontends.per_person import is_aggregated, per_person, with_windows
+from reticent.frontends.per_person import can_pool, per_person, with_windows
 from reticent.frontends.polars_adapter import translate
 from reticent.frontends.steps import join
 from reticent.frontends.windows import TRUE, is_present, only_if, op
@@ -397,7 +397,7 @@ class GroupBy(Explaining, Generic[Q]):
                 to_columns(items, self._schema, aggregates=True),
                 not self._is_by_person,
             )
-            if not pooled or any(is_aggregated(expr) for _, expr in columns):
+            if not pooled or can_pool(columns):
                 return self._query._on(per_person(self._query._rows, self._by, columns, pooled))
         return self._query._with_statistics(self._by, items)
 
