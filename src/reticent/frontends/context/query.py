@@ -291,7 +291,8 @@ class Query(RowSteps, Explaining):
         """
         self._question.rehearse()
         budget = self._curator.budget_for(self._question.loss)[0]
-        alone = replace(self, _budget=budget, _aim=None)
+        # Only the declared table was cut down to the rows that have a listed key.
+        alone = replace(self, _budget=budget, _aim=None, _hints=replace(self._hints, exhaustive={}))
         return resolved(self._curator, budget, lambda own: replace(alone, _curator=own).release())
 
     def __repr__(self) -> str:
