@@ -191,7 +191,7 @@ def test_a_contingency_table_goes_on_from_where_it_stopped(durable, loss, after)
 
     _, seen = resumed(durable, build, after, total=loss)
     kinds = [name.split()[0] for name, _, _ in seen]
-    assert kinds[:6] == ["keys", *["marginal"] * 3, "one", "marginal"]
+    assert kinds[:7] == ["keys", *["marginal"] * 4, "one", "marginal"]
 
 
 ODD_KEYS = {

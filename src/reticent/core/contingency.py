@@ -21,13 +21,14 @@ from reticent.core.exact import Floats, Ints, sqrt_up
 from reticent.core.jobs import calibrated, check_on_engine, partitions_of, shape_of, text_of
 from reticent.core.measuring import measure
 from reticent.core.mechanisms.measurement import Advisor, NoisyTable
-from reticent.core.meter import Price, noise_for
+from reticent.core.meter import Draw, Price, noise_for
 from reticent.core.noise.selection import exponential_mechanism, permute_and_flip
 from reticent.core.plan import tables as plan
 from reticent.core.plan.codec import TAGS, Tags, to_json
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Call, Expr
+from reticent.core.plan.expressions import Call, Expr, Literal
 from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.types import INT
 from reticent.core.plan.typing import resolve
 from reticent.core.release import Job, Prepared
 from reticent.core.stability.contributions import Change, ContributionBounds
@@ -70,15 +71,24 @@ class Candidate:
     weight: float = 1.0
 
 
+def _is_next(stages: Stages, name: str, share: PrivacyLoss) -> bool:
+    """Record this as the next step, unless an interrupted run recorded another in its place."""
+    step = f"{name} at {type(share).__name__} {vars(share)}"
+    return stages.keep("step", PrivacyLoss("rho", Fraction(0)), lambda: step, reads=False) == step
+
+
 def _step(stages: Stages, name: str, share: PrivacyLoss, draw: Callable[[], _T], reads: bool) -> _T:
     """A resumed program has seen its earlier steps, so any other in their place is unpaid for."""
-    step = f"{name} at {type(share).__name__} {vars(share)}"
-    if stages.keep("step", PrivacyLoss("rho", Fraction(0)), lambda: step, reads=False) != step:
+    if not _is_next(stages, name, share):
         raise InvalidInputError(
             "This release was interrupted, and now takes other steps than it did.\n"
             "Ask at a slightly different budget, which is a new charge."
         )
     return stages.keep(name, share, draw, reads)
+
+
+def _name_of(columns: Clique, shape: tuple[int, ...]) -> str:
+    return f"marginal {columns} of {shape}"
 
 
 class Marginals:
@@ -98,13 +108,13 @@ class Marginals:
 
     def release(self, columns: Clique, part: Fraction) -> Measured:
         """A row is in one cell or in none, so the table moves as a grouped count does."""
-        share, exact = self._share(part), self._exact[columns]
+        share, exact = self.share(part), self._exact[columns]
         noise = noise_for(*self._contribution.of_counts(), share)
 
         def draw() -> Floats:
             return self._stages.meter.pay(noise).add_to(exact.ravel()).astype(np.float64)
 
-        noisy = _step(self._stages, f"marginal {columns} of {exact.shape}", share, draw, False)
+        noisy = _step(self._stages, _name_of(columns, exact.shape), share, draw, False)
         return Measured(columns, noisy.reshape(exact.shape), noise.draw.deviation)
 
     def choose(self, candidates: Sequence[Candidate], part: Fraction) -> int:
@@ -115,7 +125,7 @@ class Marginals:
         largest weight. At scale t, permute-and-flip is 2D/t-private. The exponential mechanism
         has its log-ratios in a range of 2D/t, so is (2D/t)²/8-zCDP (Cesar and Rogers 2021).
         """
-        share, offered = self._share(part), [each.columns for each in candidates]
+        share, offered = self.share(part), [each.columns for each in candidates]
         draw = partial(self._best, candidates, share)
         return _step(self._stages, f"one of {offered}", share, draw, False)
 
@@ -147,13 +157,18 @@ class Marginals:
         gaps = exact * _STEPS - np.rint(expected).astype(np.int64)
         return int(np.abs(gaps).sum()) - round(float(candidate.handicap) * _STEPS)
 
-    def _share(self, part: Fraction) -> PrivacyLoss:
+    def share(self, part: Fraction) -> PrivacyLoss:
         return replace(self._budget, amount=self._budget.amount * part, delta=Fraction(0))
 
 
+def count_noise(contribution: ContributionBounds, share: PrivacyLoss) -> Draw:
+    """The noise in each cell of a marginal that is measured with this share."""
+    return noise_for(*contribution.of_counts(), share).draw
+
+
 def noise_level(contribution: ContributionBounds, share: PrivacyLoss) -> float:
-    """The standard deviation in each cell of a marginal that is measured with this share."""
-    return noise_for(*contribution.of_counts(), share).draw.deviation
+    """The standard deviation of that noise."""
+    return count_noise(contribution, share).deviation
 
 
 class Tabulator:
@@ -174,6 +189,18 @@ class Tabulator:
             return measure(calibration, reading, stages.meter)
 
         return _step(stages, f"keys of {to_json(column)}", calibration.price.spends, draw, True)
+
+    def size(self, share: PrivacyLoss) -> float | None:
+        """The number of rows, as a marginal of one cell.
+
+        It is None, and free, in an interrupted release that went on without it, as those of
+        earlier versions did. That is known from the names of its steps, which it has seen.
+        """
+        whole = self.marginals([Literal(0, INT)], [1], share)
+        if not _is_next(replace(self._stages), _name_of((0,), (1,)), whole.share(Fraction(1))):
+            return None
+        whole.read([(0,)])
+        return float(whole.release((0,), Fraction(1)).values[0])
 
     def marginals(
         self, codes: Sequence[Expr], sizes: Sequence[int], budget: PrivacyLoss

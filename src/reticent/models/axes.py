@@ -35,6 +35,8 @@ class Axis:
     """A bin holds the values above one cut, up to and including the next."""
     span: tuple[Any, Any] | None = None
     """The least and greatest value to draw, in the first bin and the last."""
+    tilts: tuple[float, ...] | None = None
+    """For each bin, the logarithm of its density at its lower end over its mean density."""
 
     @property
     def field(self) -> Field:
@@ -47,6 +49,27 @@ class Axis:
     @property
     def size(self) -> int:
         return len(self.keys or ()) + 1 if self.cuts is None else len(self.cuts) + 2
+
+    @property
+    def is_calendar(self) -> bool:
+        return self.dtype.kind in _YEARS
+
+    @property
+    def units(self) -> list[int]:
+        """What its values may be whole multiples of, coarsest first, as far as its span shows."""
+        low, high = self.span or (0, 0)
+        timed = self.dtype.kind in (Kind.DATETIME, Kind.DURATION)
+        fitting = (u for u in _TIME_UNITS if low % u == high % u == 0 and high - low >= 10 * u)
+        return [*fitting, 1] if timed else [1]
+
+    def ends(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The least and the greatest value to draw in each bin."""
+        assert self.cuts is not None
+        assert self.span is not None
+        (least, most), cuts = self.span, self.cuts
+        is_float = self.dtype.kind is Kind.FLOAT
+        above = np.nextafter(cuts, np.inf) if is_float else (min(cut + 1, most) for cut in cuts)
+        return np.array([least, *above]), np.array([*cuts, most])
 
     def code(self, groups: Sequence[int]) -> Expr:
         """The group of a row's category. Only neighbouring bins share a group."""
@@ -71,25 +94,37 @@ class Axis:
         return pl.Series([*(f"({low}, {high}]" for low, high in ends), None])
 
     def values(self, categories: NDArray[np.int64], random: np.random.Generator) -> pl.Series:
-        """A value in each category. Within a bin it is uniform."""
+        """A value in each category. Within a bin it is uniform, unless the bin is tilted."""
         if self.cuts is None or self.span is None:
             return self.labels().gather(categories)
-        bins = np.minimum(categories, len(self.cuts))
-        high = np.array([*self.cuts, self.span[1]])[bins]
+        bins, (lows, highs) = np.minimum(categories, len(self.cuts)), self.ends()
+        tilts = np.array(self.tilts or [0.0] * len(lows))[bins]
         drawn: NDArray[Any]
         if self.dtype.kind is Kind.FLOAT:
-            low = np.array([self.span[0], *np.nextafter(self.cuts, np.inf)])[bins]
-            place = random.random(len(bins))
-            drawn = _tidy(np.clip(low * place + high * (1 - place), low, high), low, high)
+            low, high, place = lows[bins], highs[bins], random.random(len(bins))
+            drawn = _tidy(np.clip(_between(high, low, place, -tilts), low, high), low, high)
         else:
-            low = np.array([self.span[0], *(min(cut + 1, self.span[1]) for cut in self.cuts)])[bins]
+            unit = next(u for u in self.units if u == 1 or (lows <= highs // u * u).all())
+            low, high = (lows // unit + (lows % unit > 0))[bins], highs[bins] // unit
             drawn = random.integers(low, high, endpoint=True)
+            if tilts.any():
+                leaning = _between(low - 0.5, high + 0.5, random.random(len(bins)), tilts)
+                whole = np.rint(leaning).clip(-_HELD, _HELD).astype(np.int64).clip(low, high)
+                drawn = np.where(tilts == 0, drawn, whole)
+            drawn *= unit
         return self.series(pl.Series(drawn).scatter(np.flatnonzero(bins != categories), None))
 
     def series(self, values: Sequence[Any] | pl.Series) -> pl.Series:
         dtype = to_polars(self.dtype)
         held = pl.Int64 if self.dtype.kind in RANGES else dtype
         return pl.Series(values=values, dtype=held).cast(dtype)
+
+
+def _between(start: Floats, end: Floats, uniform: Floats, tilts: Floats) -> Floats:
+    """The density falls from exp(tilt) times its mean at the start, as a power of the distance."""
+    place = np.where(tilts == 0, uniform, uniform / (uniform + np.exp(tilts) * (1 - uniform)))
+    values: Floats = end * place + start * (1 - place)
+    return values
 
 
 def _tidy(values: Floats, low: Floats, high: Floats) -> Floats:
@@ -101,6 +136,11 @@ def _tidy(values: Floats, low: Floats, high: Floats) -> Floats:
 
 
 MOST_CUTS = 1000
+GRID_BINS = 128
+_TIME_UNITS = (60 * 10**6, 10**6, 1000)
+"""A minute, a second and a millisecond."""
+_HELD = float(2**63 - 1024)
+"""The largest float that a 64-bit integer holds."""
 CONTINUOUS = (Kind.FLOAT, Kind.DATE, Kind.DATETIME, Kind.DURATION)
 _YEARS = {Kind.DATE: 365, Kind.DATETIME: 365 * DAY}
 
@@ -178,7 +218,7 @@ def _binned(name: str, dtype: DataType, cuts: object, bounds: object, bins: int)
         raise InvalidInputError(
             f'The bounds of "{name}" must be two different values.\nWrite them like (0, 100).'
         )
-    edges = _grid(span or (), dtype, bins) if cuts is None else _rising(name, dtype, cuts, "cuts")
+    edges = grid(span or (), dtype, bins) if cuts is None else _rising(name, dtype, cuts, "cuts")
     if len(edges) > MOST_CUTS:
         raise InvalidInputError(
             f'"{name}" has {len(edges):,} cuts, and the limit is {MOST_CUTS:,}.\nUse wider bins.'
@@ -203,7 +243,7 @@ def _rising(name: str, dtype: DataType, given: object, what: str) -> tuple[Any, 
     return tuple(dict.fromkeys(_as_held(x, dtype) for x in values))
 
 
-def _grid(span: tuple[Any, ...], dtype: DataType, bins: int) -> tuple[Any, ...]:
+def grid(span: tuple[Any, ...], dtype: DataType, bins: int) -> tuple[Any, ...]:
     """Round numbers are at the middles of bins, since real values gather on them.
 
     The lower bound has a bin to itself, as it is often a crowded 0.

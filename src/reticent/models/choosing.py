@@ -22,6 +22,7 @@ from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.plan.declaration import Catalog
 from reticent.core.stability.contributions import ContributionBounds
 from reticent.core.stability.queries import analyse
+from reticent.models.bins import affordable
 from reticent.models.design import AIM, MST, Design, Fixed
 from reticent.models.fitting import sketch
 from reticent.models.network import Network, cells, components, model_cells
@@ -30,7 +31,15 @@ from reticent.models.survey import Survey
 _FOR_KEYS = 0.3
 """Where no column has known keys. For fewer, it falls as the square root of their number."""
 _FOR_SINGLES = {AIM: 0.33, MST: 0.5}
+"""Of what the keys leave, in a table of many rows."""
+_FOR_SIZE = {"epsilon": Fraction(4, 100), "rho": Fraction(2, 100)}
 """Of what the keys leave."""
+_FOR_SCOUTING = Fraction(1, 5)
+"""Of an equal share of the budget for single columns."""
+_MORE_FOR_SINGLES = Fraction(1, 2), Fraction(13, 20), Fraction(4, 5)
+_SINGLE_STDS, _PAIR_STDS = 40, 10
+"""How many times the noise in one count the rows should be: for a column alone to be clear, and
+for a pair of columns to show anything."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,51 @@ class Shares:
         """The shares of single columns that make the L1 error of all their cells least."""
         power = 2 / 3 if self.singles.measure == "rho" else 1 / 2
         return {(i,): sizes[i] ** power for i in self.alone}
+
+    def size(self, plan: Design) -> PrivacyLoss | None:
+        """For the number of rows, if the bins or the shares depend on it."""
+        if not plan.unplaced and not self._is_movable(plan):
+            return None
+        rest = self.singles.amount + self.marginals.amount
+        return replace(self.singles, amount=rest * _FOR_SIZE[self.singles.measure])
+
+    def for_size(self, plan: Design, rows: float) -> "Shares":
+        """What is left once the rows are counted. The fewer they are, the more goes to single
+        columns, since relationships are of no use between columns that are wrong."""
+        if self.size(plan) is None or self.whole.unlimited:
+            return self
+        rest = self.singles.amount + self.marginals.amount
+        part, rest = self.singles.amount / rest, rest * (1 - _FOR_SIZE[self.singles.measure])
+
+        def shows(amount: Fraction, stds: int) -> bool:
+            share = replace(self.singles, amount=amount)
+            return rows >= stds * noise_level(self.contribution, share)
+
+        if self._is_movable(plan):
+            width, parts = len(plan.axes), [part, *(p for p in _MORE_FOR_SINGLES if p > part)]
+            part = next((p for p in parts if shows(rest * p / width, _SINGLE_STDS)), parts[-1])
+            if not shows(rest * (1 - part) / (width - 1), _PAIR_STDS):
+                part = Fraction(1)
+        singles, marginals = split(replace(self.singles, amount=rest), [part, 1 - part])
+        return replace(self, singles=singles, marginals=marginals)
+
+    @property
+    def scouting(self) -> PrivacyLoss:
+        """For finding where the values of one column lie, before its bins are placed."""
+        return replace(self.singles, amount=self.singles.amount * _FOR_SCOUTING / len(self.alone))
+
+    def after_scouting(self, columns: int) -> "Shares":
+        left = self.singles.amount - (columns * self.scouting.amount if columns else 0)
+        return replace(self, singles=replace(self.singles, amount=left))
+
+    def bins(self, rows: float) -> int:
+        """How many a column of so many values can afford."""
+        share = replace(self.singles, amount=self.singles.amount / len(self.alone))
+        return affordable(rows, noise_level(self.contribution, share))
+
+    def _is_movable(self, plan: Design) -> bool:
+        """A user who sets the split, or lists the marginals, has said what matters."""
+        return bool(self.marginals.amount and not (plan.algorithm.oneway_split or plan.workload))
 
 
 def share_out(plan: Design, catalog: Catalog, budget: PrivacyLoss) -> Shares:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 from reticent.core.contingency import Clique, contribution_of
 from reticent.core.errors import InvalidInputError, quoted, unknown_column
@@ -12,7 +12,7 @@ from reticent.core.plan.codec import Tags
 from reticent.core.plan.declaration import Catalog
 from reticent.core.plan.tables import Table
 from reticent.core.stability.rules import describe
-from reticent.models.axes import Axis, axes_of
+from reticent.models.axes import GRID_BINS, Axis, axes_of
 from reticent.models.network import CELLS_IN_A_MEGABYTE, cells, model_cells, tables_of
 
 _MOST_ROUNDS = 10_000
@@ -20,7 +20,13 @@ _MOST_ROUNDS = 10_000
 
 @dataclass(frozen=True)
 class Count:
-    """The counts of rows by some columns. `weight` says how much it matters beside the others."""
+    """A marginal: the counts of rows by some columns.
+
+    Args:
+        by: The names of the columns, or one name.
+        weight: How much the marginal matters beside the others, from 1e-6 to 1e6. In `Fixed` it
+            sets the marginal's share of the budget, and in `AIM` how likely it is to be chosen.
+    """
 
     by: Sequence[str]
     weight: float = 1.0
@@ -56,8 +62,20 @@ class _Algorithm:
 class AIM(_Algorithm):
     """Measures, round by round, the marginal that the model so far gets most wrong.
 
-    After McKenna, Mullins, Sheldon and Miklau (2022). `queries` lists the marginals that matter,
-    or is the most columns in one.
+    This is the default algorithm, and usually the most accurate. It follows McKenna, Mullins,
+    Sheldon and Miklau (2022).
+
+    Args:
+        queries: The most columns in a marginal, or a list of the marginals that matter. Each is a
+            `Count` or a tuple of column names.
+        rounds: How many marginals to measure. By default it follows from the noisy number of rows.
+        measure_split: The part of the budget for marginals that measures them. The rest chooses
+            them.
+        oneway_split: The part of the whole budget for keys and single columns. By default it
+            follows from the noisy number of rows, and a small table spends more on them.
+        oneway: Accepted as in OpenDP. `AIM` always counts every column alone.
+        max_size: The most megabytes in the model's tables. No marginal is chosen that would pass
+            it.
     """
 
     queries: Sequence[Count] | int = 3
@@ -80,7 +98,17 @@ class AIM(_Algorithm):
 class MST(_Algorithm):
     """Measures the strongest pairs that join the columns in a tree.
 
-    After McKenna, Miklau and Sheldon (2021).
+    It is quicker than `AIM`, and keeps no relationship of three columns. It follows McKenna, Miklau
+    and Sheldon (2021).
+
+    Args:
+        num_selections: The most pairs to measure. By default there are enough to join all the
+            columns.
+        measure_split: The part of the budget for pairs that measures them. The rest chooses them.
+        oneway_split: The part of the whole budget for keys and single columns. By default it
+            follows from the noisy number of rows, and a small table spends more on them.
+        oneway: Accepted as in OpenDP. `MST` always counts every column alone.
+        max_size: The most megabytes in the model's tables. No pair is chosen that would pass it.
     """
 
     measure_split: float = 0.9
@@ -96,7 +124,18 @@ class MST(_Algorithm):
 
 @dataclass(frozen=True, kw_only=True)
 class Fixed(_Algorithm):
-    """Measures exactly the listed marginals, and alone each column that is in none."""
+    """Measures exactly the listed marginals, and alone each column that is in none.
+
+    No budget goes to choosing marginals, and no categories are merged.
+
+    Args:
+        queries: The marginals. Each is a `Count` or a tuple of column names.
+        oneway: With "all", the columns that are in a marginal are also counted alone.
+        oneway_split: The part of the whole budget for keys and single columns. By default it
+            follows from how many of them there are.
+        max_size: The most megabytes in the model's tables. Marginals that would pass it are
+            refused before any charge.
+    """
 
     queries: Sequence[Count]
     oneway: Literal["all", "unkeyed"] = "unkeyed"
@@ -130,8 +169,8 @@ MOST_COLUMNS = 200
 MOST_IN_A_MARGINAL = 12
 MOST_CHOSEN_KEYS = 1000
 
-# Fixed merges no bins, so it starts with fewer.
-_BINS, _FIXED_BINS = 128, 20
+_FIXED_BINS = 20
+"""Fixed neither places nor merges bins, so it has fewer."""
 
 
 # These tags and names are part of a stored plan.
@@ -151,6 +190,8 @@ class Design:
     table: Table
     axes: tuple[Axis, ...]
     algorithm: Algorithm
+    unplaced: tuple[int, ...] = ()
+    """The columns whose bins the release places. Until then they have a grid over their bounds."""
 
     @property
     def most_cells(self) -> int:
@@ -204,12 +245,24 @@ def design(table: Table, catalog: Catalog, algorithm: object, **declared: object
         )
     for count in _listed(algorithm):
         _check_count(count, schema)
-    bins = _FIXED_BINS if isinstance(algorithm, Fixed) else _BINS
-    plan = Design(table, axes_of(schema, bins=bins, **declared), algorithm)
+    fixed = isinstance(algorithm, Fixed)
+    axes = axes_of(schema, bins=_FIXED_BINS if fixed else GRID_BINS, **declared)
+    cuts = cast(Mapping[str, object], declared["cuts"] or {})
+    unplaced = (i for i, x in enumerate(axes) if x.span and cuts.get(x.name) is None)
+    plan = Design(table, axes, algorithm, () if fixed else tuple(unplaced))
     contribution_of(table, catalog)
     if not plan.fits(plan.sizes({})):
         raise _too_large(plan)
     return plan
+
+
+def not_continued() -> InvalidInputError:
+    """A table's cost, guarantee and retraction are those of one charge."""
+    return InvalidInputError(
+        "A contingency table cannot continue from an earlier one, as it would then state the cost "
+        "of only its last part.\nLeave out table=, and select the old and the new columns in one "
+        'query. To reuse keys that were found, pass keys={"ward": table.keys["ward"]}.'
+    )
 
 
 def _listed(algorithm: Algorithm) -> Sequence[Count]:

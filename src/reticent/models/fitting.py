@@ -90,7 +90,7 @@ def sketch(survey: Survey, sweeps: int, start: Network | None = None) -> Network
     """Scale the model towards each target in turn, single columns last."""
     targets = survey.targets
     cliques = sorted(targets, key=len, reverse=True)
-    potentials = {clique: _at_first(targets[clique]) for clique in cliques}
+    potentials = {clique: _at_first(targets[clique], survey.total) for clique in cliques}
     potentials |= start.potentials if start else {}
     model = network_of(survey.sizes, potentials, survey.order)
     for clique in cliques * sweeps:
@@ -100,11 +100,12 @@ def sketch(survey: Survey, sweeps: int, start: Network | None = None) -> Network
     return model
 
 
-def _at_first(target: Target) -> Floats:
-    """The columns are independent."""
+def _at_first(target: Target, total: float) -> Floats:
+    """The columns are independent. A null that was not counted holds the rest of the rows."""
     if target.counts.ndim > 1:
         return np.zeros(target.counts.shape)
-    logs: Floats = np.log(np.maximum(target.counts, 0) + 0.1 / np.sqrt(target.precision.max()))
+    counts = np.where(target.precision > 0, target.counts, total - target.counts.sum())
+    logs: Floats = np.log(np.maximum(counts, 0) + 0.1 / np.sqrt(target.precision.max()))
     return logs
 
 

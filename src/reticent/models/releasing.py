@@ -1,10 +1,10 @@
-"""Steering a contingency table through its stages: keys, single columns, then marginals.
+"""Steering a contingency table through its stages: keys, size, bins, single columns, marginals.
 
 This steers the release, and sees only what the core has added noise to.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -22,6 +22,7 @@ from reticent.core.contingency import (
     Tabulator,
     census_of,
     coded,
+    noise_level,
 )
 from reticent.core.curator import Curator
 from reticent.core.errors import InvalidInputError
@@ -31,9 +32,11 @@ from reticent.core.plan.tables import Aggregate, Contingency
 from reticent.core.plan.types import Kind, to_constants
 from reticent.core.release import release
 from reticent.models.axes import Axis
+from reticent.models.bins import Binning, affordable
 from reticent.models.choosing import Chooser, Progress, Shares, share_out
 from reticent.models.design import TAGS, Design, Fixed
 from reticent.models.fitting import require_mbi
+from reticent.models.forecast import oneway_noise
 from reticent.models.storing import from_plain, to_plain
 from reticent.models.survey import LEFT_OUT, Survey, Target, merge, non_negative, one_way, total_of
 from reticent.models.table import ContingencyTable
@@ -41,8 +44,8 @@ from reticent.postprocess.answers import ESTIMATOR
 from reticent.postprocess.estimates import TotalEstimate
 from reticent.postprocess.wording import table_in_words
 
-_NULL_STDS = 3.5
-"""Nulls are made only where their count is this many standard deviations above 0."""
+_SURE_STDS, _LIKELY_STDS, _NOTABLE = 3.5, 2.0, 0.01
+"""When a column has nulls: see `_has_nulls`."""
 _MERGING_STDS, _WIDE = 12, 64
 """How boldly a column of `_WIDE` categories is merged. One with fewer gains less from it."""
 _MOST_GROUPS, _MOST_PAIR_CELLS = 256, 2**24
@@ -83,17 +86,31 @@ def take_survey(
         singles.append(Measured((i,), np.append(sizes.values[kept], np.nan), sizes.std))
 
     progress("Counting each column", 0.0)
+    for_size = shares.size(plan)
+    rows = None if for_size is None else table.size(for_size)
+    binnings = {} if rows is None else {i: Binning(axes[i]) for i in plan.unplaced}
+    if rows is not None:
+        shares, placed = _place_bins(table, binnings, shares.for_size(plan, rows), rows)
+        axes = [placed.get(i, axis) for i, axis in enumerate(axes)]
     apart = [np.arange(axis.size) for axis in axes]
     weights = shares.single_weights([axis.size for axis in axes])
     singles += _measure(table.marginals(*_codes(axes, apart), shares.singles), weights)
+    for each in singles:
+        if (i := each.columns[0]) in binnings:
+            axes[i] = binnings[i].tilted(axes[i], each)
 
     if isinstance(plan.algorithm, Fixed):
         progress("Measuring marginals", 0.5)
         measured = _measure(table.marginals(*_codes(axes, apart), shares.marginals), plan.workload)
-        return tuple(axes), _unmerged(apart, singles, measured)
+        return tuple(axes), _unmerged(apart, singles, measured, found)
     total = total_of(singles)
     chooser = Chooser(plan, plan.algorithm, shares.contribution, shares.marginals, total)
-    groups = [_groups(plan, axis, one_way(singles, i), chooser) for i, axis in enumerate(axes)]
+    # A release that an earlier version began must make the groups that it made then.
+    strict, groups = for_size is not None and rows is None, []
+    for i, axis in enumerate(axes):
+        counts = one_way(singles, i)
+        nulls = _has_nulls(counts, math.inf if strict else total, i in found)
+        groups.append(_groups(plan, axis, counts, nulls, chooser))
     marginals = table.marginals(*_codes(axes, groups), shares.marginals)
     return tuple(axes), chooser.run(marginals, Survey(tuple(singles), tuple(groups)), progress)
 
@@ -105,6 +122,26 @@ def _census(table: Tabulator, axis: Axis, share: PrivacyLoss) -> tuple[pl.Series
     assert isinstance(sizes, TotalEstimate)
     present = keys.is_not_null().to_numpy()
     return keys.drop_nulls(), Measured((), sizes.total.values[present], sizes.draw.deviation)
+
+
+def _place_bins(
+    table: Tabulator, binnings: Mapping[int, Binning], shares: Shares, rows: float
+) -> tuple[Shares, dict[int, Axis]]:
+    """The shares that are left, and the columns with their bins."""
+    bins, placed = shares.bins(rows), {i: each.unscouted() for i, each in binnings.items()}
+    if not (wanted := [i for i, each in binnings.items() if each.needs_scouting(bins)]):
+        return shares, placed
+    few = affordable(rows, noise_level(shares.contribution, shares.scouting))
+    scouts = [binnings[i].scouting(few) for i in wanted]
+    groups = [[*range(axis.size - 1), LEFT_OUT] for axis in scouts]
+    marginals = table.marginals(*_codes(scouts, groups), shares.scouting)
+    marginals.read([(place,) for place in range(len(wanted))])
+    for place, i in enumerate(wanted):
+        counts = marginals.release((place,), Fraction(1))
+        # A column that is mostly null has fewer values to fill its bins.
+        most = counts.values.sum() + 2 * counts.std * math.sqrt(counts.values.size)
+        placed[i] = binnings[i].placed(scouts[place], counts, shares.bins(min(rows, most)))
+    return shares.after_scouting(len(wanted)), placed
 
 
 def _measure(marginals: Marginals, weights: dict[Clique, float]) -> list[Measured]:
@@ -119,14 +156,26 @@ def _rounded(part: Fraction) -> Fraction:
     return Fraction(math.floor(part * unit), unit)
 
 
-def _has_nulls(counts: Target) -> bool:
-    alone = len(counts.counts) == 1
-    return bool(alone or counts.counts[-1] * math.sqrt(counts.precision[-1]) > _NULL_STDS)
+def _has_nulls(counts: Target, total: float, is_chosen: bool) -> bool:
+    """Whether to make nulls. Without them, their rows would swell the other categories.
+
+    A column with none should get none, so a small count must be sure. A notable part of the rows
+    need only be likely, and where keys were chosen it is expected: the rare ones are in it.
+    """
+    nulls = counts.counts[-1]
+    stds = nulls * math.sqrt(counts.precision[-1])
+    if len(counts.counts) == 1 or stds > _SURE_STDS:
+        return True
+    if is_chosen and math.isfinite(total):
+        nulls = non_negative(counts.counts, total)[-1]
+    return bool(nulls > _NOTABLE * total and (is_chosen or stds > _LIKELY_STDS))
 
 
-def _groups(plan: Design, axis: Axis, counts: Target, chooser: Chooser) -> NDArray[np.int64]:
+def _groups(
+    plan: Design, axis: Axis, counts: Target, nulls: bool, chooser: Chooser
+) -> NDArray[np.int64]:
     """Groups are few enough that a tree of pairs fits the model, and all pairs fit in memory."""
-    width, nulls = len(plan.axes), _has_nulls(counts)
+    width = len(plan.axes)
     if axis.size == 1:
         return np.zeros(1, dtype=np.int64)
     room = min(plan.most_cells // width, _MOST_PAIR_CELLS * 2 // width**2)
@@ -138,15 +187,18 @@ def _groups(plan: Design, axis: Axis, counts: Target, chooser: Chooser) -> NDArr
 
 
 def _unmerged(
-    apart: Sequence[NDArray[np.int64]], singles: Sequence[Measured], measured: Sequence[Measured]
+    apart: Sequence[NDArray[np.int64]],
+    singles: Sequence[Measured],
+    measured: Sequence[Measured],
+    chosen: Container[int],
 ) -> Survey:
     """Each category is its own group. The cells of a null that is left out are dropped."""
     singles = [*singles, *(each for each in measured if len(each.columns) == 1)]
     several = [each for each in measured if len(each.columns) > 1]
-    groups = [
-        own if _has_nulls(one_way([*singles, *several], i)) else np.append(own[:-1], LEFT_OUT)
-        for i, own in enumerate(apart)
-    ]
+    every, groups = [*singles, *several], []
+    for i, own in enumerate(apart):
+        nulls = _has_nulls(one_way(every, i), total_of(every), i in chosen)
+        groups.append(own if nulls else np.append(own[:-1], LEFT_OUT))
     kept = [np.flatnonzero(each != LEFT_OUT) for each in groups]
     cut = [replace(m, values=m.values[np.ix_(*(kept[i] for i in m.columns))]) for m in several]
     return Survey(tuple(singles), tuple(groups), tuple(cut))
@@ -168,15 +220,41 @@ class ContingencyQuery:
 
     @property
     def cost(self) -> PrivacyLoss:
-        """What a new release would be charged."""
-        budget = self._curator.budget_for(self._budget)[0]
-        return self._job().prepare(self._curator, budget).price.cost
+        """The privacy loss that a new release would be charged. Asking is free."""
+        return self._job().prepare(self._curator, self._loss).price.cost
+
+    @property
+    def oneway_scale(self) -> float | None:
+        """The scale of the noise in the first counts of single columns. Asking is free.
+
+        Each column has its own share, and this is the largest scale. Where keys are chosen, it is
+        that of the counts that choose them. Otherwise it is for a table of many rows, since a
+        small one spends more on single columns. It is None if no column is counted alone.
+        """
+        return oneway_noise(self._plan, self._curator.catalog, self._loss)[0]
+
+    @property
+    def oneway_threshold(self) -> int | None:
+        """The noisy count that a key must pass to be published. Asking is free.
+
+        It is None if no keys are chosen privately.
+        """
+        return oneway_noise(self._plan, self._curator.catalog, self._loss)[1]
+
+    @property
+    def _loss(self) -> PrivacyLoss:
+        return self._curator.budget_for(self._budget)[0]
 
     def release(self, *, fresh: bool = False, progress: Progress | None = None) -> ContingencyTable:
         """Charge the budget, then choose and measure the marginals.
 
-        With a durable ledger a repeat gives the stored marginals for free, unless `fresh`.
-        `progress` is called with words and a fraction, neither of which depends on the data.
+        Args:
+            fresh: Whether to pay for new marginals. Without it, a repeat on a durable ledger
+                gives the stored ones for free.
+            progress: Called with words and the fraction that is done. Neither depends on the data.
+
+        Returns:
+            The table, from which any number of rows and counts are free.
         """
         require_mbi()
         if progress is not None and not callable(progress):

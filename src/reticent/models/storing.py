@@ -23,6 +23,7 @@ def to_plain(axes: Sequence[Axis], survey: Survey) -> dict[str, Any]:
             "keys": axis.keys,
             "cuts": axis.cuts,
             "span": axis.span,
+            "tilts": axis.tilts,
             "groups": groups.tolist(),
         }
         for axis, groups in zip(axes, survey.groups, strict=True)
@@ -63,8 +64,8 @@ def _measured(table: dict[str, Any]) -> Measured:
 
 def _axis(column: dict[str, Any]) -> Axis:
     kind, levels, zone = column["type"]
-    keys, cuts, span = (_tuple(column[part]) for part in ("keys", "cuts", "span"))
-    return Axis(column["name"], DataType(Kind(kind), _tuple(levels), zone), keys, cuts, span)
+    parts = (_tuple(column.get(part)) for part in ("keys", "cuts", "span", "tilts"))
+    return Axis(column["name"], DataType(Kind(kind), _tuple(levels), zone), *parts)
 
 
 def _tuple(items: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from reticent.core.noise.entropy import random_bytes
 from reticent.models.axes import Axis
 from reticent.models.fitting import fit
 from reticent.models.network import Network
+from reticent.models.quality import quality_of
 from reticent.models.survey import LEFT_OUT, Survey, one_way
 from reticent.postprocess.result import guarantee_of
 
@@ -27,7 +29,12 @@ MOST_VALUES = 2**30
 
 
 class ContingencyTable:
-    """Noisy marginals that have been paid for, and a model of them. Every method is free."""
+    """Noisy marginals that have been paid for, and a model of them.
+
+    A table comes from `query.contingency_table(...).release()` or from `ledger.answer(entry)`.
+    Every method is free. The model is fitted at the first `synthesize` or `project`, which takes
+    from a few seconds to a minute or more.
+    """
 
     def __init__(
         self,
@@ -43,17 +50,17 @@ class ContingencyTable:
 
     @property
     def cost(self) -> PrivacyLoss:
-        """The privacy loss of this release."""
+        """The privacy loss that was charged for this table."""
         return self._cost
 
     @property
     def entry(self) -> int:
-        """The number of its charge in the ledger's history."""
+        """The number of its charge in the ledger's history, which `ledger.answer` takes."""
         return self._entry
 
     @property
     def is_private(self) -> bool:
-        """False under an unlimited budget or seeded noise, which are for tests."""
+        """Whether the guarantee holds. It does not under an unlimited budget or seeded noise."""
         return self._private
 
     @property
@@ -63,22 +70,43 @@ class ContingencyTable:
 
     @property
     def keys(self) -> dict[str, pl.Series]:
-        """Each column's categories, in the order of `project`. The last is null."""
+        """Each column's categories, by the column's name, in the order of `project`.
+
+        A bin is named like `(20, 40]`. The last category is null, and holds the values that are
+        missing, unlisted or too rare to publish.
+        """
         return {axis.name: axis.labels().alias(axis.name) for axis in self._axes}
 
     @property
     def schema(self) -> pl.Schema:
-        """The names and types of the synthetic rows."""
+        """The names and types of the columns that `synthesize` gives, without labels."""
         return pl.Schema({axis.name: axis.series([]).dtype for axis in self._axes})
 
     def synthesize(
-        self, rows: int | None = None, method: str = "round", *, seed: int | None = None
+        self,
+        rows: int | None = None,
+        method: str = "round",
+        *,
+        seed: int | None = None,
+        labels: Mapping[str, Sequence[str]] | None = None,
+        decimals: Mapping[str, int] | None = None,
     ) -> pl.DataFrame:
-        """Draw rows from the model: about as many as the table has, unless `rows` is given.
+        """Draw synthetic rows from the model.
 
-        "round" keeps the counts as near to the model's as it can, and "sample" draws each row
-        by itself. A `seed` repeats the rows, and has no bearing on privacy.
+        Args:
+            rows: How many to draw. By default it is the noisy number of real rows.
+            method: "round" keeps the counts as near to the model's as it can, and "sample" draws
+                each row by itself.
+            seed: The same seed gives the same rows. It has no bearing on privacy.
+            labels: For some columns, the words to write in place of each of their `keys`, in the
+                same order and without the last key, null.
+            decimals: For some columns of floats, how many decimal places to round to. With 0 the
+                column holds integers.
+
+        Returns:
+            A Polars frame with the columns of `schema`.
         """
+        worded, places = self._labels(labels or {}), self._decimals(decimals or {})
         if method not in ("round", "sample"):
             raise InvalidInputError(f'method must be "round" or "sample", not {method!r}.')
         count = round(self._survey.total) if rows is None else _whole_number(rows, "rows")
@@ -87,11 +115,38 @@ class ContingencyTable:
         random, even, columns = np.random.default_rng(seed), method == "round", {}
         for i, groups in enumerate(draw_groups(self._model, count, even, random)):
             categories = draw(groups, self._survey.groups[i], self._shares[i], even, random)
-            columns[self._axes[i].name] = self._axes[i].values(categories, random)
+            axis = self._axes[i]
+            values = (
+                worded[i].gather(categories) if i in worded else axis.values(categories, random)
+            )
+            rounds = i in places and i not in worded
+            columns[axis.name] = _rounded(values, places[i]) if rounds else values
         return pl.DataFrame(columns)
 
+    def quality(self) -> pl.DataFrame:
+        """How far each column of the synthetic rows can be trusted, judged from noisy counts.
+
+        Returns:
+            A frame with a row for each `column`. Its `grade` is "good", "rough" or "useless", and
+            `reason` says why it is not good. `error` is the part of its values that noise may
+            have misplaced, and `blanks` is about the part of the rows in which it is null.
+        """
+        rows = [
+            (x.name, *astuple(quality_of(x, self._survey, i))) for i, x in enumerate(self._axes)
+        ]
+        text, part = pl.String(), pl.Float64()
+        schema = {"column": text, "grade": text, "error": part, "blanks": part, "reason": text}
+        return pl.DataFrame(rows, schema, orient="row")
+
     def project(self, attrs: str | Sequence[str]) -> Floats:
-        """The model's counts by some columns, with an axis for each that follows its `keys`."""
+        """The model's counts of rows by some columns, whether or not they were measured together.
+
+        Args:
+            attrs: The names of the columns, or one name.
+
+        Returns:
+            A NumPy array with an axis for each column, in the order of the column's `keys`.
+        """
         columns = self._places(attrs)
         rising = sorted(columns)
         try:
@@ -109,7 +164,14 @@ class ContingencyTable:
         return counts.transpose([rising.index(i) for i in columns])
 
     def project_melted(self, attrs: str | Sequence[str]) -> pl.DataFrame:
-        """The same counts as a frame: a row for each combination of keys, and its "len"."""
+        """The counts that `project` gives, as a frame.
+
+        Args:
+            attrs: The names of the columns, or one name.
+
+        Returns:
+            A frame with a row for each combination of keys, and its count in the column `len`.
+        """
         counts, axes = self.project(attrs), [self._axes[i] for i in self._places(attrs)]
         places = np.indices(counts.shape).reshape(len(axes), counts.size)
         columns = {x.name: x.labels().gather(own) for x, own in zip(axes, places, strict=True)}
@@ -123,6 +185,13 @@ class ContingencyTable:
 
         Measurements that hold them all are pooled. Merged categories count as one cell, except
         in a column alone. Beside keys that were chosen privately, null has more noise than this.
+
+        Args:
+            attrs: The names of columns that were measured together, or one name. Others are
+                refused, since their error is the model's.
+
+        Returns:
+            The standard deviation, in rows.
         """
         columns, survey = self._places(attrs), self._survey
         finer = len(columns) == 1 and self._is_merged(columns[0])
@@ -140,7 +209,12 @@ class ContingencyTable:
         return math.sqrt(1 / sum(1 / each for each in variances)) if all(variances) else 0.0
 
     def measurements(self) -> pl.DataFrame:
-        """Each marginal that was measured: its columns, its cells, and the `std` of each cell."""
+        """The marginals that were measured. Only their relationships can be trusted.
+
+        Returns:
+            A frame with a row for each marginal: its `columns`, its number of `cells`, and the
+            `std` of the noise in each cell.
+        """
         survey, rows = self._survey, []
         for each in {m.columns: m for m in (*survey.singles, *survey.marginals)}.values():
             names = [self._axes[i].name for i in each.columns]
@@ -158,6 +232,29 @@ class ContingencyTable:
         return [
             survey.shares(i, model.marginal((i,)) * survey.total) for i in range(len(self._axes))
         ]
+
+    def _labels(self, given: object) -> dict[int, pl.Series]:
+        found = {}
+        for i, words in self._by_place(given, "labels").items():
+            name, keys, texts = self._axes[i].name, self._axes[i].keys or (), list(listed(words))
+            if not keys or len(texts) != len(keys) or not all(isinstance(x, str) for x in texts):
+                raise InvalidInputError(
+                    f'The labels of "{name}" must be one text for each of its {len(keys)} keys.\n'
+                    "List them in the order of table.keys, without null. Bins take no labels."
+                )
+            found[i] = pl.Series([*texts, None], dtype=pl.String)
+        return found
+
+    def _decimals(self, given: object) -> dict[int, int]:
+        found = self._by_place(given, "decimals")
+        for axis in (self._axes[i] for i in found if not self._axes[i].dtype.is_numeric):
+            raise InvalidInputError(f'"{axis.name}" holds no numbers.\nLeave it out of decimals.')
+        return {i: min(_whole_number(places, "decimals"), 300) for i, places in found.items()}
+
+    def _by_place(self, given: object, what: str) -> dict[int, object]:
+        if not isinstance(given, Mapping):
+            raise InvalidInputError(f"{what} must be a dict by column, not {given!r:.100}.")
+        return dict(zip(self._places(list(given)), given.values(), strict=True))
 
     def _is_merged(self, column: int) -> bool:
         kept = np.count_nonzero(self._survey.groups[column] != LEFT_OUT)
@@ -186,13 +283,23 @@ class ContingencyTable:
 
     def _warnings(self) -> list[str]:
         survey = self._survey
-        return [
-            f'Most of "{axis.name}" is null: its values are missing, or too rare to publish. '
-            "If it holds amounts, give it bounds or cuts."
+        null = {
+            axis.name: f'Most of "{axis.name}" is null: its values are missing, or too rare to '
+            "publish. If it holds amounts, give it bounds or cuts."
             for i, axis in enumerate(self._axes)
             if survey.is_chosen(i)
             and one_way(survey.singles, i).counts[:-1].sum() < survey.total / 2
-        ]
+        }
+        useless = self.quality().filter(grade="useless").select("column", "reason").rows()
+        return [*({name: f'Do not use "{name}". {why}' for name, why in useless} | null).values()]
+
+
+def _rounded(values: pl.Series, places: int) -> pl.Series:
+    """Whole numbers that 64 bits cannot hold stay floats."""
+    if not values.dtype.is_float():
+        return values
+    rounded = values.round(places)
+    return rounded.cast(pl.Int64) if not places and (rounded.abs() < 2**63).all() else rounded
 
 
 def require_room(rows: int, width: int) -> None:

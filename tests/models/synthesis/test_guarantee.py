@@ -71,6 +71,20 @@ def test_nothing_that_is_shown_escapes_the_noise(algorithm):
     assert found.passed, found
 
 
+@pytest.mark.parametrize("loss", [dp.loss_of(1), dp.loss_of(rho=0.02)], ids=str)
+def test_placing_bins_and_grading_use_the_budget_and_no_more(loss):
+    def shown(rows):
+        query = dp.Context.compositor(rows, dp.unit_of(contributions=1), loss).query(loss)
+        table = query.contingency_table(bounds={"pay": (0, 1e6)}).release()
+        return table.keys["pay"].to_list(), table.quality().rows(), table.synthesize(seed=0).rows()
+
+    pay = np.random.default_rng(0).lognormal(10, 1, 300)
+    neighbours = pl.DataFrame({"pay": pay}), pl.DataFrame({"pay": [*pay, 9e5]})
+    found = dp.replay(shown, neighbours, loss, seed=0)
+    assert found.passed, found
+    assert found.loss > 0.99 * loss.amount
+
+
 def test_progress_is_the_same_for_any_rows():
     """An interrupted release is finished with new noise, so even noisy reports would leak."""
 

@@ -11,6 +11,7 @@ from models.synthesis.people import KEYS, chain
 from support import context
 
 import reticent as dp
+from reticent.core.contingency import Tabulator
 from reticent.core.plan.codec import TAGS, to_json
 from reticent.core.stages import value_from_bytes
 from reticent.mbi import AIM, MST, Count, Fixed
@@ -53,6 +54,31 @@ def test_an_interrupted_release_was_charged_first_and_is_finished_free(opened):
     assert private.current_privacy_loss() == dp.loss_of(2, 1e-6)
     assert ask(private).release().synthesize(3).height == 3
     assert private.current_privacy_loss() == dp.loss_of(2, 1e-6)
+
+
+def test_a_release_that_was_begun_without_a_count_of_rows_is_finished_free(opened, monkeypatch):
+    """Earlier versions took no such count, and went from the keys to the single columns."""
+
+    def stop(what, done):
+        if done > 0.9:
+            raise KeyboardInterrupt
+
+    def query():
+        return opened().query(epsilon=2, delta=1e-6).contingency_table(bounds={"a": (0, 900)})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Tabulator, "size", lambda *_: None)
+        with pytest.raises(KeyboardInterrupt):
+            query().release(progress=stop)
+    assert len(query().release().keys["a"]) == query()._plan.axes[0].size
+    assert opened().current_privacy_loss() == dp.loss_of(2, 1e-6)
+
+
+def test_placed_bins_are_stored_with_their_tilts(opened):
+    query = opened().query(epsilon=1).select(pay=pl.col.a * 700.0 + pl.col.b * 90)
+    table = query.contingency_table(bounds={"pay": (0, 1e5)}).release()
+    assert any(table._axes[0].tilts)
+    assert opened().ledger.answer(table.entry).synthesize(seed=1).equals(table.synthesize(seed=1))
 
 
 def test_a_split_budget_and_partitions_are_honoured(opened):
