@@ -5,12 +5,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 import reticent as dp
-from reticent import facade
 from reticent.facade import ALPHA, Budget, Key, Recipe, RecipeColumn, in_digits
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, as_typed
@@ -27,6 +27,8 @@ _WAYS = {
     "private": ("Categories found privately", "Uses some budget, and rare ones are left blank"),
 }
 _WAYS_BY_TYPE = {"int": tuple(_WAYS), "string": ("listed", "private"), "bool": ()}
+_WHOLE_FROM = 50
+"""Between whole bounds this far apart, numbers are written whole unless the user asks otherwise."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,44 @@ def read_column(form: Form, offer: Offer, table: DeclaredTable) -> RecipeColumn:
     dtype = dict(table.schema)[name]
     if way == "range":
         bounds = read_bounds(form, offer.id, offer.kind)
-        return RecipeColumn(name=name, bounds=[_held(value, dtype) for value in bounds])
+        decimals = _decimals(form, offer, bounds) if offer.kind == "float" else None
+        return RecipeColumn(name=name, bounds=[_held(x, dtype) for x in bounds], decimals=decimals)
     if way == "listed":
-        keys = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.").keys
-        return RecipeColumn(name=name, keys=[_held(key, dtype) for key in keys or ()])
+        group = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.")
+        keys = list(dict.fromkeys(group.keys or ()))
+        names = {**_declared_labels(table, name), **dict(group.names)}
+        labels = [names.get(key) or _written(key) for key in keys]
+        is_whole = offer.kind == "float" and all(map(_is_whole, keys))
+        return RecipeColumn(
+            name=name,
+            keys=[_held(key, dtype) for key in keys],
+            labels=labels if names.keys() & keys else None,
+            decimals=0 if is_whole else None,
+        )
     return RecipeColumn(name=name)
+
+
+def _declared_labels(table: DeclaredTable, name: str) -> dict[Key, str]:
+    said = table.declared.columns.get(name)
+    return dict(zip(said.keys or (), said.labels or (), strict=False)) if said else {}
+
+
+def _decimals(form: Form, offer: Offer, bounds: tuple[Any, Any]) -> int | None:
+    """The rows may not be asked whether they hold whole numbers, so the bounds stand in."""
+    field, words = f"decimals{offer.id}", "Give a whole number from 0 to 12, or leave this empty."
+    if not form.text(field):
+        return 0 if all(map(_is_whole, bounds)) and bounds[1] - bounds[0] >= _WHOLE_FROM else None
+    if (places := form.number(field, words, 0, 12)) % 1:
+        form.refuse(field, words)
+    return int(places)
+
+
+def _is_whole(value: Key) -> bool:
+    return isinstance(value, int | float) and value % 1 == 0
+
+
+def _written(key: Key) -> str:
+    return f"{key:.15g}" if isinstance(key, float) else str(key)
 
 
 def read_max_rows(form: Form, table: DeclaredTable) -> int | None:
@@ -84,11 +119,15 @@ def read_max_rows(form: Form, table: DeclaredTable) -> int | None:
 def note_on(column: RecipeColumn) -> str:
     if column.bounds:
         ends = (f"{x:,.15g}" if isinstance(x, float) else str(x) for x in column.bounds)
-        return "Values are held between {} and {}.".format(*ends)
+        places = {None: "", 0: ", as whole numbers", 1: ", to 1 decimal place"}
+        written = places.get(column.decimals, f", to {column.decimals} decimal places")
+        return "Values are held between {} and {}{}.".format(*ends, written)
     if column.keys and isinstance(column.keys[0], bool):
         return "It holds yes or no."
     if column.keys:
         shown: list[Key] = [f"{x:.15g}" if isinstance(x, float) else x for x in column.keys[:12]]
+        if column.labels:
+            shown = [f"{key} = {words}" for key, words in zip(shown, column.labels, strict=False)]
         more = len(column.keys) - len(shown)
         return f"Its categories are {as_typed(shown)}" + f" and {more:,} more" * bool(more) + "."
     return "Its categories are found privately, and rare ones are left blank."
@@ -111,7 +150,8 @@ ALGORITHMS = {
 }
 _MARGIN_IN_STDS = -math.log(ALPHA) / math.sqrt(2)
 """Of Laplace noise. Gaussian noise has a narrower one."""
-_FOUND, _TENTHS, _SIDE = 10, 10, 5
+_FOUND, _SIDE = 10, 5
+_GRADES = ["good", "rough", "useless"]
 _LINKS, _FEWER = "links", "pick fewer columns"
 
 
@@ -141,16 +181,26 @@ def recipe_of(
 
 
 def propose(table: DeclaredTable, recipe: Recipe, spending: Spending) -> Proposal:
-    query, unit = _rehearsed(table, recipe, spending.total), table.declared.unit
+    context, unit = _rehearsal(table, recipe, spending.total), table.declared.unit
     most = recipe.max_rows or unit.contributions or unit.changes or 1
     rows = spending.people * min(spending.rows_each, most)
-    cost, columns, std = facade.forecast_table(query, spending.allowed, rows, _FOUND)
-    ways = [_FEWER] * (len(columns) > 1)
-    verdicts = {f"column{i}": _alone(each, rows, ways) for i, each in enumerate(columns)}
+    cost, (columns, std) = recipe.query(context).cost, recipe.forecast(context, rows, _FOUND)
+    ways, verdicts = [_FEWER] * (len(columns) > 1), {}
+    for i, each in enumerate(columns):
+        size, threshold = rows / each.categories, each.threshold or 0
+        where = "band of its range" if each.is_binned else "category"
+        grade = max(each.grade, grade_of(0, size, threshold, size, _FOUND), key=_GRADES.index)
+        own = [*ways, "list the categories yourself"] if threshold else ways
+        where = "of ten categories" if threshold else where
+        verdicts[f"column{i}"] = _verdict(grade, each.std, size, where, own, threshold)
     if std is not None:
         *_, first, second = sorted(min(each.categories, _SIDE) for each in columns)
-        where = f"cell of a table of {first} by {second} categories"
-        verdicts[_LINKS] = _verdict(std, rows / (first * second), where, ways)
+        size, where = rows / (first * second), f"cell of a table of {first} by {second} categories"
+        grade = grade_of(_MARGIN_IN_STDS * std, size, 0, size, _FOUND)
+        verdicts[_LINKS] = _verdict(grade, std, size, where, ways)
+    elif len(columns) > 1:
+        detail = "The rows are too few for this budget, so all of it goes to single columns."
+        verdicts[_LINKS] = Verdict("useless", "None measured", detail, _advice(ways))
     return Proposal(spending.declare(table), recipe.text, spending, cost, {}, verdicts)
 
 
@@ -160,39 +210,25 @@ def try_columns(table: DeclaredTable, columns: list[RecipeColumn], max_rows: int
         require_delta(table, "categories")
     budget = Budget(epsilon=1.0, delta=1e-7)
     recipe = Recipe(algorithm="aim", max_rows=max_rows, budget=budget, columns=columns)
-    _ = _rehearsed(table, recipe, dp.loss_of(1, 1e-7)).cost
+    _ = recipe.query(_rehearsal(table, recipe, dp.loss_of(1, 1e-7))).cost
 
 
-def _rehearsed(
-    table: DeclaredTable, recipe: Recipe, total: dp.PrivacyLoss
-) -> facade.ContingencyQuery:
+def _rehearsal(table: DeclaredTable, recipe: Recipe, total: dp.PrivacyLoss) -> dp.Context:
     unit = table.declared.unit.model_dump(exclude={"max_rows", "max_groups"})
     used = {unit["identifier"], *(each.name for each in recipe.columns)}
     empty = pl.DataFrame(schema={name: dtype for name, dtype in table.schema if name in used})
-    return recipe.query(dp.Context.compositor(empty, dp.unit_of(**unit), total))
+    return dp.Context.compositor(empty, dp.unit_of(**unit), total)
 
 
-def _alone(column: facade.ColumnForecast, rows: float, ways: list[str]) -> Verdict:
-    std, size = column.std, rows / column.categories
-    if column.threshold is not None:
-        ways = [*ways, "list the categories yourself"]
-        return _verdict(std, size, "of ten categories", ways, column.threshold)
-    if column.is_binned and column.categories > _TENTHS:
-        std *= math.sqrt(column.categories / _TENTHS)
-        return _verdict(std, rows / _TENTHS, "tenth of the range", ways)
-    return _verdict(std, size, "part of the range" if column.is_binned else "category", ways)
-
-
-def _verdict(std: float, size: float, where: str, ways: list[str], threshold: int = 0) -> Verdict:
-    error = _MARGIN_IN_STDS * std
-    grade = grade_of(error, size, threshold, size, _FOUND)
+def _verdict(
+    grade: str, std: float, size: float, where: str, ways: list[str], threshold: int = 0
+) -> Verdict:
     detail = f"Judged on about {in_digits(size, 2)} rows in each {where}."
     if threshold:
         detail += f" Those of fewer than about {in_digits(threshold, 2)} rows are left blank."
-    advice = ", or ".join(["spend a larger share", *ways])
-    return Verdict(
-        grade,
-        f"±{in_digits(error, 2)} rows",
-        detail,
-        f"What would help: {advice}." * (grade != "good"),
-    )
+    error = f"±{in_digits(_MARGIN_IN_STDS * std, 2)} rows"
+    return Verdict(grade, error, detail, _advice(ways) * (grade != "good"))
+
+
+def _advice(ways: list[str]) -> str:
+    return f"What would help: {', or '.join(['spend a larger share', *ways])}."

@@ -53,6 +53,21 @@ def test_more_rows_are_free_and_text_stays_text(quick):
     assert "Differentially private at epsilon=90" in page
 
 
+def test_declared_labels_go_beside_their_codes(quick):
+    edit("visits.toml", "keys = [", 'labels = ["First", "Second"], keys = [')
+    quick(f"{BOTH} --out a.parquet")
+    rows = pl.read_parquet("a.parquet")
+    assert rows.columns == ["ward", "ward_label", "minutes"]
+    named = dict(rows.select("ward", "ward_label").drop_nulls().rows())
+    assert named == {"=A1": "First", "<i>B\x1b[2J": "Second"}
+
+
+def test_a_useless_column_is_named_in_the_terminal_and_on_the_page(quick):
+    said = quick("synthesize visits.toml --columns minutes --epsilon 0.001 --out a.csv")
+    assert 'Do not use "minutes"' in said.err
+    assert "Do not use this column: <bdi>minutes</bdi>" in Path("a.html").read_text()
+
+
 def test_an_identifier_keeps_the_declared_rows_and_is_not_written(quick):
     edit("visits.toml", "contributions = 2", 'identifier = "patient"')
     assert "belong to nobody" in quick(f"{BOTH} --columns patient --out a.csv", 2).err

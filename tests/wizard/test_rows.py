@@ -19,6 +19,7 @@ from reticent.core.errors import DataError, InvalidInputError
 from reticent.core.ledger.account import Account
 from reticent.facade import Recipe, in_digits
 from reticent.frontends.declared import load
+from reticent.models.fitting import sketch
 from reticent_wizard.pages.budget import outlook
 from reticent_wizard.synthetic import Offer
 
@@ -48,6 +49,22 @@ def failing(*_arguments, **_options):
 def unfitted(monkeypatch):
     """The work stops once the answer is stored, so JAX is never loaded."""
     monkeypatch.setattr(dp.mbi.ContingencyTable, "synthesize", failing)
+
+
+@pytest.fixture
+def sketched(monkeypatch):
+    """The model is the quick sketch, so JAX is never loaded."""
+    monkeypatch.setattr("reticent.models.table.fit", lambda survey: sketch(survey, 10))
+
+
+def made(user):
+    """The result's words, its rows and the words of the page to share."""
+    user.publish()
+    result, place = words(user.wait()), user.path
+    rows = pl.read_parquet(user.send(f"{place}download/rows.parquet").data)
+    shared = words(user.get(f"{place}download/rows.html").replace("><", "> <"))
+    user.get(place)
+    return result, rows, shared
 
 
 def opened(user, table, name="staff.csv", **answers):
@@ -126,6 +143,24 @@ def test_a_stop_before_or_after_the_charge(start, staff, unfitted, monkeypatch):
     opened(user, staff).post(ROWS)
     user.wait()
     assert charges(user) == ["answer stored"]
+
+
+def test_grades_and_blanks_are_shown_and_a_useless_column_is_never_to_be_shared(start, sketched):
+    size = 20_000
+    table = pl.DataFrame({"site": list("AABZ") * (size // 4), "name": map(str, range(size))})
+    site = {"way": "listed", "keys": "A, B"}
+    user = reviewing(start(), table, {"site": site, "name": {"way": "private"}}, level="3")
+    result, rows, shared = made(user)
+    assert rows["site"].null_count() == pytest.approx(size / 4, rel=0.1)
+    assert "Share it" not in result
+    for page in (result, shared):
+        assert "Do not use this column: name." in page
+        assert re.search(r"site Good 2[3-7]% name Do not use Nearly all of it is blank", page)
+    user.pick({"site": site})
+    user.spend()
+    result, _, shared = made(user)
+    assert "Share it" in result
+    assert "Do not use" not in result + shared
 
 
 def test_without_its_extra_the_wizard_says_what_to_install(start, staff, monkeypatch):
@@ -212,7 +247,10 @@ def test_rows_are_downloaded_drawn_again_and_reopened_for_free(start, staff, tmp
 
     user.ledger().retract(history["entry"][-1], "a mistake")
     assert "Do not share these rows" in user.get(place)
-    assert "retracted" in beside(user.post(place, count="5"), "count")
+    page = user.post(place, count="5")
+    assert "was retracted" in page
+    assert "download/" not in page
+    assert pl.read_parquet(user.wizard.job.kept.folder / "rows.parquet").height == 77
 
 
 @pytest.mark.slow

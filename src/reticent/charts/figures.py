@@ -96,7 +96,12 @@ class ColumnCard:
     groups: int
     margin: float
     """What the noise in the count of a category stays within, 95 times in 100."""
-    has_nulls: bool
+    grade: str
+    """One of good, rough and useless."""
+    reason: str
+    """Why it is not good."""
+    blanks: float
+    """The part of the rows in which it is blank."""
 
 
 @dataclass(frozen=True)

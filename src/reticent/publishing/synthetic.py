@@ -26,6 +26,7 @@ from reticent.frontends.declared import Budget, Declaration, Key, Positive, Sect
 from reticent.frontends.frame import Hints
 from reticent.models.choosing import Progress
 from reticent.models.design import AIM, MST
+from reticent.models.forecast import ColumnForecast, forecast
 from reticent.models.network import cells, components
 from reticent.models.releasing import ContingencyQuery
 from reticent.models.survey import LEFT_OUT
@@ -47,6 +48,10 @@ class RecipeColumn(Section):
     name: str
     keys: list[Key] | None = None
     bounds: Annotated[list[Key], Field(min_length=2, max_length=2)] | None = None
+    labels: list[str] | None = None
+    """The words to write in place of each key."""
+    decimals: Annotated[int, Field(ge=0)] | None = None
+    """How many decimal places its numbers are written with."""
 
     @property
     def chooses_keys(self) -> bool:
@@ -75,9 +80,19 @@ class Recipe(Section):
     def text(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
+    @property
+    def formats(self) -> dict[str, Any]:
+        """The arguments of `synthesize` that say how values are written. They cost nothing."""
+        given = {
+            "labels": {c.name: c.labels for c in self.columns if c.labels},
+            "decimals": {c.name: c.decimals for c in self.columns if c.decimals is not None},
+        }
+        return {name: by_column for name, by_column in given.items() if by_column}
+
     def repeats(self, other: "Recipe") -> bool:
         """The delta is not the user's choice, and shrinks when the last of it is spent."""
         apart: Any = {"question": True, "entry": True, "budget": {"delta"}}
+        apart["columns"] = {"__all__": {"labels", "decimals"}}
         return self.model_dump(exclude=apart) == other.model_dump(exclude=apart)
 
     def query(self, context: Context) -> ContingencyQuery:
@@ -86,6 +101,13 @@ class Recipe(Section):
         keys = {each.name: tuple(each.keys) for each in self.columns if each.keys}
         own = Context(context._curator, _hints=Hints(bounds, keys, max_rows=self.max_rows))
         return declared_query(own, self.budget.loss, [c.name for c in self.columns], self.algorithm)
+
+    def forecast(
+        self, context: Context, rows: float, chosen: int
+    ) -> tuple[list[ColumnForecast], float | None]:
+        """The noise in each column and across columns, for a guess at the table's size."""
+        query = self.query(context)
+        return forecast(query._plan, context._curator.catalog, query._loss, rows, chosen)
 
 
 def declared_query(
@@ -135,7 +157,7 @@ def write_rows(
         _require_new(out, page)
         table = query.release(fresh=fresh, progress=lambda what, done: progress(what, done / 2))
         progress("Fitting the model and drawing rows", 0.5)
-        made = table.synthesize(rows, seed=seed)
+        made = _with_labels(table.synthesize(rows, seed=seed), declared)
         card = page_of(table, declared, unit.max_rows).encode()
         _write_new({out: as_file(made, out.suffix), page: card}, fresh)
     except OSError as error:
@@ -143,6 +165,20 @@ def write_rows(
     wrote = f"Wrote {made.height:,} rows to {out}. {page} says what they can be trusted for."
     notes = wrote, truncation_of(unit.identifier, unit.max_rows), *table._warnings()
     return table, [*filter(None, notes), table.guarantee]
+
+
+def _with_labels(rows: pl.DataFrame, declared: Declaration) -> pl.DataFrame:
+    """Labels go beside their codes, so a program for the real rows also runs on these."""
+    columns = {}
+    for name, values in rows.to_dict().items():
+        columns[name], said = values, declared.columns.get(name)
+        if said and said.keys and said.labels:
+            keys = pl.Series(said.keys, dtype=values.dtype, strict=False)
+            title = f"{name}_label"
+            while title in rows.columns:
+                title += "_"
+            columns[title] = values.alias("code").replace_strict(keys, said.labels, default=None)
+    return pl.DataFrame(columns)
 
 
 def estimated_rows(table: ContingencyTable) -> int:
@@ -172,9 +208,17 @@ def page_of(table: ContingencyTable, declared: Declaration, max_rows: int | None
 
 def as_file(rows: pl.DataFrame, suffix: str) -> bytes:
     if suffix.lower() == ".csv":
-        return csv_file(rows)
+        return csv_file(pl.DataFrame({name: _in_text(x) for name, x in rows.to_dict().items()}))
     rows.write_parquet(parquet := io.BytesIO())
     return parquet.getvalue()
+
+
+def _in_text(values: pl.Series) -> pl.Series:
+    """A time is written with a fraction of a second only if it has one."""
+    if not isinstance(values.dtype, pl.Datetime):
+        return values
+    zone = "%:z" if values.dtype.time_zone else ""
+    return values.alias("times").dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{zone}")
 
 
 def _require_new(*paths: Path) -> None:
@@ -233,13 +277,13 @@ def card_of(table: ContingencyTable, truncation: str) -> ModelCard:
     return ModelCard(
         estimated_rows(table),
         truncation,
-        [_column(table, i) for i in places],
+        [_column(table, i, each) for i, each in enumerate(table.quality().iter_rows(named=True))],
         sorted(relationships, key=lambda each: -each.strength),
         [[kind(first, second) for second in places] for first in places],
     )
 
 
-def _column(table: ContingencyTable, column: int) -> ColumnCard:
+def _column(table: ContingencyTable, column: int, quality: Mapping[str, Any]) -> ColumnCard:
     axis, survey = table._axes[column], table._survey
     found = survey.is_chosen(column)
     how = "bins" if axis.cuts is not None else "chosen privately" if found else "listed"
@@ -249,7 +293,9 @@ def _column(table: ContingencyTable, column: int) -> ColumnCard:
         f"{axis.size - 1:,} {how}",
         survey.sizes[column] - has_nulls,
         _MARGIN_IN_STDS * table.std(axis.name),
-        has_nulls,
+        quality["grade"],
+        quality["reason"],
+        quality["blanks"],
     )
 
 
