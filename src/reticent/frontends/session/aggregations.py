@@ -17,7 +17,7 @@ from reticent.core.plan.expressions import Call, Column, Expr, Literal
 from reticent.core.plan.statistics import Stat, Statistic, read_bounds, read_rank
 from reticent.core.plan.tables import Aggregate
 from reticent.core.plan.types import INT, STRING, DataType, Kind
-from reticent.frontends.context.arguments import cov
+from reticent.frontends.context.statistics import cov
 from reticent.frontends.frame import Frame
 from reticent.frontends.session.arguments import read_name, read_names
 from reticent.frontends.session.keyset import KeySet
