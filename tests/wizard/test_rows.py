@@ -20,6 +20,7 @@ from reticent.core.ledger.account import Account
 from reticent.facade import Recipe, in_digits
 from reticent.frontends.declared import load
 from reticent.models.fitting import sketch
+from reticent_wizard.downloads import glance
 from reticent_wizard.pages.budget import outlook
 from reticent_wizard.synthetic import Offer
 
@@ -250,7 +251,7 @@ def test_rows_are_downloaded_drawn_again_and_reopened_for_free(start, staff, tmp
     page = user.post(place, count="5")
     assert "was retracted" in page
     assert "download/" not in page
-    assert pl.read_parquet(user.wizard.job.kept.folder / "rows.parquet").height == 77
+    assert glance(user.wizard.job.kept)[0] == 77
 
 
 @pytest.mark.slow
