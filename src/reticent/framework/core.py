@@ -80,7 +80,8 @@ class Measurement(_Step):
     """A random function with a proven bound on its privacy loss.
 
     Make one with `dp.m`, and put transformations before it or plain functions after it with `>>`.
-    `map(d_in)` gives its loss. Calling it on data gives a release, and charges no budget.
+    Calling it on a member of its `input_domain` gives a release, and charges no budget. `map(d_in)`
+    takes a distance in its `input_metric`, and gives its loss in `output_measure`.
     """
 
     output_measure: Measure
@@ -106,8 +107,9 @@ class Measurement(_Step):
 class Transformation(_Step):
     """A function with a proven bound on how far its outputs move.
 
-    Make one with `dp.t`, and chain it with `>>`. `map(d_in)` gives the bound. It adds no noise, so
-    its output is not private until a measurement follows it.
+    Make one with `dp.t`, and chain it with `>>`. It takes a member of `input_domain` to one of
+    `output_domain`. `map(d_in)` takes a distance in `input_metric`, and gives the bound in
+    `output_metric`. It adds no noise, so its output is not private until a measurement follows it.
     """
 
     output_domain: Domain

@@ -9,6 +9,7 @@ import pytest
 from support import context, noiseless, rows
 
 import reticent as dp
+from reticent.models.design import not_continued
 from reticent.polars import Bound
 
 X, G = pl.col.x, pl.col.g
@@ -190,6 +191,12 @@ def test_a_fit_as_a_measurement():
     assert (replacing.input_metric, replacing.map(2)) == (dp.change_one_distance(), 1)
     with pytest.raises(dp.ReticentError, match="context"):
         PCA(x_bounds=box, epsilon=1, context=context(TABLE)).measurement()
+
+
+def test_a_contingency_table_is_not_continued():
+    with pytest.raises(dp.ReticentError) as refusal:
+        context(TABLE).query(epsilon=1).select("g").contingency_table(table=object())
+    assert str(refusal.value) == str(not_continued())
 
 
 def test_a_bound_by_an_expression():

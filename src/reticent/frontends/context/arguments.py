@@ -12,7 +12,6 @@ from reticent.core.plan.expressions import Column
 from reticent.core.plan.tables import Keep, Order
 from reticent.core.plan.types import Schema
 from reticent.frontends.context.formulas import PrivateExpr
-from reticent.frontends.context.statistics import cov as cov
 from reticent.frontends.frame import Frame, Named
 from reticent.frontends.polars_adapter import translate
 

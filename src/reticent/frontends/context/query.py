@@ -27,7 +27,7 @@ from reticent.frontends.frame import Frame, Hints, Named, public_table
 from reticent.frontends.reuse.routes import Aim
 from reticent.frontends.workloads.members import Asked, Wording
 from reticent.io.frames import with_times
-from reticent.models.design import AIM, Algorithm, design
+from reticent.models.design import AIM, Algorithm, design, not_continued
 from reticent.models.releasing import ContingencyQuery
 from reticent.postprocess import forecast
 from reticent.postprocess.previews.preview import Preview
@@ -170,6 +170,7 @@ class Query(RowSteps, Explaining):
         cuts: Mapping[str, object] | None = None,
         bounds: Mapping[str, object] | None = None,
         algorithm: Algorithm | None = None,
+        table: object = None,
     ) -> ContingencyQuery:
         """End the query in a model of all its columns, whose release gives synthetic rows.
 
@@ -178,6 +179,8 @@ class Query(RowSteps, Explaining):
         categories chosen privately. `algorithm` is one from `dp.mbi`, by default `AIM()`. OpenDP's
         `table`, which adds to an earlier release, is refused.
         """
+        if table is not None:
+            raise not_continued()
         if self._clip:
             raise InvalidInputError(
                 "A contingency table counts whole rows, so it cannot follow clip_per_person.\n"
@@ -185,8 +188,8 @@ class Query(RowSteps, Explaining):
             )
         self._require_budget("A contingency table has no one error")
         algorithm = AIM() if algorithm is None else algorithm
-        table, catalog = self._rows.table, self._curator.catalog
-        plan = design(table, catalog, algorithm, keys=keys, cuts=cuts, bounds=bounds)
+        rows, catalog = self._rows.table, self._curator.catalog
+        plan = design(rows, catalog, algorithm, keys=keys, cuts=cuts, bounds=bounds)
         return ContingencyQuery(self._curator, self._budget, plan)
 
     def collect_schema(self) -> pl.Schema:
