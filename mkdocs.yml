@@ -26,6 +26,10 @@ theme:
       scheme: slate
       primary: indigo
 extra_css: [site.css]
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 
 validation:
   omitted_files: warn
@@ -51,9 +55,11 @@ plugins:
           options:
             docstring_section_style: list
             filters: ["!^_"]
+            group_by_category: false
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
             show_root_heading: true
@@ -66,6 +72,7 @@ nav:
       - start/tutorial.md
       - start/wizard.md
       - start/command-line.md
+      - start/r.md
       - start/session-tutorial.md
       - differences.md
   - Recipes:
