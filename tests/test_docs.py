@@ -1,13 +1,16 @@
-"""The examples in the manual run, and its reference names everything public."""
+"""The examples in the manual run, and everything public has a docstring and a reference entry."""
 
 import inspect
+import pkgutil
 import re
 import runpy
 import subprocess
 import sys
 import time
 from datetime import date
+from functools import cached_property
 from pathlib import Path
+from types import GenericAlias
 
 import polars as pl
 import pytest
@@ -65,17 +68,71 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_names_everything_public():
-    words = {word for page in PAGES for word in re.findall(r"\w+", page.read_text())}
-    words |= {word.replace("make_", "then_") for word in words}
-    public = {*dp.__all__, *dp.polars.__all__, *dp.testing.__all__, *dp.examples.__all__}
-    public |= {*dp.mbi.__all__, *(n for n in vars(dp.mbi.ContingencyTable) if n[0] != "_")}
-    steps = [*dp.t.__all__, *dp.m.__all__, *dp.c.__all__]
-    public |= {name for name in steps if re.sub("^(make|then)_", "", name) not in words}
-    classes = [getattr(dp, name) for name in dp.__all__ if inspect.isclass(getattr(dp, name))]
-    for kind in (*classes, type(pl.col.x.dp)):
-        public |= {name for name in vars(kind) if not name.startswith("_")}
-    assert public - words == set()
+def public_names(module=dp):
+    """Each name in `__all__`, and in that of each module among them, with its full path."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        yield f"{module.__name__}.{name}", value
+        if inspect.ismodule(value):
+            yield from public_names(value)
+
+
+def entries():
+    """What the API reference renders. An entry for a module or a class includes its members."""
+    text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs/api").glob("*.md"))
+    return re.findall(r"^::: (\S+)$", text, re.MULTILINE)
+
+
+def own_docstring(value):
+    """Not one that is inherited, nor the signature that a dataclass is given for want of one."""
+    text = vars(value).get("__doc__") if inspect.isclass(value) else value.__doc__
+    made_up = inspect.isclass(value) and (text or "").startswith(f"{value.__name__}(")
+    return "" if made_up else (text or "").strip()
+
+
+def undocumented_members(kind):
+    """A field or a constant cannot hold a docstring, so its class's docstring must name it."""
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("reticent")]
+    words = set(re.findall(r"\w+", " ".join(map(own_docstring, ours))))
+    members = {}
+    for base in reversed(ours):
+        members |= dict.fromkeys(inspect.get_annotations(base)) | vars(base)
+    for name, member in members.items():
+        if name.startswith("_") or re.fullmatch(r"set_\w+_request", name):  # scikit-learn's own
+            continue
+        if inspect.isclass(member):
+            yield from (f"{name}.{inner}" for inner in undocumented_members(member))
+        if callable(member) or isinstance(member, property | cached_property | classmethod):
+            if not own_docstring(member):
+                yield name
+        elif name not in words:
+            yield name
+
+
+def test_the_api_reference_has_an_entry_for_every_public_name():
+    listed = entries()
+    assert len(listed) == len(set(listed))
+    assert "reticent" not in listed
+    missing = [
+        path
+        for path, value in public_names()
+        if not inspect.ismodule(value) and not {path, path.rpartition(".")[0]} & {*listed}
+    ]
+    assert not missing, " ".join(missing)
+
+
+def test_every_public_name_and_member_has_a_docstring_of_its_own():
+    """The reference also has classes that are returned but not exported."""
+    public = dict(public_names()) | {path: pkgutil.resolve_name(path) for path in entries()}
+    assert type(pl.col.x.dp) in public.values()
+    missing = []
+    for path, value in public.items():
+        if isinstance(value, GenericAlias):  # An alias of a type can hold no docstring.
+            continue
+        missing += [path] * (not own_docstring(value))
+        if inspect.isclass(value):
+            missing += [f"{path}.{name}" for name in undocumented_members(value)]
+    assert not missing, " ".join(missing)
 
 
 @pytest.mark.filterwarnings("ignore:.*`cut` is deprecated")
