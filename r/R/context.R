@@ -178,5 +178,5 @@ python_of <- function(x, class) {
       sprintf("Make one with %s.", makers[[class]])
     )
   }
-  attr(x, "python")
+  object_of(x)
 }

@@ -147,7 +147,12 @@ as_text <- function(x) {
   if (is_type(x, "logical")) {
     return(either(x, literal("TRUE"), literal("FALSE")))
   }
-  needing(x, c("character", "factor", "integer", "integer64", "Date"), "A conversion to text")
+  if (!type_of(x$like) %in% c("character", "factor", "integer", "integer64", "Date")) {
+    refuse(
+      sprintf("A %s is not converted to text, which would be spelt unlike R's.", type_of(x$like)),
+      "Apply as.integer() to a number first, or format() to a date-time."
+    )
+  }
   term(x$expr$cast(pl()$String), character())
 }
 

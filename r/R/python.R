@@ -55,6 +55,7 @@ spellings <- c(
   " .with_keys(" = " with_keys(",
   " .truncate_" = " truncate_",
   " .clip_per_person(" = " clip_per_person(",
+  "with .cast(...)" = "with as.numeric() or as.character()",
   "dp.unit_of" = "unit_of",
   "dp.loss_of" = "loss_of",
   "dp.c.make_" = "make_",
@@ -119,7 +120,7 @@ to_python <- function(x, whole = FALSE, listed = FALSE) {
     return(x)
   }
   if (inherits(x, "reticent_object")) {
-    return(attr(x, "python"))
+    return(object_of(x))
   }
   if (is.data.frame(x)) {
     return(to_frame(x))
@@ -170,7 +171,19 @@ standing_for <- function(value, object, class) {
   structure(value, python = object, class = c(paste0("reticent_", class), "reticent_object"))
 }
 
-toString.reticent_object <- function(x, ...) python(reticulate::py_str(attr(x, "python")))
+object_of <- function(x) {
+  bridge()
+  object <- attr(x, "python")
+  if (reticulate::py_is_null_xptr(object)) {
+    refuse(
+      "This object was saved in another R session, and what it stood for is gone.",
+      "Make it again. For a budget that lasts, give dp_context() a ledger."
+    )
+  }
+  object
+}
+
+toString.reticent_object <- function(x, ...) python(reticulate::py_str(object_of(x)))
 
 print.reticent_object <- function(x, ...) {
   cat(toString(x), "\n", sep = "")

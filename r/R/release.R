@@ -17,8 +17,10 @@ dp_release <- function(query, alpha = 0.05, fresh = FALSE) {
     noisy <- sub("_(low|high|rank_error)_*$", "", added)
     like <- query$columns
     like[c(added, intersect(noisy, shown))] <- list(double())
+    answer <- from_frame(if (is.null(alpha)) release$collect() else frame, like)
     structure(
-      from_frame(if (is.null(alpha)) release$collect() else frame, like),
+      answer,
+      digest = digest_of(answer),
       guarantee = plain(release$guarantee),
       notes = as.character(unlist(plain(release$notes))),
       class = c("reticent_release", "data.frame")
@@ -26,9 +28,14 @@ dp_release <- function(query, alpha = 0.05, fresh = FALSE) {
   })
 }
 
+digest_of <- function(x) hash(lapply(x, as.character))
+
+# R keeps attributes through rbind() and joins, whose other rows the guarantee does not cover.
 print.reticent_release <- function(x, ...) {
   NextMethod()
-  writeLines(strwrap(c(attr(x, "notes"), attr(x, "guarantee")), exdent = 2))
+  if (identical(attr(x, "digest"), digest_of(x))) {
+    writeLines(strwrap(c(attr(x, "notes"), attr(x, "guarantee")), exdent = 2))
+  }
   invisible(x)
 }
 
@@ -43,12 +50,3 @@ dp_cost_for <- function(query, accuracy, alpha = 0.05, column = NULL, group_size
   aim <- list(accuracy = accuracy, alpha = alpha, column = column, group_size = group_size)
   as_loss(call_with(python_of(query, "query")$cost_for, aim))
 }
-
-refuse_rows <- function(x, ...) {
-  refuse(
-    "A query holds no rows that can be read.",
-    "End it with summarise() or count(), and call dp_release(), which pays for the answer."
-  )
-}
-
-pull.reticent_query <- function(.data, var = -1, name = NULL, ...) refuse_rows()

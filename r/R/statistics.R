@@ -2,7 +2,7 @@
 
 # Whether a summary stays within one person's rows.
 is_by_person <- function(query, groups = query$groups) {
-  length(groups) && plain(python(bridge()$is_by_person(attr(query, "python"), as.list(groups))))
+  length(groups) && plain(python(bridge()$is_by_person(object_of(query), as.list(groups))))
 }
 
 # The summaries are taken first, and the arithmetic around them follows as steps of its own.
@@ -46,7 +46,7 @@ summarised <- function(query, items) {
     if (length(columns_in(x, env, of_rows))) {
       untranslatable(
         x,
-        "It has a value for each row, or is no known summary. Group by it, or take one such as mean()."
+        "It has a value for each row. Group by it, or take a summary that ?reticent::verbs lists."
       )
     }
     x
@@ -101,7 +101,7 @@ statistic <- function(x, env, scope) {
   if (!function_name(x) %in% names(statistics)) {
     untranslatable(
       x,
-      "It can show one person's value. Take a statistic such as quantile(x, 0.95, bounds = c(0, 100))."
+      "It can show one person's value. Take, say, quantile(x, 0.95, bounds = c(0, 100))."
     )
   }
   term(summary_call(x, env, scope, statistics), double())
@@ -132,12 +132,11 @@ bounded <- function(method) {
 
 paired <- function(method) {
   function(x, y, ..., .bounds = list(NULL, NULL)) {
-    if (
-      !is.list(.bounds) || length(.bounds) != 2 || missing(.bounds) && is.null(c(x$query, y$query))
-    ) {
+    is_pair <- is.list(.bounds) && length(.bounds) == 2
+    bounds <- if (is_pair) unname(Map(bounds_of, list(x, y), .bounds))
+    if (!is_pair || any(vapply(bounds, function(each) is.null(plain(each)), NA))) {
       refuse("Two columns need a pair of bounds each.", "Pass bounds = list(c(0, 1), c(0, 9)).")
     }
-    bounds <- unname(Map(bounds_of, list(x, y), .bounds))
     dp()[[method]](measurable(x), measurable(y), bounds)
   }
 }

@@ -138,7 +138,7 @@ translate <- function(x, scope, env = emptyenv()) {
     if (!name %in% names(scope$columns)) {
       no_column(name, scope)
     }
-    query <- attr(scope$query, "python")
+    query <- object_of(scope$query)
     return(term(column(name), scope$columns[[name]], name = name, query = query))
   }
   if (is_constant(x, env, scope)) {
@@ -213,7 +213,9 @@ applied <- function(rule, x, env, scope) {
   is_value <- startsWith(names2(arguments), ".") & names2(arguments) != ".default"
   arguments[is_value] <- lapply(arguments[is_value], constant, env, scope)
   arguments[!is_value] <- lapply(arguments[!is_value], translate, scope, env)
-  python(do.call(rule, arguments))
+  tryCatch(python(do.call(rule, arguments)), simpleError = function(error) {
+    untranslatable(x, paste("An option is not valid:", conditionMessage(error)))
+  })
 }
 
 # case_when(a ~ b, c ~ d) as case_when(a, b, c, d).

@@ -299,6 +299,41 @@ left_join.reticent_query <- joining("left")
 semi_join.reticent_query <- joining("semi")
 anti_join.reticent_query <- joining("anti")
 
+# What is refused
+
+refuse_rows <- function(...) {
+  refuse(
+    "A query holds no rows that can be read.",
+    "End it with summarise() or count(), and call dp_release(), which pays for the answer."
+  )
+}
+
+refusing <- function(verb) {
+  force(verb)
+  function(.data, ...) {
+    python_of(.data, "query")
+    refuse(
+      sprintf("A query has no %s(). ?reticent::verbs lists what it has.", verb),
+      "The data frame from dp_release() takes every verb, for free."
+    )
+  }
+}
+
+# A query's own methods come first, so these catch the other verbs, and any verb on a context.
+.onLoad <- function(libname, pkgname) {
+  verbs <- c(
+    "add_count anti_join arrange count cross_join distinct filter full_join group_by inner_join",
+    "left_join mutate reframe relocate rename rename_with right_join rowwise select semi_join",
+    "slice slice_head slice_max slice_min slice_sample slice_tail summarise tally transmute"
+  )
+  for (verb in unlist(strsplit(verbs, " "))) {
+    registerS3method(verb, "reticent_object", refusing(verb), asNamespace("dplyr"))
+  }
+  for (verb in c("as.data.frame", "collect", "pull")) {
+    registerS3method(verb, "reticent_query", refuse_rows, asNamespace("dplyr"))
+  }
+}
+
 # Steps that dplyr has no verb for
 
 with_keys <- function(.query, ...) {

@@ -28,6 +28,7 @@ dp_cost_for(query, accuracy, alpha = 0.05, column = NULL, group_size = NULL)
 statistic \code{x} gains \code{x_low} and \code{x_high}, or \code{x_rank_error} if it is a
 quantile. Intervals cover the noise, and not clamping or sampling. Keys that were chosen
 privately add the column \code{biased_upward}.
+The guarantee and the notes are printed below the data frame while it is unchanged.
 
 \code{dp_accuracy} gives a data frame of the noise in each statistic. The row of a mean is for
 the mean times its count, so divide it by the count that you expect.

@@ -69,7 +69,8 @@ def frame(names: list[str], columns: list[pl.Series]) -> pl.DataFrame:
 
 def packed(values: pl.Series) -> dict[str, Any]:
     """A column as the parts from which R makes a vector."""
-    dtype = values.dtype
+    # Polars would read a name such as ^x$ as a pattern.
+    values, dtype = values.alias("values"), values.dtype
     parts: dict[str, Any] = {"missing": bytearray(values.is_null().to_numpy().tobytes())}
     if isinstance(dtype, pl.List):
         items = [values.explode().clear() if x is None else x for x in values]

@@ -9,7 +9,7 @@ exactly <- function(data, unit = one_row_each(), table = NULL, ...) {
 
 released <- function(query) {
   answer <- dp_release(query, alpha = NULL)
-  structure(answer, class = "data.frame", guarantee = NULL, notes = NULL)
+  structure(answer, class = "data.frame", guarantee = NULL, notes = NULL, digest = NULL)
 }
 
 # Runs code in a Python process of its own, and gives what it prints.

@@ -62,6 +62,13 @@ test_that("wide identifiers stay apart, and wide keys can be listed", {
   expect_identical(listed, data.frame(id = ids[2], n = 1))
 })
 
+test_that("names and keys stay text", {
+  rows <- data.frame(`a b` = "it's", `^a.*$` = 1, n = 2, check.names = FALSE)
+  found <- released(count(filter(exactly(rows), n > 1), `a b`))
+  expect_identical(found, data.frame(`a b` = "it's", n = 1, check.names = FALSE))
+  expect_error(filter(exactly(rows), `^a.*$` > 1), "read as a pattern")
+})
+
 test_that("a data frame that cannot cross is refused by its cause", {
   refused <- function(data, cause, ...) {
     expect_error(exactly(data, ...), cause, class = "reticent_invalid_input")

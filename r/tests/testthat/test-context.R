@@ -69,6 +69,15 @@ test_that("the error and the cost are known beforehand, for free", {
   expect_named(dp_budget(dp_context(awkward, one_row_each(), loss_of(rho = 1))), c("delta", "rho"))
 })
 
+test_that("the guarantee is printed only under the rows that it covers", {
+  query <- count(dp_query(dp_context(awkward, one_row_each(), loss_of(epsilon = 2)), epsilon = 1))
+  answer <- dp_release(query)
+  expect_output(print(unserialize(serialize(answer, NULL))), "private at epsilon=1")
+  both <- rbind(answer, dp_release(query))
+  expect_no_match(capture_output(print(both)), "epsilon")
+  expect_no_match(capture_output(print(mutate(answer, exact = 7))), "epsilon")
+})
+
 test_that("errors are conditions with classes and fields", {
   context <- dp_context(awkward, one_row_each(), loss_of(epsilon = 1))
   error <- expect_error(

@@ -15,10 +15,12 @@ test_that("Laplace and randomized response have the privacy maps that they have 
   )
   printed <- in_python(
     "floats = dp.vector_domain(dp.atom_domain(T=float)), dp.symmetric_distance()",
+    "number = dp.atom_domain(T=float, nan=False), dp.absolute_distance()",
+    "total = floats >> dp.t.then_clamp((0.0, 10.0)) >> dp.t.then_sum()",
     "for loss in (",
-    "    dp.m.make_laplace(dp.atom_domain(T=float, nan=False), dp.absolute_distance(), 3.0).map(0.7),",
+    "    dp.m.make_laplace(*number, 3.0).map(0.7),",
     "    dp.m.make_laplace(dp.vector_domain(dp.atom_domain(T=int)), dp.l1_distance(), 0.3).map(2),",
-    "    (floats >> dp.t.then_clamp((0.0, 10.0)) >> dp.t.then_sum() >> dp.m.then_laplace(7.0)).map(3),",
+    "    (total >> dp.m.then_laplace(7.0)).map(3),",
     "    dp.m.make_randomized_response_bool(0.75).map(1),",
     "    dp.m.make_randomized_response(['a', 'b', 'c'], 0.6).map(1),",
     "): print(loss.hex())"

@@ -19,15 +19,18 @@ test_that("conditions follow R's logic for NA and NaN", {
   )
   expect_as_in_r(
     x %in% c(0, 1.5), x %in% NA, x %in% NaN, i %in% c(1, 2.5, NA), !s %in% c("a", ""), x %in% 17:18,
-    f %in% c("lo", "other"), g %in% "u", x %in% c(), b %in% TRUE, b %in% 1, d %in% as.Date("2000-01-01"),
+    f %in% c("lo", "other"), g %in% "u", x %in% c(), b %in% TRUE, b %in% 1,
+    d %in% as.Date("2000-01-01"),
     f == "lo", f != "other", f >= "mid", g == "v", if_any(c(x, s), is.na), if_all(c(x, y), ~ .x > 0)
   )
 })
 
 test_that("arithmetic gives R's values and types", {
   expect_as_in_r(
-    x + y, i + 1L, i * 2, i - b, b + b, -i, -x, i / 2L, i %/% 2L, i %% 4L, i %% -4, y %/% 2, y^2, 2^b,
-    w %% 2, w - 1L, abs(i), sign(y), round(x), round(y / 3, 2), round(y * 9, -1), floor(x), ceiling(y)
+    x + y, i + 1L, i * 2, i - b, b + b, -i, -x, i / 2L, i %/% 2L, i %% 4L,
+    i %% -4, y %/% 2, y^2, 2^b,
+    w %% 2, w - 1L, abs(i), sign(y), round(x), round(y / 3, 2),
+    round(y * 9, -1), floor(x), ceiling(y)
   )
   expect_as_in_r(
     trunc(x), sqrt(y), exp(y), log(y), log(y, 3), log2(y), log10(y), log1p(y), x + NA,
@@ -73,9 +76,12 @@ test_that("dates and times follow R", {
   start <- as.Date("2000-01-01")
   first <- awkward$t[1]
   expect_as_in_r(
-    d > "2000-01-01", d >= start, d + 1, d - 1.5 > start, 7L + d, d - start, as.numeric(d - start), d - start > 30,
-    year(d), month(t), day(t), wday(d), yday(d), hour(t), format(d, "%Y-%m"), as.character(d), as.numeric(d),
-    t + 90, t > first, difftime(t, first, units = "hours"), as.Date(t), as.Date(t, tz = "America/New_York"),
+    d > "2000-01-01", d >= start, d + 1, d - 1.5 > start, 7L + d, d - start,
+    as.numeric(d - start), d - start > 30,
+    year(d), month(t), day(t), wday(d), yday(d), hour(t), format(d, "%Y-%m"),
+    as.character(d), as.numeric(d),
+    t + 90, t > first, difftime(t, first, units = "hours"), as.Date(t),
+    as.Date(t, tz = "America/New_York"),
     as.numeric(t - first, units = "mins"), as.Date(format(d, "%d/%m/%Y"), "%d/%m/%Y")
   )
 })
@@ -123,6 +129,8 @@ test_that("what has no translation is refused, and is never run", {
   expect_error(filter(query, x), "needs logical")
   expect_error(filter(query, s = "a"), "Write ==")
   expect_error(filter(query, f > "lo"), "no public order")
+  expect_error(mutate(query, paste(x)), "not converted to text")
+  expect_error(mutate(query, round(x, NA)), "not valid", class = "reticent_untranslatable")
   expect_error(mutate(query, s + 1), "is given character")
   expect_error(mutate(query, cut(x, 3)), "breaks listed")
   expect_error(mutate(query, factor(i)), "read off the rows")

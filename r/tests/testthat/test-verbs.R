@@ -130,6 +130,16 @@ test_that("a summary that would show a row is refused", {
   expect_error(dp_release(query), "summarise() or count()", fixed = TRUE)
 })
 
+test_that("other verbs, and verbs on a context, say what to do", {
+  context <- dp_context(staff, one_row_each(), loss_of(epsilon = 1))
+  refused <- function(code, fix) expect_error(code, fix, class = "reticent_invalid_input")
+  refused(filter(context, responded), "dp_query")
+  refused(slice_max(dp_query(context), tenure), "has no slice_max")
+  refused(add_count(dp_query(context)), "has no add_count")
+  refused(summarise(dp_query(context), cor(tenure, engagement)), "pair of bounds each")
+  refused(count(unserialize(serialize(dp_query(context), NULL))), "another R session")
+})
+
 test_that("the private data frame is not taken for a constant", {
   query <- exactly(staff)
   some <- staff[1:9, ]
