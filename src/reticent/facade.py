@@ -7,25 +7,23 @@ A shell that needs more gets a function here, and never a ledger's tables or a p
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
-from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from reticent import Context, Ledger, LedgerError, PrivacyLoss, Query
+from reticent import Context, Ledger, LedgerError, PrivacyLoss, Query, unit_of
 from reticent.auditing.sampling import EVIDENCE as EVIDENCE
 from reticent.charts import text
 from reticent.charts.text import label as label
 from reticent.core.accounting.explanation import explain
-from reticent.core.accounting.loss import GaussianTotal, add, loss_of
+from reticent.core.accounting.loss import GaussianTotal, loss_of
 from reticent.core.accounting.loss import covers as covers
 from reticent.core.accounting.loss import subtract as subtract
 from reticent.core.accounting.shares import kept
-from reticent.core.contingency import census_of, noise_level
 from reticent.core.errors import DataError as DataError
 from reticent.core.errors import InvalidInputError as InvalidInputError
 from reticent.core.errors import MissingLedgerError as MissingLedgerError
@@ -37,8 +35,8 @@ from reticent.core.ledger import datasets
 from reticent.core.ledger.analysts import hashed as hashed
 from reticent.core.ledger.datasets import Contents as Contents
 from reticent.core.ledger.locations import open_database
+from reticent.core.ledger.state import loss_from_json
 from reticent.core.ledger.state import loss_to_json as loss_to_json
-from reticent.core.stability.queries import analyse
 from reticent.core.warden import LATEST as LATEST
 from reticent.core.warden import ReadingFailedError as ReadingFailedError
 from reticent.core.warden import ReadsRowsError as ReadsRowsError
@@ -47,6 +45,7 @@ from reticent.engines.opening import contents_of, over_a_lifetime
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing
+from reticent.io.codebooks import Codes as Codes
 from reticent.io.databases import fetch
 from reticent.io.databases import is_database as is_database
 from reticent.io.passwords import has_password as has_password
@@ -57,14 +56,11 @@ from reticent.io.reading import ColumnSpec, read_copy
 from reticent.io.reading import Layout as Layout
 from reticent.io.reading import Reading as Reading
 from reticent.io.reading import read_file as read_file
-from reticent.models.choosing import Chooser, share_out
 from reticent.models.design import MOST_COLUMNS as MOST_COLUMNS
-from reticent.models.design import Fixed
 from reticent.models.fitting import require_mbi as require_mbi
 from reticent.models.releasing import ContingencyQuery as ContingencyQuery
 from reticent.models.table import require_room as require_room
-from reticent.postprocess.answers import calibrate, rehearse
-from reticent.postprocess.estimates import TotalEstimate
+from reticent.testing import unlimited
 
 if TYPE_CHECKING:
     from reticent.auditing.catalogue.cases import Outcome as Outcome
@@ -78,6 +74,7 @@ if TYPE_CHECKING:
     from reticent.frontends.sql.parsing import unused as unused
     from reticent.publishing.bundles import problems as problems
     from reticent.publishing.bundles import publish as publish
+    from reticent.publishing.bundles import read_manifest as read_manifest
     from reticent.publishing.bundles import to_csv as to_csv
     from reticent.publishing.bundles import unwritten as unwritten
     from reticent.publishing.diagnostics import diagnose as diagnose
@@ -105,7 +102,7 @@ else:
         "frontends.datasets": "Dataset",
         "frontends.declared": "Budget Declaration DeclaredColumn Key Read Unit",
         "frontends.sql.parsing": "unused",
-        "publishing.bundles": "problems publish to_csv unwritten",
+        "publishing.bundles": "problems publish read_manifest to_csv unwritten",
         "publishing.diagnostics": "diagnose",
         "publishing.plan_files": "PlanFile",
         "publishing.plans": "ALPHA Plan",
@@ -178,6 +175,19 @@ def entry_for(ledger: Ledger, question: str | None) -> int | None:
         return datasets.charge_for(book, question)
 
 
+def as_kept(loss: PrivacyLoss) -> PrivacyLoss:
+    """In the terms in which a ledger adds charges up. For a Gaussian total, those are rho."""
+    return kept(loss)
+
+
+def share_charged(ledger: Ledger, entries: Iterable[int]) -> Fraction:
+    """The part of the total that these charges cost."""
+    with ledger._account.book() as book:
+        charges = (book.event(entry) or {} for entry in entries)
+        cost = sum(loss_from_json(each["cost"]).amount for each in charges if "cost" in each)
+        return Fraction(cost) / book.state.balance.total.amount if cost else Fraction(0)
+
+
 # Files, as their curator sees them. None of this is private.
 
 
@@ -194,6 +204,16 @@ def examples_of(reading: Reading) -> tuple[int, dict[str, list[str]]]:
         values = list(dict.fromkeys(map(str, first[slot].drop_nulls().to_list())))
         examples[name] = [text.shortened(text.visible(value), 24) for value in values[:3]]
     return reading.source.frame({}).collect().height, examples
+
+
+def any_row(dataset: "Dataset", column: str, condition: str) -> bool:
+    """Whether some row passes a condition in SQL on one column."""
+    values = dataset.reading.source.frame({column: "value"}).unique().collect()
+    rows = pl.DataFrame({column: values["value"]})
+    exact = Context.compositor(rows, unit_of(contributions=1), unlimited())
+    return bool(
+        exact.sql(f"SELECT COUNT(*) FROM data WHERE {condition}").release().collect().item()
+    )
 
 
 def read_as(path: Path, layout: Layout, columns: Mapping[str, "DeclaredColumn"]) -> pl.DataFrame:
@@ -221,10 +241,6 @@ def in_its_terms(context: Context, loss: PrivacyLoss) -> PrivacyLoss:
     return context._curator.account.balance().spoken(loss)
 
 
-def cost_of(*queries: Query) -> PrivacyLoss:
-    return reduce(add, (query._question.rehearse().cost for query in queries))
-
-
 def stored_summary(query: Query) -> pl.DataFrame:
     """The summary of what `release(spend=False)` would give."""
     return choosing.described(query._curator, query._question.free_route(), 0.05)
@@ -233,6 +249,16 @@ def stored_summary(query: Query) -> pl.DataFrame:
 def with_sql(query: Query, sql: str) -> Query:
     """Another query on the same table, with the same budget."""
     return replace(Context(query._curator).sql(sql), _budget=query._budget, _aim=query._aim)
+
+
+def as_accurate(query: Query, summary: pl.DataFrame) -> Query:
+    """With the budget at which, by itself, it has the error of its `summary` in a plan."""
+    alone, wanted = query.summarize(0.05)["accuracy"][0], summary["accuracy"][0]
+    if query._budget is None or not (alone and wanted) or alone == wanted:
+        return query
+    factor = Fraction(alone / wanted).limit_denominator(10**6)
+    factor **= 2 if query._budget.measure == "rho" else 1
+    return replace(query, _budget=replace(query._budget, amount=query._budget.amount * factor))
 
 
 def question_of(query: ContingencyQuery) -> str:
@@ -245,47 +271,6 @@ def question_of(query: ContingencyQuery) -> str:
 def advising(context: Context, fresh: bool) -> AbstractContextManager[None]:
     """Around a release: if a fresh one fails after its charge, the error says how to finish it."""
     return advising_on_fresh(context._curator, fresh)
-
-
-@dataclass(frozen=True)
-class ColumnForecast:
-    categories: int
-    is_binned: bool
-    std: float
-    """Of the noise in the count of one category."""
-    threshold: int | None
-    """What that count must pass, where the categories are chosen privately."""
-
-
-def forecast_table(
-    query: ContingencyQuery, budget: PrivacyLoss, rows: float, chosen: int
-) -> tuple[PrivacyLoss, list[ColumnForecast], float | None]:
-    """The cost, the noise in each column, and the std of a count across columns, if any is taken.
-
-    `rows` is a guess at the table's size, and `chosen` at how many categories a column has where
-    they are chosen privately.
-    """
-    plan, catalog, cost = query._plan, query._curator.catalog, replace(query, _budget=budget).cost
-    shares, columns = share_out(plan, catalog, budget), []
-    sizes = [chosen if axis.is_open else axis.size - 1 for axis in plan.axes]
-    for i, axis in enumerate(plan.axes):
-        if axis.is_open:
-            census = analyse(census_of(plan.table, axis.field), catalog)
-            answer = rehearse(calibrate(census, shares.censuses[i]))
-            (counts,) = answer.estimates.values()
-            assert isinstance(counts, TotalEstimate)
-            assert answer.sizes is not None
-            std, threshold = counts.draw.deviation, answer.sizes.threshold
-        else:
-            weights = shares.single_weights([size + 1 for size in sizes])
-            part = Fraction(weights[i,] / sum(weights.values()))
-            share = replace(shares.singles, amount=shares.singles.amount * part)
-            std, threshold = noise_level(shares.contribution, share), None
-        columns.append(ColumnForecast(sizes[i], axis.cuts is not None, std, threshold))
-    if len(columns) == 1 or isinstance(plan.algorithm, Fixed):
-        return cost, columns, None
-    chooser = Chooser(plan, plan.algorithm, shares.contribution, shares.marginals, rows)
-    return cost, columns, chooser.std
 
 
 # Words, and the audit.

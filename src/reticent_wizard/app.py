@@ -3,8 +3,10 @@
 import logging
 import mimetypes
 import secrets
+import shlex
 import signal
 import socket
+import subprocess
 import sys
 import webbrowser
 from collections.abc import Iterable
@@ -25,6 +27,7 @@ from reticent import ReticentError
 from reticent.examples import employee_survey
 from reticent.facade import InvalidInputError, in_digits, label
 from reticent_wizard import inspection
+from reticent_wizard.drafts import Answers
 from reticent_wizard.forms import Form, loss
 from reticent_wizard.inspection import File, inspect_file
 from reticent_wizard.pages.budget import budget_page, review_page
@@ -32,7 +35,7 @@ from reticent_wizard.pages.file import file_page
 from reticent_wizard.pages.output import columns_page, output_page, statistics_page
 from reticent_wizard.pages.results import history_page, report_page, rows_page
 from reticent_wizard.state import Draft, Wizard, current, keep_order, steps
-from reticent_wizard.workspace import Workspace, write_whole
+from reticent_wizard.workspace import Workspace, is_used_up, share_of, write_whole
 
 _STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 """Python takes types from the Windows registry, where a script is often text/plain."""
@@ -48,6 +51,7 @@ def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
     with _listen(port) as listener, TemporaryDirectory(prefix="reticent-") as scratch:
         default = Path(scratch, "demo") if demo else Path.home() / "Reticent"
         wizard = Wizard(Workspace(folder or default), Path(scratch))
+        wizard.command = _command(wizard.workspace.folder if folder else None, demo)
         if demo:
             start_demo(wizard)
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
@@ -62,6 +66,11 @@ def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
         if browser:
             Thread(target=webbrowser.open, args=[address], daemon=True).start()
         server.run()
+
+
+def _command(folder: Path | None, demo: bool) -> str:
+    words = ["reticent", "wizard", *["--demo"] * demo, *["--folder", str(folder)] * bool(folder)]
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _listen(port: int) -> socket.socket:
@@ -95,6 +104,7 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
         plain=wizard.plain,
         as_choices=lambda names: {name: name for name in names},
     )
+    app.jinja_env.globals.update(share_of=share_of, is_used_up=is_used_up)
     app.jinja_env.globals.update(wizard=wizard, steps=steps, most_bytes=inspection.MOST_BYTES)
     asking = file_page, output_page, statistics_page, columns_page, budget_page, review_page
     for page in (*asking, report_page, rows_page, history_page):
@@ -103,6 +113,7 @@ def create_app(wizard: Wizard, token: str, port: int) -> Flask:
     app.before_request(_take_turn)
     app.before_request(keep_order)
     app.after_request(with_headers)
+    app.after_request(_store_draft)
     app.teardown_request(_end_turn)
     app.register_error_handler(ReticentError, _problem)
     app.register_error_handler(HTTPException, _problem)
@@ -115,6 +126,12 @@ def _take_turn() -> None:
     """One request at a time, so that the second of two clicks sees what the first did."""
     if request.endpoint != "static":
         g.has_turn = current().lock.acquire()
+
+
+def _store_draft(response: Response) -> Response:
+    if request.method == "POST" and g.get("has_turn"):
+        current().store(current().answers)
+    return response
 
 
 def _end_turn(_error: BaseException | None) -> None:
@@ -130,6 +147,9 @@ def _problem(error: Exception) -> ResponseReturnValue:
 
 def _disk_problem(error: OSError) -> ResponseReturnValue:
     where = error.filename or "A working file"
+    if isinstance(error, FileNotFoundError):
+        words = f"{where} is missing.\nIf you moved it, put it back."
+        return render_template("problem.html", problem=words), 404
     words = f"{where} cannot be used: {error.strerror}.\nMend that, and try again."
     return render_template("problem.html", problem=words), 500
 
@@ -190,7 +210,10 @@ def start_demo(wizard: Wizard) -> None:
         name: c.model_copy(update=_PUBLIC.get(name)) for name, c in inspected.columns.items()
     }
     inspected = replace(inspected, columns=columns)
-    typed = {**inspected.typed(like), "unit": "one"}
+    # The folder may hold a draft about real people, which the demo must leave alone.
+    wizard.draft_name = "demo-draft.json"
+    wizard.stored = Answers.read(wizard.workspace.folder / wizard.draft_name)
     budget = {"people": str(_PEOPLE), "title": "Employee survey"}
-    wizard.file, wizard.draft = file, Draft(inspected, typed, budget=budget)
+    answers = wizard.stored or Answers(table={"unit": "one"}, budget=budget)
+    wizard.file, wizard.draft = file, Draft.resumed(answers, inspected, like)
     wizard.notice = "This is a made-up staff survey, so try anything. No row is a real person."

@@ -1,5 +1,6 @@
 """From the form of step 1 to a declaration."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from reticent import Ledger, facade
-from reticent.facade import Budget, Contents, Declaration, DeclaredColumn, Unit
-from reticent_wizard.forms import Form, parse, plain
+from reticent.facade import Budget, Contents, Dataset, Declaration, DeclaredColumn, Key, Unit
+from reticent_wizard.advice import plain
+from reticent_wizard.forms import Form
 from reticent_wizard.inspection import UNANSWERED, Inspection
 from reticent_wizard.workspace import Known, Workspace, as_dataset
 
@@ -20,6 +22,7 @@ TYPES = {
     "date": "Date",
     "datetime": "Date and time",
 }
+_NUMERAL = re.compile(r"[-−+]?\.?\d[\d\s.,'’]*([eE][-+]?\d+| to [-−]?\d[\d,]*)?")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,15 @@ class DeclaredTable:
     """For the ledger alone, to tell which snapshot this is."""
     is_fixed: bool
     """Whether the total was chosen before."""
+    labels: dict[str, dict[Key, str]]
+    """The words for each column's codes, where they are declared, or confirmed to be public."""
+    file_codes: dict[str, list[Key]]
+    """The codes that an SPSS file itself marks as missing."""
+
+    def codes_of(self, column: str) -> tuple[Key, ...]:
+        """Those that stand for no answer."""
+        listed = *self.declared.columns[column].missing, *self.file_codes.get(column, ())
+        return tuple(dict.fromkeys(listed))
 
     def elsewhere(self) -> Known | None:
         """The budget of a declaration from which the wizard has not yet published."""
@@ -49,8 +61,8 @@ class DeclaredTable:
 
 def declare(
     inspection: Inspection, form: Form, workspace: Workspace, scratch: Path
-) -> tuple[DeclaredTable, list[str]] | None:
-    """Also gives what the curator should hear before going on. None if the form has a mistake."""
+) -> tuple[DeclaredTable, Dataset] | None:
+    """Also gives the dataset, which holds the rows. None if the form has a mistake."""
     given, known = inspection.given, workspace.known()
     same = inspection.owner or next((k for k in known if k.key == form.text("same")), None)
     if form.text("same") == UNANSWERED and not (same or given) and known:
@@ -78,17 +90,32 @@ def declare(
     usable = tuple((name, columns[name][1]) for name in types)
     held = workspace.holding(declared)
     key = held.key if held else workspace.unused_name(declared.name)
-    table = DeclaredTable(declared, key, usable, types, contents, bool(given or same))
-    return table, facade.diagnose(dataset, None).failures
+    codes = {name: list[Key](each.missing) for name, each in inspection.codebook.items()}
+    labels, is_fixed = _labels(inspection, declared, form), bool(given or same)
+    return DeclaredTable(declared, key, usable, types, contents, is_fixed, labels, codes), dataset
+
+
+def _labels(inspection: Inspection, declared: Declaration, form: Form) -> dict[str, dict[Key, str]]:
+    """A file's labels are not declared as keys, since a scale often has them only at its ends."""
+    labels: dict[str, dict[Key, str]] = {}
+    for name, codes in inspection.codebook.items() if form.text("labels") else ():
+        is_as_read = declared.columns[name].type == inspection.detected[name]
+        if codes.labels and is_as_read and name != declared.unit.identifier:
+            labels[name] = dict(zip(codes.keys, codes.labels, strict=True))
+    for name, column in declared.columns.items():
+        if column.keys and column.labels:
+            labels[name] = dict(zip(column.keys, column.labels, strict=False))
+    return labels
 
 
 def _declaration_of(
     inspection: Inspection, form: Form, same: Known | None, workspace: Workspace
 ) -> Declaration:
     """The same people keep their name, ledger, unit and partitions, whatever the form says."""
+    names = _names(inspection, form)
     columns = {
-        name: _column(column, position, form)
-        for position, (name, column) in enumerate(inspection.columns.items())
+        names[heading]: _column(column, position, form)
+        for position, (heading, column) in enumerate(inspection.columns.items())
     }
     path = inspection.file.path
     file: dict[str, Any] = {"source": str(path), "read": inspection.read, "columns": columns}
@@ -97,22 +124,37 @@ def _declaration_of(
         anew = same.declared.replacing(snapshot=None, label=None, engine="polars", settings={})
         return anew.replacing(**file, created=True)
     name = workspace.unused_name(path.name.partition(".")[0])
-    unit, budget = _unit(form, list(columns)), Budget(epsilon=1.0)
-    return Declaration(name=name, ledger=str(workspace.ledger), unit=unit, budget=budget, **file)
+    unit, budget = _unit(form, names), Budget(epsilon=1.0)
+    ledger = str(workspace.ledger)
+    return Declaration(name=name, ledger=ledger, unit=unit, budget=budget, reuse=True, **file)
+
+
+def _names(inspection: Inspection, form: Form) -> dict[str, str]:
+    """Each column's name, by its heading. The user names those of a file with no header."""
+    names: dict[str, str] = {}
+    for position, heading in enumerate(inspection.columns):
+        typed = " ".join(form.text(f"name{position}").split()) * inspection.is_headless
+        name = typed or heading
+        is_taken = name.casefold() in map(str.casefold, names.values())
+        if typed and (is_taken or (name != heading and name in inspection.columns)):
+            form.refuse("columns", f"Two columns are called “{name}”. Give each its own name.")
+        names[heading] = name
+    return names
 
 
 def _column(column: DeclaredColumn, position: int, form: Form) -> DeclaredColumn:
     kind = form.text(f"type{position}")
     if kind != column.type and kind in TYPES:
         column = DeclaredColumn.model_validate({"type": kind})
-    codes = form.items(f"missing{position}")
-    # A code need not be of its column's type, as with "refused" among numbers.
-    numbers = [parse(code, "float") if kind in ("int", "float") else None for code in codes]
-    missing = [code if n is None else n for code, n in zip(codes, numbers, strict=True)]
+    name, missing = f"missing{position}", list[Key]()
+    for code in form.items(name, kind):
+        # A code need not be of its column's type, as with "refused" among numbers.
+        is_number = kind in ("int", "float") and _NUMERAL.fullmatch(code)
+        missing += form.listed(name, "float", "", [code]) if is_number else [code]
     return column.replacing(missing=missing)
 
 
-def _unit(form: Form, columns: list[str]) -> Unit:
+def _unit(form: Form, names: dict[str, str]) -> Unit:
     match form.text("unit"):
         case "one":
             return Unit(contributions=1)
@@ -120,8 +162,8 @@ def _unit(form: Form, columns: list[str]) -> Unit:
             words = "Give the most rows that one person can have, such as 12."
             return Unit(contributions=form.count("contributions", words))
         case "identifier":
-            identifier = form.column("identifier", columns)
-            if not identifier or identifier not in columns:
+            identifier = names.get(form.column("identifier", names), "")
+            if not identifier:
                 form.refuse("identifier", "Choose the column that tells people apart.")
             limits = {
                 name: form.count(name, "Give a whole number from 1, or leave this empty.")

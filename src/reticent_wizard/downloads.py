@@ -122,10 +122,11 @@ def _code(kept: Kept) -> str:
     """It only reads the ledger, so it needs no data file and cannot spend anything."""
     declared, entry = kept.declared, kept.recipe.entry
     ledger = without_password(declared.ledger)
+    formats = "".join(f", {name}={value!r}" for name, value in kept.recipe.formats.items())
     advice = f"# {_NO_PASSWORD}\n" * (ledger != declared.ledger)
     return (
         "import reticent as dp\n\n"
         f"{advice}ledger = dp.Ledger({ledger!r}, {declared.name!r})\n"
         f"table = ledger.answer({entry})\n"
-        f"rows = table.synthesize({glance(kept)[0]}, seed={entry})"
+        f"rows = table.synthesize({glance(kept)[0]}, seed={entry}{formats})"
     )

@@ -1,19 +1,17 @@
-"""Text in and out: what was typed into a form, and numbers and errors in everyday words."""
+"""What was typed into a form, and values written back as they would be typed."""
 
 import csv
-import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from pathlib import Path
 
 from reticent import PrivacyLoss
 from reticent.facade import Key, in_digits
+from reticent_wizard.numerals import UnclearError, read_number, split_numbers
 
-_MOST_VALUES = 1000
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_RUN = re.compile(r"(-?\d{1,18}) to (-?\d{1,18})")
+MOST_VALUES = 1000
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _EXPECTED = {
     "int": "a whole number",
@@ -42,10 +40,18 @@ class Form:
     def refuse(self, name: str, message: str) -> None:
         self.errors.setdefault(name, message)
 
+    @contextmanager
+    def _clearly(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except UnclearError as error:
+            self.refuse(name, str(error))
+
     def number(self, name: str, message: str, least: float = -1e300, most: float = 1e300) -> float:
-        value = parse(self.text(name), "float")
-        if isinstance(value, int | float) and least <= value <= most:
-            return value
+        with self._clearly(name):
+            value = read_number(self.text(name))
+            if value is not None and least <= value <= most:
+                return value
         self.refuse(name, message)
         return 1
 
@@ -56,16 +62,21 @@ class Form:
         return int(value)
 
     def value(self, name: str, text: str, kind: str) -> Key:
-        found = parse(text, kind)
-        if found is None:
-            self.refuse(name, f"“{text[:40]}” is not {_EXPECTED.get(kind, 'plain text')}.")
-        return 0 if found is None else found
+        with self._clearly(name):
+            if (found := parse(text, kind)) is not None:
+                return found
+        self.refuse(name, f"“{text[:40]}” is not {_EXPECTED.get(kind, 'plain text')}.")
+        return 0
 
-    def items(self, name: str) -> list[str]:
+    def items(self, name: str, kind: str = "string") -> list[str]:
         """One a line or, on a single line, with commas between them."""
         text = self.text(name)
         if len(text) > 40_000:
             self.refuse(name, "This list is too long. Shorten it.")
+            return []
+        if kind in ("int", "float"):
+            with self._clearly(name):
+                return split_numbers(text, whole=kind == "int")
             return []
         lines = re.split(r"[\r\n]+", text)
         cells = lines if len(lines) > 1 else next(csv.reader(lines, skipinitialspace=True))
@@ -76,60 +87,49 @@ class Form:
     ) -> list[Key]:
         """The distinct values of a list, in which "1 to 5" stands for each whole number."""
         values: list[Key] = []
-        for item in self.items(name) if items is None else items:
-            if kind in ("int", "float") and (run := _RUN.fullmatch(item)):
-                values += range(int(run[1]), int(run[2]) + 1)[: _MOST_VALUES + 1]
+        for item in self.items(name, kind) if items is None else items:
+            if kind in ("int", "float") and len(ends := item.split(" to ")) == 2:
+                first, last = (int(str(self.value(name, end, "int"))) for end in ends)
+                step = 1 if first <= last else -1
+                values += range(first, last + step, step)[: MOST_VALUES + 1]
             else:
                 values.append(self.value(name, item, kind))
-        if len(values) > _MOST_VALUES:
-            self.refuse(name, f"List at most {_MOST_VALUES:,} values.")
+        if len(values) > MOST_VALUES:
+            self.refuse(name, f"List at most {MOST_VALUES:,} values.")
         if not values:
             self.refuse(name, message)
         return list(dict.fromkeys(values))
 
 
 def parse(text: str, kind: str) -> Key | None:
-    """A value of a column's type, or None. Numbers are whole wherever they can be."""
-    try:
-        if kind in ("int", "float"):
-            text = text.replace(",", "") if _GROUPED.fullmatch(text) else text.replace("−", "-")
-            if re.fullmatch(r"-?\d{1,18}", text):
-                return int(text)
-            number = float(text)
-            if not number % 1 and abs(number) < 2**53:
-                return int(number)
-            return number if kind == "float" and math.isfinite(number) else None
-        if kind in ("date", "datetime"):
+    """A value of a column's type, or None. An unclear number raises."""
+    if kind in ("int", "float"):
+        number = read_number(text)
+        return number if kind == "float" or isinstance(number, int) else None
+    if kind in ("date", "datetime"):
+        with suppress(ValueError):
             return (date if kind == "date" else datetime).fromisoformat(text)
-    except ValueError:
         return None
     return _FLAGS.get(text.lower()) if kind == "bool" else text
+
+
+def written(value: Key) -> str:
+    """A value in a sentence. Four digits may be a year, so they get no thousands mark."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float) and abs(value) >= 10_000:
+        return f"{value:,}"
+    return str(value)
 
 
 def as_typed(values: list[Key]) -> str:
     """A list as `Form.items` would read it back."""
     texts = [str(value) for value in values]
     return ", ".join(
-        '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
-        for text in texts
+        '"' + text.replace('"', '""') + '"' if re.search('[,"]', text) else text for text in texts
     )
-
-
-_PLACE = re.compile(r"^In \S.*?\.toml, at [^:]*: ")
-_OPTIONS = re.compile(
-    r"\b([Ss]et) (separator|decimal|thousands|encoding|header_row|sheet|date_format)\b(=[0-9]+)?"
-)
 
 
 def loss(value: PrivacyLoss) -> str:
     delta = f", delta {float(value.delta):.3g}" * bool(value.delta)
     return f"{value.measure} {in_digits(value.amount, 4)}{delta}"
-
-
-def plain(error: Exception | str, scratch: Path) -> str:
-    """A message without the names of the wizard's own working files."""
-    text = re.sub(re.escape(str(scratch)) + r"[/\\](upload-\w+[/\\])?", "", str(error))
-    text = _OPTIONS.sub(r"\1 \2\3 under the reading options", _PLACE.sub("", text))
-    text = text.replace("the reading options under [read]", "[read]")
-    text = text.replace("header_row=", "header_row to ")
-    return text.replace("header_row", "the header row").replace("date_format", "the date format")

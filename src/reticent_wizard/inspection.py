@@ -1,4 +1,4 @@
-"""Receiving a file, and the curator's inspection of it. What is found is shown on step 1 alone.
+"""Receiving a file, and the curator's inspection of it. Its cells are shown on step 1 alone.
 
 The copy of an upload lasts only as long as the wizard runs.
 """
@@ -12,13 +12,13 @@ import tempfile
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from werkzeug.datastructures import FileStorage
 
 from reticent import ReticentError, facade
-from reticent.facade import DataError, Declaration, DeclaredColumn, Layout, Read, Reading
+from reticent.facade import Codes, DataError, Declaration, DeclaredColumn, Layout, Read, Reading
 from reticent_wizard.forms import Form, as_typed
 from reticent_wizard.workspace import Known, Workspace
 
@@ -108,6 +108,16 @@ class Inspection:
     """The dataset that these very rows already belong to."""
     given: Declaration | None = None
     """The declaration that was opened, with its paths in full. Nothing in it is changed."""
+    detected: dict[str, str | None] = field(default_factory=dict)
+    """The type of each column, going by this file alone."""
+    options: dict[str, str] = field(default_factory=dict)
+    """The reading options that were typed."""
+    codebook: dict[str, Codes] = field(default_factory=dict)
+    """Of an SPSS, Stata or SAS file. It is not public until the user says so."""
+
+    @property
+    def is_headless(self) -> bool:
+        return self.given is None and self.read is not None and self.read.header_row == 0
 
     def typed(self, like: Known | None) -> dict[str, str]:
         """The form of step 1, as it was last filled in for these people."""
@@ -115,6 +125,8 @@ class Inspection:
         for position, column in enumerate(self.columns.values()):
             typed[f"type{position}"] = column.type or ""
             typed[f"missing{position}"] = as_typed(column.missing)
+        if self.is_headless and self.owner:
+            typed |= {f"name{n}": name for n, name in enumerate(self.owner.declared.columns)}
         return typed
 
 
@@ -131,13 +143,20 @@ def inspect_file(
     alike = [k for k in workspace.known() if k.declared.columns.keys() == reading.columns.keys()]
     # Numbered columns say nothing of whose rows they hold.
     like = owner or (alike[0] if len(alike) == 1 and reading.layout.header_row != 0 else None)
-    columns = {}
+    earlier, columns = like.declared.columns if like else {}, {}
+    if reading.layout.header_row == 0:
+        earlier = dict(zip(reading.columns, earlier.values(), strict=False))
     for name, spec in reading.columns.items():
-        before = like.declared.columns.get(name) if like else None
+        before = earlier.get(name)
         column = before or DeclaredColumn.model_validate({"type": spec.type})
         columns[name] = column.replacing(format=spec.format or column.format)
     read = Read(**vars(reading.layout))
-    return Inspection(file, read, columns, *_describe(reading), marks, owner), like
+    return replace(
+        Inspection(file, read, columns, *_describe(reading), marks, owner),
+        detected={name: spec.type for name, spec in reading.columns.items()},
+        options={f.name: text for f in fields(Layout) if (text := options.text(f.name))},
+        codebook=reading.codebook,
+    ), like
 
 
 def _layout(options: Form) -> Layout:
@@ -154,7 +173,8 @@ def _read(path: Path, layout: Layout, owner: Known | None) -> Reading:
     if owner and owner.declared.read and layout == Layout():
         with suppress(ReticentError):
             reading = facade.read_file(path, Layout(**owner.declared.read.model_dump()))
-            if reading.columns.keys() >= owner.declared.columns.keys():
+            is_headless = reading.layout.header_row == 0
+            if is_headless or reading.columns.keys() >= owner.declared.columns.keys():
                 return reading
     return facade.read_file(path, layout, sure_of_header=True)
 

@@ -10,9 +10,11 @@ import polars as pl
 from reticent import Query, facade
 from reticent.facade import DataError, Key, Layout, label, read_file
 from reticent_wizard.declaration import DeclaredTable
+from reticent_wizard.groups import Group, first_day
 from reticent_wizard.inspection import File, Inspection
 from reticent_wizard.proposals import Proposal
-from reticent_wizard.statistics import Statistic, bands, to_sql
+from reticent_wizard.sql import to_sql
+from reticent_wizard.statistics import Statistic
 from reticent_wizard.workspace import Workspace
 
 MOST_ROWS, _MOST_SHOWN = 500_000, 8
@@ -51,7 +53,7 @@ def public_rows(
     _refuse_private(facade.digests_of(reading), inspection, workspace)
     used = {table.declared.unit.identifier}
     for each in statistics.values():
-        used |= {each.column, *(g.column for g in each.groups), *(f.column for f in each.filters)}
+        used |= {*each.columns}
     if reading.layout.header_row == 0:
         # The names find their columns by their order, so none can be left out.
         used |= table.declared.columns.keys()
@@ -74,13 +76,16 @@ def preview(
     public: pl.DataFrame | None,
 ) -> list[Trial]:
     trials = []
-    for name, statistic in statistics.items():
-        query, rows = proposal.queries[name], public
+    for name, asked in statistics.items():
+        statistic, query, rows = asked.members[0], proposal.queries[name], public
+        if asked.questions:
+            statistic = replace(statistic, named=f"{asked.title}: {statistic.column}")
         if rows is None:
             # Made-up rows know nothing of a filter's columns, so only those that pass are made.
             sql = to_sql(replace(statistic, filters=()), table.declared.name)
             query = facade.with_sql(query, sql)
-            people = max(1, round(proposal.spending.people * statistic.passing))
+            share = statistic.guesses.passing * statistic.guesses.answered
+            people = max(1, round(proposal.spending.people * share))
             rows = _made_up(statistic, table, people, proposal.spending.rows_each)
         trials.append(_trial(statistic, query, rows))
     return trials
@@ -89,14 +94,19 @@ def preview(
 def _trial(statistic: Statistic, query: Query, rows: pl.DataFrame) -> Trial:
     found = query.preview(rows)
     width, results = len(statistic.groups) + bool(statistic.cuts), []
-    groups, labels = found.by_group().rows(), bands(statistic)
-    if labels:
-        # The other keys come sorted, each with all of its bands.
-        firsts = {row[: width - 1]: n for n, row in enumerate(groups)}
-        groups.sort(
-            key=lambda row: (firsts[row[: width - 1]], [*labels, None].index(row[width - 1]))
-        )
-    names = [dict(group.names) for group in statistic.groups] + [{}]
+    groups, labels = found.by_group().rows(), statistic.bands
+    names: list[dict[Key, str]] = [
+        dict(zip(g.matched, g.shown, strict=True)) if g.keys else dict(g.names)
+        for g in statistic.groups
+    ]
+    names.append({band: band for band in labels})
+    # Keys come sorted, and those that were listed go back to the order of their list.
+    lists = [*(g.matched for g in statistic.groups), list[Key](labels)][:width]
+    places = [
+        {key: n for n, key in enumerate(dict.fromkeys([*listed, *(row[i] for row in groups)]))}
+        for i, listed in enumerate(lists)
+    ]
+    groups.sort(key=lambda row: [place[key] for place, key in zip(places, row, strict=False)])
     for row in groups:
         *keys, column, true, _, error = row[: width + 4]
         words = [label(named.get(key, key)) for key, named in zip(keys, names, strict=False)]
@@ -115,7 +125,12 @@ def _made_up(
     count = min(round(people * rows_each), MOST_ROWS)
     # A plain count reads no column, but its rows need one.
     columns = {"": pl.Series(np.arange(count))}
-    if statistic.kind not in ("count", "people"):
+    if test := statistic.condition:
+        others = _some(table.types[test.column], len(test.values) + 1)
+        columns[test.column] = _drawn(
+            rng, [*test.values, *others][: 2 * len(others) - 2 or 1], count
+        )
+    elif statistic.kind not in ("count", "people"):
         low, high = statistic.bounds or (0, 100)
         if cuts := statistic.cuts:
             cuts = tuple(np.clip(cuts, -1e100, 1e100))
@@ -125,8 +140,9 @@ def _made_up(
         is_whole = table.types[statistic.column] == "int"
         columns[statistic.column] = pl.Series(values.round() if is_whole else values)
     for group in statistic.groups:
-        keys = pl.Series(group.keys or _some(table.types[group.column], 10), strict=False)
-        columns[group.column] = keys.gather(rng.integers(0, len(keys), count))
+        columns[group.column] = _drawn(rng, _values(group, table), count)
+    if weighting := statistic.weighting:
+        columns[weighting.column] = pl.Series(np.full(count, weighting.typical))
     if identifier := table.declared.unit.identifier:
         names = pl.Series(_some(table.types[identifier], max(1, round(count / rows_each))))
         columns[identifier] = names.gather(np.arange(count) % len(names))
@@ -134,6 +150,17 @@ def _made_up(
     return pl.DataFrame(
         {n: s.cast(types.get(n, s.dtype), strict=False) for n, s in columns.items()}
     )
+
+
+def _drawn(rng: np.random.Generator, values: list[Key], count: int) -> pl.Series:
+    return pl.Series(values, strict=False).gather(rng.integers(0, len(values), count))
+
+
+def _values(group: Group, table: DeclaredTable) -> list[Key]:
+    """One for each group."""
+    if not group.period:
+        return list(group.keys or _some(table.types[group.column], 10))
+    return [first_day(str(name)) or date.min for name in group.keys or range(2000, 2010)]
 
 
 def _some(kind: str, count: int) -> list[Key]:

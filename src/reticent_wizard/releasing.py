@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from threading import Thread
 
 import reticent as dp
 from reticent import facade
-from reticent.facade import Budget, ContingencyQuery, DataError, Dataset, Declaration, Plan, Recipe
+from reticent.facade import Budget, ContingencyQuery, DataError, Dataset, Declaration, Recipe
 from reticent.mbi import ContingencyTable
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.inspection import Inspection
 from reticent_wizard.proposals import Proposal
+from reticent_wizard.rows import PrivateRows
 from reticent_wizard.workspace import (
     BUNDLE,
     PAGE,
@@ -86,11 +88,32 @@ class Publisher:
     known: Known | None
     workspace: Workspace
     scratch: Path
+    rows: PrivateRows
+
+    def price(self, proposal: Proposal) -> dp.PrivacyLoss:
+        """Less than its cost, where earlier answers from these very rows serve.
+
+        Whatever is refused here, publishing refuses too, and it then gives the reason.
+        """
+        if self.known and (snapshot := self.known.snapshot_of(self.table.contents)):
+            declared = proposal.declared.replacing(created=True, snapshot=snapshot, population=None)
+            with suppress(dp.ReticentError):
+                return self.rows.price(declared, proposal.plan, self.scratch)
+        return proposal.cost
 
     def earlier_report(self, proposal: Proposal) -> Kept | None:
-        """The release of this very plan on these very rows, which is not charged again."""
+        """The release of this very plan on these very rows, given its proposal at today's price.
+
+        A kept plan may never have been charged, as when the wizard is killed in between.
+        """
         kept = self._kept_plan(proposal)
-        return kept if kept and (kept.is_published or self._is_paid(proposal, kept)) else None
+        return kept if kept and (kept.is_published or not proposal.cost.amount) else None
+
+    def reports_with(self, proposal: Proposal) -> list[Kept | None]:
+        """For each statistic, the first report from these very rows that has it."""
+        reports = [k for k in self._on_same_rows() if k.is_published and not k.is_synthetic]
+        first = {query: kept for kept in reversed(reports) for query in _queries(kept.plan)}
+        return [first.get(query) for query in _queries(proposal.plan)]
 
     def earlier_rows(self, recipe: Recipe) -> Kept | None:
         """The release of this recipe on these very rows, if it has been paid for."""
@@ -135,18 +158,14 @@ class Publisher:
         return [kept for kept in releases if (kept.declared.snapshot, kept.declared.unit) == ours]
 
     def _kept_plan(self, proposal: Proposal) -> Kept | None:
-        reports = (kept for kept in self._on_same_rows() if not kept.is_synthetic)
-        return next((kept for kept in reports if kept.plan == proposal.plan), None)
-
-    def _is_paid(self, proposal: Proposal, kept: Kept) -> bool:
-        """A kept plan may never have been charged, as when the wizard is killed in between.
-
-        Whatever is refused here, publishing refuses too, and it then gives the reason.
-        """
-        declared = proposal.declared.replacing(created=True, snapshot=kept.declared.snapshot)
-        with suppress(dp.ReticentError):
-            return Plan(self._written(declared, proposal), rehearsal=True).is_paid()
-        return False
+        """One whose files were moved or changed is passed over, so that it is written anew."""
+        reports = (
+            k for k in self._on_same_rows() if not k.is_synthetic and k.plan == proposal.plan
+        )
+        return next(
+            (k for k in reports if not (k.is_published and facade.problems(k.folder / BUNDLE))),
+            None,
+        )
 
     def _registered(self, proposal: Proposal) -> Declaration:
         """The declaration, once its dataset and its rows are in the ledger. Nothing is charged."""
@@ -180,6 +199,10 @@ class Publisher:
         return self.workspace.keep(self.table.key, declared, text, self.inspection.marks, name)
 
 
+def _queries(plan: str) -> list[str]:
+    return [f"{each['sql']} {each.get('for_each')}" for each in tomllib.loads(plan)["query"]]
+
+
 def most_rows(recipe: Recipe) -> int:
     return _MOST_VALUES // len(recipe.columns)
 
@@ -202,6 +225,13 @@ def resume(kept: Kept, count: int | None, table: DeclaredTable | None, scratch: 
             "Finish them with that version, or make a new table."
         )
     return partial(_release, query)
+
+
+def relabel(kept: Kept, recipe: Recipe, table: DeclaredTable, scratch: Path) -> Work:
+    """Labels and decimal places are no part of what was paid for, so changing them is free."""
+    work = resume(kept, None, table, scratch)
+    kept.write(RECIPE, kept.recipe.replacing(columns=recipe.columns).text.encode())
+    return work
 
 
 def _with_file(kept: Kept, table: DeclaredTable | None) -> Declaration:
@@ -241,6 +271,9 @@ def _draw(table: ContingencyTable, count: int | None, job: Job) -> None:
     job.stage = "Fitting a model to the noisy counts, and drawing rows from it", None
     if count is None:
         count = min(max(facade.estimated_rows(table), 1), most_rows(recipe))
-    kept.write(ROWS, facade.as_file(table.synthesize(count, seed=table.entry), ".parquet"))
+    kept.write(
+        ROWS,
+        facade.as_file(table.synthesize(count, seed=table.entry, **recipe.formats), ".parquet"),
+    )
     if not kept.is_published:
         kept.write(PAGE, facade.page_of(table, declared, recipe.max_rows).encode())

@@ -1,17 +1,17 @@
-"""Step 3: the total for life, how much of it a report spends, and whether that buys any use."""
+"""Step 3: the total for life, how much of it a report spends, and the grades of errors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
-from typing import Any
 
-from reticent import PrivacyLoss, Query, loss_of
-from reticent.facade import ALPHA, Budget, Declaration, Unit, in_digits
+from reticent import PrivacyLoss, loss_of
+from reticent.facade import Budget, Declaration, as_kept
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form
 from reticent_wizard.statistics import Statistic
+from reticent_wizard.workspace import share_of
 
 LEVELS = {
     "0.5": ("Very strongly", "For the most sensitive data (epsilon 0.5)"),
@@ -19,6 +19,16 @@ LEVELS = {
     "3": ("Moderately", "Sharper results, weaker promise (epsilon 3)"),
     "other": ("By my own number", "If you have been given an epsilon"),
 }
+REPORTS = {
+    "1": ("Just this one", "A fifth is kept for a correction"),
+    "4": ("A few", "Such as one a year, for four years"),
+    "12": ("About a dozen", "Such as one a month, for a year"),
+    "50": ("Dozens", "Such as one a week, for a year"),
+}
+PERCENTS = {"1": "80", "4": "25", "12": "8.33", "50": "2"}
+"""What each of that many reports spends."""
+_GAUSSIAN = "12", "50"
+"""Over this many reports, Gaussian composition gives less noise for the same promise."""
 WEIGHTS = {"0.5": "Less important", "1": "Normal", "2": "More important", "4": "Most important"}
 # From about this many measurements, a delta buys a plan less noise.
 _MANY = 10
@@ -31,27 +41,42 @@ class Spending:
     """With `people`, the user's public guess."""
     total: PrivacyLoss
     left: PrivacyLoss
+    """This and `allowed` are in the terms of `whole`."""
     allowed: PrivacyLoss
     """What the slider gives this report."""
     weights: dict[str, float]
     targets: dict[str, float | None] | None
     """The errors to reach, if the user goes by those. None for one asks for a sensible error."""
+    rows_most: float = 0
+    """With an identifier, the guess at the rows of the busiest person, if there is one."""
+
+    @property
+    def whole(self) -> PrivacyLoss:
+        """The total, as the ledger adds charges up to it."""
+        return as_kept(self.total)
 
     def with_delta(self, needed: bool) -> "Spending":
         """If it is needed and none is left, the release is shown to cost more than there is."""
-        tenth = self.total.delta / 10
-        delta = min(tenth, self.left.delta) or tenth * needed
+        part = Fraction(1, 10)
+        if self.whole.measure != self.total.measure:
+            part = min(part, self.allowed.amount / self.whole.amount)
+        usual = Fraction(str(rounded(self.whole.delta * part, 6, up=False)))
+        delta = min(usual, self.left.delta) or usual * needed
         return replace(self, allowed=replace(self.allowed, delta=delta))
 
     def declare(self, table: DeclaredTable) -> Declaration:
         return table.declared.replacing(budget=Budget.of(self.total), population=self.people)
 
 
-def defaults(total: PrivacyLoss | None, left: PrivacyLoss | None) -> dict[str, str]:
-    """A quarter of the total leaves room for later reports."""
-    spare = 100 * left.amount / total.amount if total and left and total.amount else Fraction(100)
-    percent = f"{rounded(spare, 3, up=False):g}" if 0 < spare < 25 else "25"
-    return {"level": "1", "way": "share", "percent": percent, "rows_each": "1", "algorithm": "aim"}
+def defaults(
+    typed: Mapping[str, str], total: PrivacyLoss | None, left: PrivacyLoss | None
+) -> dict[str, str]:
+    """A report takes its part of those that are expected, or else all that is left."""
+    percent = PERCENTS.get(typed.get("reports", ""), PERCENTS["4"])
+    if total and left and 0 < (spare := 100 * share_of(left, total)) < Fraction(percent):
+        percent = f"{max(rounded(spare, 3, up=False), 0.001):g}"
+    usual = {"level": "1", "reports": "4", "way": "share", "rows_each": "1", "algorithm": "aim"}
+    return usual | {"percent": percent}
 
 
 def read_share(
@@ -61,11 +86,12 @@ def read_share(
     people = form.count("people", "Say roughly how many people there are, such as 5000.")
     rows_each = form.number("rows_each", "Give a number from 1, such as 4.", 1, 10**6)
     total = total or _total(form, people)
+    kept = as_kept(total)
     words = "Give a share from 0.001 to 100."
     percent = 100 if whole else form.number("percent", words, 0.001, 100)
-    amount = rounded(total.amount * Fraction(str(percent)) / 100, 6, up=False)
-    allowed = loss_of(**{total.measure: amount}, composition="basic")
-    return Spending(people, rows_each, total, left or total, allowed, {}, None)
+    amount = rounded(kept.amount * Fraction(str(percent)) / 100, 6, up=False)
+    allowed = loss_of(**{kept.measure: amount}, composition="basic")
+    return Spending(people, rows_each, total, as_kept(left or total), allowed, {}, None)
 
 
 def read_spending(
@@ -77,11 +103,12 @@ def read_spending(
     by_error = form.text("way") == "error"
     spending = read_share(form, total, left, whole=by_error)
     chooses_keys = any(each.chooses_keys for each in statistics.values())
-    if chooses_keys or len(statistics) >= _MANY:
+    if chooses_keys or sum(len(each.members) for each in statistics.values()) >= _MANY:
         spending = spending.with_delta(needed=chooses_keys)
     weights = {name: form.text(f"weight-{name}") for name in statistics}
     return replace(
         spending,
+        rows_most=_rows_most(form, spending.rows_each) if "rows_most" in form.values else 0,
         weights={name: float(text) if text in WEIGHTS else 1.0 for name, text in weights.items()},
         targets={name: _target(form, f"error-{name}") for name in statistics} if by_error else None,
     )
@@ -96,35 +123,19 @@ def _total(form: Form, people: int) -> PrivacyLoss:
     """It always has a delta, far below one over the people: a later report may need one."""
     name = "epsilon" if form.text("level") == "other" else "level"
     epsilon = form.number(name, "Give an epsilon from 0.01 to 20.", 0.01, 20)
-    return loss_of(epsilon, Fraction(1, 10 ** max(6, math.ceil(math.log10(people)) + 2)))
+    delta = Fraction(1, 10 ** max(6, math.ceil(math.log10(people)) + 2))
+    is_gaussian = form.text("reports") in _GAUSSIAN
+    return loss_of(epsilon, delta, composition="gaussian" if is_gaussian else "basic")
+
+
+def _rows_most(form: Form, rows_each: float) -> float:
+    words = "Say about how many rows the busiest person has. It cannot be below the average."
+    return form.number("rows_most", words, rows_each, 10**9)
 
 
 def _target(form: Form, name: str) -> float | None:
     words = "Give an error above 0, or leave this empty."
     return form.number(name, words, 1e-12, 1e30) if form.text(name) else None
-
-
-# Errors as parts of `Scale.span`. From the last, the report prints "Too noisy to use".
-_SENSIBLE, _ROUGH, _USELESS = 0.05, 0.1, 0.5
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How to read a statistic's predicted accuracy, given the user's guess at the table's size."""
-
-    size: int
-    """Of one result, if its groups are even."""
-    noun: str
-    factor: float
-    """From the accuracy to the error that is shown."""
-    span: float | None
-    """What that error is held against: a typical total, or half of the possible values."""
-    unknown: str
-    """Why the error is not known beforehand, and what would make it so."""
-
-    @property
-    def sensible(self) -> float:
-        return float(f"{_SENSIBLE * (self.span or 0):.1g}")
 
 
 @dataclass(frozen=True)
@@ -136,92 +147,12 @@ class Verdict:
     advice: str = ""
 
 
-def scale_of(statistic: Statistic, unit: Unit, spending: Spending) -> Scale:
-    is_open = bool(unit.identifier) and not (
-        unit.max_rows and (unit.max_groups or not statistic.chooses_keys)
-    )
-    # Without a limit, a quantile takes one row of each person.
-    of_people = statistic.kind == "people" or (statistic.is_rank and is_open)
-    rows_each = 1 if of_people else min(spending.rows_each, _most_rows(unit))
-    size = max(1, round(spending.people * rows_each * statistic.passing / statistic.cells))
-    noun = "people" if of_people or _most_rows(unit) == 1 else "rows"
-    if statistic.is_rank:
-        return Scale(size, noun, 100 / size, 50, "")
-    if statistic.bounds is None and not statistic.is_count:
-        return Scale(size, noun, 1, None, "To set its error, give the range of its values.")
-    low, high = statistic.bounds or (0, 1)
-    largest = max(abs(low), abs(high))
-    factor, span = {
-        "mean": (1 / size, (high - low) / 2),
-        "sum": (1, size * largest / 2),
-    }.get(statistic.kind, (1, size))
-    if is_open and statistic.kind != "people":
-        factor *= rows_each * (largest if statistic.kind == "sum" else 1)
-        return Scale(size, noun, factor, span, "To set its error, limit each person's rows.")
-    return Scale(size, noun, factor, span, "")
-
-
-def judge(statistic: Statistic, query: Query, scale: Scale) -> Verdict:
-    rows = query.summarize(ALPHA).to_dicts()
-    threshold = max(row.get("threshold") or 0 for row in rows)
-    hidden = f" Groups of fewer than about {in_digits(threshold, 2)} are left out." * bool(
-        threshold
-    )
-    if scale.span is None:
-        return Verdict(
-            "unknown",
-            "Not known yet",
-            f"The error depends on the range, which is chosen when you publish.{hidden}",
-            "Give the range yourself to see the error now, and to make it smaller.",
-        )
-    # Keys that are chosen apart from the statistic have a row of their own, after its rows.
-    own = rows[: len(statistic.percents) or 1]
-    is_open = "chosen" in own[0]["aggregate"]
-    error = scale.factor * max(row["accuracy"] for row in own)
-    if statistic.is_rank:
-        worst, error = error, scale.factor * usual_rank_error(own)
-    grade = grade_of(error, scale.span, threshold, scale.size, statistic.cells)
-    detail = f"Judged on about {in_digits(scale.size, 2)} {scale.noun}"
-    part = "band" if statistic.cuts else "group"
-    detail += f" in each {part}. Smaller ones fare worse." if statistic.cells > 1 else "."
-    if statistic.is_rank:
-        detail += f" The report allows for the worst case, ±{in_digits(min(worst, 100), 2)} points."
-    if is_open:
-        detail += " It is larger if some people have many more rows than most."
-    return Verdict(
-        grade,
-        f"±{in_digits(error, 2)}" + " percentile points" * statistic.is_rank,
-        detail + hidden,
-        "" if grade == "good" else _advice(statistic, error / (_ROUGH * scale.span)),
-    )
+# Errors as parts of what they are held against. From the last, a report prints "Too noisy to use".
+ROUGH, _USELESS = 0.1, 0.5
 
 
 def grade_of(error: float, span: float, threshold: float, size: float, cells: int) -> str:
     """Of `cells` results of one `size`, which are left out if they are below the `threshold`."""
     if error > _USELESS * span or threshold > size * cells / 2:
         return "useless"
-    return "good" if error <= _ROUGH * span and threshold <= size else "rough"
-
-
-def usual_rank_error(rows: Sequence[Mapping[str, Any]]) -> float:
-    """Where values are spread evenly, the error in ranks is a Laplace of the selection's scale."""
-    return float(max(row["scale"] for row in rows)) * -math.log(ALPHA)
-
-
-def _advice(statistic: Statistic, excess: float) -> str:
-    ways = [f"give it about {in_digits(max(excess, 1.5), 2)} times the budget"]
-    if statistic.cells > 1:
-        ways.append("use fewer bands" if statistic.cuts else "use fewer groups")
-    if statistic.chooses_keys:
-        ways.append("list the groups yourself")
-    if statistic.kind in ("mean", "sum"):
-        ways.append("narrow the range of values")
-    if len(statistic.percents) > 1:
-        ways.append("ask for fewer percentiles")
-    return f"What would help: {', or '.join(ways)}."
-
-
-def _most_rows(unit: Unit) -> float:
-    if unit.identifier:
-        return unit.max_rows or float("inf")
-    return unit.contributions or unit.changes or 1
+    return "good" if error <= ROUGH * span and threshold <= size else "rough"

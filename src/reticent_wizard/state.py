@@ -1,6 +1,6 @@
 """What the user has done so far, and which steps that opens.
 
-It is kept on the server, so that no reload or back button loses it.
+It is kept on the server and in the folder, so that no reload, other file or restart loses it.
 """
 
 import secrets
@@ -16,15 +16,20 @@ from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
 from reticent.facade import InvalidInputError, RecipeColumn
+from reticent_wizard.advice import plain
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.forms import Form, as_typed, plain
+from reticent_wizard.drafts import Answers
+from reticent_wizard.drafts import Typed as Typed
+from reticent_wizard.forms import Form
+from reticent_wizard.groups import Group
 from reticent_wizard.inspection import File, Inspection
 from reticent_wizard.releasing import Job, Publisher
+from reticent_wizard.rows import PrivateRows
 from reticent_wizard.statistics import Statistic, read_statistic
 from reticent_wizard.synthetic import picked, read_column, read_max_rows
-from reticent_wizard.workspace import Kept, Known, Workspace
+from reticent_wizard.workspace import ANSWERS, Kept, Known, Workspace, write_whole
 
-Typed = dict[str, str]
+_LATER_STEPS = {"output", "asked", "unsaved", "ticks", "described", "budget"}
 
 
 def new_id() -> str:
@@ -52,6 +57,31 @@ class Draft:
     is_budgeted: bool = False
     public: File | None = None
     published: Kept | None = None
+    rows: PrivateRows | None = None
+    earlier: Answers = field(default_factory=Answers)
+    """What it was started from, which may speak of columns that this file lacks."""
+
+    @classmethod
+    def resumed(cls, answers: Answers, inspection: Inspection, like: Known | None) -> "Draft":
+        later = answers.model_dump(include=_LATER_STEPS)
+        return cls(inspection, answers.step_one(inspection, like), earlier=answers, **later)
+
+    @property
+    def answers(self) -> Answers:
+        later = {name: getattr(self, name) for name in _LATER_STEPS}
+        return self.earlier.with_step_one(self.inspection, self.table).model_copy(update=later)
+
+    @property
+    def edited(self) -> list[str]:
+        """The statistics whose forms were changed, and then left without saving."""
+        return [name for name, typed in self.unsaved.items() if typed != self.asked.get(name)]
+
+    def mistake_in(self, name: str) -> str:
+        read_statistic(form := Form(self.asked[name]), self.ready)
+        return next(iter(form.errors.values()), "")
+
+    def warnings(self, statistic: Statistic) -> list[str]:
+        return self.rows.warnings(statistic) if self.rows else []
 
     @property
     def ready(self) -> DeclaredTable:
@@ -79,11 +109,18 @@ class Draft:
         """For each column, the bounds and keys that were declared or typed before. None is read."""
         columns = self.ready.declared.columns
         bounds = {name: tuple(c.bounds) for name, c in columns.items() if c.bounds}
-        keys = {name: as_typed(c.keys) for name, c in columns.items() if c.keys}
-        for each in self.statistics.values():
-            bounds |= {each.column: each.bounds} if each.bounds else {}
-            keys |= {group.column: group.typed for group in each.groups if group.keys}
         found: dict[str, Typed] = {name: {} for name in columns}
+        keys = {}
+        for name, column in columns.items():
+            labels = self.ready.labels.get(name, {})
+            if known := column.keys or list(labels):
+                keys[name] = Group(name, tuple(known), tuple(labels.items())).typed
+        for name, each in self.statistics.items():
+            for member in each.members:
+                bounds |= {member.column: each.bounds} if each.bounds and not each.condition else {}
+                keys |= {g.column: g.typed for g in member.groups if g.keys and not g.period}
+                if each.kind != "count" and (text := self.asked[name].get("answered")):
+                    found[member.column]["answered"] = text
         for name, (low, high) in bounds.items():
             found[name] |= {"low": f"{low:.15g}", "high": f"{high:.15g}"}
         for name, listed in keys.items():
@@ -96,7 +133,8 @@ class Draft:
     def is_asked(self) -> bool:
         if self.declaration is not None and self.output == "rows":
             return bool(self.columns)
-        return self.declaration is not None and 0 < len(self.statistics) == len(self.asked)
+        is_saved = self.declaration is not None and not self.edited
+        return is_saved and 0 < len(self.statistics) == len(self.asked)
 
 
 @dataclass
@@ -114,6 +152,43 @@ class Wizard:
     job: Job | None = None
     """The last one started."""
     lock: Lock = field(default_factory=Lock)
+    command: str = "reticent wizard"
+    """What starts it again with the same folder."""
+    draft_name: str = "draft.json"
+    stored: Answers | None = None
+    """What the folder holds of the draft."""
+
+    def __post_init__(self) -> None:
+        self.stored = Answers.read(self.workspace.folder / self.draft_name)
+
+    @property
+    def answers(self) -> Answers:
+        return self.draft.answers if self.draft else self.stored or Answers()
+
+    def store(self, answers: Answers) -> None:
+        if answers != (self.stored or Answers()):
+            self.stored = answers.model_copy(deep=True)
+            try:
+                write_whole(self.workspace.folder / self.draft_name, answers.content)
+            except OSError as error:
+                self.notice = f"Your answers will not outlast this run: {error.strerror}."
+
+    def unpublished(self, asked: dict[str, Typed]) -> dict[str, Typed]:
+        """Those of these statistics that no report holds, which would be lost if dropped."""
+        paths = self.workspace.folder.glob(f"*/release-*/{ANSWERS}")
+        kept = [each for each in map(Answers.read, paths) if each and each.output == "statistics"]
+        published = [typed for each in kept for typed in each.asked.values()]
+        return {name: typed for name, typed in asked.items() if typed not in published}
+
+    @property
+    def used_up(self) -> Known | None:
+        """The budget that the draft draws on, or seems to, if nothing is left of it."""
+        if (draft := self.draft) is None:
+            return None
+        chosen = (k for k in self.workspace.known() if k.key == draft.table.get("same"))
+        given = draft.inspection.given and self.workspace.holding(draft.inspection.given)
+        known = self.known if draft.declaration else given or next(chosen, None)
+        return known if known and known.is_used_up else None
 
     @property
     def is_temporary(self) -> bool:
@@ -125,7 +200,10 @@ class Wizard:
         return self.workspace.holding(active().ready.declared) or active().ready.elsewhere()
 
     def publisher(self, known: Known | None) -> Publisher:
-        return Publisher(active().inspection, active().ready, known, self.workspace, self.scratch)
+        draft = active()
+        assert draft.rows is not None
+        place = self.workspace, self.scratch
+        return Publisher(draft.inspection, draft.ready, known, *place, draft.rows)
 
     def require_idle(self) -> None:
         """A job may be reading the file, or be about to charge the budget that a page shows."""
@@ -211,6 +289,16 @@ def steps() -> tuple[Step, ...]:
     )
 
 
+def _back_to(step: Step) -> ResponseReturnValue:
+    wizard = current()
+    if (draft := wizard.draft) and draft.declaration is None:
+        wizard.notice = "Press Continue to confirm this step first."
+    elif draft and draft.output == "statistics" and draft.edited:
+        wizard.notice = "This is not saved yet. Save it or cancel it, and then go on."
+        return go("statistics.edit", name=draft.edited[0])
+    return go(step.endpoint)
+
+
 def keep_order() -> ResponseReturnValue | None:
     """Turn back a form that was drawn for another file, and a step that is not yet open."""
     wizard = current()
@@ -222,5 +310,5 @@ def keep_order() -> ResponseReturnValue | None:
     for position, step in enumerate(every := steps()):
         if request.blueprint in step.pages and not step.is_open and not is_kept:
             last = next(each for each in reversed(every[:position]) if each.is_open)
-            return go(last.endpoint)
+            return _back_to(last)
     return None

@@ -1,17 +1,16 @@
-"""One statistic: as its form describes it, and as SQL."""
+"""One statistic, as its form describes it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from datetime import date, datetime
-from itertools import pairwise, product
+import hashlib
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from typing import Any, cast
 
-from sqlglot import exp
-
-from reticent.facade import Key, unused
+from reticent.facade import Key
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.forms import Form, as_typed
+from reticent_wizard.forms import Form, written
+from reticent_wizard.groups import Filter, Group, for_column, read_filter, read_split
+from reticent_wizard.groups import read_group as read_group
 
 KINDS = {
     "count": ("Count", "How many rows there are"),
@@ -21,59 +20,54 @@ KINDS = {
     "sum": ("Total", "The sum of a column"),
     "median": ("Median", "The middle value"),
     "quantiles": ("Percentiles", "Such as the quartiles"),
-}
-TESTS = {
-    "eq": "is",
-    "ne": "is not",
-    "lt": "is less than",
-    "le": "is at most",
-    "gt": "is more than",
-    "ge": "is at least",
-    "in": "is one of",
-    "present": "is not missing",
-    "missing": "is missing",
+    "rate": ("Rate", "What per cent meet a condition"),
+    "battery": ("Many questions", "All with the same answers"),
 }
 GROUPS, FILTERS = 2, 4
-_MOST_CELLS = 1000
+_MOST_CELLS, _MOST_QUESTIONS, _MOST_ANSWERS = 1000, 100, 12
+_NUMBERS = "int", "float"
 
 
 @dataclass(frozen=True)
-class Group:
+class Weighting:
     column: str
-    keys: tuple[Key, ...] | None
-    """None to choose them privately."""
-    names: tuple[tuple[Key, str], ...] = ()
-    """What the report calls some of the keys."""
-
-    @property
-    def typed(self) -> str:
-        names = dict(self.names)
-        return as_typed([f"{k} = {names[k]}" if k in names else k for k in self.keys or ()])
+    most: float
+    typical: float
+    """The user's guess at the average weight."""
 
 
 @dataclass(frozen=True)
-class Filter:
-    column: str
-    test: str
-    values: tuple[Key, ...]
+class Guesses:
+    """What the user could say in public of the rows, for the forecast."""
 
-    def __str__(self) -> str:
-        return f"{self.column} {TESTS[self.test]} {', '.join(map(str, self.values))}".strip()
+    passing: float
+    """The share of rows that pass the filters."""
+    answered: float
+    """The share of those that have a value to use."""
+    smallest: float | None
+    """The share of those in the smallest group that matters, unless the groups are even."""
+    typical: float | None
+    """The size of a usual value."""
 
 
 @dataclass(frozen=True)
 class Statistic:
     kind: str
     column: str
-    bounds: tuple[float, float] | None
-    """None to choose them privately, where the kind has any."""
-    cuts: tuple[float, ...]
-    percents: tuple[float, ...]
     groups: tuple[Group, ...]
     filters: tuple[Filter, ...]
-    passing: float
-    """The user's guess at the share of rows that pass the filters."""
+    guesses: Guesses
     named: str
+    weighting: Weighting | None = None
+    bounds: tuple[float, float] | None = None
+    """None to choose them privately, where the kind has any."""
+    cuts: tuple[float, ...] = ()
+    percents: tuple[float, ...] = ()
+    condition: Filter | None = None
+    """What a rate counts."""
+    questions: tuple[str, ...] = ()
+    """The columns of a battery. It is a mean of each, or a count of each one's `answers`."""
+    answers: Group | None = None
 
     @property
     def is_count(self) -> bool:
@@ -93,24 +87,72 @@ class Statistic:
         return (len(self.cuts) + 1) * prod(len(g.keys) if g.keys else 10 for g in self.groups)
 
     @property
+    def bands(self) -> list[str]:
+        if not (cuts := self.cuts):
+            return []
+        between = (f"{low} to under {high}" for low, high in pairwise(cuts))
+        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+    @property
+    def columns(self) -> list[str]:
+        """All that it reads."""
+        parts = (*self.groups, *self.filters, self.weighting)
+        names = self.column, *self.questions, *(part.column for part in parts if part)
+        return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def members(self) -> list["Statistic"]:
+        return [self.of(question) for question in self.questions] or [self]
+
+    def of(self, question: str) -> "Statistic":
+        """A battery's statistic for one of its columns."""
+        answers = (replace(self.answers, column=question),) if self.answers else ()
+        groups = *self.groups, *answers
+        return replace(self, column=question, groups=groups, questions=(), answers=None)
+
+    @property
     def title(self) -> str:
-        counts = {"count": "Count", "people": "Number of people"}
-        subject = counts.get(self.kind) or f"{KINDS[self.kind][0]} of {self.column}"
-        by = " and ".join(group.column for group in self.groups)
-        return self.named or subject + f" by {by}" * bool(by)
+        return self.named or self.titled(f"{len(self.questions)} questions")
+
+    def titled(self, questions: str) -> str:
+        """The heading that is made for it. That of a battery speaks of these `questions`."""
+        subject = f"{KINDS[self.kind][0]} of {questions if self.questions else self.column}"
+        if self.answers:
+            subject = f"Answers to {questions}"
+        elif self.condition:
+            subject = f"Per cent where {self.condition}"
+        elif self.kind in ("count", "people"):
+            subject = "Count" if self.kind == "count" else "Number of people"
+        by = " and ".join(group.title for group in self.groups)
+        return subject + f" by {by}" * bool(by) + ", weighted" * bool(self.weighting)
 
     @property
     def note(self) -> str:
+        """What the report says of it."""
         sentences = []
         if self.filters:
             sentences.append(f"Only rows where {' and '.join(map(str, self.filters))}.")
-        if self.bounds:
-            sentences.append("Values are held between {:,} and {:,}.".format(*self.bounds))
+        if self.condition:
+            sentences.append(self.rate_in_words)
+        elif self.bounds:
+            sentences.append(
+                "Values are held between {} and {}.".format(*map(written, self.bounds))
+            )
         elif not self.is_count:
             sentences.append("The range of values is chosen privately.")
+        if self.weighting:
+            sentences.append(f"Rows are weighted by {self.weighting.column}.")
+        if any(group.period == "week" for group in self.groups):
+            sentences.append("Each week is named by its Monday.")
         if self.chooses_keys:
             sentences.append("Groups are found privately, and small ones are left out.")
         return " ".join(sentences)
+
+    @property
+    def rate_in_words(self) -> str:
+        counts_blanks = self.condition and self.condition.test in ("present", "missing")
+        among = "all rows" if counts_blanks else f"the rows with an answer in {self.column}"
+        return f"Of {among}, the per cent where {self.condition}."
 
 
 def kinds_for(table: DeclaredTable) -> dict[str, tuple[str, str]]:
@@ -122,53 +164,143 @@ def columns_for(table: DeclaredTable) -> dict[str, str]:
     return {n: kind for n, kind in table.types.items() if n != table.declared.unit.identifier}
 
 
+def tick_for(column: str) -> str:
+    """The name of the field that puts a column in a battery. Its value is the column's name."""
+    return "ask-" + hashlib.sha256(column.encode()).hexdigest()[:10]
+
+
 def read_statistic(form: Form, table: DeclaredTable) -> Statistic:
-    types, kind = columns_for(table), form.text("kind")
-    if kind not in kinds_for(table):
+    if (kind := form.text("kind")) not in kinds_for(table):
         form.refuse("kind", "Choose what to work out.")
         kind = "count"
-    column, bounds, cuts, percents = table.declared.unit.identifier or "", None, [], []
-    if kind not in ("count", "people"):
-        column = form.column("column", types)
-        if types.get(column) not in ("int", "float"):
-            form.refuse("column", "Choose a column of numbers.")
-    if kind == "histogram":
-        cuts = _numbers(form, "cuts", "Say where the bands start, such as 18, 30, 50.", 50)
-    elif kind not in ("count", "people") and form.text("range") != "private":
-        bounds = cast(tuple[float, float], read_bounds(form))
-    if kind == "quantiles":
-        percents = _numbers(form, "percents", "List the percentiles, such as 25, 50, 75.", 20)
-        if not all(0 < percent < 100 for percent in percents):
-            form.refuse("percents", "Each percentile must be above 0 and below 100.")
-    filters = tuple(f for n in range(FILTERS) if (f := _filter(form, n, types)))
-    words = "Give a percentage above 0, up to 100."
+    conditions = ((n, _column(form, f"where{n}", table)) for n in range(FILTERS))
+    filters = tuple(read_filter(form, str(n), column, table) for n, column in conditions if column)
+    groups = _groups(form, table)
     statistic = Statistic(
         kind,
-        column,
-        bounds,
-        tuple(cuts),
-        tuple(percents),
-        _groups(form, types),
+        (table.declared.unit.identifier or "") * (kind == "people"),
+        groups,
         filters,
-        form.number("passing", words, 1e-6, 100) / 100 if filters else 1,
+        _guesses(form, kind, bool(filters), bool(groups)),
         " ".join(form.text("title").split())[:200],
+        None if kind == "people" else _weighting(form, table),
     )
-    if statistic.cells > _MOST_CELLS:
+    if kind == "battery":
+        statistic = _battery(statistic, form, table)
+    elif kind == "rate":
+        statistic = _rate(statistic, form, table)
+    elif kind not in ("count", "people"):
+        statistic = _of_numbers(statistic, form, table)
+    if statistic.members[0].cells > _MOST_CELLS:
         form.refuse("by0", f"This makes more than {_MOST_CELLS:,} results. Use fewer groups.")
     return statistic
 
 
-def _numbers(form: Form, name: str, message: str, most: int) -> list[float]:
-    numbers = sorted(cast(list[float], form.listed(name, "float", message)))
+def _of_numbers(statistic: Statistic, form: Form, table: DeclaredTable) -> Statistic:
+    column = _column(form, "column", table)
+    if table.types.get(column) not in _NUMBERS:
+        form.refuse("column", "Choose a column of numbers.")
+    statistic = replace(statistic, column=column)
+    if statistic.kind == "histogram":
+        items = form.items("cuts", table.types.get(column, "float"))
+        words = "Say where the bands start, such as 18, 30, 50."
+        return replace(statistic, cuts=_numbers(form, "cuts", items, words, 50))
+    if form.text("range") != "private":
+        statistic = _bounded(statistic, form)
+    elif statistic.weighting:
+        form.refuse("range", "A weighted statistic needs a range that you give.")
+    if statistic.kind != "quantiles":
+        return statistic
+    words = "List the percentiles, such as 25, 50, 75."
+    percents = _numbers(form, "percents", form.items("percents", "float"), words, 20)
+    if not all(0 < percent < 100 for percent in percents):
+        form.refuse("percents", "Each percentile must be above 0 and below 100.")
+    return replace(statistic, percents=percents)
+
+
+def _bounded(statistic: Statistic, form: Form, suffix: str = "") -> Statistic:
+    low, high = cast(tuple[float, float], read_bounds(form, suffix))
+    typical = statistic.guesses.typical
+    if typical is not None and not low <= typical <= high and not form.errors:
+        form.refuse("typical", "A usual value must be within the range.")
+    return replace(statistic, bounds=(low, high))
+
+
+def _rate(statistic: Statistic, form: Form, table: DeclaredTable) -> Statistic:
+    if not (column := _column(form, "where-rate", table)):
+        form.refuse("where-rate", "Choose the column that the rate is about.")
+        return statistic
+    condition = read_filter(form, "-rate", column, table)
+    return replace(statistic, column=column, condition=condition, bounds=(0, 100))
+
+
+def _battery(statistic: Statistic, form: Form, table: DeclaredTable) -> Statistic:
+    ticks = [name for name in form.values if name.startswith("ask-")]
+    questions = tuple(name for name in columns_for(table) if tick_for(name) in ticks)
+    kinds = {"number" if (k := table.types[name]) in _NUMBERS else k for name in questions}
+    for name in sorted({*ticks} - {*map(tick_for, questions)}):
+        form.refuse("questions", f"This file has no column “{form.text(name)}”.")
+    if not 2 <= len(questions) <= _MOST_QUESTIONS:
+        form.refuse("questions", f"Tick at least two columns, and at most {_MOST_QUESTIONS}.")
+    elif len(kinds) > 1 or kinds & {"date", "datetime"}:
+        form.refuse("questions", "Tick columns that are all numbers, all text, or all yes or no.")
+    elif {*questions} & {group.column for group in statistic.groups}:
+        form.refuse("questions", "A question cannot also be a column to split by.")
+    elif statistic.chooses_keys:
+        form.refuse("groups", "For many questions, list the groups.")
+    if "questions" in form.errors:
+        return statistic
+    statistic = replace(statistic, column=questions[0], questions=questions)
+    if form.text("show") == "mean":
+        if kinds != {"number"}:
+            form.refuse("show", "Only columns of numbers have an average.")
+        return _bounded(replace(statistic, kind="mean"), form, "-battery")
+    kind = table.types[questions[0]]
+    answers = read_group(form, "answers", questions[0], kind, "List the possible answers.")
+    if len(answers.keys or ()) > _MOST_ANSWERS:
+        form.refuse("answers", f"List at most {_MOST_ANSWERS} answers, or show the averages.")
+    # What is declared or labelled for one question need not hold for the others.
+    each = {replace(for_column(replace(answers, column=q), table), column="") for q in questions}
+    answers = each.pop() if len(each) == 1 else replace(answers, ignores_case=kind == "string")
+    return replace(statistic, kind="count", answers=answers)
+
+
+def _weighting(form: Form, table: DeclaredTable) -> Weighting | None:
+    if not (column := _column(form, "weight", table)):
+        return None
+    if table.types[column] not in _NUMBERS:
+        form.refuse("weight", "Choose a column of numbers.")
+    most = form.number("weight_most", "Give the largest weight, above 0.", 1e-9, 1e12)
+    words = "Give the average weight, above 0 and no more than the largest."
+    return Weighting(column, most, form.number("weight_typical", words, 1e-9, most))
+
+
+def _guesses(form: Form, kind: str, is_filtered: bool, is_split: bool) -> Guesses:
+    def share(name: str) -> float:
+        return form.number(name, "Give a percentage above 0, up to 100.", 1e-6, 100) / 100
+
+    has_typical = kind in ("mean", "sum") and form.text("range") != "private"
+    return Guesses(
+        share("passing") if is_filtered else 1,
+        share("answered") if "answered" in form.values and kind not in ("count", "people") else 1,
+        share("smallest") if is_split and form.text("smallest") else None,
+        form.number("typical", "Give a number, or leave this empty.")
+        if has_typical and form.text("typical")
+        else None,
+    )
+
+
+def _numbers(form: Form, name: str, items: list[str], words: str, most: int) -> tuple[float, ...]:
+    numbers = sorted(cast(list[float], form.listed(name, "float", words, items)))
     if len(numbers) > most:
         form.refuse(name, f"List at most {most} numbers.")
-    return numbers
+    return tuple(numbers)
 
 
 def read_bounds(form: Form, suffix: str = "", kind: str = "float") -> tuple[Key, Key]:
     def end(name: str, which: str) -> Any:
         words = f"Give the {which} value that makes sense"
-        if kind in ("int", "float"):
+        if kind in _NUMBERS:
             return form.number(name, f"{words}, as a number.")
         if not form.text(name):
             form.refuse(name, f"{words}.")
@@ -184,173 +316,20 @@ def read_bounds(form: Form, suffix: str = "", kind: str = "float") -> tuple[Key,
     return low, high
 
 
-def _column(form: Form, name: str, types: dict[str, str]) -> str | None:
+def _column(form: Form, name: str, table: DeclaredTable) -> str:
+    """Empty if none is chosen, or if the file lacks it."""
+    types = columns_for(table)
     column = form.column(name, types)
     if column and column not in types:
-        form.refuse(name, "Choose one of the file's columns.")
-    return column if column in types else None
+        form.refuse(name, f"This file has no column “{column}”.")
+    return column if column in types else ""
 
 
-def _groups(form: Form, types: dict[str, str]) -> tuple[Group, ...]:
+def _groups(form: Form, table: DeclaredTable) -> tuple[Group, ...]:
     groups: list[Group] = []
     for n in range(GROUPS):
-        if (column := _column(form, f"by{n}", types)) is None:
-            continue
-        if any(group.column == column for group in groups):
-            form.refuse(f"by{n}", "Choose two different columns.")
-        if form.text("groups") == "private":
-            groups.append(Group(column, None))
-        else:
-            words = "List the groups to show."
-            groups.append(read_group(form, f"keys{n}", column, types[column], words))
+        if column := _column(form, f"by{n}", table):
+            if any(group.column == column for group in groups):
+                form.refuse(f"by{n}", "Choose two different columns.")
+            groups.append(read_split(form, n, column, table))
     return tuple(groups)
-
-
-def read_group(form: Form, name: str, column: str, kind: str, message: str) -> Group:
-    """A code can be given a name, as in "1 = Men". In text, the sign is only text."""
-    items, names = form.items(name), {}
-    if kind != "string":
-        parts = [[part.strip() for part in item.partition("=")] for item in items]
-        items = [code for code, _, _ in parts]
-        names = {form.value(name, code, kind): words for code, _, words in parts if words}
-    keys = form.listed(name, kind, message, items)
-    return Group(column, tuple(keys), tuple(names.items()))
-
-
-def _filter(form: Form, n: int, types: dict[str, str]) -> Filter | None:
-    column, test, name = _column(form, f"where{n}", types), form.text(f"test{n}"), f"value{n}"
-    if column is None:
-        return None
-    if test not in TESTS:
-        form.refuse(f"test{n}", "Choose a condition.")
-    if test in ("present", "missing"):
-        return Filter(column, test, ())
-    kind = "float" if types[column] == "int" else types[column]
-    if test == "in":
-        return Filter(column, test, tuple(form.listed(name, kind, "List the values to keep.")))
-    if not form.text(name):
-        form.refuse(name, "Give the value to compare with.")
-    return Filter(column, test, (form.value(name, form.text(name), kind),))
-
-
-# A statistic as SQL. It is built as a tree, so that names and values stay text.
-
-_COMPARISONS: dict[str, Callable[..., exp.Expression]] = {
-    "eq": exp.EQ,
-    "ne": exp.NEQ,
-    "lt": exp.LT,
-    "le": exp.LTE,
-    "gt": exp.GT,
-    "ge": exp.GTE,
-}
-_FUNCTIONS = {"mean": ("AVG", "average"), "sum": ("SUM", "total"), "median": ("MEDIAN", "median")}
-
-
-def to_sql(statistic: Statistic, table: str) -> str:
-    items = [_shown(group) for group in statistic.groups]
-    by = [_reference(group.column) for group in statistic.groups]
-    keys = [list(group.keys or ()) for group in statistic.groups]
-    order = []
-    if labels := bands(statistic):
-        name = unused(f"{statistic.column} band", {group.column for group in statistic.groups})
-        items.append(exp.Alias(this=_band(statistic, labels), alias=_name(name)))
-        order = [*by, _recoded(name, {band: n for n, band in enumerate(labels)})]
-        by.append(_value(len(items)))
-        keys.append([*labels])
-    items += [exp.Alias(this=call, alias=_name(n)) for n, call in _aggregates(statistic).items()]
-    select = exp.Select(expressions=items).from_(exp.Table(this=_name(table)))
-    clauses = [_text(select.where(*map(_condition, statistic.filters)).group_by(*by))]
-    # sqlglot does not know this clause, so it is put between two that it has written.
-    if by and not statistic.chooses_keys:
-        clauses.append(f"USING KEYS {_text(_keys(keys))}")
-    if order:
-        clauses.append(_text(exp.Order(expressions=order)))
-    return " ".join(clauses)
-
-
-def _aggregates(statistic: Statistic) -> dict[str, exp.Expression]:
-    """Each by the name of its column in the result."""
-    values = _reference(statistic.column)
-    bounds = list(map(_value, statistic.bounds or ["auto"]))
-    if statistic.kind == "people":
-        calls = {"people": _call("COUNT", exp.Distinct(expressions=[values]))}
-    elif statistic.is_count:
-        calls = {"count": _call("COUNT", exp.Star())}
-    elif statistic.kind == "quantiles":
-        calls = {
-            f"percentile {p}": _call("QUANTILE", values, _value(round(p / 100, 12)), *bounds)
-            for p in statistic.percents
-        }
-    else:
-        function, name = _FUNCTIONS[statistic.kind]
-        calls = {name: _call(function, values, *bounds)}
-    taken = {group.column for group in statistic.groups}
-    return {unused(name, taken): call for name, call in calls.items()}
-
-
-def bands(statistic: Statistic) -> list[str]:
-    if not (cuts := statistic.cuts):
-        return []
-    between = (f"{low} to under {high}" for low, high in pairwise(cuts))
-    return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
-
-
-def _band(statistic: Statistic, labels: list[str]) -> exp.Expression:
-    """A missing value passes no test, and so is in no band."""
-    tests = [Filter(statistic.column, "lt", (cut,)) for cut in statistic.cuts]
-    tests.append(Filter(statistic.column, "ge", statistic.cuts[-1:]))
-    pairs = zip(tests, labels, strict=True)
-    return exp.Case(ifs=[exp.If(this=_condition(test), true=_value(band)) for test, band in pairs])
-
-
-def _shown(group: Group) -> exp.Expression:
-    if not group.names:
-        return _reference(group.column)
-    names: dict[Key, Key] = {key: str(key) for key in group.keys or ()}
-    names.update(group.names)
-    return exp.Alias(this=_recoded(group.column, names), alias=_name(group.column))
-
-
-def _recoded(column: str, values: Mapping[Key, Key]) -> exp.Expression:
-    cases = [exp.If(this=_value(old), true=_value(new)) for old, new in values.items()]
-    return exp.Case(this=_reference(column), ifs=cases)
-
-
-def _keys(keys: list[list[Key]]) -> exp.Expression:
-    rows = [list(map(_value, row)) for row in product(*keys)]
-    return exp.Array(expressions=[exp.Tuple(expressions=r) if r[1:] else r[0] for r in rows])
-
-
-def _condition(each: Filter) -> exp.Expression:
-    column, values = _reference(each.column), list(map(_value, each.values))
-    if each.test == "in":
-        return exp.In(this=column, expressions=values)
-    if each.test in _COMPARISONS:
-        return _COMPARISONS[each.test](this=column, expression=values[0])
-    is_null = exp.Is(this=column, expression=exp.Null())
-    return is_null if each.test == "missing" else exp.Not(this=is_null)
-
-
-def _value(value: Key) -> exp.Expression:
-    if isinstance(value, date):
-        kind = "TIMESTAMP" if isinstance(value, datetime) else "DATE"
-        return exp.Cast(this=exp.Literal.string(str(value)), to=exp.DataType.build(kind))
-    if isinstance(value, bool):
-        return exp.Boolean(this=value)
-    return exp.Literal(this=str(value), is_string=isinstance(value, str))
-
-
-def _call(function: str, *arguments: exp.Expression) -> exp.Expression:
-    return exp.Anonymous(this=function, expressions=[each.copy() for each in arguments])
-
-
-def _reference(name: str) -> exp.Expression:
-    return exp.Column(this=_name(name))
-
-
-def _name(name: str) -> exp.Identifier:
-    return exp.Identifier(this=name, quoted=True)
-
-
-def _text(node: exp.Expression) -> str:
-    return node.sql("duckdb").strip()

@@ -1,8 +1,9 @@
 """The folder where budgets and reports are kept, and finding the budget of a file in it.
 
 ledger.db
-DATASET/release-1/dataset.toml, plan.toml and report/
-DATASET/release-2/dataset.toml, synthetic.toml and report/
+draft.json
+DATASET/release-1/dataset.toml, plan.toml, answers.json and report/
+DATASET/release-2/dataset.toml, synthetic.toml, answers.json and report/
 """
 
 import os
@@ -11,17 +12,19 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from reticent_cli.declaring import dataset_name, declaration_text
 
-from reticent import Ledger, LedgerError, facade
+from reticent import Ledger, LedgerError, PrivacyLoss, facade
 from reticent.facade import Budget, Contents, Dataset, Declaration, InvalidInputError, Recipe
 
 DECLARATION, PLAN, BUNDLE = "dataset.toml", "plan.toml", "report"
 RECIPE, ROWS, PAGE = "synthetic.toml", f"{BUNDLE}/rows.parquet", f"{BUNDLE}/report.html"
+ANSWERS = "answers.json"
 _MARKS = "file.sha256"
 
 
@@ -72,7 +75,8 @@ class Kept:
 
     @property
     def is_published(self) -> bool:
-        return (self.folder / PAGE).is_file()
+        """It stays so if some of its files are moved away."""
+        return any((self.folder / name).is_file() for name in (PAGE, f"{BUNDLE}/manifest.json"))
 
     @property
     def declared(self) -> Declaration:
@@ -110,6 +114,10 @@ class Known:
     declared: Declaration
     ledger: Ledger
     marks: frozenset[str] = frozenset()
+
+    @property
+    def is_used_up(self) -> bool:
+        return is_used_up(self.ledger.remaining, self.ledger.total)
 
     def holds(self, declared: Declaration) -> bool:
         return (self.declared.ledger, self.declared.name) == (declared.ledger, declared.name)
@@ -215,6 +223,16 @@ class Workspace:
             columns={},
         )
         return Known(dataset_name(name), declared, ledger)
+
+
+def share_of(part: PrivacyLoss, total: PrivacyLoss) -> Fraction:
+    whole = facade.as_kept(total).amount
+    return facade.as_kept(part).amount / whole if whole else Fraction(0)
+
+
+def is_used_up(left: PrivacyLoss, total: PrivacyLoss) -> bool:
+    """What rounding leaves over buys nothing."""
+    return share_of(left, total) < Fraction(1, 1000)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -71,6 +71,35 @@ def test_ticks_are_round_and_stay_within_the_limits(measure, span, labels):
     assert [text for _, text in found.ticks] == labels
 
 
+@pytest.mark.parametrize(
+    ("limits", "low", "value", "high", "is_noisy"),
+    [
+        ((0, 500_000), 0, 34_000, 70_000, True),
+        ((-10_000, 500_000), -2_000, 34_000, 70_000, True),
+        ((0, 500_000), 24_000, 34_000, 44_000, False),
+        ((-100, 100), -9, 1, 11, False),
+        ((0, 1), 0, 0.01, 0.04, False),
+        ((0, 100), 0, 8, 20, True),
+    ],
+)
+def test_a_mean_is_held_against_its_own_size(limits, low, value, high, is_noisy):
+    found = cell(Measure("x", "mean", limits), {"x": value, "x_low": low, "x_high": high})
+    assert (found.text == NOISY) == is_noisy
+
+
+@pytest.mark.parametrize(
+    ("ranks", "text"),
+    [
+        (900, "about 52,300, within 900 ranks"),
+        (2_400, "roughly 52,000, within 24 percentile points"),
+        (24_000, NOISY),
+    ],
+)
+def test_a_quantile_is_held_against_the_size_of_its_group(ranks, text):
+    median = Measure("x", "quantile", size=10_000)
+    assert cell(median, {"x": 52_341.2, "x_rank_error": ranks}).text == text
+
+
 def test_values_without_a_range():
     median = cell(Measure("x", "quantile"), {"x": 52_341.2, "x_rank_error": 12.3})
     assert median.text == "about 52,300, within 13 ranks"

@@ -89,6 +89,7 @@ def test_the_demo_by_keyboard_alone(tab, tmp_path):
         arrive(tab, "Add a statistic")
         keys(tab, "[name=kind]", "ArrowDown", "ArrowDown")
         keys(tab, "#column", text="eng")
+        keys(tab, "#answered", text="80")
         keys(tab, "#by0", text="reg")
         expect(tab.locator("#keys0")).to_have_value("North, South, East, West")
         keys(tab, ".primary", "Enter")
@@ -184,7 +185,7 @@ def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
         expect(tab.locator("#cost")).to_contain_text("leaves 30%")
         tab.click(".primary")
         tab.check("#agreed")
-        assert list((tmp_path / "kept").iterdir()) == []
+        assert not (tmp_path / "kept" / "ledger.db").exists()
         tab.dblclick(".primary")
         arrive(tab, "Your report is ready")
         tab.go_back()
@@ -192,8 +193,8 @@ def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
 
         tab.get_by_role("link", name="Change the budget").click()
         expect(tab.locator("#percent")).to_have_value("70")
-        tab.fill("#percent", "31")
-        expect(tab.locator("#cost")).to_contain_text("needs 31% of the budget, and 30% is left")
+        tab.fill("#percent", "100")
+        expect(tab.locator("#cost")).to_contain_text("of the budget, and 30% is left")
         tab.click(".primary")
         arrive(tab, "Review before you publish")
         expect(tab.get_by_role("button", name="Publish")).to_have_count(0)

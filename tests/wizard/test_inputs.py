@@ -1,6 +1,8 @@
 import io
 import zipfile
 
+import polars as pl
+import pyreadstat
 import pytest
 from wizard.visitor import beside, words
 
@@ -8,17 +10,50 @@ from reticent_wizard.downloads import downloads
 from reticent_wizard.workspace import DECLARATION, Kept
 
 
-def test_a_file_with_no_header(start, staff):
-    user = start()
-    refusal = beside(user.upload(staff.write_csv(include_header=False).encode()), "file")
-    assert "set the header row to 0 under the reading options" in refusal
-    assert staff["region"][0] not in refusal
-    assert "2,000 rows and 4 columns" in words(user.post("/file/choose", header_row="0"))
-    user.protect()
-    user.ask(kind="mean", column="column_4", low="1", high="5")
+def test_a_file_with_no_header_is_said_to_have_none_and_its_columns_are_named(start, staff):
+    user, content = start(), staff.write_csv(include_header=False).encode()
+    page = user.upload(content)
+    assert 'name="header" value="0">The file has no header' in page
+    assert staff["region"][0] not in beside(page, "file")
+    assert "2,000 rows and 4 columns" in words(user.post("/file/choose", header="0"))
+    assert "Two columns" in beside(user.protect(name0="score", name3="Score"), "columns")
+    user.protect(name0="region", name3="score", missing3="5")
+    user.ask(kind="mean", column="score", low="1", high="5", by0="region", keys0="North")
     user.spend()
     user.publish()
-    assert user.ledger().spent.epsilon > 0
+    assert user.tables()[0].columns[:2] == ["region", "average"]
+
+    (user.wizard.workspace.folder / "draft.json").unlink()
+    again = start()
+    again.upload(content, "renamed.csv")
+    again.protect()
+    assert again.wizard.draft.ready.declared.columns == user.wizard.draft.ready.declared.columns
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["sav", "dta"])
+def test_a_survey_file_s_labels_are_used_once_they_are_said_to_be_public(start, tmp_path, suffix):
+    path, user = tmp_path / f"survey.{suffix}", start()
+    marks = {"missing_ranges": {"sex": [9]}} if suffix == "sav" else {}
+    getattr(pyreadstat, f"write_{suffix}")(
+        pl.DataFrame({"sex": [1, 2, 2, 9] * 500}),
+        str(path),
+        variable_value_labels={"sex": {1: "Men", 2: "Women"}},
+        **marks,
+    )
+    assert "1 = Men; 2 = Women" in words(user.upload(path.read_bytes(), path.name))
+    user.protect()
+    assert "data-keys" not in user.get("/statistics/")
+    user.protect(labels="on")
+    assert 'data-keys="1 = Men, 2 = Women"' in user.get("/statistics/")
+    user.ask(kind="count", by0="sex", keys0="2, 1")
+    user.ask(kind="count", by0="sex", groups="private")
+    assert ("blanks, and 9" in words(user.spend(level="3"))) == (suffix == "sav")
+    user.publish()
+    listed, found = user.tables()
+    assert listed["sex"].to_list() == ["Women", "Men"]
+    assert listed["count"].to_list() == pytest.approx([1000, 500], abs=100)
+    assert found["sex"].to_list()[:2] == ["Men", "Women"]
 
 
 def test_a_password_given_as_a_path_is_not_shown(start):

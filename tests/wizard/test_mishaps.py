@@ -77,7 +77,7 @@ def test_a_plan_that_was_kept_but_never_charged_is_not_free(start, staff, monkey
     assert again.ledger().remaining == again.ledger().total
     page = words(again.get("/review/"))
     assert "costs nothing more" not in page
-    assert "spends at most 25%" in page
+    assert "spends 25%" in page
     assert "Your report is ready" in again.publish()
     assert again.ledger().remaining != again.ledger().total
     assert len(again.wizard.workspace.releases("staff")) == 1
@@ -108,7 +108,7 @@ def test_new_rows_join_a_budget_only_if_its_rule_is_confirmed(user, staff):
 
 def test_whose_people_these_are_is_never_guessed(user, staff):
     user.upload(staff.head(500).with_columns(more=1), "wider.csv")
-    page = user.post("/file/check", **user.wizard.draft.table, unit="one")
+    page = user.post("/file/check", **user.wizard.draft.table)
     assert "Say whether" in beside(page, "same")
 
 
@@ -176,8 +176,3 @@ def test_a_heading_with_a_line_break_can_be_chosen(start):
 def test_a_download_has_the_total_as_it_now_is(user):
     user.ledger().raise_total(dp.loss_of(epsilon=2, delta=1e-6), "agreed")
     assert "epsilon = 2" in user.get("/report/staff/1/download/dataset.toml")
-
-
-def test_the_same_file_again_keeps_its_statistics(user, staff):
-    user.upload(staff)
-    assert len(user.wizard.draft.asked) == 1

@@ -83,7 +83,10 @@ def test_later_steps_do_not_depend_on_the_rows(start, staff):
         seen = seen.replace(user.seal(), "")
         return re.sub(r"\b[0-9a-f]{12}\b|<td>[^<]*</td></tr>", "", seen)
 
-    other = pl.DataFrame([("Mars", 900, True, -7)], staff.schema, orient="row")
+    # Only whether any listed group has a row is told, and not which of them have.
+    other = pl.DataFrame(
+        [("Mars", 900, True, -7), ("West", 0, True, 9)], staff.schema, orient="row"
+    )
     assert pages(staff) == pages(other)
 
 
@@ -114,7 +117,7 @@ def test_only_what_was_reviewed_and_agreed_is_published(start, staff):
     assert "Something changed" in user.post("/review/", seal=seal, agreed="on")
     user.prepare(staff.head(10))
     assert "another file" in user.post(f"/review/?draft={first}", seal=seal, agreed="on")
-    assert list(user.wizard.workspace.folder.iterdir()) == []
+    assert [path.name for path in user.wizard.workspace.folder.iterdir()] == ["draft.json"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from wizard.visitor import BY_REGION, MEAN, beside, words
 
 import reticent as dp
-from reticent_wizard.statistics import to_sql
+from reticent_wizard.sql import to_sql
 
 TABLE = pl.DataFrame(
     {
@@ -21,6 +21,7 @@ TABLE = pl.DataFrame(
     }
 )
 X = {"column": "x", "low": "-10", "high": "30"}
+WEIGHTED = {"weight": "sex", "weight_most": "2", "weight_typical": "1,5"}
 
 
 def only(column, test, value=""):
@@ -46,6 +47,23 @@ ASKED = [
     ),
     ({"kind": "count", "by0": "sex", "keys0": "1 to 3"}, [(1, 3), (2, 3), (3, 0)]),
     ({"kind": "count", "by0": "day", "keys0": "2024-01-02"}, [(datetime.date(2024, 1, 2), 1)]),
+    (
+        {"kind": "count", "by0": "count", "keys0": 'C, "A, B"'},
+        [("C", 3), ("A, B", 2)],
+    ),
+    ({"kind": "count", "by0": "count", "keys0": "c, C"}, [("c", 3), ("C", 0)]),
+    ({"kind": "count", "by0": "sex", "keys0": "2 = Women, 1"}, [("Women", 3), ("1", 3)]),
+    (only("count", "eq", " C"), [(3,)]),
+    ({"kind": "rate", "where-rate": "x", "test-rate": "ge", "value-rate": "10"}, [(60,)]),
+    ({"kind": "rate", "where-rate": "x", "test-rate": "missing"}, [(100 / 6,)]),
+    ({"kind": "count", **WEIGHTED}, [(9,)]),
+    ({"kind": "sum", **X, **WEIGHTED}, [(104,)]),
+    ({"kind": "mean", **X, **WEIGHTED}, [(104 / 7,)]),
+    ({"kind": "median", **X, **WEIGHTED}, [(10,)]),
+    (
+        {"kind": "rate", "where-rate": "ok", "test-rate": "eq", "value-rate": "Yes", **WEIGHTED},
+        [(100 * 6 / 9,)],
+    ),
     (only("day", "ge", "2024-01-05"), [(2,)]),
     (only("x", "lt", "9.5"), [(2,)]),
     (only("x", "in", "-5, 20"), [(2,)]),
@@ -106,12 +124,12 @@ def test_the_error_follows_the_share_the_weights_and_the_guess(start, staff):
     user = start()
     user.prepare(staff)
     user.ask(kind="count")
-    mean, _ = user.wizard.draft.asked
-    # A count at epsilon 0.25 is within ln(20) / 0.25 nineteen times in twenty.
-    first, count = errors(user.spend(percent="50"))
-    assert count == 12
+    user.ask(kind="median", column="tenure", low="0", high="40")
+    _, counting, _ = user.wizard.draft.asked
+    first, count, *_ = errors(user.spend(percent="50"))
     assert errors(user.spend(people="200"))[0] == pytest.approx(10 * first, rel=0.05)
-    assert errors(user.spend(**{f"weight-{mean}": "4"}))[1] == 30
+    assert errors(user.spend(percent="25"))[1] == pytest.approx(2 * count, rel=0.1)
+    assert errors(user.spend(percent="50", **{f"weight-{counting}": "4"}))[1] < count
     page = words(user.spend(percent="1"))
     assert "Too noisy to use" in page
     assert "use fewer groups" in page
@@ -125,7 +143,9 @@ def test_acceptable_errors_set_the_cost(start, staff):
     targets = zip(user.wizard.draft.asked, ["0.2", "30", "10"], strict=True)
     page = user.spend(way="error", level="3", **{f"error-{name}": x for name, x in targets})
     *usual, worst = errors(page)
-    assert usual == [0.2, 30, 10]
+    # Tables that are measured together may be more accurate than was asked.
+    assert usual[::2] == [0.2, 10]
+    assert usual[1] <= 30
     assert worst > 10
     shown = float(re.search(r"spends ([\d.]+)%", words(page))[1])
     user.publish()

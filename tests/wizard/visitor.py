@@ -6,6 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import polars as pl
 from jinja2 import MemcachedBytecodeCache
 
 import reticent as dp
@@ -66,6 +67,9 @@ class Visitor:
     def ask(self, **fields):
         return self.post(f"/statistics/{self.wizard.draft.next_id}", **fields)
 
+    def clear(self):
+        return self.post("/statistics/clear", all="")
+
     def pick(self, columns, **more):
         """Tick these columns for synthetic rows, and fill in the fields of each."""
         ids = {name: Offer(name, "").id for name in columns}
@@ -90,8 +94,17 @@ class Visitor:
     def prepare(self, table, name="staff.csv", **spending):
         self.upload(table, name)
         self.protect()
+        self.clear()
         self.ask(**MEAN, **BY_REGION)
         return self.spend(**spending)
+
+    def tables(self):
+        """Those of the last report, in its order."""
+        paths = (self.wizard.draft.published.folder / "report").glob("*.parquet")
+        return [pl.read_parquet(path) for path in sorted(paths)]
+
+    def report(self):
+        return words(self.get(f"{self.path}report.html").partition("</style>")[2])
 
     def ledger(self, name="staff"):
         return dp.Ledger(self.wizard.workspace.ledger, name)

@@ -12,6 +12,9 @@ from reticent.charts.rounding import whole_counts
 from reticent.charts.text import decimal, label, outward, significant, written, written_range
 
 _ABBREVIATIONS = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
+_ROUGH_RANKS, _USELESS_RANKS = 0.1, 0.5
+"""A quantile's error, as a part of its group, above which it is shown roughly, or not at all."""
+_POINTS_OF_A_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,23 @@ def cell(measure: Measure, row: Mapping[str, Any]) -> Cell:
 
 
 def _too_noisy(measure: Measure, value: float, low: float, high: float) -> bool:
-    """Whether a range covers over half of the limits or, without those, outsizes the estimate."""
+    """Whether a range covers over half of the limits, or outsizes the estimate."""
     if not all(map(math.isfinite, (value, low, high))):
         return True
     if limits := judging_limits(measure):
-        return high - low > (limits[1] - limits[0]) / 2
+        return high - low > (limits[1] - limits[0]) / 2 or _outsizes_mean(measure, value, low, high)
     return high - low > (max(value, 0) if measure.kind == "count" else abs(value))
+
+
+def _outsizes_mean(measure: Measure, value: float, low: float, high: float) -> bool:
+    """Wide limits do not make 34,000 ± 36,000 of any use.
+
+    A mean may rightly be near 0 if its limits lie well on both sides of that, or if it is a share.
+    """
+    least, greatest = possible(measure)
+    is_share = (least, greatest) in ((0, 1), (0, 100))
+    allowed = greatest * _POINTS_OF_A_SHARE if is_share else min(-least, greatest)
+    return measure.kind == "mean" and high - low > max(abs(value), allowed)
 
 
 def judging_limits(measure: Measure) -> tuple[float, float] | None:
@@ -106,8 +120,13 @@ def _point(measure: Measure, value: float, rank_error: float | None) -> Cell:
     number = significant(shown(measure, value), 3, keep_whole=abs(value) < 10_000)
     text = f"about {written(number)}{unit(measure)}"
     if rank_error is not None:
-        if not math.isfinite(rank_error):
+        part = rank_error / measure.size if measure.size else 0
+        if not math.isfinite(rank_error) or part > _USELESS_RANKS:
             return Cell("noisy", "Too noisy to use")
+        if part > _ROUGH_RANKS:
+            number = significant(number, 2, keep_whole=1000 <= abs(value) < 2200)
+            text = f"roughly {written(number)}, within {math.ceil(100 * part)} percentile points"
+            return Cell("point", text, estimate=float(number))
         ranks = outward(Decimal(0), decimal(rank_error), whole=True)[1]
         text += f", within {written(ranks)} {'rank' if ranks == 1 else 'ranks'}"
     return Cell("point", text, estimate=float(number))

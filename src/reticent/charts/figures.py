@@ -18,6 +18,8 @@ class Measure:
     kind: Literal["count", "sum", "mean", "spread", "quantile", "rate", "ratio", "other"]
     limits: tuple[float, float] | None = None
     """The least and greatest possible values, where known. A rate is from 0 to 1."""
+    size: int | None = None
+    """For a quantile, a public guess at the number of values in a group, if there is one."""
 
 
 @dataclass(frozen=True)

@@ -168,11 +168,7 @@ def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> lis
     """Why some of a measure's cells show no range."""
     columns = rows[0].values
     if f"{measure.name}_rank_error" in columns:
-        return [
-            "The error of a quantile is in ranks: with all the values in order, the one shown "
-            "is likely to be within that many places of the one asked for. This gives no range, "
-            "so it does not show whether groups differ."
-        ]
+        return _of_ranks(measure, cells)
     if f"{measure.name}_low" not in columns:
         return [
             "This is computed from noisy values and has no range of its own. It is not exact, "
@@ -181,13 +177,31 @@ def caveats(measure: Measure, rows: Sequence[Row], cells: Sequence[Cell]) -> lis
     if not any(cell.state == "noisy" for cell in cells):
         return []
     if judging_limits(measure):
-        return ["“Too noisy to use” means that the range covers over half of the possible values."]
+        wide = ", or is wider than the estimate is large" * (measure.kind == "mean")
+        meaning = f"the range covers over half of the possible values{wide}"
+        return [f"“Too noisy to use” means that {meaning}."]
     said = ["“Too noisy to use” means that the range is wider than the estimate is large."]
     wholes = [cell.whole for cell in cells if cell.whole is not None]
     if wholes:
         said.append("Such a count is shown only so that the table adds up.")
     if any(whole < 0 for whole in wholes):
         said.append("Noise can take a small count below 0. Raising it would inflate the totals.")
+    return said
+
+
+def _of_ranks(measure: Measure, cells: Sequence[Cell]) -> list[str]:
+    said = [
+        "The error of a quantile is in ranks: with all the values in order, the one shown "
+        "is likely to be within that many places of the one asked for. This gives no range, "
+        "so it does not show whether groups differ."
+    ]
+    if measure.size:
+        said.append(
+            f"It is judged on a guess of {measure.size:,} values, and says nothing of a group that "
+            "has fewer than twice as many values as the error has ranks."
+        )
+        if any(cell.state == "noisy" for cell in cells):
+            said.append("“Too noisy to use” means that the error is over half of that guess.")
     return said
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from reticent.core.meter import Family
 from reticent.core.plan import tables
 from reticent.core.plan.codec import from_json
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Call, Literal
+from reticent.core.plan.expressions import Call, Literal, columns_of
 from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Field, Keep, Table
 from reticent.core.plan.types import BOOL
@@ -183,8 +184,14 @@ def _kept(keep: Keep) -> str:
 
 
 def _names(fields: Sequence[Field]) -> str:
-    """A sort's columns are named by position."""
-    return quoted(expression_in_words(f.expr) if f.name.isdecimal() else f.name for f in fields)
+    return quoted(map(_name, fields))
+
+
+def _name(field: Field) -> str:
+    """A sort's columns are named by position, and an expression in GROUP BY is only "key"."""
+    if re.fullmatch(r"key[_\d]*", field.name) and len(read := list(columns_of(field.expr))) == 1:
+        return read[0]
+    return expression_in_words(field.expr) if field.name.isdecimal() else field.name
 
 
 def _some(count: float, noun: str) -> str:

@@ -27,7 +27,10 @@ def publish(
 
 
 def append(declaration: str | os.PathLike[str], *, through: date | str | None = None) -> list[str]:
-    """Register the partitions that a declared dataset has gained, as `reticent append` does."""
+    """Register the partitions that a declared dataset has gained, as `reticent append` does.
+
+    `through` is the last period to close. The result is the names of the new partitions.
+    """
     from reticent.frontends.datasets import Dataset
 
     return Dataset(declaration).append(through).added

@@ -15,6 +15,7 @@ from reticent.core.accounting.loss import PrivacyLoss, loss_of
 from reticent.core.errors import InvalidInputError, quoted
 from reticent.core.exact import rational
 from reticent.core.plan.periods import name_of, read_period
+from reticent.core.plan.statistics import Stat
 from reticent.core.stability.periods import periods_of
 from reticent.engines.polars.public import evaluate
 from reticent.frontends.context.batch import Batch, Claim, claim_of, require_consistent
@@ -26,6 +27,7 @@ from reticent.frontends.datasets import Dataset
 from reticent.frontends.declared import load
 from reticent.postprocess.comparisons import Level, MissingGroupError, difference
 from reticent.postprocess.joint.strategy import ALPHA as ALPHA
+from reticent.postprocess.notes import limits_of
 from reticent.postprocess.result import Release
 from reticent.postprocess.sampling import UnboundedSamplingError
 from reticent.publishing.findings import with_findings
@@ -45,15 +47,22 @@ class Result:
 class Plan:
     """Every query is checked and given its share here, before anything can be charged."""
 
-    def __init__(self, path: str | os.PathLike[str], rehearsal: bool) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], rehearsal: bool, like: "Plan | None" = None
+    ) -> None:
+        """`like` is another plan of the same declaration, whose dataset is then not read again."""
         self.path = Path(path)
         self.file = load(self.path, PlanFile)
-        self.dataset = Dataset(self.path.parent / self.file.dataset)
+        self.dataset: Dataset = (
+            like.dataset if like else Dataset(self.path.parent / self.file.dataset)
+        )
         try:
             self._written = expand(self.file, self.dataset.declared.columns)
         except InvalidInputError as error:
             raise InvalidInputError(f"In {path}, {error}") from None
-        self._whole_dataset = Context(self.dataset.open(rehearsal=rehearsal), self.dataset.hints)
+        self._whole_dataset: Context = (
+            like._whole_dataset if like else self.dataset.context(rehearsal)
+        )
         with self._naming("each_period"):
             self.periods = self._periods()
         self._check(self.periods[-1] if self.periods else None)
@@ -140,6 +149,20 @@ class Plan:
             found = found.with_columns(too_noisy=pl.Series(cells, dtype=pl.String))
         return found
 
+    def summaries(self) -> dict[str, pl.DataFrame]:
+        """The noise and the error of each query, as the plan measures it."""
+        return self._batch._summaries(ALPHA)
+
+    def limits(self) -> dict[str, list[str]]:
+        """For each query, the sentences on the rows that it keeps of each person."""
+        rehearsals, found = self._batch._rehearsals({entry.name for entry in self.entries}), {}
+        for entry, query in zip(self.entries, self.queries, strict=True):
+            # Tables that are measured together share a limit, which their rehearsals state.
+            notes = rehearsals[entry.name]._shown.limits
+            notes = notes or limits_of(query._statistics, query._curator.catalog)
+            found[entry.name] = [note for note in notes if note.startswith("Each ")]
+        return found
+
     def cost(self) -> PrivacyLoss:
         """What a release would charge now."""
         return self._batch.cost()
@@ -150,7 +173,7 @@ class Plan:
 
     def release(self, fresh: bool) -> list[Result]:
         """Charge for all the queries at once, or for none."""
-        stored, summaries = ", whose answer is now stored", self._batch._summaries(ALPHA)
+        stored, summaries = ", whose answer is now stored", self.summaries()
         with advising_on_fresh(self.context._curator, fresh):
             releases, figures = self._rated(self._batch.release(fresh=fresh), stored), {}
             for entry in self.entries:
@@ -207,8 +230,23 @@ class Plan:
         # The page shows a rate without its count, unless that is compared. The tables have both.
         hidden = {entry.rate.of} - {each.column for each in entry.compare} if entry.rate else ()
         measures = tuple(measure for measure in figure.measures if measure.name not in hidden)
+        if any(measure.kind == "quantile" for measure in measures):
+            size = entry.group_size or self._most_values(entry)
+            measures = tuple(replace(m, size=size) if m.kind == "quantile" else m for m in measures)
         differences, note = self._compared(entry, releases)
         return replace(figure, measures=measures, note=note, differences=differences)
+
+    def _most_values(self, entry: Entry) -> int | None:
+        """A public guess at the table's rows, which no group of unweighted values exceeds."""
+        statistics = self.queries[self.entries.index(entry)]._statistics.statistics
+        declared = self.dataset.declared
+        if any(each.kind is Stat.WEIGHTED_QUANTILE for each in statistics):
+            return None
+        if self.file.guess:
+            return self.file.guess.rows
+        if declared.unit.identifier or declared.population is None:
+            return None
+        return declared.population * (declared.unit.contributions or declared.unit.changes or 1)
 
     def _compared(
         self, entry: Entry, releases: Mapping[str, Release], rehearsed: bool = False

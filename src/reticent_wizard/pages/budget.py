@@ -1,5 +1,7 @@
 """Steps 3 and 4: the budget and the error that it buys, and the one button that spends any."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from flask import Blueprint, get_template_attribute, redirect, render_template, request, url_for
@@ -9,11 +11,13 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from reticent import PrivacyLoss, ReticentError, facade
 from reticent_wizard import previews, spending, synthetic
 from reticent_wizard.forms import Form
+from reticent_wizard.history import records
 from reticent_wizard.inspection import MOST_BYTES, receive
 from reticent_wizard.proposals import Proposal, propose
-from reticent_wizard.releasing import Job
+from reticent_wizard.recap import recap
+from reticent_wizard.releasing import Job, relabel
 from reticent_wizard.state import active, current, go
-from reticent_wizard.workspace import Known
+from reticent_wizard.workspace import ANSWERS, Kept, Known
 
 budget_page = Blueprint("budget", __name__, url_prefix="/accuracy")
 
@@ -25,13 +29,20 @@ def outlook() -> dict[str, Any]:
     total = table.declared.budget.loss if table.is_fixed else None
     total, left = (known.ledger.total, known.ledger.remaining) if known else (total, total)
     people = {"people": str(table.declared.population or "")}
-    draft.budget = {**spending.defaults(total, left), **people, **draft.budget}
+    is_weighted = any(typed.get("weight") for typed in draft.asked.values())
+    usual = spending.defaults(draft.budget, total, left) | {
+        "sample": "yes" if is_weighted else "no"
+    }
+    draft.budget = usual | people | draft.budget
     form, is_rows = Form(draft.budget), draft.output == "rows"
     seen = (_rows if is_rows else _report)(form, known, total, left)
     proposal = seen["proposal"]
     # A report on some partitions may fit where one on the whole table would not.
     is_partial = known and table.declared.partitions and not is_rows
     return {
+        "is_relabelled": False,
+        "full_cost": proposal and proposal.cost,
+        "warnings": {} if is_rows else {n: draft.warnings(x) for n, x in seen["parts"].items()},
         **seen,
         "is_rows": is_rows,
         "noun": "table" if is_rows else "report",
@@ -50,8 +61,13 @@ def _report(
     wanted = spending.read_spending(form, statistics, total, left)
     with wizard.refusing(form, "way"):
         proposal = propose(table, statistics, wanted, form, wizard.scratch)
-    repeat = proposal and wizard.publisher(known).earlier_report(proposal)
-    return {"proposal": proposal, "repeat": repeat, "parts": statistics}
+    seen = {"proposal": proposal, "repeat": None, "parts": statistics}
+    if proposal is None:
+        return seen
+    publisher = wizard.publisher(known)
+    priced = replace(proposal, cost=publisher.price(proposal))
+    repeat = publisher.earlier_report(priced)
+    return seen | {"proposal": priced, "repeat": repeat, "full_cost": proposal.cost}
 
 
 def _rows(
@@ -67,7 +83,9 @@ def _rows(
         proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
     repeat = proposal and wizard.publisher(known).earlier_rows(recipe)
     parts = synthetic.parts_of(columns)
-    return {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
+    is_relabelled = repeat and repeat.recipe.columns != recipe.columns
+    seen = {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
+    return seen | {"is_relabelled": is_relabelled}
 
 
 @budget_page.get("/", endpoint="show")
@@ -79,15 +97,27 @@ def show_budget() -> ResponseReturnValue:
         form=current().form(active().budget),
         unit=active().ready.declared.unit,
         levels=spending.LEVELS,
+        reports=spending.REPORTS,
+        percents=spending.PERCENTS,
         weights=spending.WEIGHTS,
         algorithms=synthetic.ALGORITHMS,
     )
 
 
+def _take_form() -> None:
+    """The share follows the number of reports, unless it was changed too."""
+    before, typed = active().budget, request.form.to_dict()
+    percent = spending.PERCENTS.get(typed.get("reports", ""))
+    is_new = typed.get("reports") != before.get("reports", "4")
+    if percent and is_new and typed.get("percent") in (None, before.get("percent")):
+        typed["percent"] = percent
+    active().budget |= typed
+
+
 @budget_page.post("/save")
 def save() -> ResponseReturnValue:
     """Gives the parts of the page that follow the form, each by its id."""
-    active().budget |= request.form.to_dict()
+    _take_form()
     seen = outlook()
 
     def part(name: str, *arguments: object) -> str:
@@ -99,7 +129,7 @@ def save() -> ResponseReturnValue:
 
 @budget_page.post("/")
 def proceed() -> ResponseReturnValue:
-    active().budget |= request.form.to_dict()
+    _take_form()
     if mistakes := outlook()["mistakes"]:
         return go(".show", mistakes)
     active().is_budgeted = True
@@ -169,9 +199,18 @@ def show_review() -> ResponseReturnValue:
     if seen["proposal"] is None:
         wizard.errors = seen["mistakes"]
         return redirect(url_for("budget.show"))
-    known = seen["known"]
+    known, proposal, parts = seen["known"], seen["proposal"], seen["parts"]
+    listed = records(wizard.workspace, known.key) if known else []
+    retracted, recaps, earlier = [each.kept for each in listed if each.is_retracted], {}, {}
+    if not seen["is_rows"]:
+        recaps = {n: list(recap(x, draft.ready, proposal.limits[n])) for n, x in parts.items()}
+        found = zip(parts, wizard.publisher(known).reports_with(proposal), strict=True)
+        earlier = {name: kept for name, kept in found if kept not in retracted}
     return render_template(
         "review.html",
+        recaps=recaps,
+        earlier=earlier,
+        is_retracted=seen["repeat"] in retracted,
         seen=seen,
         form=wizard.form({}),
         draft=draft,
@@ -196,7 +235,7 @@ def _publish(seal: str) -> dict[str, str] | None:
         return None
     if proposal is None or proposal.seal != seal:
         return {"publish": "Something changed after you opened this page. Check it again."}
-    if seen["is_rows"] and seen["repeat"]:
+    if seen["is_rows"] and seen["repeat"] and not seen["is_relabelled"]:
         draft.published = seen["repeat"]
         return None
     if not seen["may_fit"]:
@@ -208,12 +247,27 @@ def _publish(seal: str) -> dict[str, str] | None:
         return {"publish": f"This file now has a budget, as “{owner.key}”. Confirm step 1 again."}
     try:
         wizard.require_idle()
-        if seen["is_rows"]:
+        if seen["is_relabelled"]:
+            kept = seen["repeat"]
+            wizard.job = Job(
+                kept, relabel(kept, seen["recipe"], draft.ready, wizard.scratch), seal=seal
+            )
+        elif seen["is_rows"]:
             kept, work = wizard.publisher(known).begin(proposal, seen["recipe"])
             wizard.job = Job(kept, work, seal=seal)
         else:
             kept = wizard.publisher(known).release(proposal)
     except ReticentError as error:
         return {"publish": wizard.plain(error)}
-    draft.published = kept
+    _remember(kept)
     return None
+
+
+def _remember(kept: Kept) -> None:
+    """Its answers are kept beside it, so that it can be the start of another."""
+    draft = active()
+    draft.published, draft.table["same"] = kept, kept.address["key"]
+    if not (kept.folder / ANSWERS).exists():
+        # What was paid for must be shown even so, and its plan says most of this.
+        with suppress(OSError):
+            kept.write(ANSWERS, draft.answers.content)

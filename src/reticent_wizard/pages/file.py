@@ -1,5 +1,7 @@
 """Step 1: choose a file, see how it was read, and say who is protected."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from flask import Blueprint, redirect, render_template, request, url_for
@@ -7,18 +9,28 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from reticent import ReticentError
-from reticent.facade import has_password
+from reticent.facade import diagnose, has_password
 from reticent_wizard.declaration import TYPES, declare
 from reticent_wizard.forms import Form
-from reticent_wizard.inspection import TOO_LARGE, File, inspect_file, receive
+from reticent_wizard.inspection import TOO_LARGE, File, Inspection, inspect_file, receive
+from reticent_wizard.rows import PrivateRows
 from reticent_wizard.state import SECOND, Draft, Wizard, active, current, go
+from reticent_wizard.workspace import Known
 
 file_page = Blueprint("file", __name__, url_prefix="/file")
 
 
 @file_page.get("/choose")
 def choose() -> ResponseReturnValue:
-    return render_template("choose.html", form=current().form(current().choice))
+    wizard = current()
+    form = wizard.form(wizard.choice)
+    # The reader names the line that it doubts to be a header.
+    doubted = re.search(r"Line (\d+) was taken for the header", "".join(form.errors.values()))
+    spent = []
+    # A ledger that cannot be opened is reported when a file is chosen.
+    with suppress(ReticentError):
+        spent = [each for each in wizard.workspace.known() if each.is_used_up]
+    return render_template("choose.html", form=form, doubted=doubted and doubted[1], spent=spent)
 
 
 @file_page.post("/choose")
@@ -30,7 +42,9 @@ def read() -> ResponseReturnValue:
     try:
         wizard.require_idle()
         wizard.choice = request.form.to_dict()
-        form = Form(wizard.choice)
+        if header := wizard.choice.pop("header", ""):
+            wizard.choice["header_row"] = header
+        form, before = Form(wizard.choice), wizard.draft and wizard.draft.inspection.file
         if upload := request.files.get("file"):
             wizard.choice["path"] = ""
             _hold(wizard, receive(upload, wizard.scratch))
@@ -41,7 +55,7 @@ def read() -> ResponseReturnValue:
             _hold(wizard, File(_full(place), is_copy=False))
         if wizard.file is None:
             return go(".choose", {field: "Choose a file first."})
-        _start(wizard, wizard.file, form)
+        _start(wizard, wizard.file, form, is_another=wizard.file != before)
     except RequestEntityTooLarge:
         return go(".choose", {field: TOO_LARGE})
     except ReticentError as error:
@@ -54,6 +68,10 @@ def read() -> ResponseReturnValue:
 @file_page.get("/check")
 def check() -> ResponseReturnValue:
     wizard = current()
+    if wizard.draft is None and (path := wizard.answers.path):
+        with suppress(ReticentError):
+            _start(wizard, file := File(Path(path), is_copy=False), Form(), is_another=True)
+            wizard.file, wizard.choice = file, {"path": path}
     if (draft := wizard.draft) is None:
         return redirect(url_for(".choose"))
     known, inspection = wizard.workspace.known(), draft.inspection
@@ -75,17 +93,18 @@ def confirm() -> ResponseReturnValue:
     if (draft := wizard.draft) is None:
         return go(".choose")
     form = Form(request.form.to_dict())
-    draft.declaration, found = None, None
+    draft.declaration, found, doubts = None, None, []
     with wizard.refusing(form, "columns"):
         found = declare(draft.inspection, form, wizard.workspace, wizard.scratch)
+        doubts = diagnose(found[1], None).failures if found else []
     if form.text("same") != request.form.get("same", ""):
         wizard.notice = f"These rows already have a budget, as “{form.text('same')}”. It is used."
     draft.table = {name: text for name, text in form.values.items() if name != "anyway"}
-    if found and found[1] and "anyway" not in request.form:
-        form.refuse("doubts", "\n".join(map(wizard.plain, found[1])))
+    if doubts and "anyway" not in request.form:
+        form.refuse("doubts", "\n".join(map(wizard.plain, doubts)))
     if found is None or form.errors:
         return go(".check", form.errors)
-    draft.declaration = found[0]
+    draft.declaration, draft.rows = found[0], PrivateRows(found[1])
     return go(SECOND[draft.output].endpoint)
 
 
@@ -110,17 +129,25 @@ def _hold(wizard: Wizard, file: File) -> None:
     wizard.file = file
 
 
-def _start(wizard: Wizard, file: File, options: Form) -> None:
-    """The same file, read another way, keeps what was asked of it."""
-    inspection, like = inspect_file(file, options, wizard.workspace)
-    before, wizard.draft = wizard.draft, Draft(inspection, inspection.typed(like))
-    if before is None:
-        return
-    if before.inspection.file == file or (
-        inspection.marks and before.inspection.marks == inspection.marks
-    ):
-        wizard.draft.asked, wizard.draft.budget = before.asked, before.budget
-        wizard.draft.ticks, wizard.draft.described = before.ticks, before.described
-    for old in (before.inspection.file, before.public):
+def _start(wizard: Wizard, file: File, options: Form, is_another: bool) -> None:
+    """Whatever was typed for the last file is kept for this one."""
+    answers, before = wizard.answers, wizard.draft
+    found = _as_before(wizard, file, options) if is_another else None
+    wizard.draft = Draft.resumed(answers, *found or inspect_file(file, options, wizard.workspace))
+    if answers.asked or answers.ticks:
+        wizard.notice = "What you asked for before is kept. Check the answers below, and continue."
+    for old in (before.inspection.file, before.public) if before else ():
         if old is not None and old != file:
             old.discard()
+
+
+def _as_before(wizard: Wizard, file: File, options: Form) -> tuple[Inspection, Known | None] | None:
+    """A file of the same name is read with the same options, if they give the same headings."""
+    answers = wizard.answers
+    has_own = any(options.text(name) for name in options.values if name != "path")
+    if answers.options and answers.file == file.path.name and not has_own:
+        with suppress(ReticentError):
+            found = inspect_file(file, Form(answers.options), wizard.workspace)
+            if list(found[0].columns) == answers.headings:
+                return found
+    return None

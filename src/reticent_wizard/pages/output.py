@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from reticent import ReticentError
 from reticent.facade import MOST_COLUMNS, label, require_mbi
-from reticent_wizard import statistics
+from reticent_wizard import groups, statistics
 from reticent_wizard.declaration import TYPES
 from reticent_wizard.forms import Form
 from reticent_wizard.proposals import try_out
@@ -40,7 +40,7 @@ def _lacking() -> str:
     try:
         require_mbi()
     except ReticentError as error:
-        return f"{error}\nThen start the wizard again."
+        return f"{error}\nThen start the wizard again, with: {current().command}"
     return ""
 
 
@@ -52,6 +52,7 @@ _BLANK = {
     "groups": "listed",
     "percents": "25, 50, 75",
     "passing": "50",
+    "show": "shares",
 }
 
 
@@ -69,22 +70,44 @@ def list_statistics() -> ResponseReturnValue:
     return render_template("statistics.html", draft=draft, statistics=draft.statistics)
 
 
+@statistics_page.post("/clear")
+def clear() -> ResponseReturnValue:
+    """Start another report, which does not pay again for the statistics of the last."""
+    wizard, draft = current(), active()
+    if "all" in request.form:
+        draft.asked, draft.unsaved = {}, {}
+    draft.asked = wizard.unpublished(draft.asked)
+    draft.unsaved = {name: draft.unsaved[name] for name in draft.edited}
+    draft.budget = {k: v for k, v in draft.budget.items() if k not in ("title", "percent")}
+    draft.is_budgeted = False
+    return go(".show")
+
+
 @statistics_page.get("/<name>")
 def edit(name: str) -> ResponseReturnValue:
     draft = active()
-    typed = draft.unsaved.get(name) or draft.asked.get(name) or _BLANK
+    # A survey's statistics are mostly weighted alike.
+    last = next(reversed(draft.asked.values()), {})
+    blank = _BLANK | {field: text for field, text in last.items() if field.startswith("weight")}
+    typed = draft.unsaved.get(name) or draft.asked.get(name) or blank
+    form = current().form({"answered": "100"} | typed if name in draft.asked else typed)
+    if name in draft.asked and name not in draft.edited and not form.errors:
+        statistics.read_statistic(form, draft.ready)
     return render_template(
         "statistic.html",
-        form=current().form(typed),
+        form=form,
         name=name,
         draft=draft,
         kinds=statistics.kinds_for(draft.ready),
         columns=statistics.columns_for(draft.ready),
         suggestions={
             column: {f"data-{part}": text for part, text in parts.items()}
+            | {"data-type": draft.ready.types.get(column)}
             for column, parts in draft.suggested.items()
         },
         limits=statistics,
+        tests=groups.TESTS,
+        periods=groups.PERIODS,
     )
 
 
@@ -120,6 +143,7 @@ def cancel(name: str) -> ResponseReturnValue:
 
 @statistics_page.post("/<name>/remove")
 def remove(name: str) -> ResponseReturnValue:
+    active().unsaved.pop(name, None)
     if active().asked.pop(name, None):
         current().notice = "The statistic is removed."
     return go(".show")

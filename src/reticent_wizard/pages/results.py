@@ -9,9 +9,11 @@ from flask.typing import ResponseReturnValue
 from reticent.facade import problems
 from reticent_wizard.downloads import downloads, glance, rows_file
 from reticent_wizard.forms import Form
+from reticent_wizard.history import record_of, records
+from reticent_wizard.recovery import answers_of
 from reticent_wizard.releasing import Job, most_rows, resume
-from reticent_wizard.state import active, current, go
-from reticent_wizard.workspace import BUNDLE, PAGE, Kept
+from reticent_wizard.state import SECOND, Draft, active, current, go
+from reticent_wizard.workspace import BUNDLE, PAGE, ROWS, Kept
 
 report_page = Blueprint("report", __name__, url_prefix="/report")
 
@@ -37,6 +39,7 @@ def show_report(key: str, number: int) -> ResponseReturnValue:
         "report.html",
         kept=kept,
         ledger=ledger,
+        record=record_of(current().workspace, kept),
         problems=problems(kept.folder / BUNDLE, ledger),
         own_file=None if Path(declared.source).is_absolute() else declared.source,
     )
@@ -46,14 +49,44 @@ def show_report(key: str, number: int) -> ResponseReturnValue:
 def view(key: str, number: int) -> ResponseReturnValue:
     """The report's own policy narrows this one to its stylesheet."""
     policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
-    content = (_kept(key, number).folder / PAGE).read_bytes()
+    content = (_unretracted(_kept(key, number)).folder / PAGE).read_bytes()
     return Response(content, mimetype="text/html", headers={"Content-Security-Policy": policy})
 
 
 @report_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
 def download_report(key: str, number: int, name: str) -> ResponseReturnValue:
-    kept = _kept(key, number)
+    kept = _unretracted(_kept(key, number))
     return _attachment(None if kept.is_synthetic else downloads(kept).get(name), name)
+
+
+@report_page.post("/<key>/<int:number>/again")
+def again(key: str, number: int) -> ResponseReturnValue:
+    """Start a new draft from a release. Statistics that are in no report yet stay in it."""
+    wizard = current()
+    old, answers, before = wizard.answers, answers_of(_kept(key, number)), wizard.draft
+    own = {n: typed for n, typed in wizard.unpublished(old.asked).items() if n not in answers.asked}
+    is_report = answers.output == "statistics"
+    other = {"ticks": old.ticks, "described": old.described} if is_report else {}
+    asked = {"asked": answers.asked | own if is_report else old.asked, "unsaved": old.unsaved}
+    answers = answers.model_copy(update=other | asked)
+    wizard.notice = f"This starts from number {number} of “{key}”, which stays as it is."
+    if before is None:
+        wizard.store(answers)
+        return go("file.check")
+    wizard.draft = draft = Draft.resumed(answers, before.inspection, before.inspection.owner)
+    draft.public, draft.published = before.public, before.published
+    now = old.with_step_one(draft.inspection, draft.table)
+    if before.declaration is None or (now.table, now.columns) != (old.table, old.columns):
+        wizard.notice += " Check that this is the file to use."
+        return go("file.check")
+    draft.table, draft.declaration, draft.rows = before.table, before.declaration, before.rows
+    return go(SECOND[draft.output].endpoint)
+
+
+def _unretracted(kept: Kept) -> Kept:
+    if (record := record_of(current().workspace, kept)) and record.is_retracted:
+        abort(410, "This was retracted, so it must not be shared. Make a corrected one instead.")
+    return kept
 
 
 def _kept(key: str, number: int, rows: bool = False) -> Kept:
@@ -82,8 +115,8 @@ def show_rows(key: str, number: int) -> ResponseReturnValue:
         return render_template("making.html", kept=kept, stage=job.stage)
     failure, charge = wizard.plain(job.failure if job else ""), kept.charge
     if kept.is_published:
-        count, first = glance(kept)
-        form = wizard.form({"count": str(count)})
+        count, first = glance(kept) if (kept.folder / ROWS).is_file() else (None, None)
+        form = wizard.form({"count": str(count or "")})
         if failure:
             form.refuse("count", failure)
         return render_template(
@@ -107,12 +140,13 @@ def draw(key: str, number: int) -> ResponseReturnValue:
     last, count, field = _job(kept), None, "count" if kept.is_published else "finish"
     # The second of two clicks just joins the wait.
     if not (last and last.is_running):
-        if "count" in form.values:
+        is_whole = kept.is_published and (kept.folder / ROWS).is_file()
+        if "count" in form.values and (is_whole or form.text("count")):
             most = most_rows(kept.recipe)
             words = f"Give a whole number from 1 to {most:,}. The script below can draw more."
             count = form.count("count", words, most)
         with wizard.refusing(form, field):
-            if not form.errors and (count or not kept.is_published):
+            if not form.errors and (count or not is_whole):
                 wizard.require_idle()
                 table = wizard.draft.declaration if wizard.draft else None
                 work = resume(kept, count, table, wizard.scratch)
@@ -122,7 +156,7 @@ def draw(key: str, number: int) -> ResponseReturnValue:
 
 @rows_page.get("/<key>/<int:number>/download/<name>", endpoint="download")
 def download_rows(key: str, number: int, name: str) -> ResponseReturnValue:
-    kept = _kept(key, number, rows=True)
+    kept = _unretracted(_kept(key, number, rows=True))
     return _attachment(rows_file(kept, name) if kept.is_published else None, name)
 
 
@@ -141,4 +175,5 @@ def show_history() -> ResponseReturnValue:
     opened = wizard.known if wizard.draft and wizard.draft.declaration else None
     if opened and all(each.key != opened.key for each in known):
         known.append(opened)
-    return render_template("history.html", known=known)
+    listed = {each.key: records(wizard.workspace, each.key) for each in known}
+    return render_template("history.html", known=known, records=listed)

@@ -5,10 +5,18 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const byId = (id) => document.getElementById(id);
 
 // "kind=mean,sum" holds for either value, and "by0|by1" if either field is filled in.
+// "by0.type=date" tests the chosen column's type. " & " joins tests, and " / " offers others.
 function holds(form, condition) {
-  const [names, values] = condition.split("=");
-  const given = names.split("|").map((name) => form.elements[name].value);
-  return values === undefined ? given.some(Boolean) : values.split(",").includes(given[0]);
+  const valueOf = (place) => {
+    const [name, part] = place.split(".");
+    return part ? form.elements[name].selectedOptions[0].dataset[part] : form.elements[name].value;
+  };
+  const passes = (test) => {
+    const [names, values] = test.split("=");
+    const given = names.split("|").map(valueOf);
+    return values === undefined ? given.some(Boolean) : values.split(",").includes(given[0]);
+  };
+  return condition.split(" / ").some((tests) => tests.split(" & ").every(passes));
 }
 
 function showWhatApplies(form) {
@@ -73,9 +81,11 @@ for (const form of all("form")) {
   showWhatApplies(form);
   form.addEventListener("input", ({ target }) => {
     if (target.dataset.fills) suggest(target);
+    if (target.dataset.answers && !byId("answers").value) byId("answers").value = target.dataset.answers;
+    if (target.dataset.percent) byId("percent").value = target.dataset.percent;
     if (target.dataset.mirrors) byId(target.dataset.mirrors).value = target.value;
     for (const slider of all("[data-mirrors]", form)) {
-      if (slider.dataset.mirrors === target.id) slider.value = target.value;
+      slider.value = byId(slider.dataset.mirrors).value.replace(",", ".");
     }
     setError(target, "");
     showWhatApplies(form);

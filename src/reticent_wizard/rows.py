@@ -1,0 +1,49 @@
+"""The two things for which the wizard opens the private rows between step 1 and publishing.
+
+It warns the curator of a list that matches nothing, and it asks the ledger for a price. Neither
+has any part in a plan or a forecast.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reticent import PrivacyLoss, facade
+from reticent.facade import Dataset, Declaration, Plan, label
+from reticent_wizard.groups import Filter, Group
+from reticent_wizard.sql import membership
+from reticent_wizard.statistics import Statistic
+from reticent_wizard.workspace import as_toml, write_release
+
+
+@dataclass
+class PrivateRows:
+    dataset: Dataset
+    _matches: dict[Group | Filter, bool] = field(default_factory=dict)
+    _priced: tuple[Declaration, Plan] | None = None
+
+    def warnings(self, statistic: Statistic) -> list[str]:
+        """Only a whole list is judged. A warning for each group would let the rows choose them."""
+        return list(dict.fromkeys(w for each in statistic.members for w in self._unmatched(each)))
+
+    def _unmatched(self, statistic: Statistic) -> Iterator[str]:
+        for group in statistic.groups:
+            if group.keys and not self._is_matched(group):
+                what = f"{group.period}s" if group.period else "groups"
+                yield f"None of the {what} of {label(group.column)} matches any row."
+        for test in filter(None, (*statistic.filters, statistic.condition)):
+            if test.test in ("eq", "in") and not self._is_matched(test):
+                yield f"There is no row where {label(str(test))}."
+
+    def _is_matched(self, part: Group | Filter) -> bool:
+        if part not in self._matches:
+            self._matches[part] = facade.any_row(self.dataset, part.column, membership(part))
+        return self._matches[part]
+
+    def price(self, declared: Declaration, plan: str, scratch: Path) -> PrivacyLoss:
+        """What the ledger would charge now. The file is read once, to tell which snapshot it is."""
+        (folder := scratch / "price").mkdir(exist_ok=True)
+        like = self._priced[1] if self._priced and self._priced[0] == declared else None
+        opened = Plan(write_release(folder, as_toml(declared), plan), rehearsal=True, like=like)
+        self._priced = declared, opened
+        return facade.as_kept(opened.cost())
