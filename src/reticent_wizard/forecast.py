@@ -156,7 +156,7 @@ def _basis(statistic: Statistic, scale: Scale) -> str:
     if statistic.kind in ("mean", "sum"):
         words += f", and on a usual value of {in_digits(_typical(statistic), 2)}"
     is_even = statistic.cells > 1 and not statistic.guesses.smallest
-    return f"{words}.{' Smaller groups fare worse.' * is_even}"
+    return f"{words}.{' Smaller ones fare worse.' * is_even}"
 
 
 def _advice(statistic: Statistic, excess: float) -> str:

@@ -118,11 +118,11 @@ def read_split(form: Form, n: int, column: str, table: DeclaredTable) -> Group:
     if kind == "date" and group.names:
         words = "A listed date is that one day, so it takes no name. Split by month instead."
         form.refuse(f"keys{n}", words)
-    return group if _is_exact(form) else for_column(group, table)
+    return group if is_exact(form) else for_column(group, table)
 
 
-def _is_exact(form: Form) -> bool:
-    """Only a statistic that was recovered from an earlier plan is, until its form is saved."""
+def is_exact(form: Form) -> bool:
+    """Whether text is to be matched exactly, as in a plan that was paid for in that way."""
     return form.text("case") == "exact"
 
 
@@ -177,7 +177,7 @@ def read_filter(form: Form, suffix: str, column: str, table: DeclaredTable) -> F
             form.refuse(name, "Give the value to compare with.")
         values = (form.value(name, form.text(name), kind),)
     ignores_case = False
-    if kind == "string" and test in ("eq", "ne", "in") and not _is_exact(form):
+    if kind == "string" and test in ("eq", "ne", "in") and not is_exact(form):
         values, ignores_case = _respelled(values, column, table)
     names = tuple(_labels_of(values, column, table).items())
     return Filter(column, test, values, names, ignores_case, by_day)

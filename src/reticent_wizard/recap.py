@@ -1,7 +1,6 @@
 """Each statistic as it will be computed, for the review."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from reticent.facade import Key
 from reticent_wizard.declaration import DeclaredTable
@@ -27,9 +26,8 @@ def recap(
         yield "Range", f"{low} to {high}. A value outside it counts as the nearest end."
     elif not statistic.is_count:
         yield "Range", "It is chosen privately when you publish."
-    if cuts := list(map(written, statistic.cuts)):
-        between = (f"{low} to under {high}" for low, high in pairwise(cuts))
-        yield "Bands", _listed([f"under {cuts[0]}", *between, f"{cuts[-1]} or more"])
+    if statistic.cuts:
+        yield "Bands", _listed(statistic.bands)
     if statistic.percents:
         yield "Percentiles", _listed(list(map(written, statistic.percents)))
     for group in statistic.groups:
@@ -40,6 +38,8 @@ def recap(
         yield "Weights", f"{weighting.column}, held between 0 and {written(weighting.most)}."
     if statistic.columns:
         yield "No answer", _codes(statistic, table)
+    if statistic.is_exact and "string" in map(table.types.get, statistic.columns):
+        yield "Capitals", "They must match, as in the report that has paid for this."
     yield "Each person", _person(statistic, table, limits)
 
 

@@ -92,7 +92,10 @@ class Draft:
     @property
     def statistics(self) -> dict[str, Statistic]:
         """Those that make sense. One may stop doing so when a column's type is corrected."""
-        forms = {name: Form(typed) for name, typed in self.asked.items()}
+        return self.statistics_with({})
+
+    def statistics_with(self, fields: Typed) -> dict[str, Statistic]:
+        forms = {name: Form(typed | fields) for name, typed in self.asked.items()}
         read = {name: read_statistic(form, self.ready) for name, form in forms.items()}
         return {name: each for name, each in read.items() if not forms[name].errors}
 

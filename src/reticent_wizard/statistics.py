@@ -9,7 +9,7 @@ from typing import Any, cast
 from reticent.facade import Key
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, written
-from reticent_wizard.groups import Filter, Group, for_column, read_filter, read_split
+from reticent_wizard.groups import Filter, Group, for_column, is_exact, read_filter, read_split
 from reticent_wizard.groups import read_group as read_group
 
 KINDS = {
@@ -68,6 +68,7 @@ class Statistic:
     questions: tuple[str, ...] = ()
     """The columns of a battery. It is a mean of each, or a count of each one's `answers`."""
     answers: Group | None = None
+    is_exact: bool = False
 
     @property
     def is_count(self) -> bool:
@@ -88,7 +89,8 @@ class Statistic:
 
     @property
     def bands(self) -> list[str]:
-        if not (cuts := self.cuts):
+        """Their names are part of the question, so an exact repeat has no thousands marks."""
+        if not (cuts := list(map(str if self.is_exact else written, self.cuts))):
             return []
         between = (f"{low} to under {high}" for low, high in pairwise(cuts))
         return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
@@ -124,22 +126,26 @@ class Statistic:
         elif self.kind in ("count", "people"):
             subject = "Count" if self.kind == "count" else "Number of people"
         by = " and ".join(group.title for group in self.groups)
+        subject += "," * bool(by and self.condition)
         return subject + f" by {by}" * bool(by) + ", weighted" * bool(self.weighting)
 
     @property
+    def summary(self) -> str:
+        if self.is_count or self.condition:
+            return self.note
+        if self.bounds is None:
+            return f"The range of values is chosen privately. {self.note}"
+        low, high = map(written, self.bounds)
+        return f"Values are held between {low} and {high}. {self.note}"
+
+    @property
     def note(self) -> str:
-        """What the report says of it."""
+        """What the report says of it. The library itself states the range."""
         sentences = []
         if self.filters:
             sentences.append(f"Only rows where {' and '.join(map(str, self.filters))}.")
         if self.condition:
             sentences.append(self.rate_in_words)
-        elif self.bounds:
-            sentences.append(
-                "Values are held between {} and {}.".format(*map(written, self.bounds))
-            )
-        elif not self.is_count:
-            sentences.append("The range of values is chosen privately.")
         if self.weighting:
             sentences.append(f"Rows are weighted by {self.weighting.column}.")
         if any(group.period == "week" for group in self.groups):
@@ -184,6 +190,7 @@ def read_statistic(form: Form, table: DeclaredTable) -> Statistic:
         _guesses(form, kind, bool(filters), bool(groups)),
         " ".join(form.text("title").split())[:200],
         None if kind == "people" else _weighting(form, table),
+        is_exact=is_exact(form),
     )
     if kind == "battery":
         statistic = _battery(statistic, form, table)

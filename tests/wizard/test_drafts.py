@@ -138,5 +138,5 @@ def test_a_report_that_was_kept_without_its_answers_can_be_started_from(start, s
     user.upload(staff)
     carry_on(user)
     page = words(user.spend())
-    assert "it is free" in page or "costs nothing more" in page
+    assert "costs nothing more" in page
     assert "In tenure: blanks, and 0" in page

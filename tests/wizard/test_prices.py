@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -187,3 +188,16 @@ def test_a_battery_of_questions_is_one_form_and_one_chart(start, show):
     else:
         expected = [2000, 0, 2000, 2000, 2000, 0, 4000, 0, 0]
         assert found["count"].to_list() == pytest.approx(expected, abs=60)
+
+
+def test_a_plan_that_was_paid_for_with_exact_text_stays_free(start, staff):
+    user = start()
+    user.upload(staff)
+    user.protect()
+    table = user.wizard.draft.ready
+    user.wizard.draft.declaration = replace(table, declared=table.declared.replacing(reuse=False))
+    user.ask(**MEAN, **BY_REGION, case="exact")
+    user.spend(percent="80")
+    user.publish()
+    assert "costs nothing more" in words(start().prepare(staff, percent="80"))
+    assert "Capitals do not matter" in start().prepare(staff, percent="10")

@@ -197,8 +197,8 @@ def _of_ranks(measure: Measure, cells: Sequence[Cell]) -> list[str]:
     ]
     if measure.size:
         said.append(
-            f"It is judged on a guess of {measure.size:,} values, and says nothing of a group that "
-            "has fewer than twice as many values as the error has ranks."
+            f"The error is judged on a guess of {measure.size:,} values. In a group that is much "
+            "smaller, the value shown may be noise alone."
         )
         if any(cell.state == "noisy" for cell in cells):
             said.append("“Too noisy to use” means that the error is over half of that guess.")

@@ -14,7 +14,7 @@ from reticent.core.meter import Family
 from reticent.core.plan import tables
 from reticent.core.plan.codec import from_json
 from reticent.core.plan.declaration import Catalog
-from reticent.core.plan.expressions import Call, Literal, columns_of
+from reticent.core.plan.expressions import Call, Expr, Literal, columns_of
 from reticent.core.plan.statistics import Bounds, Stat, Statistic
 from reticent.core.plan.tables import Aggregate, Field, Keep, Table
 from reticent.core.plan.types import BOOL
@@ -127,6 +127,8 @@ def _clamp(statistic: Statistic, query: Aggregate, answer: Answer | None) -> str
     )
     if not isinstance(bounds, tuple) or (bounds == (0, 1) and _is_flag(statistic, query)):
         return ""
+    if statistic.kind is Stat.MEAN and _is_within(query.inputs[statistic.inputs[0]].expr, bounds):
+        return ""
     pairs = [bounds] if weights else [bounds, *statistic.other_bounds]
     what = "weights" if statistic.floored else "values"
     if factors := _factors(statistic, query):
@@ -148,6 +150,20 @@ def _factors(statistic: Statistic, query: Aggregate) -> list[Bounds]:
         ), Stat.SUM, (low, high) if all(low <= x * y <= high for x in (a, b) for y in (c, d)):
             return [(a, b), (c, d)]
     return []
+
+
+def _is_within(expr: Expr, bounds: Bounds) -> bool:
+    """Whether it is a CASE of constants, none of which the clamp changes."""
+    if not isinstance(expr, Call) or expr.op != "case":
+        return False
+    return all(
+        isinstance(x, Literal)
+        and (
+            x.value is None
+            or (isinstance(x.value, int | float) and bounds[0] <= x.value <= bounds[1])
+        )
+        for x in (*expr.args[1::2], expr.args[-1])
+    )
 
 
 def _is_flag(statistic: Statistic, query: Aggregate) -> bool:

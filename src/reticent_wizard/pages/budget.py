@@ -17,6 +17,7 @@ from reticent_wizard.proposals import Proposal, propose
 from reticent_wizard.recap import recap
 from reticent_wizard.releasing import Job, relabel
 from reticent_wizard.state import active, current, go
+from reticent_wizard.statistics import Statistic
 from reticent_wizard.workspace import ANSWERS, Kept, Known
 
 budget_page = Blueprint("budget", __name__, url_prefix="/accuracy")
@@ -57,10 +58,34 @@ def outlook() -> dict[str, Any]:
 def _report(
     form: Form, known: Known | None, total: PrivacyLoss | None, left: PrivacyLoss | None
 ) -> dict[str, Any]:
-    wizard, table, statistics, proposal = current(), active().ready, active().statistics, None
+    draft = active()
+    seen = _priced(draft.statistics, form, known, total, left)
+    if (
+        known
+        and not draft.ready.declared.reuse
+        and seen["proposal"]
+        and seen["proposal"].cost.amount
+    ):
+        # Before budgets had reuse, plans matched text exactly. A repeat of one stays free.
+        exact = _priced(
+            draft.statistics_with({"case": "exact"}), Form(form.values), known, total, left
+        )
+        if exact["proposal"] and not exact["proposal"].cost.amount:
+            return exact
+    return seen
+
+
+def _priced(
+    statistics: dict[str, Statistic],
+    form: Form,
+    known: Known | None,
+    total: PrivacyLoss | None,
+    left: PrivacyLoss | None,
+) -> dict[str, Any]:
+    wizard, proposal = current(), None
     wanted = spending.read_spending(form, statistics, total, left)
     with wizard.refusing(form, "way"):
-        proposal = propose(table, statistics, wanted, form, wizard.scratch)
+        proposal = propose(active().ready, statistics, wanted, form, wizard.scratch)
     seen = {"proposal": proposal, "repeat": None, "parts": statistics}
     if proposal is None:
         return seen

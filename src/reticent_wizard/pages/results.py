@@ -73,6 +73,8 @@ def again(key: str, number: int) -> ResponseReturnValue:
     if before is None:
         wizard.store(answers)
         return go("file.check")
+    if answers.file != old.file:
+        wizard.notice += f" That was made from {answers.file}, and this will be from {old.file}."
     wizard.draft = draft = Draft.resumed(answers, before.inspection, before.inspection.owner)
     draft.public, draft.published = before.public, before.published
     now = old.with_step_one(draft.inspection, draft.table)
