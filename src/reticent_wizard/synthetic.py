@@ -81,6 +81,7 @@ def read_column(form: Form, offer: Offer, table: DeclaredTable) -> RecipeColumn:
         return RecipeColumn(
             name=name,
             keys=[_held(key, dtype) for key in keys],
+            any_case=offer.kind == "string" or None,
             labels=labels if names.keys() & keys else None,
             decimals=0 if is_whole else None,
         )

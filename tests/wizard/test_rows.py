@@ -156,12 +156,22 @@ def test_grades_and_blanks_are_shown_and_a_useless_column_is_never_to_be_shared(
     assert "Share it" not in result
     for page in (result, shared):
         assert "Do not use this column: name." in page
-        assert re.search(r"site Good 2[3-7]% name Do not use Nearly all of it is blank", page)
+        assert re.search(
+            r"site Good 2[3-7]% name Do not use (100% )?Nearly all of it is blank", page
+        )
     user.pick({"site": site})
     user.spend()
     result, _, shared = made(user)
     assert "Share it" in result
     assert "Do not use" not in result + shared
+
+
+def test_listed_text_matches_in_any_case_unless_it_is_listed_exactly(start, sketched):
+    table = pl.DataFrame({"site": ["North", "NORTH", "a", "A"] * 1000})
+    site = {"way": "listed", "keys": "north, a, A"}
+    rows = made(reviewing(start(), table, {"site": site}, level="3"))[1]
+    for key, size in (("north", 2000), ("a", 1000), ("A", 1000)):
+        assert (rows["site"] == key).sum() == pytest.approx(size, abs=100)
 
 
 def test_without_its_extra_the_wizard_says_what_to_install(start, staff, monkeypatch):

@@ -3,7 +3,7 @@
 import io
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from functools import reduce
 from pathlib import Path
@@ -20,7 +20,9 @@ from reticent.core.accounting.explanation import caveats, explain
 from reticent.core.accounting.loss import PrivacyLoss
 from reticent.core.contingency import Clique
 from reticent.core.errors import InvalidInputError
-from reticent.core.plan.expressions import Column
+from reticent.core.plan import expressions
+from reticent.core.plan.expressions import Call, Column, Expr
+from reticent.core.plan.types import STRING
 from reticent.frontends.context.context import Context
 from reticent.frontends.declared import Budget, Declaration, Key, Positive, Section
 from reticent.frontends.frame import Hints
@@ -48,6 +50,8 @@ class RecipeColumn(Section):
     name: str
     keys: list[Key] | None = None
     bounds: Annotated[list[Key], Field(min_length=2, max_length=2)] | None = None
+    any_case: bool | None = None
+    """Whether text matches its keys whatever its case, and whatever spaces are around it."""
     labels: list[str] | None = None
     """The words to write in place of each key."""
     decimals: Annotated[int, Field(ge=0)] | None = None
@@ -89,10 +93,16 @@ class Recipe(Section):
         }
         return {name: by_column for name, by_column in given.items() if by_column}
 
+    def reformatted(self, like: "Recipe") -> "Recipe":
+        """With the labels and decimal places of a recipe that repeats it."""
+        pairs = zip(self.columns, like.columns, strict=True)
+        columns = [own.replacing(labels=new.labels, decimals=new.decimals) for own, new in pairs]
+        return self.replacing(columns=columns)
+
     def repeats(self, other: "Recipe") -> bool:
-        """The delta is not the user's choice, and shrinks when the last of it is spent."""
+        """Whether the user asked for the same counts. They choose neither delta nor case."""
         apart: Any = {"question": True, "entry": True, "budget": {"delta"}}
-        apart["columns"] = {"__all__": {"labels", "decimals"}}
+        apart["columns"] = {"__all__": {"any_case", "labels", "decimals"}}
         return self.model_dump(exclude=apart) == other.model_dump(exclude=apart)
 
     def query(self, context: Context) -> ContingencyQuery:
@@ -100,7 +110,8 @@ class Recipe(Section):
         bounds: Any = {each.name: each.bounds for each in self.columns if each.bounds}
         keys = {each.name: tuple(each.keys) for each in self.columns if each.keys}
         own = Context(context._curator, _hints=Hints(bounds, keys, max_rows=self.max_rows))
-        return declared_query(own, self.budget.loss, [c.name for c in self.columns], self.algorithm)
+        names, loose = [c.name for c in self.columns], [c.name for c in self.columns if c.any_case]
+        return declared_query(own, self.budget.loss, names, self.algorithm, any_case=loose)
 
     def forecast(
         self, context: Context, rows: float, chosen: int
@@ -116,6 +127,7 @@ def declared_query(
     columns: Sequence[str],
     algorithm: str,
     cuts: Mapping[str, Sequence[object]] | None = None,
+    any_case: Container[str] = (),
 ) -> ContingencyQuery:
     """A column takes its cuts if it has any, else its declared keys, else its declared bounds.
 
@@ -133,9 +145,19 @@ def declared_query(
         rows = rows.truncate_rows(hints.max_rows or 1, [])
     keys = {name: hints.keys[name] for name in names if name in hints.keys and name not in cuts}
     bounds = {n: hints.bounds[n] for n in names if n in hints.bounds and n not in keys}
-    chosen = query._on(rows.select((name, Column(name)) for name in names))
+    values = (_respelled(n, keys[n]) if n in any_case else Column(n) for n in names)
+    chosen = query._on(rows.select(zip(names, values, strict=True)))
     method = AIM() if algorithm == "aim" else MST()
     return chosen.contingency_table(keys=keys, cuts=cuts, bounds=bounds, algorithm=method)
+
+
+def _respelled(name: str, keys: Sequence[Any]) -> Expr:
+    """A column's text as the key that it is exactly, or else the first that it is in any case."""
+    folded = {key.strip().lower(): key for key in reversed(keys)}
+    text = Call("lowercase", (Call("strip", (Column(name),), (None, True, True)),))
+    mapping = tuple(folded), STRING, tuple(folded.values()), STRING
+    loose = Call("lookup", (text, expressions.Literal(None, STRING)), mapping)
+    return Call("lookup", (Column(name), loose), (tuple(keys), STRING, tuple(keys), STRING))
 
 
 def write_rows(
