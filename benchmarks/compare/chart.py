@@ -1,4 +1,4 @@
-"""One picture of every ratio of errors, with its interval and its target."""
+"""One picture of every ratio of errors, with its interval."""
 
 from itertools import groupby
 
@@ -23,8 +23,6 @@ def draw(ratios, path):
             beside = {"transform": axes.get_yaxis_transform(), "va": "center", "fontsize": 8}
             axes.text(1.02, y, f"{ratio.value:.2f}  {ratio.dataset}", color=colour, **beside)
             y += 1
-        if row.target:
-            axes.plot([row.target**power] * 2, [top - 0.6, y - 0.4], color="black", linewidth=1.5)
         if index % 2 == 0:
             axes.axhspan(top - 0.75, y - 0.25, color="#f2f2f2", zorder=0)
         labels[(top + y - 1) / 2] = row.title + (" (axis inverted)" if power < 0 else "")
@@ -40,7 +38,6 @@ def draw(ratios, path):
     keys = [
         Line2D([], [], color=colour, marker="o", label=name) for name, colour in COLOURS.items()
     ]
-    keys.append(Line2D([], [], color="black", marker="|", markersize=12, ls="", label="target"))
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
     figure.savefig(path, dpi=110)
 

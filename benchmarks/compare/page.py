@@ -14,33 +14,19 @@ from libraries import PACKAGES, PEERS, versions
 from ratios import ratios
 
 DOCS = HERE.parent / "docs"
-TIME_TARGETS = {
-    "count + sum + mean, 100 keys": (8, 1.7),
-    "median, 100 keys": (8, 1.5),
-    "per-person count + sum, 100 keys": (15, 2.5),
-    "per-person count, unknown keys": (15, 2.5),
-    "count, 100,000 keys": (50, 2),
-}
-"""At least so many times as fast as the fastest peer, and at most so many times plain Polars."""
 
 
 def figure(number):
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def yes(met):
-    return "yes" if met else "no"
-
-
 def error_table(found):
     def cells(ratio):
         row, (low, high) = ratio.row, ratio.interval
-        target = f"{'≥' if row.more_is_better else '≤'} {row.target}" if row.target else "none"
         shown = f"{ratio.value:.3f} ({low:.3f} to {high:.3f})"
-        best = next(iter(ratio.peers))
-        return row.title, ratio.dataset, best, shown, ratio.standing, target, ratio.met
+        return row.title, ratio.dataset, next(iter(ratio.peers)), shown, ratio.standing
 
-    header = "task", "data", "best peer", "ratio (95% interval)", "result", "target", "met"
+    header = "task", "data", "best peer", "ratio (95% interval)", "result"
     return markdown(header, map(cells, found))
 
 
@@ -61,34 +47,29 @@ def detail_table(found):
 def time_tables(times):
     small, large = times["sizes"]
     beside, slow, growth = [], [], []
-    for name, (faster, over) in TIME_TARGETS.items():
-        (ours, plain, peak), (few, _, low) = times["large"][name], times["small"][name]
+    for name, (ours, plain, peak) in times["large"].items():
+        few, _, low = times["small"][name]
         opendp, others = times["opendp"][name], [times[p][name] for p in ("tumult", "pipelinedp")]
-        lead = opendp / ours
         beside.append(
             (
-                *(name, f"{ours:.3f} s", f"{opendp:.2f} s", f"{lead:.1f}", f"≥ {faster}"),
-                *(yes(lead >= faster), f"{plain:.3f} s", f"{ours / plain:.2f}", f"≤ {over}"),
-                yes(ours / plain <= over),
+                *(name, f"{ours:.3f} s", f"{opendp:.2f} s", f"{opendp / ours:.1f}"),
+                *(f"{plain:.3f} s", f"{ours / plain:.2f}"),
             )
         )
         lead = min(took or timing.LIMIT for took in others) / few
         shown = (f"{took:.1f} s" if took else f"over {timing.LIMIT} s" for took in others)
-        slow.append(
-            (name, f"{few:.3f} s", *shown, f"{lead:.0f}", f"≥ {faster}", yes(lead >= faster))
-        )
+        slow.append((name, f"{few:.3f} s", *shown, f"{lead:.0f}"))
         growth.append(
             (
                 *(name, f"{few:.3f} s", f"{ours:.3f} s", f"{ours / few:.1f}"),
-                *(f"{low:,.0f} MB", f"{peak:,.0f} MB", f"{peak / low:.1f}", f"≤ {large / small:g}"),
-                yes(max(ours / few, peak / low) <= large / small),
+                *(f"{low:,.0f} MB", f"{peak:,.0f} MB", f"{peak / low:.1f}"),
             )
         )
-    judged, few, many = ("target", "met"), f"{small:,} rows", f"{large:,} rows"
+    few, many = f"{small:,} rows", f"{large:,} rows"
     headers = (
-        (many, "Reticent", "OpenDP", "times as fast", *judged, "plain Polars", "ratio", *judged),
-        (few, "Reticent", "Tumult", "PipelineDP", "times as fast", *judged),
-        ("Reticent", few, many, "growth", f"peak, {few}", f"peak, {many}", "growth", *judged),
+        (many, "Reticent", "OpenDP", "times as fast", "plain Polars", "ratio"),
+        (few, "Reticent", "Tumult", "PipelineDP", "times as fast"),
+        ("Reticent", few, many, "growth", f"peak, {few}", f"peak, {many}", "growth"),
     )
     return "\n".join(map(markdown, headers, (beside, slow, growth)))
 

@@ -1,4 +1,4 @@
-"""Our error over the best peer's, with an interval, for each row of the table of targets."""
+"""Our error over the best peer's, with an interval, for each task and table of data."""
 
 import json
 from collections.abc import Callable
@@ -17,7 +17,6 @@ RESAMPLES, MOST_BATCHES = 2000, 1000
 class Row:
     title: str
     task: str
-    target: float | None
     score: str = "squared"
     against: Callable[[str], bool] = lambda setting: not setting.startswith(TUNED)
     ours: str = "default"
@@ -40,24 +39,24 @@ def grouped_sums(setting):
 
 
 ROWS = [
-    Row("one count", "count", 1.02),
-    Row("one sum", "total", 1.02),
-    Row("one median, in value", "median", 1.02, "value"),
-    Row("one median, in ranks", "median", 1.02, "rank"),
-    Row("a mean", "mean", 0.75),
-    Row("count, sum and mean", "together", 0.75),
-    Row("length, sum and mean", "together", 0.75, ours=LENGTH),
-    Row("a variance", "variance", 0.9),
-    Row("nine deciles, in value", "deciles", 0.65, "value"),
-    Row("nine deciles, in ranks", "deciles", 0.65, "rank"),
-    Row("per-person sums", "person_sums", 0.5),
-    Row("per-person sums, without vector sums", "person_sums", 0.5, against=grouped_sums),
-    Row("100 counts in a plan", "many_counts", 1.02, ours=PLAN),
-    Row("100 counts in a plan, against defaults", "many_counts", 0.35, against=defaults, ours=PLAN),
-    Row("100 counts in one query", "many_counts", 1.02, ours=GROUPED),
-    Row("unknown keys kept", "keys", 1.2, "kept"),
-    Row("a mean, peers tuned on the answer", "mean", None, against=any_setting),
-    Row("a variance, peers tuned on the answer", "variance", None, against=any_setting),
+    Row("one count", "count"),
+    Row("one sum", "total"),
+    Row("one median, in value", "median", "value"),
+    Row("one median, in ranks", "median", "rank"),
+    Row("a mean", "mean"),
+    Row("count, sum and mean", "together"),
+    Row("length, sum and mean", "together", ours=LENGTH),
+    Row("a variance", "variance"),
+    Row("nine deciles, in value", "deciles", "value"),
+    Row("nine deciles, in ranks", "deciles", "rank"),
+    Row("per-person sums", "person_sums"),
+    Row("per-person sums, without vector sums", "person_sums", against=grouped_sums),
+    Row("100 counts in a plan", "many_counts", ours=PLAN),
+    Row("100 counts in a plan, against defaults", "many_counts", against=defaults, ours=PLAN),
+    Row("100 counts in one query", "many_counts", ours=GROUPED),
+    Row("unknown keys kept", "keys", "kept"),
+    Row("a mean, peers tuned on the answer", "mean", against=any_setting),
+    Row("a variance, peers tuned on the answer", "variance", against=any_setting),
 ]
 
 
@@ -92,18 +91,10 @@ class Ratio:
 
     @property
     def standing(self):
-        return self._against(1, "win", "tie", "loss")
-
-    @property
-    def met(self):
-        target = self.row.target
-        return "" if target is None else self._against(target, "yes", "unclear", "no")
-
-    def _against(self, mark, better, neither, worse):
         low, high = self.interval
-        if low <= mark <= high:
-            return neither
-        return better if (low > mark) == self.row.more_is_better else worse
+        if low <= 1 <= high:
+            return "tie"
+        return "win" if (low > 1) == self.row.more_is_better else "loss"
 
 
 def _divided(ours, theirs):

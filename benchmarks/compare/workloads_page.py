@@ -7,9 +7,8 @@ from common import markdown
 from libraries import PEERS
 from ratios import Measured, Ratio, Row
 from splits import EVEN
-from workloads import BATTERY, BY_CELLS, LIBRARIES, SMALL, results_file
+from workloads import LIBRARIES, results_file
 
-TARGETS = {BY_CELLS: 0.7, SMALL: 0.7, BATTERY: 0.6}
 DRAWS = 200_000
 
 
@@ -21,10 +20,10 @@ def _measured(setting, squares, rng):
     return Measured(setting, mean**0.5, drawn**0.5, repeats)
 
 
-def _ratio(title, target, ours, peers):
+def _ratio(title, ours, peers):
     """`peers` is pairs of a library's title and one of its settings."""
     best = min(peers, key=lambda peer: peer[1].figure)
-    return Ratio(Row(title, "workloads", target), title, ours, dict([best]))
+    return Ratio(Row(title, "workloads"), title, ours, dict([best]))
 
 
 def _ratio_cells(ratio):
@@ -39,7 +38,7 @@ def _error_cell(measured):
 
 
 def _results():
-    """Each row's title and target, our error, and every setting of every peer."""
+    """Each row's title, our error, and every setting of every peer."""
     rng = np.random.default_rng(0)
     saved = {library: json.loads(results_file(library).read_text()) for library in LIBRARIES}
     for name, found in saved.pop("reticent").items():
@@ -51,20 +50,19 @@ def _results():
                 for tried, theirs in results[name].items()
             ]
             title = f"{name}, {kind}" if len(errors) > 1 else name
-            yield title, TARGETS.get(name), _measured(setting, squares, rng), peers
+            yield title, _measured(setting, squares, rng), peers
 
 
 def tables():
     ratios, errors = [], []
-    for title, target, ours, peers in _results():
-        even = _ratio(title, target, ours, [peer for peer in peers if peer[1].setting == EVEN])
-        best = _ratio(title, None, ours, peers)
-        goal = f"≤ {target}" if target else "none"
-        ratios.append((title, *_ratio_cells(even), goal, even.met, *_ratio_cells(best)))
+    for title, ours, peers in _results():
+        even = _ratio(title, ours, [peer for peer in peers if peer[1].setting == EVEN])
+        best = _ratio(title, ours, peers)
+        ratios.append((title, *_ratio_cells(even), *_ratio_cells(best)))
         for setting in dict.fromkeys(measured.setting for _, measured in peers):
             theirs = (measured for _, measured in peers if measured.setting == setting)
             errors.append((title, _error_cell(ours), setting, *map(_error_cell, theirs)))
     interval, names = "ratio (95% interval)", dict.fromkeys(name for name, _ in peers)
-    beside = "best peer, even split", interval, "target", "met", "best peer, best split", interval
+    beside = "best peer, even split", interval, "best peer, best split", interval
     headers = ("workload", *beside), ("workload", "Reticent", "the peers' budget", *names)
     return "\n".join(map(markdown, headers, (ratios, errors)))
