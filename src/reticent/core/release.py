@@ -65,6 +65,8 @@ class Job(ABC):
     is_stored = True
     can_join = False
     """Whether it can share a charge and a stored answer with jobs of other kinds that can."""
+    follows_rows = False
+    """Whether its loss is in proportion to the rows that differ, as `loss_follows_rows` needs."""
 
     @abstractmethod
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
@@ -192,6 +194,11 @@ def _charges(
     kinds = {job.can_join or type(job) for job in jobs}
     if (together and len(kinds) != 1) or any(b.delta >= 1 for b, _ in budgets):
         raise InvalidInputError("A budget needs jobs of one kind to pay for, and a delta below 1.")
+    if curator.shares_rows and (together or not all(job.follows_rows for job in jobs)):
+        raise InvalidInputError(
+            "These partitions were paid for as one, which covers only single queries.\n"
+            "Evaluate each query with its partition's Session."
+        )
     parts = [job.prepare(curator, budget) for job, (budget, _) in zip(given, budgets, strict=True)]
     views = [part.curator or curator for part in parts]
     if any(each.account is not curator.account for each in views):

@@ -19,6 +19,7 @@ from reticent.core.ledger.datasets import Contents, Terms, open_dataset
 from reticent.core.ledger.locations import open_database
 from reticent.core.ledger.state import checksum, to_text
 from reticent.core.noise.entropy import is_seeded, uniform_below_each
+from reticent.core.plan.codec import to_json
 from reticent.core.plan.declaration import (
     Declaration,
     Partitions,
@@ -400,7 +401,9 @@ def _unit_fields(unit: PrivacyUnit, spaces: list[str]) -> dict[str, object]:
         "replaced": unit.replaced,
         "identifier": unit.identifier,
         "id_space": spaces.index(unit.id_space),
-        "limits": sorted({to_text([x.by, x.rows, x.groups]) for x in unit.limits}),
+        "limits": sorted(
+            {to_text([x.by, x.rows, x.groups, *map(to_json, x.computed)]) for x in unit.limits}
+        ),
         "public_lengths": unit.public_lengths,
         "public_keys": unit.public_keys,
     }
