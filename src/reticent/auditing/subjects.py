@@ -73,10 +73,10 @@ class _Remembered:
     def one_row_each(self) -> "_Remembered":
         if None not in self._narrowed:
             reading = self._reading
-            rows = reading.listed_rows.select(pl.col("^[kv][0-9]+$"))
+            rows = reading.rows.select(pl.col("^[kv][0-9]+$"))
             order = [name for name, dtype in rows.collect_schema().items() if not dtype.is_nested()]
-            sampled = replace(reading, rows=rows.sort(order), keys=None).one_row_each()
-            self._narrowed[None] = _Remembered(replace(sampled, keys=reading.keys))
+            sampled = replace(reading, rows=rows.sort(order), people=[]).one_row_each()
+            self._narrowed[None] = _Remembered(sampled)
         return self._narrowed[None]
 
 

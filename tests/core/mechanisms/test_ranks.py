@@ -50,7 +50,7 @@ def test_the_tickets_below_a_limit_are_exactly_those_with_smaller_penalties(size
         starts, stops = search.below(limits)
         for row in range(3):
             tickets, penalties = listed(search, row)
-            assert penalties.min() == 0
+            assert 0 == penalties.min() <= penalties.max() <= search.ceiling
             for limit, start, stop in zip(limits, starts[row], stops[row], strict=True):
                 assert tickets[penalties < limit].tolist() == list(range(start, stop))
 

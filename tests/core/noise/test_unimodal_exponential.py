@@ -17,6 +17,7 @@ class Steps:
     heights: np.ndarray
     sizes: np.ndarray
     rows: int
+    ceiling: int = 10**6
 
     @property
     def edges(self):
@@ -55,6 +56,14 @@ SHAPES = {
 def test_tickets_follow_their_weights(shape):
     steps = Steps(*map(np.array, SHAPES[shape]), rows=10_000)
     with seeded(1):
+        drawn = unimodal_exponential(steps, Fraction(4))
+    assert misfit(steps, drawn, 4) < 60 < min(misfit(steps, drawn, s) for s in (3.2, 4.8))
+
+
+@pytest.mark.parametrize("ceiling", [0, 7, 14])
+def test_the_law_does_not_rest_on_the_ceiling(ceiling):
+    steps = Steps(*map(np.array, SHAPES["near"]), rows=10_000, ceiling=ceiling)
+    with seeded(3):
         drawn = unimodal_exponential(steps, Fraction(4))
     assert misfit(steps, drawn, 4) < 60 < min(misfit(steps, drawn, s) for s in (3.2, 4.8))
 

@@ -92,7 +92,7 @@ def clipped(cells, clip):
 @pytest.mark.parametrize("euclidean", [False, True])
 @pytest.mark.parametrize("name", COORDINATES)
 def test_norms_and_clipped_sums_are_exact(name, euclidean, monkeypatch):
-    monkeypatch.setattr("reticent.engines.polars.truncation.ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("reticent.engines.polars.sorting.ROWS_AT_ONCE", 50)
     monkeypatch.setattr("reticent.engines.polars.clipping._MOST_IN_WORDS", 30)
     vector = PersonVector(COORDINATES[name], 1 / (2.0**59 if name == "a design" else 1), euclidean)
     clips = [Clipped(vector, 2.0**38, 3 * 2**38 + 1, i) for i in range(len(vector.coordinates))]

@@ -1,3 +1,5 @@
+import datetime
+import math
 from collections import Counter
 
 import numpy as np
@@ -6,9 +8,9 @@ import pytest
 
 import reticent as dp
 from reticent.core.errors import DataError
-from reticent.core.totals import Grid, GridSum, Histogram, Rows
-from reticent.engines.polars import engine
-from reticent.engines.polars.totals import bin_of, consecutive
+from reticent.core.totals import Grid, GridProduct, GridSquares, GridSum, Histogram, Present, Rows
+from reticent.engines.polars import engine, tallies
+from reticent.engines.polars.keys import consecutive, place_among
 from reticent.io.frames import public_frame
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -27,22 +29,74 @@ def reading(rows, keys):
     return engine.PolarsReading(rows, [] if keys is None else ["k0"], listed, "v0", None)
 
 
-@pytest.mark.parametrize("bins", [Grid(1.0, 0, 3), (0.5, 2.0)])
-@pytest.mark.parametrize(
-    "keys", [None, [], [-1, 0, 1], [0, 1, 4], [0, 1, None], [LEAST, LEAST + 1], [MOST - 1, MOST]]
-)
-def test_an_array_counts_as_a_hash_table_does(keys, bins, monkeypatch):
-    need, source = Histogram(0, bins), reading(ROWS.lazy(), keys)
+def term(total, x):
+    if x is None or isinstance(total, Rows | Present):
+        return int(x is not None or isinstance(total, Rows))
+    if isinstance(total, GridProduct):
+        return math.prod(term(GridSum(i, grid), x) for i, grid in total.factors if grid)
+    grid = total.grid
+    t = int(min(max(x * grid.scale - grid.origin, 0), grid.steps) + 0.5)
+    return t if isinstance(total, GridSum) else (t * t + grid.steps // 2) // grid.steps
 
-    def found():
-        counts = source.cells([need]).exact.histograms[need]
-        return sorted(zip(counts.group, counts.bin, counts.count, strict=True))
 
-    tallied = found()
-    monkeypatch.setattr("reticent.engines.polars.totals.MOST_CELLS", 0)
-    assert tallied == found()
-    sizes = [ROWS.height] if keys is None else [Counter(ROWS["k0"])[key] for key in keys]
-    assert source.cells([Rows()]).exact.totals[Rows()].tolist() == sizes
+FINE = Grid(2.0**29, 5, 2**30)
+TOTALS = [Rows(), Present(0), GridSum(0, FINE), GridSquares(0, FINE)]
+TOTALS += [GridProduct(((0, FINE), (0, FINE))), GridProduct(((0, None),))]
+LISTS = [None, [], [-1, 0, 1], [0, 1, 4], [0, 1, None], [LEAST, LEAST + 1], [MOST - 1, MOST]]
+
+
+@pytest.mark.parametrize("often", [False, True])
+@pytest.mark.parametrize("keys", [*LISTS, [LEAST, 0, MOST]])
+def test_totals_and_histograms_are_those_of_python(keys, often, monkeypatch):
+    if often:
+        for name, value in {"MOST_CELLS": 0, "_IN_CACHE": 150, "_ROWS_A_CARRY": 400}.items():
+            monkeypatch.setattr(tallies, name, value)
+        monkeypatch.setattr(tallies, "_ROWS_A_SORT", 400)
+    grid, weights = Grid(1.0, 0, 3), GridSum(0, Grid(4.0, 0, 7))
+    histograms = [Histogram(0, grid), Histogram(0, grid, weights), Histogram(0, (0.5, 2.0))]
+    histograms.append(Histogram(0, grid, pooled=True))
+    exact = reading(ROWS.lazy(), keys).cells([*TOTALS, *histograms]).exact
+    groups = [[x for k, x in ROWS.rows() if keys is None or k == key] for key in keys or [0]]
+    groups = [] if keys == [] else groups
+    for total in TOTALS:
+        assert exact.totals[total].tolist() == [sum(term(total, x) for x in xs) for xs in groups]
+    for need in histograms:
+        counts, found = Counter(), exact.histograms[need]
+        for group, x in ((i, x) for i, xs in enumerate(groups) for x in xs if x is not None):
+            at = term(GridSum(0, grid), x) if need.bins == grid else (x >= 0.5) + (x >= 2)
+            counts[0 if need.pooled else group, at] += term(need.weights or Rows(), x)
+        cells = list(zip(found.group, found.bin, strict=True))
+        assert list(zip(cells, found.count, strict=True)) == sorted((+counts).items())
+
+
+VALUES = {
+    "int": [-3, 0, 2, 3, LEAST, MOST, None],
+    "text": ["", "a", "A", "b ", "é", "a long piece of text", None],
+    "flag": [False, True, None],
+    "day": [datetime.date(1969, 12, 31), datetime.date(2024, 2, 29), datetime.date.max, None],
+}
+
+
+def test_a_row_has_the_place_of_its_key():
+    random, coded = np.random.default_rng(1), 0
+    rows = pl.DataFrame(
+        {
+            k: pl.Series(x).sample(300, with_replacement=True, seed=len(k) + len(x))
+            for k, x in VALUES.items()
+        }
+    )
+    for seed in range(150):
+        names = random.permutation(list(VALUES))[: random.integers(1, 4)].tolist()
+        keys = (
+            rows.select(names).sample(random.integers(1, 9), seed=seed).unique(maintain_order=True)
+        )
+        keys = keys.sort(names, nulls_last=True) if seed % 2 else keys
+        if (place := place_among(keys)) is not None:
+            places = {key: i for i, key in enumerate(keys.rows())}
+            found = rows.lazy().select(place).collect(engine="streaming").to_series().to_list()
+            assert found == [places.get(row, keys.height) for row in rows.select(names).rows()]
+            coded += 1
+    assert coded > 50
 
 
 @pytest.mark.parametrize("keys", [[0, 2, 1, 3], [0, 0, 2], [MOST, LEAST], [0.0, 1.0], [1, 0]])
@@ -80,9 +134,8 @@ def test_each_value_is_in_the_bin_that_a_search_gives(edges):
     edges = np.array(edges, float)
     near = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
     values = np.concatenate([edges, *near, [-np.inf, -0.0, np.inf], rng.normal(0, 50, 500)])
-    bins = bin_of(Histogram(0, tuple(edges)), pl.col.x)
-    found = pl.DataFrame({"x": [*values, None]}).select(bins).to_series().to_list()
-    assert found == [*edges.searchsorted(values, side="right"), None]
+    found = tallies.edges_at_most(tuple(edges))(np.append(values, np.nan))
+    assert found[:-1].tolist() == edges.searchsorted(values, side="right").tolist()
 
 
 def test_sums_past_63_bits_of_terms_are_exact():
@@ -94,17 +147,19 @@ def test_sums_past_63_bits_of_terms_are_exact():
     assert totals[needs[1]].tolist()[0] >= 5000 * (2**53 - 1) > 2**64
 
 
-def test_sums_have_128_bits_once_a_step_may_have_multiplied_the_rows(monkeypatch):
-    widths, sum_up = [], engine.totals.sum_up_terms
-
-    def noting(*args):
-        terms, sums = sum_up(*args)
-        widths.extend(pl.LazyFrame({"v0": [1.0]}).select(terms).collect_schema().dtypes())
-        return terms, sums
-
-    monkeypatch.setattr(engine.totals, "sum_up_terms", noting)
-    context = dp.Context.compositor(ROWS, dp.unit_of(contributions=1), dp.loss_of(epsilon=2))
-    rows = context.query(epsilon=1)
+def test_a_hash_table_takes_no_sums_once_a_step_may_have_multiplied_the_rows(monkeypatch):
+    asked, sum_up = [], engine.totals.sum_up_terms
+    monkeypatch.setattr(engine.totals, "sum_up_terms", lambda x: asked.append(x) or sum_up(x))
+    context = dp.Context.compositor(ROWS, dp.unit_of(contributions=1), dp.loss_of(2, 2e-6))
+    rows = context.query(epsilon=1, delta=1e-6)
     for query in rows, rows.join(pl.DataFrame({"k0": [1, 1], "x": [1, 2]}), "k0"):
-        query.select(pl.col.v0.dp.sum((0, 1))).release()
-    assert widths == [pl.UInt64, pl.Int128]
+        query.group_by("k0").agg(pl.col.v0.dp.sum((0, 1))).release()
+    assert [any(isinstance(x, GridSum) for x in each) for each in asked] == [True, False]
+
+
+def test_no_row_fails_where_numpy_is_told_to_raise():
+    needs = [GridSum(0, Grid(2.0**-40, 0, 9)), GridSum(0, Grid(2.0**40, 0, 9))]
+    rows = pl.LazyFrame({"v0": [1e308, 5e-324, None, -np.inf]})
+    with np.errstate(all="raise"):
+        add = reading(rows, None).cells([*needs, Histogram(0, (0.0, 1e10, 2e10))]).exact
+    assert [add.totals[need].tolist() for need in needs] == [[9], [9]]

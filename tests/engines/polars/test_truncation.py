@@ -7,8 +7,9 @@ from scipy import stats
 
 import reticent as dp
 from reticent.core.noise.entropy import uniform_below_each
-from reticent.engines.polars import truncation as arranging
-from reticent.engines.polars.truncation import Code, encode, keep_groups, keep_rows
+from reticent.engines.polars import sorting, truncation
+from reticent.engines.polars.sorting import Code, encode
+from reticent.engines.polars.truncation import keep_groups, keep_rows
 
 rng = np.random.default_rng(0)
 ROWS = pl.DataFrame(
@@ -24,8 +25,8 @@ ROWS = pl.DataFrame(
 
 @pytest.fixture
 def short_pieces(monkeypatch):
-    monkeypatch.setattr(arranging, "ROWS_AT_ONCE", 700)
-    monkeypatch.setattr(arranging, "_ROWS_A_STEP", 1)
+    monkeypatch.setattr(sorting, "ROWS_AT_ONCE", 700)
+    monkeypatch.setattr(truncation, "_ROWS_A_STEP", 1)
 
 
 @pytest.mark.usefixtures("short_pieces")
@@ -121,13 +122,24 @@ def test_codes_tell_many_values_apart_even_where_their_hashes_meet(kind, collide
         "wide": numbers * 2**50,
         "float": pl.concat([numbers / 7, zeros]),
     }[kind]
-    monkeypatch.setattr(arranging, "_SAMPLE", 64)
-    monkeypatch.setattr(arranging, "ROWS_AT_ONCE", 500)
+    monkeypatch.setattr(sorting, "_SAMPLE", 64)
+    monkeypatch.setattr(sorting, "ROWS_AT_ONCE", 500)
     if collides:
         whole = pl.Expr.hash
-        monkeypatch.setattr(pl.Expr, "hash", lambda x: whole(x) // 2**57 * 2**57)
+        monkeypatch.setattr(pl.Expr, "hash", lambda x: whole(x) % 2**7)
     ranks = column.rank("dense").fill_null(column.n_unique()).to_numpy() - 1
-    assert arranging.encode(column).values.tolist() == ranks.tolist()
-    labels = arranging.label(column)
+    assert sorting.encode(column).values.tolist() == ranks.tolist()
+    labels = sorting.label(column)
     assert len({*labels.values}) == len({*zip(labels.values, ranks, strict=True)}) == len({*ranks})
     assert labels.values.max() < 2**labels.bits
+
+
+@pytest.mark.parametrize("kind", ["text", "wide", "small"])
+def test_codes_tell_apart_values_that_the_first_rows_lack(kind, monkeypatch):
+    monkeypatch.setattr(sorting, "_SAMPLE", 16)
+    numbers = pl.Series([3] * 8 + [5] * 8 + [4, None, 3, 9, -1, 4, 5])
+    column = {"text": (numbers + 1).cast(str).str.zfill(2), "wide": numbers * 2**50}.get(
+        kind, numbers
+    )
+    ranks = column.rank("dense").fill_null(column.n_unique()).to_numpy() - 1
+    assert encode(column).values.tolist() == ranks.tolist()

@@ -207,6 +207,12 @@ class Search:
         first, last = self._choices
         return np.hstack([self._ticket(first), self._ticket(last + 1)])
 
+    @property
+    def ceiling(self) -> int:
+        start, stop = self._mass.astype(self._target.dtype).T * self.rank.denominator
+        target = self._target[:, 0]
+        return int((np.maximum(stop - target, target - start) + self._depth).max())
+
     def below(self, limits: list[int]) -> tuple[Places, Places]:
         capped = [min(limit, 2 * self.line.total * self.rank.denominator) for limit in limits]
         # Only one choice can have a negative distance, and no other is then nearer than its depth.

@@ -20,9 +20,6 @@ _ABOVE_LOG_4 = Fraction(13863, 10000)
 _TRIES = 3
 _MARGIN = 2.0**-20
 
-# From the far left, through the middle, to the far right: how often a run's bound is halved.
-_HALVINGS = 2 * np.abs(np.arange(-_RINGS, _RINGS + 1))
-
 
 class UnimodalChoices(Protocol):
     """Rows of tickets, numbered below 2^60. Each row has a ticket whose penalty is 0."""
@@ -30,6 +27,10 @@ class UnimodalChoices(Protocol):
     @property
     def span(self) -> NDArray[np.int64]:
         """For each row, its first ticket and the one after its last."""
+
+    @property
+    def ceiling(self) -> int:
+        """No penalty is above it. This only saves work: the law is the same whatever it says."""
 
     def below(self, limits: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """By row and positive limit, where the tickets with a smaller penalty start and stop."""
@@ -47,19 +48,22 @@ def unimodal_exponential(choices: UnimodalChoices, scale: Fraction) -> NDArray[n
     4^j times its weight, and the first to be kept has the stated law.
     """
     top, bottom = (scale * _ABOVE_LOG_4).as_integer_ratio()
-    starts, stops = choices.below([-(-j * top // bottom) for j in range(1, _RINGS + 1)])
+    rings = min(_RINGS, max(choices.ceiling, 0) * bottom // top + 1)
+    starts, stops = choices.below([-(-j * top // bottom) for j in range(1, rings + 1)])
+    # From the far left, through the middle, to the far right: how often a run's bound is halved.
+    halvings = 2 * np.abs(np.arange(-rings, rings + 1))
     span = choices.span
     edges = np.hstack([span[:, :1], starts[:, ::-1], stops, span[:, 1:]])
-    lots = -(-np.diff(edges) >> _HALVINGS)
+    lots = -(-np.diff(edges) >> halvings)
     through = lots.cumsum(axis=1)
     chosen = np.full(len(span), -1, dtype=np.int64)
     while (waiting := np.flatnonzero(chosen < 0)).size:
         rows = waiting.repeat(_TRIES)
         runs = (through[rows] <= uniform_below_each(through[rows, -1])[:, None]).sum(axis=1)
-        tickets = edges[rows, runs] + uniform_below_each(lots[rows, runs] << _HALVINGS[runs])
+        tickets = edges[rows, runs] + uniform_below_each(lots[rows, runs] << halvings[runs])
         real = tickets < edges[rows, runs + 1]
         rows, runs, tickets = rows[real], runs[real], tickets[real]
-        kept = _coins(choices.penalties(rows, tickets), scale, _HALVINGS[runs])
+        kept = _coins(choices.penalties(rows, tickets), scale, halvings[runs])
         settled, first = np.unique(rows[kept], return_index=True)
         chosen[settled] = tickets[kept][first]
     return chosen

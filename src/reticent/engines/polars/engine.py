@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from reticent.core.engine import Cells, Draw, Read
@@ -12,25 +10,14 @@ from reticent.core.exact import Ints
 from reticent.core.plan import tables as plan
 from reticent.core.plan.tables import Aggregate, Field, Public
 from reticent.core.plan.types import Schema
-from reticent.core.totals import (
-    BinCounts,
-    Clipped,
-    Exact,
-    Grid,
-    Histogram,
-    Marginal,
-    Need,
-    Norms,
-    Rows,
-    RowTotal,
-    Total,
-)
+from reticent.core.totals import Clipped, Distinct, Exact, Need, Norms, Rows, RowTotal, Total
 from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars import totals
 from reticent.engines.polars.clipping import People
-from reticent.engines.polars.running import Passes, flags, join, run, run_together
+from reticent.engines.polars.keys import as_keys, numbered, place_among
+from reticent.engines.polars.running import Passes, flags, join, run_together
 from reticent.engines.polars.tables import Lowering, Tables
-from reticent.engines.polars.truncation import keep_rows, label
+from reticent.engines.polars.tallies import tally
 from reticent.engines.trials import TriedEngine
 from reticent.io.source import Source
 
@@ -75,7 +62,7 @@ class PolarsEngine(TriedEngine):
         inputs = [replace(each, name=f"v{i}") for i, each in enumerate(query.inputs)]
         frame = lowering.compute(query.table, [*by, *inputs])
         rows = frame.lazy.with_columns(
-            *totals.as_keys([frame.column(each.name) for each in by], key_types),
+            *as_keys([frame.column(each.name) for each in by], key_types),
             *(
                 totals.as_value(frame.column(each.name), each.dtype).alias(each.name)
                 for each in inputs
@@ -112,41 +99,43 @@ class PolarsReading:
         return replace(self, keys=keys, people=[*self.people])
 
     def one_row_each(self) -> "PolarsReading":
-        rows = run(self.listed_rows.select(pl.col("^[kv][0-9]+$")))
-        kept = keep_rows([label(rows[self.person])], [], 1, "sample", self.draw)
-        return replace(self, rows=rows.filter(pl.Series(kept)).lazy(), people=[])
+        """Only a query that clips people asks for this, and it needs them sorted anyway."""
+        return replace(self, rows=self._people.one_row_each(self.draw).lazy(), people=[])
 
     def cells(self, needs: Sequence[Need]) -> Cells:
         return run_together([self.passes(needs)])[0]
 
     def passes(self, needs: Sequence[Need]) -> Passes[Cells]:
+        """A hash table that has to find or match the keys also takes the totals that it can."""
         needs = list(dict.fromkeys(needs))
+        of_people = [need for need in needs if isinstance(need, Clipped | Norms)]
+        keys = self._people.keys if of_people else self.keys if self.by else pl.DataFrame()
+        place = None if keys is None else place_among(keys)
         plain = [need for need in needs if isinstance(need, RowTotal)]
-        marginals = [need for need in needs if isinstance(need, Marginal)]
-        terms, sums = totals.sum_up_terms(plain or [Rows()], self.may_be_long)
-        keys = self.keys if self.by else pl.DataFrame()
+        hashed: list[RowTotal] = []
+        if place is None or any(isinstance(need, Distinct) for need in plain):
+            hashed = [need for need in plain if totals.fits_a_word(need, self.may_be_long)]
         integers: dict[Total, Ints] = {}
-        if keys is None and any(isinstance(need, Clipped | Norms) for need in needs):
-            keys = self._people.keys
-        if plain == [Rows()] and keys is not None and totals.consecutive(keys):
-            integers[Rows()] = yield from totals.tally(
-                *totals.numbered(self.rows, keys), keys.height
-            )
-        elif plain or keys is None:
+        if hashed or keys is None:
+            terms, sums = totals.sum_up_terms(hashed or [Rows()])
             found = yield self._by_key(self.rows.with_columns(terms), sums, keys)
             keys = pl.DataFrame([found[name] for name in self.by])
-            integers |= {total: totals.to_ints(found[f"t{i}"]) for i, total in enumerate(plain)}
-        for first in (need for need in needs if isinstance(need, Clipped) and not need.coordinate):
-            coordinates = enumerate(self._people.clipped(first, keys))
-            integers |= {replace(first, coordinate=i): each for i, each in coordinates}
-        histograms: dict[Histogram | Norms, BinCounts] = {}
-        for need in needs:
+            integers |= {total: totals.to_ints(found[f"t{i}"]) for i, total in enumerate(hashed)}
+        exact = Exact(keys.height if self.by else 1, {}, {})
+        rest = [x for x in needs if x not in hashed and not isinstance(x, Clipped | Norms)]
+        if rest:
+            rows, place = numbered(self.rows, keys) if place is None else (self.rows, place)
+            exact = yield from tally(rows, place if self.by else None, exact.groups, rest)
+        histograms = dict(exact.histograms)
+        for need in of_people:
             if isinstance(need, Norms):
-                histograms[need] = self._people.norms(need, keys)
-            elif isinstance(need, Histogram):
-                histograms[need] = yield from self._count_bins(need, keys)
-        tables = yield from totals.count_marginals(self.rows, marginals)
-        return Cells(keys, Exact(keys.height if self.by else 1, integers, histograms, tables))
+                histograms[need] = self._people.norms(need)
+            elif not need.coordinate:
+                coordinates = enumerate(self._people.clipped(need))
+                integers |= {replace(need, coordinate=i): each for i, each in coordinates}
+        return Cells(
+            keys, replace(exact, totals=integers | {**exact.totals}, histograms=histograms)
+        )
 
     def _by_key(
         self, rows: pl.LazyFrame, sums: Sequence[pl.Expr], keys: pl.DataFrame | None
@@ -158,30 +147,11 @@ class PolarsReading:
             return groups.sort(self.by, nulls_last=True)
         return join(keys.lazy(), groups, self.by, "left", in_order=True)
 
-    @cached_property
-    def listed_rows(self) -> pl.LazyFrame:
-        if self.keys is None:
-            return self.rows
-        return join(self.rows, self.keys.lazy(), self.by, "semi")
-
     @property
     def _people(self) -> People:
+        keys = self.keys if self.by else None
         if not self.people:
-            self.people.append(
-                People(self.rows, self.person, self.by, self.keys if self.by else None)
-            )
+            self.people.append(People.of(self.rows, self.person, self.by, keys))
+        elif keys is not None:
+            self.people[0] = self.people[0].within(keys)
         return self.people[0]
-
-    def _count_bins(self, need: Histogram, keys: pl.DataFrame) -> Passes[BinCounts]:
-        bins = 1 + (need.bins.steps if isinstance(need.bins, Grid) else len(need.bins))
-        rows, group = totals.numbered(self.rows, keys)
-        cell = group * (0 if need.pooled else bins) + totals.bin_of(need, pl.col(f"v{need.input}"))
-        weight = totals.term_of(need.weights) if need.weights else None
-        if (size := bins * (1 if need.pooled else max(keys.height, 1))) <= totals.MOST_CELLS:
-            table = yield from totals.tally(rows, cell, size, weight)
-            cells = np.flatnonzero(table)
-            return BinCounts(*np.divmod(cells, bins), table[cells])
-        count = pl.len() if weight is None else weight.sum()
-        counts = rows.with_columns(cell=cell).group_by("cell").agg(count=count)
-        found = yield counts.filter(pl.col("cell").is_not_null(), pl.col("count") > 0).sort("cell")
-        return BinCounts(*np.divmod(found["cell"].to_numpy(), bins), totals.to_ints(found["count"]))

@@ -6,6 +6,7 @@ from functools import cache, partial
 from threading import Thread
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import polars as pl
 
 from reticent.core.errors import DataError
@@ -57,6 +58,16 @@ def _run_all(queries: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:
     if len(queries) < 2 or not CAN_SHARE or "SELECTION" in _safely(explain):
         return list(map(run, queries))
     return _safely(lambda: pl.collect_all(queries, engine="streaming", optimizations=sharing))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have the C library use again the memory of the arrays that each batch of rows frees.
+
+    glibc gives it back to the system, to be faulted in anew, until it has seen one large block
+    freed: see M_MMAP_THRESHOLD in mallopt(3). That can double the time of array code.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def require_threads() -> None:

@@ -6,6 +6,7 @@ c1, c2, ... and `names` says which is which.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import polars as pl
 
@@ -15,16 +16,23 @@ from reticent.core.plan.expressions import Column, columns_of
 from reticent.core.plan.types import Schema, from_polars, to_polars
 from reticent.engines.lowering import Pins, Wanted, also, read_by, tie_breakers
 from reticent.engines.polars.expressions import lower
+from reticent.engines.polars.keys import as_key, as_keys, consecutive
 from reticent.engines.polars.python_rows import apply
 from reticent.engines.polars.running import join, run
-from reticent.engines.polars.totals import as_key, as_keys, as_value, consecutive, summarize
-from reticent.engines.polars.truncation import encode, keep_groups, keep_rows, label
+from reticent.engines.polars.sorting import NO_ROWS, Mask, Piece, encode, label
+from reticent.engines.polars.summaries import adds_up, as_term, over_runs, summarize
+from reticent.engines.polars.totals import as_value
+from reticent.engines.polars.truncation import keep_groups, keep_rows, with_kept_groups
 from reticent.engines.polars.windows import arranged
 from reticent.io.source import Source
+
+_Named = TypeVar("_Named", plan.Field, plan.Summary, plan.Windowed)
 
 # No table has this many rows, so a larger limit keeps no more.
 _MOST_ROWS = 2**62
 _MOST_ITEMS = 2**30
+MOST_SORTED = 2**24
+"""More rows than this are summed for each person in a hash table, which does not hold them."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,7 @@ class Lowering:
                 tested = frame.lazy.with_columns(passes=lower(predicate, frame.names))
                 return Frame(tested.filter("passes").drop("passes"), frame.names)
             case plan.Project(inner, fields):
-                return self.compute(
-                    inner, [f for f in fields if wanted is None or f.name in wanted]
-                )
+                return self.compute(inner, _among(fields, wanted))
             case plan.Product(left, right):
                 first, second = self.table(left, wanted), self.table(right, wanted)
                 both = first.lazy.join(second.lazy, how="cross")
@@ -116,7 +122,9 @@ class Lowering:
                 return self._pin(table)
 
     def compute(self, table: plan.Table, fields: Sequence[plan.Field]) -> Frame:
-        frame = self.table(table, read_by(fields))
+        return self._computed(self.table(table, read_by(fields)), fields)
+
+    def _computed(self, frame: Frame, fields: Sequence[plan.Field]) -> Frame:
         names = self._fresh(f.name for f in fields)
         computed = (lower(f.expr, frame.names).alias(names[f.name]) for f in fields)
         # Adding columns keeps the number of rows, where selecting constants would not.
@@ -169,6 +177,8 @@ class Lowering:
         return self._hold(list(columns), columns.values())
 
     def _truncate(self, step: plan.TruncateRows | plan.TruncateGroups, wanted: Wanted) -> Frame:
+        if isinstance(step, plan.TruncateGroups) and (totals := self._kept_totals(step, wanted)):
+            return totals
         source, within = step.table, None
         if pair := _as_one(step):
             source, step, within = pair
@@ -190,13 +200,53 @@ class Lowering:
             kept = keep_rows([label(person), *by], order, limit, how, draw)
         else:
             kept = keep_groups([label(person)], by, limit, how, draw, within)
-        return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
+        names = {name: c for name, c in frame.names.items() if wanted is None or name in wanted}
+        return _kept(rows, kept, names)
+
+    def _kept_totals(self, step: plan.TruncateGroups, wanted: Wanted) -> Frame | None:
+        """Where each person's sums in some groups are limited to a sample of those same groups.
+
+        One sort then chooses the groups, and only the rows of those are added up.
+        """
+        match step.table:
+            case plan.Project(plan.PerPerson() as inner, fields) if step.keep == "sample":
+                read = {each.name: each.expr for each in fields}
+            case _:
+                return None
+        outer = [Column(step.identifier), *(each.expr for each in step.by)]
+        keys = [read[each.name] if isinstance(each, Column) else None for each in outer]
+        by = [each.name for each in keys if isinstance(each, Column)]
+        needed = read_by(fields := tuple(_among(fields, wanted)))
+        summaries = _among(inner.summaries, needed)
+        same = len(by) == len(keys) and sorted(by) == sorted(each.name for each in inner.by)
+        if not (same and step.by and all(map(adds_up, summaries))):
+            return None
+        frame = self._to_summarize(inner, summaries)
+        terms = (as_term(each, frame.column(each.name)) for each in summaries)
+        rows = run(frame.lazy.select(*map(frame.column, by), *terms).head(MOST_SORTED + 1))
+        if rows.height > MOST_SORTED:
+            return None
+        person, *groups = (label(rows[frame.names[name]]) for name in by)
+        shown = {name: rows[frame.names[name]].rechunk() for name in by if name in needed}
+        totals = {x.name: over_runs(x, rows[frame.names[x.name]].to_numpy()) for x in summaries}
+        names = self._fresh([*shown, *totals])
+        del rows
+
+        def summed(piece: Piece) -> pl.DataFrame:
+            first = piece.rows.take(piece.cells)
+            found = {names[name]: column.gather(first) for name, column in shown.items()}
+            found |= {names[name]: total(piece) for name, total in totals.items()}
+            return pl.DataFrame(found or {"row": first})
+
+        limit, draw = min(step.limit, _MOST_ROWS), self._tables.draw
+        parts = with_kept_groups([person], groups, limit, "sample", draw, summed)
+        return self._computed(Frame(pl.concat(parts or [summed(NO_ROWS)]).lazy(), names), fields)
 
     def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
         rows, columns = self.collect(frame, [frame.key(name) for name in names])
         how, limit = "sample" if cap.sample else "whole", min(cap.rows, _MOST_ROWS)
         kept = keep_rows([label(column) for column in columns], [], limit, how, self._tables.draw)
-        return Frame(rows.filter(pl.Series(kept)).lazy(), frame.names)
+        return _kept(rows, kept, frame.names)
 
     def _join(self, step: plan.Join, wanted: Wanted) -> Frame:
         ours, theirs = zip(*step.on, strict=True)
@@ -220,7 +270,7 @@ class Lowering:
         return Frame(joined, {**left.names, **{n: c for n, c in added.items() if n not in theirs}})
 
     def _window(self, step: plan.Window, wanted: Wanted) -> Frame:
-        columns = [each for each in step.columns if wanted is None or each.name in wanted]
+        columns = _among(step.columns, wanted)
         if not columns:
             return self.table(step.table, wanted)
         fields = [*step.by, *(each.field for each in step.orders), *(c.input for c in columns)]
@@ -250,21 +300,36 @@ class Lowering:
         return Frame(rows, {**frame.names, **names})
 
     def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:
-        summaries = [s for s in step.summaries if wanted is None or s.name in wanted]
+        summaries = _among(step.summaries, wanted)
+        frame = self._to_summarize(step, summaries)
+        parts = {frame.names[s.name]: summarize(s, frame.names[s.name]) for s in summaries}
+        groups = (
+            frame.lazy.with_columns(term for terms, _, _ in parts.values() for term in terms)
+            .group_by(frame.names[f.name] for f in step.by)
+            .agg(total for _, totals, _ in parts.values() for total in totals)
+        )
+        results = (result.alias(name) for name, (_, _, result) in parts.items())
+        return Frame(groups.with_columns(results), frame.names)
+
+    def _to_summarize(self, step: plan.PerPerson, summaries: Sequence[plan.Summary]) -> Frame:
+        """Its keys, and the input of each summary under that summary's name."""
         inputs = [plan.Field(s.name, s.input.expr, s.input.dtype) for s in summaries]
         frame = self.compute(step.table, [*step.by, *inputs])
         rows = frame.lazy.with_columns(
             *(as_key(frame.column(f.name), f.dtype).alias(frame.names[f.name]) for f in step.by),
             *(as_value(frame.column(f.name), f.dtype) for f in inputs),
         )
-        parts = {frame.names[s.name]: summarize(s, frame.names[s.name]) for s in summaries}
-        groups = (
-            rows.with_columns(term for terms, _, _ in parts.values() for term in terms)
-            .group_by(frame.names[f.name] for f in step.by)
-            .agg(total for _, totals, _ in parts.values() for total in totals)
-        )
-        results = (result.alias(name) for name, (_, _, result) in parts.items())
-        return Frame(groups.with_columns(results), frame.names)
+        return Frame(rows, frame.names)
+
+
+def _among(columns: Iterable[_Named], wanted: Wanted) -> list[_Named]:
+    return [each for each in columns if wanted is None or each.name in wanted]
+
+
+def _kept(rows: pl.DataFrame, kept: Mask, names: Mapping[str, str]) -> Frame:
+    """The mask stays as a column, since a frame with none may not know how many rows it has."""
+    marked = rows.select(names.values()).hstack([pl.Series("kept", kept)])
+    return Frame(marked.filter("kept").lazy(), names)
 
 
 def _as_one(

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from reticent.core.plan.tables import Order, Windowed
 from reticent.core.plan.types import Kind, from_polars, to_polars
+from reticent.engines.polars.keys import as_key
 from reticent.engines.polars.running import run
-from reticent.engines.polars.totals import as_key, as_value, exact_sum, limbs
-from reticent.engines.polars.truncation import Code, Indices, encode, label
+from reticent.engines.polars.sorting import Code, Indices, encode, label
+from reticent.engines.polars.summaries import exact_sum, limbs
+from reticent.engines.polars.totals import as_value
 
 
 @dataclass(frozen=True)

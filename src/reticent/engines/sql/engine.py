@@ -30,10 +30,11 @@ from reticent.core.totals import (
     Total,
 )
 from reticent.engines.lowering import IsSeeded, Pins
+from reticent.engines.polars.keys import as_key, consecutive
 from reticent.engines.polars.public import count_rows
 from reticent.engines.polars.public import keys as public_keys
 from reticent.engines.polars.running import join, run
-from reticent.engines.polars.totals import as_key, consecutive, to_ints
+from reticent.engines.polars.totals import to_ints
 from reticent.engines.sql import totals
 from reticent.engines.sql.backend import Backend
 from reticent.engines.sql.clipping import PersonCells, person_cells
