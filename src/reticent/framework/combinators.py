@@ -92,7 +92,11 @@ class Queryable:
 
 @dataclass(frozen=True)
 class Odometer:
-    """Called on data, it gives a queryable that keeps count and refuses nothing."""
+    """A counter of privacy loss, from `make_fully_adaptive_composition`.
+
+    Calling it on a member of `input_domain` gives a queryable, which refuses nothing. That answers
+    measurements under `input_metric`, and adds up their loss in `output_measure`.
+    """
 
     input_domain: Domain
     input_metric: Metric

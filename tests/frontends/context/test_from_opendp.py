@@ -218,6 +218,18 @@ def test_a_bound_by_an_expression():
             context(TABLE, dp.unit_of(contributions=[Bound([key], 1, 1)]))
 
 
+def test_a_ledger_keeps_the_expression_of_a_bound(tmp_path):
+    def opened(key):
+        unit = dp.unit_of(contributions=[Bound([key], per_group=1, num_groups=2)])
+        return context(TABLE, unit, ledger=tmp_path / "ledger.db", dataset="visits")
+
+    opened(pl.col.id % 10).query(epsilon=0.5).select(dp.len()).release()
+    assert opened(pl.col.id % 10).current_privacy_loss() == dp.loss_of(0.5)
+    for other in "id", pl.col.id % 5:
+        with pytest.raises(dp.LedgerError):
+            opened(other)
+
+
 def test_bounds_with_an_identifier_count_its_values():
     def noise(*bounds):
         unit = dp.unit_of(contributions=[Bound(per_group=2), *bounds], identifier="id")
