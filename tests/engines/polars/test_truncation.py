@@ -143,3 +143,9 @@ def test_codes_tell_apart_values_that_the_first_rows_lack(kind, monkeypatch):
     )
     ranks = column.rank("dense").fill_null(column.n_unique()).to_numpy() - 1
     assert encode(column).values.tolist() == ranks.tolist()
+
+
+def test_a_truncation_of_which_no_column_is_read():
+    unit = dp.unit_of(contributions=1, identifier="small")
+    query = dp.Context.compositor(ROWS, unit, dp.testing.unlimited()).query()
+    assert query.truncate_per_group(3).select(dp.len()).release().collect().item() == 30

@@ -328,7 +328,7 @@ def _among(columns: Iterable[_Named], wanted: Wanted) -> list[_Named]:
 
 def _kept(rows: pl.DataFrame, kept: Mask, names: Mapping[str, str]) -> Frame:
     """The mask stays as a column, since a frame with none may not know how many rows it has."""
-    marked = rows.select(names.values()).hstack([pl.Series("kept", kept)])
+    marked = rows.with_columns(pl.Series("kept", kept)).select(*names.values(), "kept")
     return Frame(marked.filter("kept").lazy(), names)
 
 
