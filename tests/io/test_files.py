@@ -108,6 +108,13 @@ def test_files_that_disagree_are_refused_at_once(opener, middle):
         opener("t/*.parquet")
 
 
+def test_parquet_under_the_name_of_a_csv_file():
+    write("misnamed.csv", PAR1=[1, 2])
+    Path("text.csv").write_text("PAR1\n1\n2\n")
+    for name in ("misnamed.csv", "text.csv"):
+        assert scan(name).frame({"PAR1": "x"}).collect()["x"].to_list() == [1, 2]
+
+
 def test_paths_that_cannot_be_read():
     Path("cut.parquet").write_bytes(b"PAR1 and no more")
     Path("folder").mkdir()

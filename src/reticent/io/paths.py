@@ -73,7 +73,8 @@ def claims_parquet(file: Path) -> bool:
     if suffix in (".parquet", ".pq"):
         return True
     with file.open("rb") as opened:
-        return opened.read(4) == b"PAR1" and suffix != ".csv"
+        # A header may start with PAR1 too, but no text has the byte that follows it in Parquet.
+        return opened.read(5).startswith(b"PAR1\x15" if suffix == ".csv" else b"PAR1")
 
 
 def _check_local(folders: Iterable[Path]) -> None:
