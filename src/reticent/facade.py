@@ -41,7 +41,7 @@ from reticent.core.warden import LATEST as LATEST
 from reticent.core.warden import ReadingFailedError as ReadingFailedError
 from reticent.core.warden import ReadsRowsError as ReadsRowsError
 from reticent.core.warden import slot_after as slot_after
-from reticent.engines.opening import contents_of, over_a_lifetime
+from reticent.engines.terms import contents_of, over_a_lifetime
 from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing

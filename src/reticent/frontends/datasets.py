@@ -23,7 +23,8 @@ from reticent.core.plan.expressions import Value
 from reticent.core.plan.statistics import read_bounds
 from reticent.core.plan.types import DataType, Kind, Schema, to_polars
 from reticent.engines.appending import Arrival, Shelf
-from reticent.engines.opening import Tracking, as_declared, contents_of, open_curator
+from reticent.engines.opening import Tracking, as_declared, open_curator
+from reticent.engines.terms import contents_of
 from reticent.frontends.context.context import Context
 from reticent.frontends.context.declarations import unit_of
 from reticent.frontends.declared import Declaration, Key, load, mark_created

@@ -23,7 +23,7 @@ from reticent.core.plan.declaration import Partitions, declared_names
 from reticent.core.plan.periods import Periods
 from reticent.core.stages import holds_value, value_from_bytes
 from reticent.engines.appending import Arrival, Shelf, append, closing
-from reticent.engines.opening import contents_of, contents_of_values, digests_by
+from reticent.engines.terms import contents_of, contents_of_values, digests_by
 from reticent.frontends.verification import verify
 from reticent.io.frames import as_private
 from reticent.io.passwords import masked

@@ -170,7 +170,7 @@ def test_snapshots_share_one_budget(opened, durable):
 
 
 def test_a_label_stands_in_for_reading_the_data(opened, monkeypatch):
-    monkeypatch.setattr("reticent.engines.opening.digest_of", None)
+    monkeypatch.setattr("reticent.engines.terms.digest_of", None)
     entry = total(opened(label="export 7")).release().entry
     assert total(opened(label="export 7")).release().entry == entry
     with pytest.raises(dp.LedgerError, match='its label is "export 7"'):
