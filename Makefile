@@ -16,7 +16,7 @@ test-r: $(VENV)/.service
 	RETICULATE_PYTHON="$(abspath $(BIN))/python" r/check.sh
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build --strict
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
 
 fuzz: $(VENV)/.test $(if $(filter spark,$(ENGINE)),$(VENV)/.spark)
 	PYTHONPATH=tests $(BIN)/python -m engines.fuzz.outcomes $(ENGINE) $(MINUTES)

@@ -30,11 +30,12 @@ if ! command -v pgbouncer > /dev/null && [ ! -x /usr/sbin/pgbouncer ]; then
 fi
 
 if ! command -v mariadb > /dev/null || ! command -v mariadb_config > /dev/null ||
-  ! command -v cc > /dev/null || ! command -v openssl > /dev/null; then
-  echo "== MariaDB's client and its library, a C compiler and OpenSSL, from Debian"
+  ! command -v cc > /dev/null || ! command -v openssl > /dev/null ||
+  ! command -v curl > /dev/null; then
+  echo "== MariaDB's client and its library, a C compiler, OpenSSL and curl, from Debian"
   "${as_root[@]}" apt-get update -q
   "${as_root[@]}" apt-get install -qy --no-install-recommends \
-    mariadb-client libmariadb-dev gcc libc6-dev openssl
+    mariadb-client libmariadb-dev gcc libc6-dev openssl curl
 fi
 
 if ! java -version 2>&1 | grep -Eq 'version "(17|2[0-9])'; then
