@@ -14,9 +14,10 @@ import reticent as dp
 from reticent.facade import ALPHA, Budget, Key, Recipe, RecipeColumn, in_digits
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, as_typed
+from reticent_wizard.groups import Group, for_column, read_group
 from reticent_wizard.proposals import Proposal, require_delta
 from reticent_wizard.spending import Spending, Verdict, grade_of
-from reticent_wizard.statistics import columns_for, read_bounds, read_group
+from reticent_wizard.statistics import columns_for, read_bounds
 
 _WAYS = {
     "range": (
@@ -73,24 +74,19 @@ def read_column(form: Form, offer: Offer, table: DeclaredTable) -> RecipeColumn:
         decimals = _decimals(form, offer, bounds) if offer.kind == "float" else None
         return RecipeColumn(name=name, bounds=[_held(x, dtype) for x in bounds], decimals=decimals)
     if way == "listed":
-        group = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.")
-        keys = list(dict.fromkeys(group.keys or ()))
-        names = {**_declared_labels(table, name), **dict(group.names)}
+        typed = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.")
+        group = for_column(typed, table)
+        keys, names = list(dict.fromkeys(group.keys or ())), dict(group.names)
         labels = [names.get(key) or _written(key) for key in keys]
         is_whole = offer.kind == "float" and all(map(_is_whole, keys))
         return RecipeColumn(
             name=name,
             keys=[_held(key, dtype) for key in keys],
-            any_case=offer.kind == "string" or None,
+            any_case=group.ignores_case or None,
             labels=labels if names.keys() & keys else None,
             decimals=0 if is_whole else None,
         )
     return RecipeColumn(name=name)
-
-
-def _declared_labels(table: DeclaredTable, name: str) -> dict[Key, str]:
-    said = table.declared.columns.get(name)
-    return dict(zip(said.keys or (), said.labels or (), strict=False)) if said else {}
 
 
 def _decimals(form: Form, offer: Offer, bounds: tuple[Any, Any]) -> int | None:
@@ -162,12 +158,22 @@ class Part:
 
     title: str
     note: str
+    group: Group | None = None
+    """Its listed categories, which the curator is warned of if none matches any row."""
 
 
 def parts_of(columns: Sequence[RecipeColumn]) -> dict[str, Part]:
-    parts = {f"column{i}": Part(each.name, note_on(each)) for i, each in enumerate(columns)}
+    parts = {
+        f"column{i}": Part(each.name, note_on(each), _group_of(each))
+        for i, each in enumerate(columns)
+    }
     note = "Which are measured is chosen when you publish. The others cannot be trusted."
     return parts | ({_LINKS: Part("Relationships between columns", note)} if columns[1:] else {})
+
+
+def _group_of(column: RecipeColumn) -> Group | None:
+    keys = tuple(column.keys or ())
+    return Group(column.name, keys, ignores_case=bool(column.any_case)) if keys else None
 
 
 def recipe_of(

@@ -63,9 +63,10 @@ def test_declared_labels_go_beside_their_codes(quick):
 
 
 def test_a_useless_column_is_named_in_the_terminal_and_on_the_page(quick):
-    said = quick("synthesize visits.toml --columns minutes --epsilon 0.001 --out a.csv")
-    assert 'Do not use "minutes"' in said.err
-    assert "Do not use this column: <bdi>minutes</bdi>" in Path("a.html").read_text()
+    edit("visits.toml", 'keys = ["=A1", "<i>B\\u001b[2J"]', 'keys = ["nowhere"]')
+    said = quick("synthesize visits.toml --columns ward --epsilon 90 --out a.csv")
+    assert 'Do not use "ward"' in said.err
+    assert "Do not use this column: <bdi>ward</bdi>" in Path("a.html").read_text()
 
 
 def test_an_identifier_keeps_the_declared_rows_and_is_not_written(quick):

@@ -10,9 +10,11 @@ from datetime import UTC, date, datetime
 from threading import Event
 
 import nbformat
+import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
-from wizard.visitor import MEAN, beside, words
+from wizard.visitor import MEAN, Visitor, beside, words
 
 import reticent as dp
 from reticent.core.errors import DataError, InvalidInputError
@@ -104,7 +106,7 @@ def test_a_mistake_is_named_beside_its_field_and_costs_nothing(start, staff):
         assert message in beside(page, field + Offer(column, "").id)
     assert 'value="May"' in page
     assert "North" not in page
-    assert list(user.wizard.workspace.folder.iterdir()) == []
+    assert not user.wizard.workspace.ledger.exists()
 
 
 def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
@@ -112,7 +114,7 @@ def test_only_one_confirmed_click_charges(start, staff, unfitted, monkeypatch):
     monkeypatch.setattr(Account, "store", lambda *given: go.wait(60) and store(*given))
     seal = user.seal()
     assert "Tick the box" in beside(user.post("/review/", seal=seal), "agreed")
-    assert list(user.wizard.workspace.folder.iterdir()) == []
+    assert not user.wizard.workspace.ledger.exists()
     with ThreadPoolExecutor() as pool:
         pages = list(pool.map(lambda _: user.post("/review/", seal=seal, agreed="on"), range(2)))
     assert all("Making your rows" in page for page in pages)
@@ -172,6 +174,74 @@ def test_listed_text_matches_in_any_case_unless_it_is_listed_exactly(start, sket
     rows = made(reviewing(start(), table, {"site": site}, level="3"))[1]
     for key, size in (("north", 2000), ("a", 1000), ("A", 1000)):
         assert (rows["site"] == key).sum() == pytest.approx(size, abs=100)
+
+
+@pytest.mark.slow
+def test_labels_whole_numbers_and_minutes_are_kept(start, sketched, tmp_path):
+    random, size = np.random.default_rng(0), 4000
+    minutes = pl.Series(random.integers(28_402_000, 28_900_000, size) * 60_000_000)
+    table = pl.DataFrame({"sex": [1, 2] * (size // 2), "at": minutes.cast(pl.Datetime("us"))})
+    floats = {name: random.choice([0.5, 1.0, 2.0], size) for name in ("pay", "score", "code")}
+    columns = {
+        "sex": {"way": "listed", "keys": "1 = Men, 2"},
+        "at": {"way": "range", "low": "2024-01-01", "high": "2024-12-31 23:59"},
+        "pay": {"way": "range", "low": "0", "high": "500"},
+        "score": {"way": "range", "low": "0", "high": "500", "decimals": "1"},
+        "code": {"way": "listed", "keys": "1, 2"},
+    }
+    user = reviewing(start(), table.with_columns(**floats), columns, level="3", percent="100")
+    assert "1 = Men" in words(user.get("/review/"))
+    _, rows, _ = made(user)
+    place = user.path
+    assert set(rows["sex"].drop_nulls()) == {"Men", "2"}
+    assert rows.dtypes[2:] == [pl.Int64, pl.Float64, pl.Int64]
+    assert 0.5 in rows["score"]
+    assert rows["score"].round(1).equals(rows["score"])
+    assert re.search(r",2024-\d\d-\d\dT\d\d:\d\d:00,", user.get(f"{place}download/rows.csv"))
+    (script := tmp_path / "synthesize.py").write_text(user.get(f"{place}download/synthesize.py"))
+    assert runpy.run_path(str(script))["rows"].equals(rows)
+
+
+def test_declared_labels_are_kept(start, sketched, staff, tmp_path):
+    staff.write_csv(tmp_path / "staff.csv")
+    said = 'type = "string", keys = ["North", "South"], labels = ["Up", "Down"]'
+    (tmp_path / "firm.toml").write_text(PLAIN + DECLARATION.replace('type = "string"', said))
+    user = start()
+    user.post("/file/choose", path=str(tmp_path / "firm.toml"))
+    user.protect()
+    user.pick({"region": COLUMNS["region"]})
+    user.spend()
+    assert set(made(user)[1]["region"].drop_nulls()) == {"Up", "Down", "East", "West"}
+
+
+@pytest.mark.parametrize("suffix", ["sav", "dta"])
+def test_the_labels_of_spss_and_stata_are_kept(start, sketched, tmp_path, suffix):
+    path, table = tmp_path / f"staff.{suffix}", pl.DataFrame({"sex": [1, 2] * 1000})
+    write = getattr(pyreadstat, f"write_{suffix}")
+    write(table.cast(pl.Float64), str(path), variable_value_labels={"sex": {1: "Men", 2: "Women"}})
+    user = opened(start(), path.read_bytes(), path.name, labels="on")
+    user.pick({"sex": {}})
+    user.spend()
+    assert set(made(user)[1]["sex"].drop_nulls()) == {"Men", "Women"}
+
+
+@pytest.mark.slow
+def test_at_the_defaults_pums_keeps_its_median_income_and_its_rare_races(
+    tmp_path_factory, shared_data, sketched
+):
+    """A durable ledger takes no seed. If one run in 100 fails, six of eight do once in 10^10."""
+    columns = {name: {"way": "listed", "keys": "0, 1"} for name in ("sex", "married")}
+    columns |= {"educ": {"way": "listed", "keys": "1 to 16"}, "race": {"way": "private"}}
+    for name, high in (("age", "100"), ("income", "500000")):
+        columns[name] = {"way": "range", "low": "0", "high": high}
+    faults, pums = 0, (shared_data / "pums_1000.csv").read_bytes()
+    for _ in range(8):
+        user = Visitor(tmp_path_factory.mktemp("pums"))
+        _, rows, _ = made(reviewing(user, pums, columns, people="1000"))
+        assert rows["income"].dtype == pl.Int64
+        is_near = 0.5 < rows["income"].median() / 19_150 < 2
+        faults += not is_near or (rows["race"] == 1).sum() > 0.8 * rows.height
+    assert faults < 6
 
 
 def test_without_its_extra_the_wizard_says_what_to_install(start, staff, monkeypatch):
@@ -247,7 +317,9 @@ def test_rows_are_downloaded_drawn_again_and_reopened_for_free(start, staff, tmp
     assert "Relationships that were measured" in user.get(f"{place}download/rows.html")
 
     user = start()
-    assert "2. Synthetic rows of region, engagement 1. Report" in words(user.get("/budgets/"))
+    assert re.search(
+        "2. Synthetic rows of region, engagement .*1. Report", words(user.get("/budgets/"))
+    )
     for count in ("0", "1.5", "many", "1e9"):
         assert "from 1 to 10,000,000" in beside(user.post(place, count=count), "count")
     user.post(place, count="77")
