@@ -117,7 +117,7 @@ def _walk(
 
 
 _CELLS_AT_ONCE = 2**21
-_GROUPS_AT_ONCE = 2**11
+_GROUPS_AT_ONCE = 2**12
 _WEIGHT_STEPS = 2**12
 _WORTH_SPLITTING = 0.8
 """A cut does a little worse on ties, so splitting must leave at most this part of the variance."""

@@ -17,7 +17,7 @@ from reticent.core.noise.entropy import random_unsigned, uniform_below_each
 
 _RINGS = 30
 _ABOVE_LOG_4 = Fraction(13863, 10000)
-_TRIES = 3
+_TRIES = 2
 _MARGIN = 2.0**-20
 
 

@@ -96,8 +96,10 @@ class Terms:
                     position = self.inputs[place] * grid.scale
                     if grid.origin:
                         position -= float(grid.origin)
-                    # This takes NaN to 0. The rest are not negative, so the cast rounds down.
-                    np.fmax(position, 0.0, out=position).clip(0.0, float(grid.steps), out=position)
+                    if self.present(place) is not None:
+                        np.fmax(position, 0.0, out=position)  # This takes NaN to 0.
+                    # No value is then negative, so the cast rounds down.
+                    position.clip(0.0, float(grid.steps), out=position)
                     position += 0.5
                 snapped: Words = position.astype(np.int64)
                 return snapped
