@@ -14,7 +14,10 @@ _GOOD, _USELESS = 0.05, 0.2
 _SOME_LOST, _MUCH_LOST, _MOST_LOST, _ALL_BLANK = 0.05, 1 / 3, 0.9, 0.98
 _COARSE = 0.003
 """With noise of this part of the rows, choosing keys hides categories of a few percent."""
-_CROWDED = 0.5
+_CROWDED, _FULL = 0.5, 0.1
+"""Parts of a column's values that are in one bin."""
+_WIDE = 0.05
+"""Of the range."""
 _AT_THE_MEDIAN = 0.7
 """The error at one cut, beside the largest at any."""
 _TRIALS, _SURE = 200, 0.9
@@ -52,11 +55,11 @@ def quality_of(axis: Axis, survey: Survey, column: int) -> Quality:
         ("useless", blanks > _ALL_BLANK, "Nearly all of it is blank."),
         ("useless", is_gutted, "Much of it is blank, as its categories were too rare to publish."),
         ("useless", error > _USELESS, noise),
-        ("useless", crowding > _CROWDED and is_vague, "Its range is too wide for its values."),
+        ("useless", crowding > _CROWDED and is_vague, "Most of it falls in one wide bin."),
         ("useless", error > _GOOD and is_vague, "Its median may be half or twice the real one."),
         ("rough", lost > _SOME_LOST, "Its blanks may stand for rare categories."),
-        ("rough", crowding > _CROWDED, "Most of its values are spread over one bin."),
         ("rough", error > _GOOD, noise),
+        ("rough", _is_blurred(axis, values), "Its bins are wide, and values in them are made up."),
     ]
     grade, reason = next(((g, words) for g, holds, words in findings if holds), ("good", ""))
     return Quality(grade, error, blanks, reason)
@@ -91,6 +94,15 @@ def _noisy_counts(survey: Survey, column: int) -> Target:
     if survey.groups[column][-1] != LEFT_OUT:
         return found
     return Target(np.append(found.counts, 0), np.append(found.precision, 1))
+
+
+def _is_blurred(axis: Axis, counts: Floats) -> bool:
+    """Whether many values are spread over a wide bin, within which nothing was counted."""
+    if axis.span is None:
+        return False
+    (lows, highs), (least, most) = axis.ends(), axis.span
+    is_wide = highs.astype(np.float64) - lows > _WIDE * (most - least)
+    return bool((counts[is_wide] > _FULL * counts.sum()).any())
 
 
 def _median_doubts(axis: Axis, counts: Floats, error: float) -> tuple[float, bool]:

@@ -159,7 +159,17 @@ def test_a_lone_category_is_not_good_while_noise_may_hide_others():
 def test_a_column_whose_bins_cannot_show_its_median_is_useless():
     query = noiseless(PEOPLE.select("pay"))
     table = query.contingency_table(bounds={"pay": (0, 1e8)}, algorithm=Fixed(queries=["pay"]))
-    assert 'Do not use "pay". Its range is too wide' in repr(table.release())
+    assert 'Do not use "pay". Most of it falls in one wide bin' in repr(table.release())
+
+
+def test_wide_bins_are_rough_however_little_the_noise():
+    def grade(**declared):
+        return quality(
+            noiseless(PEOPLE.select("age")).contingency_table(**declared).release(), "age"
+        )
+
+    assert grade(bounds={"age": (0, 100)})["grade"] == "good"
+    assert "bins are wide" in grade(cuts={"age": [30, 45, 60]})["reason"]
 
 
 def test_a_table_that_was_stored_without_its_large_null_is_graded_useless():
