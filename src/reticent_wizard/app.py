@@ -214,6 +214,7 @@ def start_demo(wizard: Wizard) -> None:
     wizard.draft_name = "demo-draft.json"
     wizard.stored = Answers.read(wizard.workspace.folder / wizard.draft_name)
     budget = {"people": str(_PEOPLE), "title": "Employee survey"}
-    answers = wizard.stored or Answers(table={"unit": "one"}, budget=budget)
+    answers = wizard.stored or Answers(budget=budget)
     wizard.file, wizard.draft = file, Draft.resumed(answers, inspected, like)
+    wizard.draft.table.setdefault("unit", "one")
     wizard.notice = "This is a made-up staff survey, so try anything. No row is a real person."

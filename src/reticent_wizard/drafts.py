@@ -16,6 +16,14 @@ Typed = dict[str, str]
 _OF_PEOPLE = "unit", "contributions", "identifier", "max_rows", "max_groups"
 _OF_THE_FILE = "same", "labels"
 """These are carried only to a file with the very same columns."""
+_MOST_TABLES = 10
+
+
+class TableAnswers(BaseModel):
+    """Who is protected in files with these headings."""
+
+    headings: list[str]
+    typed: Typed
 
 
 class Answers(BaseModel):
@@ -25,7 +33,8 @@ class Answers(BaseModel):
     """Empty for an upload, whose copy does not last."""
     options: Typed = {}
     headings: list[str] = []
-    table: Typed = {}
+    tables: list[TableAnswers] = []
+    """The newest is last. The protection rests on these, so an unrelated file gets none."""
     columns: dict[str, Typed] = {}
     """By heading, what was said of each column, even of one that the last file lacked."""
     output: Literal["", "statistics", "rows"] = ""
@@ -59,23 +68,43 @@ class Answers(BaseModel):
                 del columns[heading]["type"]
             if column.missing:
                 columns[heading]["missing"] = said["missing"]
+        headings = list(inspection.columns)
+        own = {k: v for k, v in typed.items() if k in (*_OF_PEOPLE, *_OF_THE_FILE)}
+        tables = [each for each in self.tables if each.headings != headings]
         step_one = {
             "file": file.path.name,
             "path": "" if file.is_copy else str(file.path),
             "options": inspection.options,
-            "headings": list(inspection.columns),
-            "table": {k: v for k, v in typed.items() if k in (*_OF_PEOPLE, *_OF_THE_FILE)},
+            "headings": headings,
+            "tables": [*tables, TableAnswers(headings=headings, typed=own)][-_MOST_TABLES:],
             "columns": {heading: said for heading, said in columns.items() if said},
         }
         return self.model_copy(update=step_one)
 
     def step_one(self, inspection: Inspection, like: Known | None) -> Typed:
         """The form of step 1 for this file, with every answer that still applies."""
-        typed = inspection.typed(like)
-        names = _OF_PEOPLE + _OF_THE_FILE * (self.headings == list(inspection.columns))
-        typed |= {name: self.table[name] for name in names if name in self.table}
+        typed, headings = inspection.typed(like), list(inspection.columns)
+        for each in self.tables:
+            shared = len({*each.headings} & {*headings})
+            if 2 * shared >= max(len(each.headings), len(headings)):
+                names = _OF_PEOPLE + _OF_THE_FILE * (each.headings == headings)
+                typed |= {name: each.typed[name] for name in names if name in each.typed}
         if like and (inspection.owner or typed["same"] == UNANSWERED):
             typed["same"] = like.key
         for position, heading in enumerate(inspection.columns):
             typed |= {f"{k}{position}": v for k, v in self.columns.get(heading, {}).items()}
         return typed
+
+    def started_from(self, kept: "Answers", unpublished: dict[str, Typed]) -> "Answers":
+        """A release's answers take the place of these, but for work that is in no report yet."""
+        own = {name: typed for name, typed in unpublished.items() if name not in kept.asked}
+        columns = {h: self.columns.get(h, {}) | kept.columns.get(h, {}) for h in kept.columns}
+        merged: dict[str, object] = {
+            "tables": [*self.tables, *kept.tables[-1:]],
+            "columns": self.columns | columns,
+            "unsaved": self.unsaved,
+            "asked": self.asked,
+        }
+        if kept.output == "statistics":
+            merged |= {"asked": kept.asked | own, "ticks": self.ticks, "described": self.described}
+        return kept.model_copy(update=merged)

@@ -13,6 +13,8 @@ _SENSIBLE = 0.05
 """The error that is chosen for the user, as a part of `Scale.span`."""
 _POINTS_OF_A_SHARE = 30
 """A battery hides a row whose margin is over half of this."""
+_USUAL_RATE, _LEAST_RATE = 20, 10
+"""In per cent. A report shows a range of ten points, however low the rate is."""
 _NOTABLE_LOSS = 0.1
 _LIMIT_ON_ROWS, _LIMIT_ON_TOTALS = 2.5, 1.25
 """People are scaled down to a limit that is chosen privately, from counts in bins that double.
@@ -92,7 +94,8 @@ def _spanned(statistic: Statistic, scale: Scale) -> Scale:
     if statistic.bounds is None:
         return replace(scale, span=scale.mass)
     if statistic.kind == "rate":
-        return replace(scale, factor=1 / scale.mass, span=50, unit=" percentage points")
+        span = min(max(_typical(statistic), _LEAST_RATE), 50)
+        return replace(scale, factor=1 / scale.mass, span=span, unit=" percentage points")
     (low, high), typical = statistic.bounds, abs(_typical(statistic))
     usual = max(typical, min(-low, high)) or (high - low) / 100
     if statistic.kind == "sum":
@@ -105,6 +108,8 @@ def _typical(statistic: Statistic) -> float:
     low, high = statistic.bounds or (0, 0)
     if statistic.guesses.typical is not None:
         return statistic.guesses.typical
+    if statistic.condition:
+        return _USUAL_RATE
     is_amount = high > 1000 and abs(low) < high / 10
     return max(low, 0) + high / 10 if is_amount else (low + high) / 2
 
@@ -146,17 +151,20 @@ def usual_rank_error(rows: Sequence[Mapping[str, Any]]) -> float:
 
 
 def _basis(statistic: Statistic, scale: Scale) -> str:
+    part = "band" if statistic.cuts else "group"
     words = f"Judged on about {in_digits(scale.size, 2)} {scale.noun}"
     words += " with an answer" * (statistic.kind not in ("count", "people"))
     if statistic.guesses.smallest:
         words += " in each band of" if statistic.cuts else " in"
         words += " the smallest group"
     elif statistic.cells > 1:
-        words += f" in each {'band' if statistic.cuts else 'group'}"
+        words += f" in each {part}"
     if statistic.kind in ("mean", "sum"):
         words += f", and on a usual value of {in_digits(_typical(statistic), 2)}"
+    if statistic.condition:
+        words += f", and on a rate of {in_digits(_typical(statistic), 2)}%"
     is_even = statistic.cells > 1 and not statistic.guesses.smallest
-    return f"{words}.{' Smaller ones fare worse.' * is_even}"
+    return f"{words}." + f" Smaller {part}s fare worse." * is_even
 
 
 def _advice(statistic: Statistic, excess: float) -> str:

@@ -88,7 +88,7 @@ class Filter:
     def __str__(self) -> str:
         names = dict(self.names)
         words = (written(x) + (f" ({names[x]})" if x in names else "") for x in self.values)
-        return f"{self.column} {TESTS[self.test]} {' or '.join(words)}".strip()
+        return f"{self.column} {TESTS[self.test]} {'; '.join(words)}".strip()
 
 
 def read_group(form: Form, name: str, column: str, kind: str, message: str) -> Group:

@@ -9,7 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from reticent.facade import Budget, InvalidInputError
-from reticent_wizard.drafts import Answers, Typed
+from reticent_wizard.drafts import Answers, TableAnswers, Typed
 from reticent_wizard.forms import as_typed
 from reticent_wizard.synthetic import Offer
 from reticent_wizard.workspace import ANSWERS, Kept, share_of
@@ -35,7 +35,7 @@ def answers_of(kept: Kept) -> Answers:
         file=Path(declared.source).name,
         path=declared.source if Path(declared.source).is_absolute() else "",
         headings=list(declared.columns),
-        table={"same": kept.address["key"]},
+        tables=[TableAnswers(headings=list(declared.columns), typed={"same": kept.address["key"]})],
         columns={name: {"missing": as_typed(c.missing)} for name, c in columns if c.missing},
         **later,
     )

@@ -230,7 +230,7 @@ def resume(kept: Kept, count: int | None, table: DeclaredTable | None, scratch: 
 def relabel(kept: Kept, recipe: Recipe, table: DeclaredTable, scratch: Path) -> Work:
     """Labels and decimal places are no part of what was paid for, so changing them is free."""
     work = resume(kept, None, table, scratch)
-    kept.write(RECIPE, kept.recipe.replacing(columns=recipe.columns).text.encode())
+    kept.write(RECIPE, kept.recipe.reformatted(recipe).text.encode())
     return work
 
 

@@ -4,7 +4,7 @@ It warns the curator of a list that matches nothing, and it asks the ledger for 
 has any part in a plan or a forecast.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from reticent.facade import Dataset, Declaration, Plan, label
 from reticent_wizard.groups import Filter, Group
 from reticent_wizard.sql import membership
 from reticent_wizard.statistics import Statistic
+from reticent_wizard.synthetic import Part
 from reticent_wizard.workspace import as_toml, write_release
 
 
@@ -22,16 +23,21 @@ class PrivateRows:
     _matches: dict[Group | Filter, bool] = field(default_factory=dict)
     _priced: tuple[Declaration, Plan] | None = None
 
-    def warnings(self, statistic: Statistic) -> list[str]:
+    def warnings(self, part: Statistic | Part) -> list[str]:
         """Only a whole list is judged. A warning for each group would let the rows choose them."""
-        return list(dict.fromkeys(w for each in statistic.members for w in self._unmatched(each)))
+        if isinstance(part, Part):
+            return list(self._unmatched([part.group], []))
+        groups = [group for each in part.members for group in each.groups]
+        return list(self._unmatched(dict.fromkeys(groups), [*part.filters, part.condition]))
 
-    def _unmatched(self, statistic: Statistic) -> Iterator[str]:
-        for group in statistic.groups:
+    def _unmatched(
+        self, groups: Iterable[Group | None], tests: Iterable[Filter | None]
+    ) -> Iterator[str]:
+        for group in filter(None, groups):
             if group.keys and not self._is_matched(group):
                 what = f"{group.period}s" if group.period else "groups"
                 yield f"None of the {what} of {label(group.column)} matches any row."
-        for test in filter(None, (*statistic.filters, statistic.condition)):
+        for test in filter(None, tests):
             if test.test in ("eq", "in") and not self._is_matched(test):
                 yield f"There is no row where {label(str(test))}."
 

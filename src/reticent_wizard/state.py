@@ -26,7 +26,7 @@ from reticent_wizard.inspection import File, Inspection
 from reticent_wizard.releasing import Job, Publisher
 from reticent_wizard.rows import PrivateRows
 from reticent_wizard.statistics import Statistic, read_statistic
-from reticent_wizard.synthetic import picked, read_column, read_max_rows
+from reticent_wizard.synthetic import Part, picked, read_column, read_max_rows
 from reticent_wizard.workspace import ANSWERS, Kept, Known, Workspace, write_whole
 
 _LATER_STEPS = {"output", "asked", "unsaved", "ticks", "described", "budget"}
@@ -80,8 +80,8 @@ class Draft:
         read_statistic(form := Form(self.asked[name]), self.ready)
         return next(iter(form.errors.values()), "")
 
-    def warnings(self, statistic: Statistic) -> list[str]:
-        return self.rows.warnings(statistic) if self.rows else []
+    def warnings(self, part: Statistic | Part) -> list[str]:
+        return self.rows.warnings(part) if self.rows else []
 
     @property
     def ready(self) -> DeclaredTable:

@@ -9,8 +9,15 @@ from typing import Any, cast
 from reticent.facade import Key
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, written
-from reticent_wizard.groups import Filter, Group, for_column, is_exact, read_filter, read_split
-from reticent_wizard.groups import read_group as read_group
+from reticent_wizard.groups import (
+    Filter,
+    Group,
+    for_column,
+    is_exact,
+    read_filter,
+    read_group,
+    read_split,
+)
 
 KINDS = {
     "count": ("Count", "How many rows there are"),
@@ -26,6 +33,11 @@ KINDS = {
 GROUPS, FILTERS = 2, 4
 _MOST_CELLS, _MOST_QUESTIONS, _MOST_ANSWERS = 1000, 100, 12
 _NUMBERS = "int", "float"
+_SHARES = {
+    "passing": "the conditions keep",
+    "answered": "have an answer",
+    "smallest": "are in the smallest group",
+}
 
 
 @dataclass(frozen=True)
@@ -284,15 +296,19 @@ def _weighting(form: Form, table: DeclaredTable) -> Weighting | None:
 
 def _guesses(form: Form, kind: str, is_filtered: bool, is_split: bool) -> Guesses:
     def share(name: str) -> float:
-        return form.number(name, "Give a percentage above 0, up to 100.", 1e-6, 100) / 100
+        words = f"Guess what per cent of the rows {_SHARES[name]}: above 0, and up to 100."
+        return form.number(name, words, 1e-6, 100) / 100
 
+    name, least, most = "typical", -1e300, 1e300
     has_typical = kind in ("mean", "sum") and form.text("range") != "private"
+    if kind == "rate":
+        has_typical, name, least, most = True, "typical-rate", 0, 100
     return Guesses(
         share("passing") if is_filtered else 1,
         share("answered") if "answered" in form.values and kind not in ("count", "people") else 1,
         share("smallest") if is_split and form.text("smallest") else None,
-        form.number("typical", "Give a number, or leave this empty.")
-        if has_typical and form.text("typical")
+        form.number(name, "Give a possible value, or leave this empty.", least, most)
+        if has_typical and form.text(name)
         else None,
     )
 

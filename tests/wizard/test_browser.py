@@ -202,3 +202,36 @@ def test_a_bad_file_a_double_click_and_an_overspend(tab, tmp_path, staff):
         arrive(tab, "Budgets and reports")
         expect(tab.get_by_text("30% is left")).to_be_visible()
     assert float(dp.Ledger(tmp_path / "kept" / "ledger.db", "staff").spent.epsilon) == 0.7
+
+
+def test_a_file_with_no_header_a_split_by_month_and_an_edit_left_by_the_step_bar(tab, tmp_path):
+    content = b"2024-01-31,North,7\n2024-02-01,North,7\n" * 500
+    with running(tmp_path, signal.SIGTERM, "--folder", tmp_path / "kept") as address:
+        tab.goto(address)
+        tab.set_input_files("#file", {"name": "a.csv", "mimeType": "text/csv", "buffer": content})
+        tab.click(".primary")
+        tab.get_by_role("button", name="The file has no header").click()
+        arrive(tab, "Check your file")
+        tab.get_by_label("One row each").check()
+        tab.get_by_label("Name of column 1").fill("day")
+        tab.click(".primary")
+        arrive(tab, "What do you want to make?")
+        tab.click(".primary")
+        tab.select_option("#by0", "day")
+        expect(tab.locator("#keys0")).to_be_hidden()
+        tab.fill("#from0", "2024-01")
+        tab.fill("#to0", "2024-02")
+        tab.click(".primary")
+        tab.get_by_role("link", name="Change Count by month of day").click()
+        with tab.expect_response("**/save?*"):
+            tab.select_option("#period0", "quarter")
+        tab.get_by_role("link", name="Accuracy").click()
+        expect(tab.get_by_text("This is not saved yet")).to_be_visible()
+        tab.click(".primary")
+        tab.click("a.primary")
+        tab.fill("#people", "1,000")
+        tab.get_by_label("About a dozen").check()
+        expect(tab.locator("#cost")).to_contain_text("spends 8.33%")
+        tab.click(".primary")
+        arrive(tab, "Review before you publish")
+        expect(tab.locator(".recap")).to_contain_text("2024-Q1")

@@ -33,6 +33,7 @@ def require_kept(user):
     assert "Its title is “Hours”" in page
 
 
+@pytest.mark.thorough
 def test_the_same_file_a_corrected_one_and_a_wrong_one_keep_the_draft(start):
     user = start()
     user.upload(HOURS)
@@ -42,7 +43,8 @@ def test_the_same_file_a_corrected_one_and_a_wrong_one_keep_the_draft(start):
     user.upload(HOURS.select("team", "hours", more=1).head(900), "corrected.csv")
     require_kept(user)
     user.upload(pl.DataFrame({"price": [1, 2]}), "wrong.csv")
-    assert "This file has no column “hours”" in words(carry_on(user))
+    assert "Say how people appear" in carry_on(user)
+    assert "This file has no column “hours”" in words(user.protect())
     user.upload(b"%PDF-1.7")
     user.upload(HOURS)
     require_kept(user)
@@ -59,6 +61,7 @@ def test_a_type_is_carried_over_only_if_it_was_corrected(start):
     assert user.wizard.draft.ready.types == {"code": "string", "hours": "int"}
 
 
+@pytest.mark.thorough
 def test_the_draft_survives_a_restart(start, tmp_path):
     first = start()
     first.upload(b"Hours\n\n" + HOURS.write_csv().encode(), "hours.csv", header_row="3")

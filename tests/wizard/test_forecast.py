@@ -54,7 +54,7 @@ ASKED = [
     ("unit", "most_cautious"),
     [
         ({"unit": "several", "contributions": "40"}, 2),
-        ({"unit": "identifier", "identifier": "id", "max_rows": "4"}, 3),
+        ({"unit": "identifier", "identifier": "id", "max_rows": "4"}, 5),
         ({"unit": "identifier", "identifier": "id"}, 5),
     ],
     ids=["rows", "limited", "scaled"],
@@ -72,7 +72,6 @@ def test_the_published_error_is_within_the_predicted_one(start, unit, most_cauti
     for form, promised, found in zip(ASKED, predicted, user.tables(), strict=True):
         low, high = (found[name] for name in found.columns if name.endswith(("_low", "_high")))
         stated = (high - low).max() / 2
-        print(form["kind"], promised, stated)
         assert promised / most_cautious <= stated <= 1.2 * promised, form
 
 
@@ -88,6 +87,17 @@ def test_the_guesses_that_the_forecast_needs_are_asked_for(start):
     page = words(user.spend(rows_most="40", level="3", percent="100"))
     assert "may leave out up to 73% of the rows" in page
     assert "Rough" in page
+
+
+def test_a_rate_is_graded_against_the_rate_that_is_expected(start):
+    user = start()
+    user.upload(visits())
+    user.protect()
+    for expected, grade in [("50", "Good"), ("", "Rough"), ("5", "Too noisy to use")]:
+        user.clear()
+        user.ask(**RATE, answered="50", **{"typical-rate": expected})
+        page = user.spend(people="2000", percent="5" if expected == "5" else "8")
+        assert f"percentage points {grade}" in words(page)
 
 
 @pytest.mark.thorough

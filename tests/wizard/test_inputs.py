@@ -10,6 +10,7 @@ from reticent_wizard.downloads import downloads
 from reticent_wizard.workspace import DECLARATION, Kept
 
 
+@pytest.mark.thorough
 def test_a_file_with_no_header_is_said_to_have_none_and_its_columns_are_named(start, staff):
     user, content = start(), staff.write_csv(include_header=False).encode()
     page = user.upload(content)

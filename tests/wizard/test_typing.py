@@ -106,6 +106,7 @@ def test_listed_groups_match_whatever_their_case_and_keep_their_order(start, sta
     assert "Allowing for sampling" in report
 
 
+@pytest.mark.thorough
 def test_the_curator_is_warned_only_when_no_listed_group_matches(start, staff):
     user = start()
     user.upload(staff)
@@ -118,11 +119,14 @@ def test_the_curator_is_warned_only_when_no_listed_group_matches(start, staff):
     assert page.count(warning) == 1
     assert "no row where region is Nrth" in page
     assert page.count("Matches nothing") == 2
+    user.pick({"region": {"way": "listed", "keys": "N, S"}})
+    assert warning in user.spend()
 
 
 DAYS = pl.date_range(datetime.date(2023, 12, 25), datetime.date(2024, 4, 2), eager=True)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime], ids=str)
 def test_dates_are_split_by_period(start, dtype):
     user, late = start(), datetime.timedelta(hours=23 * (dtype == pl.Datetime))

@@ -35,6 +35,9 @@ def outlook() -> dict[str, Any]:
         "sample": "yes" if is_weighted else "no"
     }
     draft.budget = usual | people | draft.budget
+    if not table.declared.unit.identifier:
+        # It was asked of an earlier file, and this one's page has no field to correct it in.
+        draft.budget.pop("rows_most", None)
     form, is_rows = Form(draft.budget), draft.output == "rows"
     seen = (_rows if is_rows else _report)(form, known, total, left)
     proposal = seen["proposal"]
@@ -43,7 +46,7 @@ def outlook() -> dict[str, Any]:
     return {
         "is_relabelled": False,
         "full_cost": proposal and proposal.cost,
-        "warnings": {} if is_rows else {n: draft.warnings(x) for n, x in seen["parts"].items()},
+        "warnings": {name: draft.warnings(each) for name, each in seen["parts"].items()},
         **seen,
         "is_rows": is_rows,
         "noun": "table" if is_rows else "report",
@@ -108,7 +111,7 @@ def _rows(
         proposal = None if form.errors else synthetic.propose(table, recipe, wanted)
     repeat = proposal and wizard.publisher(known).earlier_rows(recipe)
     parts = synthetic.parts_of(columns)
-    is_relabelled = repeat and repeat.recipe.columns != recipe.columns
+    is_relabelled = repeat and repeat.recipe.formats != recipe.formats
     seen = {"proposal": proposal, "repeat": repeat, "parts": parts, "recipe": recipe}
     return seen | {"is_relabelled": is_relabelled}
 

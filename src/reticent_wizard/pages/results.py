@@ -63,12 +63,8 @@ def download_report(key: str, number: int, name: str) -> ResponseReturnValue:
 def again(key: str, number: int) -> ResponseReturnValue:
     """Start a new draft from a release. Statistics that are in no report yet stay in it."""
     wizard = current()
-    old, answers, before = wizard.answers, answers_of(_kept(key, number)), wizard.draft
-    own = {n: typed for n, typed in wizard.unpublished(old.asked).items() if n not in answers.asked}
-    is_report = answers.output == "statistics"
-    other = {"ticks": old.ticks, "described": old.described} if is_report else {}
-    asked = {"asked": answers.asked | own if is_report else old.asked, "unsaved": old.unsaved}
-    answers = answers.model_copy(update=other | asked)
+    old, before = wizard.answers, wizard.draft
+    answers = old.started_from(answers_of(_kept(key, number)), wizard.unpublished(old.asked))
     wizard.notice = f"This starts from number {number} of “{key}”, which stays as it is."
     if before is None:
         wizard.store(answers)
@@ -77,8 +73,8 @@ def again(key: str, number: int) -> ResponseReturnValue:
         wizard.notice += f" That was made from {answers.file}, and this will be from {old.file}."
     wizard.draft = draft = Draft.resumed(answers, before.inspection, before.inspection.owner)
     draft.public, draft.published = before.public, before.published
-    now = old.with_step_one(draft.inspection, draft.table)
-    if before.declaration is None or (now.table, now.columns) != (old.table, old.columns):
+    is_as_confirmed = all(before.table.get(k, "") == text for k, text in draft.table.items())
+    if before.declaration is None or not is_as_confirmed:
         wizard.notice += " Check that this is the file to use."
         return go("file.check")
     draft.table, draft.declaration, draft.rows = before.table, before.declaration, before.rows
