@@ -1,6 +1,7 @@
 """`reticent init` and `reticent check`: the curator's look at a file."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from enum import StrEnum
@@ -18,6 +19,10 @@ _COLUMNS_ADVICE = [
     "# Add bounds = [low, high] to numbers, keys = [...] to groups, and missing = [...] for codes.",
     "# Take them from what you know of the subject, never from the rows.",
 ]
+_SETTING = re.compile(
+    r"\b(?P<verb>[Ss]et) (?P<key>separator|decimal|thousands|encoding|header_row|sheet|date_format)"
+    r'\b(?P<joint>=| to (?="))?'
+)
 
 
 class Composition(StrEnum):
@@ -87,8 +92,7 @@ def init(
             else:
                 reading = facade.read_file(file, layout, sure_of_header=True, may_scan=True)
         except facade.DataError as error:
-            words = str(error).replace("set header_row=", "pass --header-row ")
-            raise facade.DataError(words) from None
+            raise facade.DataError(_naming_flags(str(error))) from None
     if identifier is not None and identifier not in reading.columns:
         raise facade.unknown_column(identifier, reading.columns)
     name, copies = dataset_name(out.stem), f"{out.stem}-rows" if is_database else None
@@ -153,6 +157,16 @@ def init(
     )
 
 
+def _naming_flags(message: str) -> str:
+    """A refused file has no declaration yet, so its layout can be set only with flags."""
+
+    def flag(found: re.Match[str]) -> str:
+        verb = "Pass" if found["verb"] == "Set" else "pass"
+        return f"{verb} --{found['key'].replace('_', '-')}{' ' if found['joint'] else ''}"
+
+    return _SETTING.sub(flag, message)
+
+
 def _exists(out: Path) -> Exception:
     from reticent.facade import InvalidInputError
 
@@ -203,16 +217,19 @@ def check(
     dataset = Dataset(declaration)
     with working("Reading the file"):
         found = diagnose(dataset, identifier)
-        try:
-            dataset.open_as_curator(rehearsal=True)
-        except LedgerError as error:
-            found.failures.append(str(error))
     say("These figures are exact, and for the curator alone.")
     show(found.columns, format)
     for note in found.notes:
         say(note)
     for failure in found.failures:
         say(f"Failed: {failure}")
+    # The figures come first, since they may show why the dataset cannot be opened.
+    try:
+        with working("Opening the dataset"):
+            dataset.open_as_curator(rehearsal=True)
+    except LedgerError as error:
+        say(f"Failed: {error}")
+        raise Exit(1) from None
     raise Exit(1 if found.failures else 0)
 
 

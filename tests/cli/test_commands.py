@@ -402,6 +402,25 @@ def test_a_file_with_no_header(run):
     assert json.loads(run(f"query stays.toml {sql} --epsilon 1e6 --format json").out)[0]["n"] == 2
 
 
+@pytest.mark.parametrize("cells", ["01/02/2025 03/04/2025", "1,234 5,678"])
+def test_init_names_a_flag_that_settles_the_layout(run, cells):
+    rows = "".join(f"Ann;{cell}\n" for cell in cells.split())
+    Path("taps.csv").write_text(f"name;value\n{rows}")
+    init = "init taps.csv --contributions 1 --epsilon 1 --out taps.toml"
+    [flag] = re.findall(r'Pass (--\S+ "[^"]+")', run(init, 2).err)
+    run(f"{init} {flag}")
+    assert "Read 2 rows" in run("check taps.toml").err
+
+
+def test_check_shows_the_unreadable_dates_that_leave_no_period(run):
+    Path("visits.csv").write_text("patient,ward,minutes,day\n1,A,5,01/02/2024\n")
+    periods = 'day = { type = "date" }\n[partitions]\ncolumn = "day"\nevery = "day"\n'
+    Path("visits.toml").write_text(DECLARATION + periods)
+    assert re.search('cells of "day" are not .*01/02/2024', run("check visits.toml", 2).err)
+    edit("visits.toml", '"date"', '"date", format = "%d/%m/%Y"')
+    run("check visits.toml")
+
+
 def test_a_header_of_years(run):
     Path("years.csv").write_text("2019,2020\n1,2\n3,4\n")
     init = "init years.csv --contributions 1 --epsilon 1 --out years.toml"
