@@ -16,6 +16,7 @@ REFUSED = {
     "SELECT ^ward FROM visits LIMIT 1": "returns rows",
     "SELECT id, COUNT(*) FROM visits GROUP BY ^id": "returns rows",
     "SELECT ^ward, COUNT(*) FROM visits": "Add it to GROUP BY",
+    "SELECT cost, COUNT(*) FROM visits GROUP BY cost USING KEYS ^wards": "with AS in SELECT",
     "SELECT COUNT(*) FROM ^'visits.csv'": "cannot read a file",
     "SELECT COUNT(*) FROM ^visits.csv": "cannot read a file",
     "SELECT COUNT(*) FROM ^read_parquet('visits')": "table function",

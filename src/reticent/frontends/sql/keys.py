@@ -82,7 +82,7 @@ def _from_table(table: Relation, keys: Sequence[Key]) -> Frame:
         if not names:
             raise InvalidInputError(
                 f'This table has no column "{key.name}", only {quoted(dict(table.visible))}.\n'
-                "Give each item of GROUP BY the name of its column, with AS."
+                "Rename the table's column, or give the key that column's name with AS in SELECT."
             )
         columns.append((key.name, Column(table.column(names[0]))))
     return table.frame.select(columns)
