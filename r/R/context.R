@@ -41,7 +41,9 @@ dp_context <- function(
       "Make each with factor(x, levels = ...), from levels that are not read off the rows."
     )
   }
-  frames <- lapply(tables, to_frame, public_levels)
+  frames <- lapply(tables, function(x) {
+    to_frame(x, intersect(public_levels, names(Filter(is.factor, x))))
+  })
   columns <- lapply(tables, function(x) Map(prototype, x, names(x) %in% public_levels))
   source <- lapply(tables, names)
   keys <- public_value(enquo(keys), source)
@@ -129,8 +131,11 @@ dp_sql <- function(
   tables = NULL,
   ...
 ) {
+  opened <- python_of(context, "context")
+  sql <- public_value(enquo(sql), context$source)
+  tables <- public_value(enquo(tables), context$source)
   budget <- list(epsilon = epsilon, delta = delta, rho = rho, share = share, tables = tables, ...)
-  query <- call_with(python_of(context, "context")$sql, c(list(sql), budget))
+  query <- call_with(opened$sql, c(list(sql), budget))
   public <- lapply(unname(tables), function(table) lapply(table, prototype))
   new_query(
     query,

@@ -16,8 +16,11 @@ either <- function(test, yes, no, missing = literal(NA)) {
   chosen(list(condition(test), condition(test)$not_()), list(yes, no, missing))
 }
 
+# As in R, a subscript of NA keeps its row and makes the value NA.
 only_where <- function(x, test) {
   x$expr <- pl()$when(needing(test, "logical", "A subscript")$expr)$then(x$expr)
+  x$kept <- condition(test)$fill_null(TRUE)
+  x$value <- NULL
   x
 }
 
@@ -179,6 +182,23 @@ real <- function(method) function(x) term(float(x)[[method]](), double())
 whole_or_real <- function(x, f) {
   x <- number(x)
   term(f(if (is_integer(x$like)) x$expr else float(x)), x$like)
+}
+
+# R takes the nearer of the two candidates as doubles, so 0.15 gives 0.1, and the even one in a tie.
+# A statistic is rounded plainly instead, which keeps its interval.
+rounded_on_rows <- function(x, .digits = 0) {
+  if (.digits < 1 || !is_type(x, "double")) {
+    return(functions$round(x, .digits))
+  }
+  power <- 10^round(.digits)
+  size <- float(x)$abs()
+  scaled <- size$mul(power)
+  down <- scaled$floor()$truediv(power)
+  up <- scaled$ceil()$truediv(power)
+  lean <- size$sub(down)$sub(up$sub(size))
+  falls <- lean$lt(0)$or_(lean$eq(0)$and_(scaled$floor()$mod(2)$eq(0)))
+  nearer <- pl()$when(falls)$then(down)$otherwise(up)$mul(float(x)$sign())
+  term(pl()$when(scaled$lt(1e15))$then(nearer)$otherwise(float(x)), double())
 }
 
 on_text <- function(method) function(x) term(text(x)$str[[method]](), character())

@@ -123,7 +123,10 @@ operators <- list(
   "%/%" = arithmetic("floordiv"),
   "%%" = arithmetic("mod"),
   "/" = function(x, y) term(float(x)$truediv(float(y)), double()),
-  "^" = function(x, y) term(float(x)$pow(float(y)), double()),
+  "^" = function(x, y) {
+    is_one <- float(x)$eq(1)$or_(float(y)$eq(0))
+    term(pl()$when(is_one)$then(1)$otherwise(float(x)$pow(float(y))), double())
+  },
   "==" = comparison("eq"),
   "!=" = comparison("ne"),
   "<" = comparison("lt"),

@@ -94,7 +94,7 @@ summary_call <- function(x, env, scope, rules) {
   }
   x$na.rm <- NULL
   scope$is_in_summary <- TRUE
-  applied(rules[[function_name(x)]], x, env, scope)
+  applied(rules[[function_name(x)]], x, env, scope, is_of_one_row = FALSE)
 }
 
 statistic <- function(x, env, scope) {

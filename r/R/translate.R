@@ -81,17 +81,18 @@ require_public <- function(x, env, source) {
   if (is_quosure(x)) {
     return(require_public(quo_get_expr(x), quo_get_env(x), source))
   }
-  if (is_call(x, c("$", "@"))) {
-    return(require_public(x[[2]], env, source))
+  value <- list_named(x, env)
+  if (is.null(value) && is_call(x)) {
+    parts <- if (is_call(x, c("$", "@"))) list(x[[2]]) else as.list(x)[-1]
+    return(lapply(parts, require_public, env, source))
   }
-  if (is_call(x)) {
-    return(lapply(as.list(x)[-1], require_public, env, source))
+  is_private <- function(value) {
+    if (!is.data.frame(value)) {
+      return(is_bare_list(value) && any(vapply(value, is_private, NA)))
+    }
+    any(vapply(source, function(columns) all(columns %in% names(value)), NA))
   }
-  value <- if (is_symbol(x) && !is_missing(x)) get0(as_string(x), env, mode = "list")
-  if (
-    is.data.frame(value) &&
-      any(vapply(source, function(columns) all(columns %in% names(value)), NA))
-  ) {
+  if (is_private(value)) {
     refuse(
       sprintf(
         "`%s` has the private table's columns, and what R reads from it gets no noise.",
@@ -102,6 +103,24 @@ require_public <- function(x, env, source) {
         label_of(x)
       )
     )
+  }
+}
+
+# The list or data frame that a name holds, or that a path such as tables$staff leads to.
+list_named <- function(x, env) {
+  if (is_symbol(x)) {
+    return(if (!is_missing(x)) get0(as_string(x), env, mode = "list"))
+  }
+  if (!is_call(x, "$", 2) && !(is_call(x, "[[", 2) && is_string(x[[3]]))) {
+    return(NULL)
+  }
+  if (is_symbol(x[[2]], ".env")) {
+    return(list_named(sym(x[[3]]), env))
+  }
+  # Any other item of a plain list is given as an empty one, since it holds no data frame.
+  if (is_bare_list(outer <- list_named(x[[2]], env))) {
+    item <- outer[[as_string(x[[3]]), exact = FALSE]]
+    if (is.list(item)) item else list()
   }
 }
 
@@ -169,6 +188,9 @@ translate <- function(x, scope, env = emptyenv()) {
   if (name == "[" && scope$is_in_summary) {
     return(applied(only_where, x, env, scope))
   }
+  if (name == "round" && !scope$query$has_statistics) {
+    return(applied(rounded_on_rows, x, env, scope))
+  }
   applied(c(operators, functions)[[name]] %||% untranslatable(x), x, env, scope)
 }
 
@@ -190,7 +212,7 @@ windowed <- function(x, env, scope) {
 
 # Calls a rule. It is given a term for each argument, but a value for one whose name starts with
 # a dot. `.bounds` takes an argument called either `bounds` or `.bounds`.
-applied <- function(rule, x, env, scope) {
+applied <- function(rule, x, env, scope, is_of_one_row = TRUE) {
   known <- names(formals(rule))
   given <- names2(x)
   dotted <- paste0(".", given) %in% known
@@ -213,9 +235,28 @@ applied <- function(rule, x, env, scope) {
   is_value <- startsWith(names2(arguments), ".") & names2(arguments) != ".default"
   arguments[is_value] <- lapply(arguments[is_value], constant, env, scope)
   arguments[!is_value] <- lapply(arguments[!is_value], translate, scope, env)
-  tryCatch(python(do.call(rule, arguments)), simpleError = function(error) {
+  kept <- shared_subscript(arguments[!is_value], x)
+  made <- tryCatch(python(do.call(rule, arguments)), simpleError = function(error) {
     untranslatable(x, paste("An option is not valid:", conditionMessage(error)))
   })
+  if (is.null(kept) || !is_of_one_row) {
+    return(made)
+  }
+  # A row that a subscript left out stays out, though is.na() or coalesce() gives it a value.
+  made$kept <- if (function_name(x) == "[") kept$and_(made$kept) else kept
+  made$expr <- pl()$when(kept)$then(made$expr)
+  made
+}
+
+# Which rows the terms have kept, or NULL for all. R would pair different rows by position.
+shared_subscript <- function(terms, x) {
+  kept <- lapply(Filter(function(term) is.null(term$value), terms), `[[`, "kept")
+  first <- Find(Negate(is.null), kept)
+  is_same <- function(each) !is.null(each) && plain(each$meta$eq(first))
+  if (!is.null(first) && !all(vapply(kept, is_same, NA))) {
+    untranslatable(x, "Its parts are of different rows. Give each the same subscript.")
+  }
+  first
 }
 
 # case_when(a ~ b, c ~ d) as case_when(a, b, c, d).

@@ -255,7 +255,11 @@ joining <- function(how) {
     if (...length()) {
       refuse("A join of private rows takes only by.", "Leave out the other arguments.")
     }
-    if (!is.data.frame(y)) {
+    written <- enquo(y)
+    y <- eval_tidy(written)
+    if (is.data.frame(y)) {
+      require_public(written, emptyenv(), x$source)
+    } else {
       python_of(y, "query")
     }
     theirs <- if (is.data.frame(y)) lapply(y, prototype) else y$columns
@@ -356,20 +360,23 @@ with_keys <- function(.query, ...) {
 }
 
 truncate_per_group <- function(.query, k, by = NULL) {
-  truncated(.query, "truncate_per_group", k, enquo(by))
+  truncated(.query, "truncate_per_group", enquo(k), enquo(by))
 }
 
 truncate_num_groups <- function(.query, k, by) {
-  truncated(.query, "truncate_num_groups", k, enquo(by))
+  truncated(.query, "truncate_num_groups", enquo(k), enquo(by))
 }
 
 truncated <- function(query, method, k, by) {
   stepped(query, function(x) {
-    x[[method]](to_python(k, whole = TRUE), by = as.list(unname(picked(query, by))))
+    limit <- to_python(public_value(k, query$source), whole = TRUE)
+    x[[method]](limit, by = as.list(unname(picked(query, by))))
   })
 }
 
 clip_per_person <- function(.query, bound = NULL) {
+  python_of(.query, "query")
+  bound <- public_value(enquo(bound), .query$source)
   if (is_named(bound)) {
     bound <- as.list(bound)
   }

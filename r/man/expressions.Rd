@@ -8,7 +8,7 @@ refused if one is not listed here. \code{.data}, \code{.env}, \code{!!} and embr
 dplyr.
 
 A constant gets no noise, so one that names a data frame with all the private table's columns is
-refused. If that data frame is public, write it with \code{!!}.
+refused, and so is such a limit or joined table. If that data frame is public, write it with \code{!!}.
 }
 \details{
 \describe{
@@ -35,7 +35,9 @@ them needs no other keys. Breaks, levels, patterns, formats and positions must b
 
 Results are R's, for \code{NA} too, with these exceptions. On a private row, division by zero and
 a logarithm or root outside its domain give \code{NA}, and nothing warns. Text is compared by
-code point, and patterns have no look-around or back-references. \code{ifelse} keeps factors and
+code point. Patterns have no look-around or back-references, their named classes such as
+\code{[:alpha:]} are ASCII only, and the first alternative that matches wins. A date has no
+fraction of a day, and a remainder by \code{Inf} is \code{NA}. \code{ifelse} keeps factors and
 dates, as \code{if_else} does. Doubles and date-times are not converted to text, so use
 \code{as.integer} or \code{format} first. A difference of date-times needs its \code{units},
 since R would choose them by its values.

@@ -21,7 +21,8 @@ a condition needs none, and \code{"auto"} chooses them privately.
   \item \code{cov(x, y, bounds)} and \code{cor(x, y, bounds)}, with a list of two pairs of bounds
 }
 
-A statistic may be of some values only, as in \code{mean(pay[age > 30], bounds = c(0, 9))}. Every
+A statistic may be of some values only, as in \code{mean(pay[age > 30], bounds = c(0, 9))}. All
+the columns of one statistic then need the same subscript. Every
 summary skips \code{NA} and \code{NaN}, and \code{na.rm = FALSE} is refused.
 
 Verbs after the statistics act on noisy values, so they are free, and \code{arrange} and

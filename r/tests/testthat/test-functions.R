@@ -11,6 +11,16 @@ expect_as_in_r <- function(...) {
   }
 }
 
+test_that("powers of NA and halves that a double cannot hold are as in R", {
+  expect_as_in_r(x^0, 1^x, round(x, 1))
+  halves <- data.frame(row = 1:2001, x = (-1000:1000) / 200)
+  found <- released(count(exactly(halves), row, one = round(x, 1), two = round(x, 2)))
+  expect_identical(found$one, round(halves$x, 1))
+  expect_identical(found$two, round(halves$x, 2))
+  shown <- summarise(exactly(halves), mean = round(mean(x, bounds = c(-5, 5)), 1))
+  expect_named(dp_release(shown), c("mean", "mean_low", "mean_high"))
+})
+
 test_that("conditions follow R's logic for NA and NaN", {
   expect_as_in_r(
     x > 1, x <= y, x == x, x != 0, i == 18, i < 2.5, b == 1, x == NA, w > 5, w == 1, s == "NA",

@@ -140,6 +140,27 @@ test_that("other verbs, and verbs on a context, say what to do", {
   refused(count(unserialize(serialize(dp_query(context), NULL))), "another R session")
 })
 
+test_that("rows that a subscript leaves out stay out of the functions around it", {
+  query <- exactly(awkward)
+  for (item in rlang::exprs(
+    is.na(x[row > 2]),
+    is.na(y[b]),
+    s[row < 4] %in% "a",
+    coalesce(y[row > 2], 1) + row[row > 2],
+    is.na(y[row > 1][b[row > 1]])
+  )) {
+    found <- released(summarise(query, mean = mean(!!item, bounds = c(-20, 20))))$mean
+    expect_equal(found, mean(eval(item, awkward)), tolerance = 1e-5)
+  }
+  expect_error(summarise(query, mean(y[row > 4] > row[row < 4])), "different rows")
+  expect_error(summarise(query, mean(y[row > 4] > row)), "different rows")
+})
+
+test_that("public levels are those of factors, where another table has text of that name", {
+  tables <- list(a = data.frame(k = factor("u")), b = data.frame(k = "v"))
+  expect_identical(released(count(exactly(tables, table = "b", public_levels = "k"), k))$k, "v")
+})
+
 test_that("the private data frame is not taken for a constant", {
   query <- exactly(staff)
   some <- staff[1:9, ]
@@ -151,6 +172,18 @@ test_that("the private data frame is not taken for a constant", {
   refused(query |> select(tenure) |> filter(tenure > median(staff$tenure)))
   refused(with_keys(count(query, team), team = unique(staff$team)))
   refused(exactly(staff, keys = list(team = unique(staff$team))))
+  refused(left_join(select(query, tenure), staff, by = "tenure"))
+  refused(semi_join(query, filter(staff, tenure > 3), by = "team"))
+  refused(truncate_per_group(query, max(table(staff$team))))
+  refused(clip_per_person(query, max(staff$tenure)))
+  context <- dp_context(staff, one_row_each(), loss_of(epsilon = 1))
+  tables <- list(staff = staff, most = 9)
+  refused(dp_sql(context, "SELECT COUNT(*) FROM data", tables = list(more = staff)))
+  refused(dp_sql(context, paste("SELECT COUNT(*) FROM data WHERE tenure >", max(staff$tenure))))
+  refused(filter(query, tenure > max(tables$staff$tenure)))
+  refused(filter(query, tenure > max(.env$staff$tenure)))
+  expect_no_error(filter(query, tenure > tables$most))
+  expect_no_error(semi_join(query, !!some, by = "team"))
   pay <- staff$tenure
   refused(summarise(query, n(), mean(pay)))
 
