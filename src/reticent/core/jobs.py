@@ -210,6 +210,11 @@ def _child(parent: Curator, budget: PrivacyLoss, rows: plan.Table) -> tuple[Cura
 
 def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
     validate(query, curator.catalog, curator.confined_to, plan.Aggregate)
+    if curator.shares_rows and plan.is_pooled(query.table):
+        raise InvalidInputError(
+            "These partitions were paid for as one, which does not cover ordinary aggregates of "
+            "several people.\nAsk this of the whole table."
+        )
     return analyse(query, curator.catalog)
 
 

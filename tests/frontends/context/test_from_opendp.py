@@ -135,6 +135,8 @@ def test_other_physical_values():
     assert rows(noiseless(table).select(sums)) == [(4, 3)]
     with pytest.raises(dp.ReticentError, match=r"pl\.Enum"):
         noiseless(table).select(G.to_physical())
+    with pytest.raises(dp.ReticentError, match="Name the column itself"):
+        dp.unit_of(contributions=[dp.polars.Bound([G.to_physical()], 1, 1)])
 
 
 def test_a_resolved_query_is_a_measurement_that_charges_nothing():

@@ -24,8 +24,9 @@ from reticent import (
 )
 from reticent.core.jobs import calibrated
 from reticent.core.meter import Family
-from reticent.core.plan.expressions import Literal
+from reticent.core.plan.expressions import Column, Literal
 from reticent.core.plan.statistics import Stat, Statistic
+from reticent.core.plan.tables import Field, PerPerson
 from reticent.core.plan.types import INT
 from reticent.frontends.session.budgets import to_loss
 from reticent.postprocess.answers import ESTIMATOR
@@ -244,6 +245,16 @@ def test_a_share_of_the_rows_shows_a_key_with_that_share_of_delta(measure, amoun
     selection, share = calibrated(part._curator, query, budget, ESTIMATOR).selection
     for rows in range(1, 5):
         assert 0 < chance_of_passing(*selection.calibrate(share), rows) <= 1e-4 * rows / 4
+
+
+def test_partitions_paid_for_as_one_refuse_groups_of_several_people():
+    """One row in each partition would make a group appear in each, whatever the declared rows."""
+    part = split(TABLE, PURE, AddMaxRows(4))[0]["a"]
+    rows = part._tables.private["a"]
+    pooled = rows.then(PerPerson(rows.table, (Field("id", Column("id"), INT),), (), pooled=True))
+    query = pooled.aggregate([], [(Statistic("n", Stat.LEN), ())])
+    with pytest.raises(dp.ReticentError, match="paid for as one"):
+        calibrated(part._curator, query, to_loss(PURE), ESTIMATOR)
 
 
 def test_a_durable_ledger_records_one_budget(tmp_path):

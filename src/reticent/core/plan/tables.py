@@ -418,3 +418,8 @@ def summary_type(function: str, values: DataType) -> DataType:
     if function != "count" and (not values.is_scalar or values.kind is Kind.NULL):
         raise InvalidInputError(f".{function}() cannot read {values}.\nUse another column.")
     return INT if function in ("count", "n_unique") else values
+
+
+def is_pooled(table: Table) -> bool:
+    """Whether some step summarizes groups that may hold the rows of several people."""
+    return any(isinstance(step, PerPerson) and step.pooled for step in steps_of(table))

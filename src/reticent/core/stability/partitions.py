@@ -26,7 +26,9 @@ def loss_follows_rows(stability: Stability) -> bool:
     Hypotheses. At most k rows are added or removed, and nothing more is known: no identifier, no
     limit on groups and no lower limit within a group. The table is pinned. Every query of a
     partition is calibrated for all k rows. A query in epsilon takes Laplace noise, and a Gaussian
-    threshold allows for as many new keys as rows; `calibrated` in jobs.py sees to both.
+    threshold allows for as many new keys as rows; `calibrated` in jobs.py sees to both. No query
+    pools several people's rows, since one row can change a pooled group as much as k rows do;
+    `shape_of` refuses that.
 
     Proof. Fix two neighbours and the pinned samples. If d rows differ in a partition, put s = d/k.
     The partitions are disjoint, so their values of s add up to at most 1.

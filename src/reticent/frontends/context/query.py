@@ -13,7 +13,7 @@ from reticent.core.curator import Curator
 from reticent.core.errors import Explaining, InvalidInputError
 from reticent.core.exact import Number
 from reticent.core.plan.statistics import AUTO_SHARE, Clip, read_clip
-from reticent.core.plan.tables import Aggregate, PerPerson, Product, Table, steps_of
+from reticent.core.plan.tables import Aggregate, Product, Table, is_pooled
 from reticent.core.plan.types import Kind, to_polars
 from reticent.core.stability.queries import analyse
 from reticent.core.views import narrowed
@@ -316,7 +316,7 @@ class Query(RowSteps, Explaining):
     @property
     def _written(self) -> Aggregate:
         if self._aggregate is None:
-            if any(isinstance(x, PerPerson) and x.pooled for x in steps_of(self._frame.table)):
+            if is_pooled(self._frame.table):
                 raise InvalidInputError(
                     "An ordinary aggregate is an exact statistic of private rows, so it cannot be "
                     "released.\nUse dp.len(), .dp.sum(bounds) or .dp.mean(bounds) in .agg(...), "

@@ -203,6 +203,11 @@ def _to_physical(use: Invocation) -> Expr:
     (x,) = use.args
     if isinstance(x, Call) and x.op == "bin":
         return Call("bin", x.args, (*x.options[:3], None))
+    if not use.schema:
+        raise InvalidInputError(
+            "to_physical needs the column's type, which is not known here.\n"
+            "Name the column itself, which has the same groups."
+        )
     dtype = resolve(x, use.schema)[1]
     if dtype.kind is Kind.ENUM:
         places = tuple(range(len(labels := dtype.levels or ())))
