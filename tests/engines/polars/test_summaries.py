@@ -25,18 +25,19 @@ SUMS += [pl.col("x", "n", "b").mean().name.suffix(" mean"), pl.col.x.count().ali
 
 def kept(rows, limit, monkeypatch):
     """The table under a release, and whether it came from the sort."""
-    seen, fused = [], tables.Lowering._kept_totals
-    compute = tables.Lowering.compute
+    seen, sorts = [], []
+    compute, by_sort = tables.Lowering.compute, tables.with_kept_groups
 
     def noting(self, table, fields):
         if type(table).__name__ == "TruncateGroups":
             frame = self.table(table, None)
             found = frame.lazy.select(frame.column(n).alias(n) for n in sorted(frame.names))
-            seen.append((found.collect().sort("id", "g"), fused(self, table, None) is not None))
+            seen.append((found.collect().sort("id", "g"), bool(sorts)))
         return compute(self, table, fields)
 
     with monkeypatch.context() as patch:
         patch.setattr(tables.Lowering, "compute", noting)
+        patch.setattr(tables, "with_kept_groups", lambda *x: sorts.append(x) or by_sort(*x))
         unit = dp.unit_of(contributions=1, identifier="id")
         context = dp.Context.compositor(rows, unit, dp.loss_of(epsilon=1))
         query = context.query(epsilon=1).group_by("id", "g").agg(SUMS)
@@ -56,3 +57,14 @@ def test_the_sort_and_the_hash_table_give_the_same_bits(size, monkeypatch):
     assert {*map(str, some.rows())} <= {*map(str, whole.rows())}
     sizes = [dict(each.group_by("id").len().rows()) for each in (whole, some)]
     assert sizes[1] == {person: min(count, 2) for person, count in sizes[0].items()}
+
+
+def test_a_sample_is_not_drawn_again_when_it_is_too_long_to_sort(monkeypatch):
+    samples, keep_rows = [], tables.keep_rows
+    monkeypatch.setattr(tables, "keep_rows", lambda *x: samples.append(x) or keep_rows(*x))
+    monkeypatch.setattr(tables, "MOST_SORTED", 10)
+    unit = dp.unit_of(contributions=1, identifier="id")
+    query = dp.Context.compositor(ROWS, unit, dp.testing.unlimited()).query().truncate_per_group(5)
+    totals = query.group_by("id", "g").agg(pl.len().alias("n")).truncate_num_groups(9, by=["g"])
+    assert totals.select(pl.col.n.dp.sum((0, 5))).release().collect().item() == 40 * 5
+    assert len(samples) == 1

@@ -163,3 +163,10 @@ def test_no_row_fails_where_numpy_is_told_to_raise():
     with np.errstate(all="raise"):
         add = reading(rows, None).cells([*needs, Histogram(0, (0.0, 1e10, 2e10))]).exact
     assert [add.totals[need].tolist() for need in needs] == [[9], [9]]
+
+
+def test_a_null_enum_stays_among_the_products_of_public_keys():
+    rows = pl.DataFrame({"b": [True, False], "e": pl.Series([None, "a"], dtype=pl.Enum([*"zma"]))})
+    query = dp.Context.compositor(rows, dp.unit_of(contributions=1), dp.testing.unlimited()).query()
+    counts = query.group_by("b", "e").agg(dp.len()).release().collect()
+    assert (counts.height, counts["len"].sum()) == (12, 2)

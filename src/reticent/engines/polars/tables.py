@@ -89,7 +89,10 @@ class Lowering:
                 return self.compute(inner, _among(fields, wanted))
             case plan.Product(left, right):
                 first, second = self.table(left, wanted), self.table(right, wanted)
-                both = first.lazy.join(second.lazy, how="cross")
+                # Older Polars loses a null of an enum that is on the right of a cross join.
+                enums = {c: t for c, t in second.lazy.collect_schema().items() if t == pl.Enum}
+                texts = second.lazy.cast(dict.fromkeys(enums, pl.String))
+                both = first.lazy.join(texts, how="cross").cast({**enums})
                 return Frame(both, {**first.names, **second.names})
             case plan.Union(left, right):
                 first, second = self.table(left, None), self.table(right, None)
@@ -182,11 +185,19 @@ class Lowering:
         source, within = step.table, None
         if pair := _as_one(step):
             source, step, within = pair
+        read = {step.identifier, *read_by(_keys_of(step))}
+        return self._truncated(self.table(source, also(wanted, read)), step, wanted, within)
+
+    def _truncated(
+        self,
+        frame: Frame,
+        step: plan.TruncateRows | plan.TruncateGroups,
+        wanted: Wanted,
+        within: tuple[int, str] | None = None,
+    ) -> Frame:
         orders = step.keep if isinstance(step.keep, tuple) else ()
-        fields = [*step.by, *(order.field for order in orders)]
-        frame = self.table(source, also(wanted, {step.identifier, *read_by(fields)}))
         keys = [frame.key(step.identifier)]
-        keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in fields]
+        keys += [as_key(lower(f.expr, frame.names), f.dtype) for f in _keys_of(step)]
         rows, (person, *columns) = self.collect(frame, keys)
         is_ordered = isinstance(step, plan.TruncateGroups) and step.keep != "sample"
         by = [(encode if is_ordered else label)(column) for column in columns[: len(step.by)]]
@@ -206,7 +217,9 @@ class Lowering:
     def _kept_totals(self, step: plan.TruncateGroups, wanted: Wanted) -> Frame | None:
         """Where each person's sums in some groups are limited to a sample of those same groups.
 
-        One sort then chooses the groups, and only the rows of those are added up.
+        One sort then chooses the groups, and only the rows of those are added up. The table under
+        it is lowered only once: a sample that was drawn again whenever it came out long would
+        depend on other people's rows.
         """
         match step.table:
             case plan.Project(plan.PerPerson() as inner, fields) if step.keep == "sample":
@@ -216,7 +229,7 @@ class Lowering:
         outer = [Column(step.identifier), *(each.expr for each in step.by)]
         keys = [read[each.name] if isinstance(each, Column) else None for each in outer]
         by = [each.name for each in keys if isinstance(each, Column)]
-        needed = read_by(fields := tuple(_among(fields, wanted)))
+        needed = read_by(shown_fields := _among(fields, wanted))
         summaries = _among(inner.summaries, needed)
         same = len(by) == len(keys) and sorted(by) == sorted(each.name for each in inner.by)
         if not (same and step.by and all(map(adds_up, summaries))):
@@ -225,7 +238,9 @@ class Lowering:
         terms = (as_term(each, frame.column(each.name)) for each in summaries)
         rows = run(frame.lazy.select(*map(frame.column, by), *terms).head(MOST_SORTED + 1))
         if rows.height > MOST_SORTED:
-            return None
+            fields_read = _among(fields, also(wanted, {step.identifier, *read_by(step.by)}))
+            hashed = self._computed(_summarized(frame, inner, summaries), fields_read)
+            return self._truncated(hashed, step, wanted)
         person, *groups = (label(rows[frame.names[name]]) for name in by)
         shown = {name: rows[frame.names[name]].rechunk() for name in by if name in needed}
         totals = {x.name: over_runs(x, rows[frame.names[x.name]].to_numpy()) for x in summaries}
@@ -240,7 +255,8 @@ class Lowering:
 
         limit, draw = min(step.limit, _MOST_ROWS), self._tables.draw
         parts = with_kept_groups([person], groups, limit, "sample", draw, summed)
-        return self._computed(Frame(pl.concat(parts or [summed(NO_ROWS)]).lazy(), names), fields)
+        summed_rows = pl.concat(parts or [summed(NO_ROWS)]).lazy()
+        return self._computed(Frame(summed_rows, names), shown_fields)
 
     def _cap(self, frame: Frame, names: Sequence[str], cap: plan.KeyCap) -> Frame:
         rows, columns = self.collect(frame, [frame.key(name) for name in names])
@@ -301,15 +317,7 @@ class Lowering:
 
     def _per_person(self, step: plan.PerPerson, wanted: Wanted) -> Frame:
         summaries = _among(step.summaries, wanted)
-        frame = self._to_summarize(step, summaries)
-        parts = {frame.names[s.name]: summarize(s, frame.names[s.name]) for s in summaries}
-        groups = (
-            frame.lazy.with_columns(term for terms, _, _ in parts.values() for term in terms)
-            .group_by(frame.names[f.name] for f in step.by)
-            .agg(total for _, totals, _ in parts.values() for total in totals)
-        )
-        results = (result.alias(name) for name, (_, _, result) in parts.items())
-        return Frame(groups.with_columns(results), frame.names)
+        return _summarized(self._to_summarize(step, summaries), step, summaries)
 
     def _to_summarize(self, step: plan.PerPerson, summaries: Sequence[plan.Summary]) -> Frame:
         """Its keys, and the input of each summary under that summary's name."""
@@ -320,6 +328,22 @@ class Lowering:
             *(as_value(frame.column(f.name), f.dtype) for f in inputs),
         )
         return Frame(rows, frame.names)
+
+
+def _summarized(frame: Frame, step: plan.PerPerson, summaries: Sequence[plan.Summary]) -> Frame:
+    parts = {frame.names[s.name]: summarize(s, frame.names[s.name]) for s in summaries}
+    groups = (
+        frame.lazy.with_columns(term for terms, _, _ in parts.values() for term in terms)
+        .group_by(frame.names[f.name] for f in step.by)
+        .agg(total for _, totals, _ in parts.values() for total in totals)
+    )
+    results = (result.alias(name) for name, (_, _, result) in parts.items())
+    return Frame(groups.with_columns(results), frame.names)
+
+
+def _keys_of(step: plan.TruncateRows | plan.TruncateGroups) -> list[plan.Field]:
+    orders = step.keep if isinstance(step.keep, tuple) else ()
+    return [*step.by, *(order.field for order in orders)]
 
 
 def _among(columns: Iterable[_Named], wanted: Wanted) -> list[_Named]:
