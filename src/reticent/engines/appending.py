@@ -126,7 +126,8 @@ def _closable(
     if not 0 < len(old) + max(last - first + 1, 0) <= MOST_PERIODS:
         raise InvalidInputError(
             f"A dataset needs from 1 to {MOST_PERIODS:,} {every}s that have ended.\n"
-            "Check its dates. Give the partitions a start, and append through the last."
+            "Run reticent check, which shows any dates that cannot be read. If they all can, "
+            "give the partitions a start, and append through the last."
         )
     return [name_of(each, every) for each in range(first, last + 1)]
 
