@@ -154,6 +154,7 @@ class PartitionJob(Job):
 
     def prepare(self, curator: Curator, budget: PrivacyLoss) -> Prepared:
         facts = validate(self.table, curator.catalog, curator.confined_to, plan.Table)
+        _require_proportional(curator, self.table)
         column, values = self.column, tuple(self.values)
         check_form(Call("", (Column(column), *values)))
         dtype = resolve(Column(column), facts.schema)[1]
@@ -215,7 +216,17 @@ def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
             "These partitions were paid for as one, which does not cover ordinary aggregates of "
             "several people.\nAsk this of the whole table."
         )
+    _require_proportional(curator, query.table)
     return analyse(query, curator.catalog)
+
+
+def _require_proportional(curator: Curator, table: plan.Table) -> None:
+    """One row can change a whole group's summary, however small its partition's share is."""
+    if curator.shares_rows and any(isinstance(x, plan.PerPerson) for x in plan.steps_of(table)):
+        raise InvalidInputError(
+            "These partitions were paid for as one, which covers no ordinary aggregate.\n"
+            "Use private aggregates, or query the table without partitioning it."
+        )
 
 
 def permitted(curator: Curator, budget: PrivacyLoss) -> PrivacyLoss:

@@ -22,12 +22,14 @@ from reticent import (
     RhoZCDPBudget,
     Session,
 )
-from reticent.core.jobs import calibrated
+from reticent.core.errors import InvalidInputError
+from reticent.core.jobs import PartitionJob, TableJob, calibrated
 from reticent.core.meter import Family
 from reticent.core.plan.expressions import Column, Literal
 from reticent.core.plan.statistics import Stat, Statistic
 from reticent.core.plan.tables import Field, PerPerson
 from reticent.core.plan.types import INT
+from reticent.core.release import release
 from reticent.frontends.session.budgets import to_loss
 from reticent.postprocess.answers import ESTIMATOR
 
@@ -265,3 +267,21 @@ def test_a_durable_ledger_records_one_budget(tmp_path):
     for left in (2, 1):
         opened().partition_and_create("t", PURE, "g", BY_G)
         assert opened().remaining_privacy_budget == PURE * left
+
+
+def test_the_core_refuses_what_the_proof_of_one_budget_does_not_cover():
+    budget, loss = dp.PureDPBudget(1), dp.loss_of(epsilon=1)
+    session = dp.Session.from_dataframe(budget, "t", pl.DataFrame({"g": ["a"]}), dp.AddMaxRows(2))
+    part = session.partition_and_create("t", budget, "g", {"a": "a", "b": "b"})["a"]
+    rows, length = part._tables.private["a"], [(Statistic("n", Stat.LEN), ())]
+    pooled = rows.then(PerPerson(rows.table, (Field("k", Literal(1, INT), INT),), (), True))
+    for job in (
+        TableJob(pooled.aggregate([], length), loss, "", ESTIMATOR),
+        PartitionJob(pooled.table, "k", (Literal(1, INT),), loss, ""),
+    ):
+        with pytest.raises(InvalidInputError, match="no ordinary aggregate"):
+            release(part._curator, [job])
+    plain = TableJob(rows.aggregate([], length), loss, "", ESTIMATOR)
+    with pytest.raises(InvalidInputError, match="only single queries"):
+        release(part._curator, [plain], together=loss)
+    assert part.remaining_privacy_budget == budget

@@ -26,7 +26,8 @@ def loss_follows_rows(stability: Stability) -> bool:
     Hypotheses. At most k rows are added or removed, and nothing more is known: no identifier, no
     limit on groups and no lower limit within a group. The table is pinned. Every query of a
     partition is calibrated for all k rows. A query in epsilon takes Laplace noise, and a Gaussian
-    threshold allows for as many new keys as rows; `calibrated` in jobs.py sees to both. No query
+    threshold allows for as many new keys as rows. No step pools rows into ordinary aggregates.
+    `calibrated` and `PartitionJob`, in jobs.py, see to all three. No query
     pools several people's rows, since one row can change a pooled group as much as k rows do;
     `shape_of` refuses that.
 
