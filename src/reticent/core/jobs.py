@@ -211,18 +211,13 @@ def _child(parent: Curator, budget: PrivacyLoss, rows: plan.Table) -> tuple[Cura
 
 def shape_of(curator: Curator, query: plan.Aggregate) -> Shape:
     validate(query, curator.catalog, curator.confined_to, plan.Aggregate)
-    if curator.shares_rows and plan.is_pooled(query.table):
-        raise InvalidInputError(
-            "These partitions were paid for as one, which does not cover ordinary aggregates of "
-            "several people.\nAsk this of the whole table."
-        )
     _require_proportional(curator, query.table)
     return analyse(query, curator.catalog)
 
 
 def _require_proportional(curator: Curator, table: plan.Table) -> None:
     """One row can change a whole group's summary, however small its partition's share is."""
-    if curator.shares_rows and any(isinstance(x, plan.PerPerson) for x in plan.steps_of(table)):
+    if curator.shares_rows and plan.is_pooled(table):
         raise InvalidInputError(
             "These partitions were paid for as one, which covers no ordinary aggregate.\n"
             "Use private aggregates, or query the table without partitioning it."

@@ -26,10 +26,8 @@ def loss_follows_rows(stability: Stability) -> bool:
     Hypotheses. At most k rows are added or removed, and nothing more is known: no identifier, no
     limit on groups and no lower limit within a group. The table is pinned. Every query of a
     partition is calibrated for all k rows. A query in epsilon takes Laplace noise, and a Gaussian
-    threshold allows for as many new keys as rows. No step pools rows into ordinary aggregates.
-    `calibrated` and `PartitionJob`, in jobs.py, see to all three. No query
-    pools several people's rows, since one row can change a pooled group as much as k rows do;
-    `shape_of` refuses that.
+    threshold allows for as many new keys as rows. No step pools several people's rows, since one
+    row can change a pooled group as much as k rows do. jobs.py sees to all three.
 
     Proof. Fix two neighbours and the pinned samples. If d rows differ in a partition, put s = d/k.
     The partitions are disjoint, so their values of s add up to at most 1.
