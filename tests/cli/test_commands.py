@@ -416,7 +416,9 @@ def test_check_shows_the_unreadable_dates_that_leave_no_period(run):
     Path("visits.csv").write_text("patient,ward,minutes,day\n1,A,5,01/02/2024\n")
     periods = 'day = { type = "date" }\n[partitions]\ncolumn = "day"\nevery = "day"\n'
     Path("visits.toml").write_text(DECLARATION + periods)
-    assert re.search('cells of "day" are not .*01/02/2024', run("check visits.toml", 2).err)
+    assert re.search(
+        'cells of "day" are not .*01/02/2024.*format =', run("check visits.toml", 2).err
+    )
     edit("visits.toml", '"date"', '"date", format = "%d/%m/%Y"')
     run("check visits.toml")
 

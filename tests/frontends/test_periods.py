@@ -352,6 +352,7 @@ def test_files_may_be_touched_or_merged_but_late_rows_are_noticed(folder):
 def test_a_plan_catches_up_and_is_harmless_to_run_twice(folder):
     arrive(0, 1, people=300)
     assert run("publish", "p.toml", "--out", "site", "--append").exit_code == 0
+    assert "No two periods can be compared yet" in (folder / "site/report.html").read_text()
     arrive(2, 3, people=900)
     for _ in range(2):
         assert run("publish", "p.toml", "--out", "site", "--append").exit_code == 0

@@ -113,7 +113,9 @@ def _line(key: Sequence[object], rows: pl.DataFrame, days: Sequence[date], is_wh
     return Line(
         label,
         newest,
-        _changes(rows["day"].to_list(), changes, at),
+        _changes(rows["day"].to_list(), changes, at)
+        if rows["change"].count()
+        else "No two periods can be compared yet.",
         text.written(most),
         text.written(least),
         drawing,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from reticent.core.errors import unknown_column
+from reticent.core.plan.types import Kind
 from reticent.engines.appending import period_key
 from reticent.frontends.datasets import Dataset
 
@@ -64,6 +65,8 @@ def diagnose(dataset: Dataset, identifier: str | None) -> Diagnosis:
         f'{count:,} cells of "{name}" are not {schema[name]} values, and are read as '
         "missing, such as "
         f"{example}. Correct them or the type, or list them under missing."
+        + ' Dates may need a format, such as format = "%d/%m/%Y".'
+        * (schema[name].kind in (Kind.DATE, Kind.DATETIME))
         for name, (count, example) in unreadable.items()
     ]
     is_settled = reading.layout.footer or getattr(dataset.declared.read, "footer", None) == ""
