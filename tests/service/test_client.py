@@ -45,6 +45,12 @@ OTHERS = {
     "a quantile and chosen bounds": lambda c: c.query(epsilon=2).select(
         pl.col.age.dp.median(range(100)), pl.col.pay.dp.mean("auto")
     ),
+    "groups of several people": lambda c: (
+        c.query(epsilon=1)
+        .group_by("day")
+        .agg(pl.col.age.median(), pl.col.note.max())
+        .select(MEAN, pl.col.note.dp.n_unique())
+    ),
     "an accuracy": lambda c: c.query(accuracy=7).filter(pl.col.age > 30).select(dp.len()),
     "a roll-up": lambda c: by_region(c, dp.len(), epsilon=1.5).rollup(),
     "a roll-up of a quotient": lambda c: c.sql(
