@@ -29,6 +29,8 @@ PERIODS = {
     "day": "By day",
     "dates": "By dates that I list",
 }
+_MOST_RECODED = 200
+"""SQL names and orders groups with a CASE, which cannot have many more branches."""
 
 
 def folded(text: Key) -> str:
@@ -54,6 +56,11 @@ class Group:
     @property
     def title(self) -> str:
         return f"{self.period} of {self.column}" if self.period else self.column
+
+    @property
+    def is_long(self) -> bool:
+        """Such a list is matched exactly, and the report sorts it and shows its codes."""
+        return len(self.keys or self.names) > _MOST_RECODED
 
     @property
     def twins(self) -> list[str]:
@@ -113,12 +120,16 @@ def read_split(form: Form, n: int, column: str, table: DeclaredTable) -> Group:
     if is_private:
         # Where keys are declared, the library takes them, and chooses none.
         declared = table.declared.columns[column].keys
-        return for_column(Group(column, tuple(declared) if declared else None), table)
+        group = Group(column, tuple(declared) if declared else None)
+        return group if (labelled := for_column(group, table)).is_long else labelled
     group = read_group(form, f"keys{n}", column, kind, "List the groups to show.")
     if kind == "date" and group.names:
         words = "A listed date is that one day, so it takes no name. Split by month instead."
         form.refuse(f"keys{n}", words)
-    return group if is_exact(form) else for_column(group, table)
+    if group.is_long and group.names:
+        words = f"At most {_MOST_RECODED} groups can have names. List fewer, or only their codes."
+        form.refuse(f"keys{n}", words)
+    return group if group.is_long or is_exact(form) else for_column(group, table)
 
 
 def is_exact(form: Form) -> bool:

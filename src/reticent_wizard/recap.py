@@ -52,6 +52,7 @@ def _group(group: Group) -> str:
     names = dict(group.names)
     keys = [written(key) + (f" = {names[key]}" if key in names else "") for key in group.keys]
     case = " Capitals do not matter." * (group.ignores_case and not group.twins)
+    case += " So long a list is sorted in the report, and capitals must match." * group.is_long
     return f"{_listed(keys)} Rows with any other value are left out.{case}"
 
 

@@ -121,7 +121,7 @@ def _shown(group: Group) -> exp.Expression:
 
 def _is_sorted(group: Group) -> bool:
     """A release is sorted by key, so such a list keeps its order by itself."""
-    return group.matched == sorted(group.matched)
+    return group.is_long or group.matched == sorted(group.matched)
 
 
 def _place(group: Group, table: str) -> exp.Expression:

@@ -123,6 +123,18 @@ def test_the_curator_is_warned_only_when_no_listed_group_matches(start, staff):
     assert warning in user.spend()
 
 
+@pytest.mark.thorough
+def test_a_long_list_of_groups_is_taken_and_the_review_says_what_it_loses(start, staff):
+    user = start()
+    user.upload(staff)
+    user.protect()
+    for count in (200, 1000):
+        towns = ", ".join(f"Town number {n}" for n in range(count))
+        assert "Saved" in user.ask(kind="count", by0="region", keys0=towns)
+    page = words(user.spend())
+    assert (page.count("Capitals do not matter"), page.count("capitals must match")) == (1, 1)
+
+
 DAYS = pl.date_range(datetime.date(2023, 12, 25), datetime.date(2024, 4, 2), eager=True)
 
 
