@@ -18,8 +18,7 @@ from reticent import ReticentError
 from reticent.facade import InvalidInputError, RecipeColumn
 from reticent_wizard.advice import plain
 from reticent_wizard.declaration import DeclaredTable
-from reticent_wizard.drafts import Answers
-from reticent_wizard.drafts import Typed as Typed
+from reticent_wizard.drafts import Answers, Typed
 from reticent_wizard.forms import Form
 from reticent_wizard.groups import Group
 from reticent_wizard.inspection import File, Inspection
