@@ -72,6 +72,7 @@ ASKED = [
 ]
 
 
+@pytest.mark.thorough
 def test_each_form_asks_what_it_says(start):
     user = start()
     user.upload(TABLE)
