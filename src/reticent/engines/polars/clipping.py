@@ -175,7 +175,8 @@ def _total(
     # One row's terms add up to less than 2^62 in size.
     own = sum(terms.of(total) * weight for weight, total in coordinate)
     if isinstance(own, int):
-        return lengths(starts, size).astype(float) * own
+        sizes: Floats = lengths(starts, size).astype(float)
+        return sizes * own
     return whole_sums(own, starts)
 
 
