@@ -90,9 +90,10 @@ class Lowering:
             case plan.Product(left, right):
                 first, second = self.table(left, wanted), self.table(right, wanted)
                 # Older Polars loses a null of an enum that is on the right of a cross join.
-                enums = {c: t for c, t in second.lazy.collect_schema().items() if t == pl.Enum}
-                texts = second.lazy.cast(dict.fromkeys(enums, pl.String))
-                both = first.lazy.join(texts, how="cross").cast({**enums})
+                enums = [x for x in second.lazy.collect_schema().items() if x[1] == pl.Enum]
+                texts = second.lazy.with_columns(pl.col(name).cast(pl.String) for name, _ in enums)
+                both = first.lazy.join(texts, how="cross")
+                both = both.with_columns(pl.col(name).cast(dtype) for name, dtype in enums)
                 return Frame(both, {**first.names, **second.names})
             case plan.Union(left, right):
                 first, second = self.table(left, None), self.table(right, None)
