@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -69,7 +70,7 @@ def place_among(keys: pl.DataFrame) -> pl.Expr | None:
 
 def _code(listed: pl.Series) -> tuple[pl.Expr, int] | None:
     """A code that rises with the listed values, and the highest, which no listed value has."""
-    key, values = pl.col(listed.name), listed.drop_nulls()
+    key, values = pl.col(listed.name), listed.drop_nulls() if listed.has_nulls() else listed
     if values.is_empty():
         return None
     if listed.dtype == pl.String:
@@ -77,14 +78,20 @@ def _code(listed: pl.Series) -> tuple[pl.Expr, int] | None:
         size = len(levels)
         code = key.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.UInt32).fill_null(size)
     elif listed.dtype in (pl.Int64, pl.Boolean, pl.Date):
-        numbers, code = values.cast(pl.Int64).to_numpy(), key.cast(pl.Int64)
+        numbers = values.to_numpy().astype(np.int64)
         if (size := int(numbers.max()) - (low := int(numbers.min())) + 1) > _MOST_CODES:
             return None
-        # Modulo 2^64, the offset of a key is below the size only if it is within the span.
-        offset = (code - low if low else code).reinterpret(signed=False)
-        code = offset.clip(upper_bound=size).reinterpret(signed=True).fill_null(size)
+        code = _offset(listed.name, low, size)
     else:
         return None
     if listed.has_nulls():
         return code + ((code == size) & key.is_not_null()), size + 1
     return code, size
+
+
+@lru_cache(maxsize=64)
+def _offset(name: str, low: int, size: int) -> pl.Expr:
+    """Modulo 2^64, the offset of a key is below the size only if the key is within the span."""
+    key = pl.col(name).cast(pl.Int64)
+    offset = (key - low if low else key).reinterpret(signed=False)
+    return offset.clip(upper_bound=size).reinterpret(signed=True).fill_null(size)
