@@ -1,12 +1,10 @@
 """The pages of a real service, in real Chromium at a phone's width."""
 
-import os
 import re
-import shutil
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from service.serving import admit
 
 from reticent.facade import Roster
@@ -14,18 +12,6 @@ from reticent.facade import Roster
 WIDTH = 360
 UNLABELLED = """[...document.querySelectorAll("input, textarea")]
     .filter((field) => !field.labels.length).map((field) => field.id)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on PATH.")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
 
 
 @pytest.fixture
