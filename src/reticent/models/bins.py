@@ -49,6 +49,12 @@ class Binning:
         """About how many bins the column gets, where it can afford `bins`."""
         return len(self._grid) + 1 if self._affords_grid(bins) else bins + self._has_zero_bin
 
+    @property
+    def grid_size(self) -> int:
+        """The cells of the grid, with null. Finer bins earn no larger share of the budget, so the
+        noise in a table of many rows is known beforehand."""
+        return len(self._grid) + 2
+
     def unscouted(self) -> Axis:
         return replace(self.axis, cuts=self._grid)
 

@@ -69,8 +69,10 @@ def oneway_noise(
         thresholds = [threshold for _, threshold in found if threshold is not None]
         return max(counts.draw.scale for counts, _ in found), max(thresholds, default=None)
     shares = shares.for_size(plan, float("inf"))
-    scouted = sum(Binning(plan.axes[i]).needs_scouting(10**6) for i in plan.unplaced)
-    own = _of_singles(shares.after_scouting(scouted), [axis.size - 1 for axis in plan.axes])
+    binnings = {i: Binning(plan.axes[i]) for i in plan.unplaced}
+    scouted = sum(each.needs_scouting(10**6) for each in binnings.values())
+    cells = [binnings[i].grid_size if i in binnings else x.size for i, x in enumerate(plan.axes)]
+    own = _of_singles(shares.after_scouting(scouted), [n - 1 for n in cells])
     scales = (count_noise(shares.contribution, share).scale for share in own.values())
     return max(scales, default=None), None
 

@@ -93,7 +93,10 @@ def take_survey(
         shares, placed = _place_bins(table, binnings, shares.for_size(plan, rows), rows)
         axes = [placed.get(i, axis) for i, axis in enumerate(axes)]
     apart = [np.arange(axis.size) for axis in axes]
-    weights = shares.single_weights([axis.size for axis in axes])
+    cells = [
+        min(x.size, binnings[i].grid_size) if i in binnings else x.size for i, x in enumerate(axes)
+    ]
+    weights = shares.single_weights(cells)
     singles += _measure(table.marginals(*_codes(axes, apart), shares.singles), weights)
     for each in singles:
         if (i := each.columns[0]) in binnings:
@@ -210,6 +213,10 @@ def _codes(axes: Sequence[Axis], groups: Groups) -> tuple[list[Expr], list[int]]
     return codes, [int(max(own)) + 1 for own in groups]
 
 
+def _is_placed(released: Axis, asked: Axis) -> bool:
+    return released.cuts != asked.cuts or released.tilts is not None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ContingencyQuery:
     """A contingency table that has been checked. Only `release` reads the data or spends."""
@@ -259,8 +266,18 @@ class ContingencyQuery:
         require_mbi()
         if progress is not None and not callable(progress):
             raise InvalidInputError("progress must be a function.\nPass, for example, print.")
-        (paid,) = release(self._curator, [self._job(progress or (lambda *_: None))], fresh=fresh)
+        plan, job = self._plan, self._job(progress or (lambda *_: None))
+        (paid,) = release(self._curator, [job], fresh=fresh)
         axes, survey = from_plain(paid.answer)
+        if any(
+            x.cuts and i not in plan.unplaced and _is_placed(axes[i], x)
+            for i, x in enumerate(plan.axes)
+        ):
+            # A stored plan writes bounds alone as their grid, so cuts that equal the grid found a
+            # table with placed bins. It came free, and these cuts are another question.
+            apart = replace(job.question, algorithm=(plan.algorithm, plan.unplaced))
+            (paid,) = release(self._curator, [replace(job, question=apart)], fresh=fresh)
+            axes, survey = from_plain(paid.answer)
         protects = self._curator.protects
         return ContingencyTable(axes, survey, paid.cost, protects, paid.private, paid.entry)
 

@@ -120,7 +120,7 @@ class ContingencyTable:
                 worded[i].gather(categories) if i in worded else axis.values(categories, random)
             )
             rounds = i in places and i not in worded
-            columns[axis.name] = _rounded(values, places[i]) if rounds else values
+            columns[axis.name] = _rounded(values, places[i], axis) if rounds else values
         return pl.DataFrame(columns)
 
     def quality(self) -> pl.DataFrame:
@@ -294,12 +294,12 @@ class ContingencyTable:
         return [*({name: f'Do not use "{name}". {why}' for name, why in useless} | null).values()]
 
 
-def _rounded(values: pl.Series, places: int) -> pl.Series:
-    """Whole numbers that 64 bits cannot hold stay floats."""
+def _rounded(values: pl.Series, places: int, axis: Axis) -> pl.Series:
+    """A column whose bounds or keys pass 64 bits stays a float, whichever values were drawn."""
     if not values.dtype.is_float():
         return values
-    rounded = values.round(places)
-    return rounded.cast(pl.Int64) if not places and (rounded.abs() < 2**63).all() else rounded
+    rounded, fits = values.round(places), all(abs(x) < 2**63 for x in axis.span or axis.keys or ())
+    return rounded.cast(pl.Int64) if not places and fits else rounded
 
 
 def require_room(rows: int, width: int) -> None:

@@ -193,3 +193,23 @@ def test_oneway_scale_is_that_of_the_noise(loss, std):
     both = Fixed(queries=[("group", "a")])
     fixed = spendthrift(rows, **loss).contingency_table(keys={"group": [0]}, algorithm=both)
     assert (fixed.oneway_scale, fixed.oneway_threshold) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("values", "bounds"),
+    [
+        (PEOPLE["pay"], (0, 1e6)),
+        (PEOPLE["age"].cast(pl.Duration("ms")) * 10**4, (dt.timedelta(0), dt.timedelta(hours=1))),
+    ],
+)
+def test_oneway_scale_is_that_of_the_noise_beside_placed_bins(values, bounds):
+    rows = pl.DataFrame({"a": PEOPLE["a"], "x": values})
+    query = spendthrift(rows, rho=1000).contingency_table(bounds={"x": bounds})
+    stds = [each.std for each in query.release()._survey.singles]
+    assert query.oneway_scale == pytest.approx(max(stds), 1e-4)
+
+
+@pytest.mark.parametrize("value", [1.0, 1e19])
+def test_the_type_of_rounded_values_follows_from_the_keys_alone(value):
+    table = released(pl.DataFrame({"x": [value] * 100}), 1000, keys={"x": [1.0, 1e19]})
+    assert table.synthesize(decimals={"x": 0})["x"].dtype == pl.Float64

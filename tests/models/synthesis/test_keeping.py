@@ -81,6 +81,18 @@ def test_placed_bins_are_stored_with_their_tilts(opened):
     assert opened().ledger.answer(table.entry).synthesize(seed=1).equals(table.synthesize(seed=1))
 
 
+def test_given_cuts_are_not_answered_by_bins_that_were_placed(opened):
+    def released(**cuts):
+        query = opened().query(epsilon=0.1).select("d")
+        return query.contingency_table(bounds={"d": (0, 60)}, cuts=cuts).release()
+
+    placed, cut = released(), released(d=range(60))
+    assert len(placed.keys["d"]) < len(cut.keys["d"]) == 62
+    assert (released().entry, released(d=range(60)).entry) == (placed.entry, cut.entry)
+    assert len(opened().ledger.answer(cut.entry).keys["d"]) == 62
+    assert opened().current_privacy_loss() == dp.loss_of(0.2)
+
+
 def test_a_split_budget_and_partitions_are_honoured(opened):
     halves = context(ROWS, split_evenly_over=2)
     assert halves.query().contingency_table().release().cost == dp.loss_of(0.5, 5e-7)
