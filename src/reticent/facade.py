@@ -46,6 +46,8 @@ from reticent.frontends.context.budgets import Named
 from reticent.frontends.context.question import advising_on_fresh
 from reticent.frontends.reuse import choosing
 from reticent.io.codebooks import Codes as Codes
+from reticent.io.conversion import accent_forms as accent_forms
+from reticent.io.conversion import fold as fold
 from reticent.io.databases import fetch
 from reticent.io.databases import is_database as is_database
 from reticent.io.passwords import has_password as has_password

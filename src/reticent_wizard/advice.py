@@ -1,6 +1,10 @@
 """The library's messages, reworded so that what they advise can be done in the wizard."""
 
 import re
+import shlex
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 _REWORDINGS = [
@@ -32,22 +36,38 @@ _REWORDINGS = [
         r"Add footer = .*",
         "Delete those rows from the file, or continue anyway if they are records.",
     ),
+    (r"This SQL is too deeply nested.*", "This statistic is too large.\nList fewer groups."),
     (r"Raise contributions, or declare identifier.*", "Say that a column tells people apart."),
-    (
-        r"(In a clone of Reticent, run: pip install .*)",
-        r"Stop the wizard. \1\nThen start it again.",
-    ),
 ]
 _CODE = re.compile(r"\bdp\.\w|\b[a-z_]+=(?:\.\.\.|True|False|[\s,.]|$)|\.\w+\(|(?<!\S)--[a-z]")
 _SENTENCE = re.compile(r"(?<=[.?]) (?=[A-Z])")
 _INSTEAD = "Change what you asked for, and try again."
+_EXTRA = re.compile(r"""pip install ["']\.\[(\w+)\]["']""")
+_READERS = {"excel": "fastexcel", "stats": "pyreadstat"}
 
 
-def plain(error: Exception | str, scratch: Path) -> str:
+def plain(error: Exception | str, scratch: Path, restart: str = "reticent wizard") -> str:
     """A message without the wizard's own working files, and without advice for a programmer."""
     text = re.sub(re.escape(str(scratch)) + r"[/\\](upload-\w+[/\\])?", "", str(error))
     for pattern, words in _REWORDINGS:
         text = re.sub(pattern, words, text)
     cause, *fixes = text.split("\n")
+    if extra := _EXTRA.search(text):
+        return (
+            f"{cause}\nStop the wizard. {_install(extra[1])}\nThen start it again, with: {restart}"
+        )
     kept = [" ".join(s for s in _SENTENCE.split(fix) if not _CODE.search(s)) for fix in fixes]
     return "\n".join([cause, *(list(filter(None, kept)) or [_INSTEAD] * bool(fixes))])
+
+
+def _install(extra: str) -> str:
+    """A reader needs no clone, and goes to the wizard's own Python, whichever pip is nearest."""
+    if extra not in _READERS:
+        return f'In a clone of Reticent, run: pip install ".[{extra}]"'
+    pip = [sys.executable, "-m", "pip", "install"]
+    uv = ["uv", "pip", "install", "--python", sys.executable]
+    return f"Run: {command_line([*(pip if find_spec('pip') else uv), _READERS[extra]])}"
+
+
+def command_line(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

@@ -3,10 +3,8 @@
 import logging
 import mimetypes
 import secrets
-import shlex
 import signal
 import socket
-import subprocess
 import sys
 import webbrowser
 from collections.abc import Iterable
@@ -27,6 +25,7 @@ from reticent import ReticentError
 from reticent.examples import employee_survey
 from reticent.facade import InvalidInputError, in_digits, label
 from reticent_wizard import inspection
+from reticent_wizard.advice import command_line
 from reticent_wizard.drafts import Answers
 from reticent_wizard.forms import Form, loss
 from reticent_wizard.inspection import File, inspect_file
@@ -70,7 +69,7 @@ def serve(folder: Path | None, port: int, browser: bool, demo: bool) -> None:
 
 def _command(folder: Path | None, demo: bool) -> str:
     words = ["reticent", "wizard", *["--demo"] * demo, *["--folder", str(folder)] * bool(folder)]
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    return command_line(words)
 
 
 def _listen(port: int) -> socket.socket:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from reticent import Ledger, facade
-from reticent.facade import Budget, Contents, Dataset, Declaration, DeclaredColumn, Key, Unit
+from reticent.facade import Budget, Contents, Dataset, Declaration, DeclaredColumn, Key, Unit, fold
 from reticent_wizard.advice import plain
 from reticent_wizard.forms import Form
 from reticent_wizard.inspection import UNANSWERED, Inspection
@@ -48,6 +48,12 @@ class DeclaredTable:
         """Those that stand for no answer."""
         listed = *self.declared.columns[column].missing, *self.file_codes.get(column, ())
         return tuple(dict.fromkeys(listed))
+
+    def is_blank(self, column: str, value: Key) -> bool:
+        """Whether it is read as no answer. A file's own code is not, if it is a declared key."""
+        declared, own = self.declared.columns[column], self.file_codes.get(column, ())
+        codes = [*declared.missing, *(code for code in own if code not in (declared.keys or ()))]
+        return value in codes or fold(value) in map(fold, codes)
 
     def elsewhere(self) -> Known | None:
         """The budget of a declaration from which the wizard has not yet published."""
@@ -143,14 +149,24 @@ def _names(inspection: Inspection, form: Form) -> dict[str, str]:
 
 
 def _column(column: DeclaredColumn, position: int, form: Form) -> DeclaredColumn:
-    kind = form.text(f"type{position}")
+    kind, earlier = form.text(f"type{position}"), column.missing
     if kind != column.type and kind in TYPES:
         column = DeclaredColumn.model_validate({"type": kind})
     name, missing = f"missing{position}", list[Key]()
     for code in form.items(name, kind):
         # A code need not be of its column's type, as with "refused" among numbers.
-        is_number = kind in ("int", "float") and _NUMERAL.fullmatch(code)
-        missing += form.listed(name, "float", "", [code]) if is_number else [code]
+        if kind not in ("int", "float") or not re.search(r"\d", code):
+            missing.append(code)
+        elif _NUMERAL.fullmatch(code):
+            missing += form.listed(name, "float", "", [code])
+        elif (text := code.strip('"')) in earlier or f'"{text}"' in form.text(name):
+            missing.append(text)
+        else:
+            form.refuse(
+                name,
+                f"“{code[:40]}” is not a number. Write codes as -1, 99 or as 97 to 99. "
+                "If cells hold this very text, put it in double quotes.",
+            )
     return column.replacing(missing=missing)
 
 

@@ -69,7 +69,7 @@ class Form:
         return 0
 
     def items(self, name: str, kind: str = "string") -> list[str]:
-        """One a line or, on a single line, with commas between them."""
+        """One a line or, on a single line, with commas or semicolons between them."""
         text = self.text(name)
         if len(text) > 40_000:
             self.refuse(name, "This list is too long. Shorten it.")
@@ -79,8 +79,18 @@ class Form:
                 return split_numbers(text, whole=kind == "int")
             return []
         lines = re.split(r"[\r\n]+", text)
-        cells = lines if len(lines) > 1 else next(csv.reader(lines, skipinitialspace=True))
+        cells = lines if len(lines) > 1 else self._cells(name, text)
         return [cell.strip() for cell in cells if cell.strip()]
+
+    def _cells(self, name: str, line: str) -> list[str]:
+        marks = {",", ";"} & set(re.sub('"[^"]*"', "", line))
+        if len(marks) > 1:
+            self.refuse(
+                name,
+                "This list has both commas and semicolons. Use one kind between its items, "
+                "and put double quotes around an item that holds either.",
+            )
+        return next(csv.reader([line], delimiter=min(marks, default=","), skipinitialspace=True))
 
     def listed(
         self, name: str, kind: str, message: str, items: list[str] | None = None
@@ -126,7 +136,7 @@ def as_typed(values: list[Key]) -> str:
     """A list as `Form.items` would read it back."""
     texts = [str(value) for value in values]
     return ", ".join(
-        '"' + text.replace('"', '""') + '"' if re.search('[,"]', text) else text for text in texts
+        '"' + text.replace('"', '""') + '"' if re.search('[,;"]', text) else text for text in texts
     )
 
 

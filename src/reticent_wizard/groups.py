@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from reticent.facade import Key
+from reticent.facade import Key, fold
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import MOST_VALUES, Form, as_typed, parse, written
 
@@ -31,10 +31,6 @@ PERIODS = {
 }
 _MOST_RECODED = 200
 """SQL names and orders groups with a CASE, which cannot have many more branches."""
-
-
-def folded(text: Key) -> str:
-    return str(text).strip().lower()
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Group:
     @property
     def twins(self) -> list[str]:
         """Keys that differ only by case are matched exactly, as declared keys are."""
-        uses = Counter(map(folded, self.keys or ()))
+        uses = Counter(map(fold, self.keys or ()))
         return [spelling for spelling, count in uses.items() if count > 1]
 
     @property
@@ -74,7 +70,7 @@ class Group:
         if not self.ignores_case:
             return list(self.keys or ())
         twins = self.twins
-        return [key if folded(key) in twins else folded(key) for key in self.keys or ()]
+        return [key if fold(key) in twins else fold(key) for key in self.keys or ()]
 
     @property
     def shown(self) -> list[str]:
@@ -104,7 +100,9 @@ def read_group(form: Form, name: str, column: str, kind: str, message: str) -> G
     if kind != "string":
         parts = [[part.strip() for part in item.partition("=")] for item in items]
         items = [code for code, _, _ in parts]
-        names = {form.value(name, code, kind): words for code, _, words in parts if words}
+        named = [(form.value(name, code, kind), words) for code, _, words in parts if words]
+        if len(names := dict(named)) < len(set(named)):
+            form.refuse(name, "One code has two names. List each code once.")
     keys = form.listed(name, kind, message, items)
     return Group(column, tuple(keys), tuple(names.items()))
 
@@ -129,7 +127,30 @@ def read_split(form: Form, n: int, column: str, table: DeclaredTable) -> Group:
     if group.is_long and group.names:
         words = f"At most {_MOST_RECODED} groups can have names. List fewer, or only their codes."
         form.refuse(f"keys{n}", words)
-    return group if group.is_long or is_exact(form) else for_column(group, table)
+    if is_exact(form):
+        return group
+    group = group if group.is_long else for_column(group, table)
+    check_group(form, f"keys{n}", group, table)
+    return group
+
+
+def check_group(form: Form, name: str, group: Group, table: DeclaredTable) -> None:
+    """Each group must be able to hold rows, and to be told from the others in a report."""
+    refuse_codes(form, name, group.keys or (), group.column, table)
+    for words in (words for words, count in Counter(group.shown).items() if count > 1):
+        fix = "Groups are not merged, so give each its own name."
+        form.refuse(name, f"Two groups are called “{words}”. {fix}")
+
+
+def refuse_codes(
+    form: Form, name: str, values: Iterable[Key], column: str, table: DeclaredTable
+) -> None:
+    for value in (value for value in values if table.is_blank(column, value)):
+        form.refuse(
+            name,
+            f"“{written(value)}” stands for no answer in {column}, so it is read as a blank. "
+            "Leave it out. A statistic counts blanks with the condition “is missing”.",
+        )
 
 
 def is_exact(form: Form) -> bool:
@@ -150,8 +171,8 @@ def for_column(group: Group, table: DeclaredTable) -> Group:
 
 def _labels_of(keys: Iterable[Key], column: str, table: DeclaredTable) -> dict[Key, str]:
     labels = table.labels.get(column, {})
-    any_case = {folded(key): words for key, words in labels.items()}
-    return {key: words for key in keys if (words := labels.get(key) or any_case.get(folded(key)))}
+    any_case = {fold(key): words for key, words in labels.items()}
+    return {key: words for key in keys if (words := labels.get(key) or any_case.get(fold(key)))}
 
 
 def _respelled(
@@ -165,10 +186,10 @@ def _respelled(
     declared = list(table.declared.columns[column].keys or ())
     if partitions and partitions.column == column:
         declared += partitions.values or ()
-    spellings = {folded(key): key for key in declared}
-    if not all(folded(key) in spellings for key in typed):
+    spellings = {fold(key): key for key in declared}
+    if not all(fold(key) in spellings for key in typed):
         return typed, True
-    return tuple(dict.fromkeys(k if k in declared else spellings[folded(k)] for k in typed)), False
+    return tuple(dict.fromkeys(k if k in declared else spellings[fold(k)] for k in typed)), False
 
 
 def read_filter(form: Form, suffix: str, column: str, table: DeclaredTable) -> Filter:
@@ -187,6 +208,11 @@ def read_filter(form: Form, suffix: str, column: str, table: DeclaredTable) -> F
         if not form.text(name):
             form.refuse(name, "Give the value to compare with.")
         values = (form.value(name, form.text(name), kind),)
+    if test in ("eq", "ne", "in") and not is_exact(form) and name not in form.errors:
+        refuse_codes(form, name, values, column, table)
+        if table.types[column] == "int" and any(isinstance(x, float) for x in values):
+            words = f"{column} holds whole numbers. For several, choose “is one of”, as in 1, 2."
+            form.refuse(name, words)
     ignores_case = False
     if kind == "string" and test in ("eq", "ne", "in") and not is_exact(form):
         values, ignores_case = _respelled(values, column, table)

@@ -34,6 +34,8 @@ def recap(
         yield f"By {group.title}", _group(group)
     if statistic.filters:
         yield "Rows", f"Only those where {' and '.join(map(str, statistic.filters))}."
+    if statistic.zones:
+        yield "Time zone", statistic.zones_in_words
     if weighting := statistic.weighting:
         yield "Weights", f"{weighting.column}, held between 0 and {written(weighting.most)}."
     if statistic.columns:

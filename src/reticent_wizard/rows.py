@@ -5,7 +5,7 @@ has any part in a plan or a forecast.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reticent import PrivacyLoss, facade
@@ -38,8 +38,10 @@ class PrivateRows:
                 what = f"{group.period}s" if group.period else "groups"
                 yield f"None of the {what} of {label(group.column)} matches any row."
         for test in filter(None, tests):
-            if test.test in ("eq", "in") and not self._is_matched(test):
-                yield f"There is no row where {label(str(test))}."
+            # A misspelt "is not" would keep the very rows that it was to leave out.
+            sought = replace(test, test="eq") if test.test == "ne" else test
+            if sought.test in ("eq", "in") and not self._is_matched(sought):
+                yield f"There is no row where {label(str(sought))}."
 
     def _is_matched(self, part: Group | Filter) -> bool:
         if part not in self._matches:

@@ -6,8 +6,8 @@ from itertools import product
 
 from sqlglot import exp
 
-from reticent.facade import Key, unused
-from reticent_wizard.groups import Filter, Group, folded
+from reticent.facade import Key, accent_forms, fold, unused
+from reticent_wizard.groups import Filter, Group
 from reticent_wizard.statistics import Statistic
 
 _COMPARISONS: dict[str, Callable[..., exp.Expression]] = {
@@ -25,6 +25,10 @@ _FUNCTIONS = {
     "rate": ("AVG", "per cent"),
 }
 _FORMATS = {"year": "%Y", "month": "%Y-%m", "week": "%Y-%m-%d", "day": "%Y-%m-%d"}
+_SPACES = " \t\r\n\u00a0\u2007\u2009\u202f\u3000"
+"""By itself, TRIM takes only the first."""
+_MOST_REPLACED = 12
+"""SQL cannot nest many calls, so with more accented letters whole words are respelled."""
 
 
 def to_sql(statistic: Statistic, table: str) -> str:
@@ -102,10 +106,11 @@ def _key(group: Group, table: str = "") -> exp.Expression:
         return _call("STRFTIME", day, _value(_FORMATS[group.period]))
     if not group.ignores_case:
         return column
+    folded = _folded(column, group.keys or ())
     if not group.twins:
-        return _folded(column)
-    exactly = exp.If(this=_among(_folded(column), group.twins), true=column)
-    return exp.Case(ifs=[exactly], default=_folded(column))
+        return folded
+    exactly = exp.If(this=_among(folded.copy(), group.twins), true=column)
+    return exp.Case(ifs=[exactly], default=folded)
 
 
 def _shown(group: Group) -> exp.Expression:
@@ -143,7 +148,7 @@ def _keys(keys: list[list[Key]]) -> exp.Expression:
 def _condition(each: Filter) -> exp.Expression:
     column, values = _reference(each.column), each.values
     if each.ignores_case:
-        column, values = _folded(column), tuple(map(folded, values))
+        column, values = _folded(column, values), tuple(map(fold, values))
     if each.by_day:
         column = exp.Cast(this=column, to=exp.DataType.build("DATE"))
     if each.test == "in":
@@ -159,8 +164,19 @@ def _among(value: exp.Expression, keys: Iterable[Key]) -> exp.Expression:
     return exp.In(this=inner, expressions=list(map(_value, keys)))
 
 
-def _folded(text: exp.Expression) -> exp.Expression:
-    return _call("LOWER", _call("TRIM", text))
+def _folded(text: exp.Expression, keys: Iterable[Key]) -> exp.Expression:
+    """As `fold` would have it, wherever that is one of the keys."""
+    folded = _call("LOWER", _call("TRIM", text, _value(_SPACES)))
+    words = list(map(fold, keys))
+    apart = {form: letter for letter in {*"".join(words)} for form in accent_forms(letter)[1:]}
+    if len(apart) > _MOST_REPLACED:
+        whole = _recoded(folded, {form: word for word in words for form in accent_forms(word)[1:]})
+        whole.set("default", folded.copy())
+        return whole
+    # A letter with two accents starts as one with the first of them does.
+    for form in sorted(apart, key=lambda form: (-len(form), form)):
+        folded = _call("REPLACE", folded, _value(form), _value(apart[form]))
+    return folded
 
 
 def _value(value: Key) -> exp.Expression:

@@ -115,7 +115,7 @@ class Draft:
         keys = {}
         for name, column in columns.items():
             labels = self.ready.labels.get(name, {})
-            if known := column.keys or list(labels):
+            if known := [k for k in column.keys or labels if not self.ready.is_blank(name, k)]:
                 keys[name] = Group(name, tuple(known), tuple(labels.items())).typed
         for name, each in self.statistics.items():
             for member in each.members:
@@ -219,7 +219,7 @@ class Wizard:
         return form
 
     def plain(self, error: Exception | str) -> str:
-        return plain(error, self.scratch)
+        return plain(error, self.scratch, self.command)
 
     @contextmanager
     def refusing(self, form: Form, name: str) -> Iterator[None]:

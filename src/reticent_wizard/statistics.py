@@ -12,6 +12,7 @@ from reticent_wizard.forms import Form, written
 from reticent_wizard.groups import (
     Filter,
     Group,
+    check_group,
     for_column,
     is_exact,
     read_filter,
@@ -81,6 +82,8 @@ class Statistic:
     """The columns of a battery. It is a mean of each, or a count of each one's `answers`."""
     answers: Group | None = None
     is_exact: bool = False
+    zones: tuple[str, ...] = ()
+    """Those in which its times are split and compared."""
 
     @property
     def is_count(self) -> bool:
@@ -162,9 +165,15 @@ class Statistic:
             sentences.append(f"Rows are weighted by {self.weighting.column}.")
         if any(group.period == "week" for group in self.groups):
             sentences.append("Each week is named by its Monday.")
+        if self.zones:
+            sentences.append(self.zones_in_words)
         if self.chooses_keys:
             sentences.append("Groups are found privately, and small ones are left out.")
         return " ".join(sentences)
+
+    @property
+    def zones_in_words(self) -> str:
+        return f"Days and times are those of {' and '.join(self.zones)}."
 
     @property
     def rate_in_words(self) -> str:
@@ -212,7 +221,8 @@ def read_statistic(form: Form, table: DeclaredTable) -> Statistic:
         statistic = _of_numbers(statistic, form, table)
     if statistic.members[0].cells > _MOST_CELLS:
         form.refuse("by0", f"This makes more than {_MOST_CELLS:,} results. Use fewer groups.")
-    return statistic
+    zones = (getattr(t, "time_zone", None) for n, t in table.schema if n in statistic.columns)
+    return replace(statistic, zones=tuple(dict.fromkeys(filter(None, zones))))
 
 
 def _of_numbers(statistic: Statistic, form: Form, table: DeclaredTable) -> Statistic:
@@ -234,6 +244,8 @@ def _of_numbers(statistic: Statistic, form: Form, table: DeclaredTable) -> Stati
     percents = _numbers(form, "percents", form.items("percents", "float"), words, 20)
     if not all(0 < percent < 100 for percent in percents):
         form.refuse("percents", "Each percentile must be above 0 and below 100.")
+    elif all(percent < 1 for percent in percents):
+        form.refuse("percents", "Give these in per cent, such as 25 for the lowest quarter.")
     return replace(statistic, percents=percents)
 
 
@@ -281,6 +293,8 @@ def _battery(statistic: Statistic, form: Form, table: DeclaredTable) -> Statisti
     # What is declared or labelled for one question need not hold for the others.
     each = {replace(for_column(replace(answers, column=q), table), column="") for q in questions}
     answers = each.pop() if len(each) == 1 else replace(answers, ignores_case=kind == "string")
+    for question in questions:
+        check_group(form, "answers", replace(answers, column=question), table)
     return replace(statistic, kind="count", answers=answers)
 
 

@@ -14,7 +14,7 @@ import reticent as dp
 from reticent.facade import ALPHA, Budget, Key, Recipe, RecipeColumn, in_digits
 from reticent_wizard.declaration import DeclaredTable
 from reticent_wizard.forms import Form, as_typed
-from reticent_wizard.groups import Group, for_column, read_group
+from reticent_wizard.groups import Group, for_column, read_group, refuse_codes
 from reticent_wizard.proposals import Proposal, require_delta
 from reticent_wizard.spending import Spending, Verdict, grade_of
 from reticent_wizard.statistics import columns_for, read_bounds
@@ -75,6 +75,7 @@ def read_column(form: Form, offer: Offer, table: DeclaredTable) -> RecipeColumn:
         return RecipeColumn(name=name, bounds=[_held(x, dtype) for x in bounds], decimals=decimals)
     if way == "listed":
         typed = read_group(form, f"keys{offer.id}", name, offer.kind, "List its categories.")
+        refuse_codes(form, f"keys{offer.id}", typed.keys or (), name, table)
         group = for_column(typed, table)
         keys, names = list(dict.fromkeys(group.keys or ())), dict(group.names)
         labels = [names.get(key) or _written(key) for key in keys]

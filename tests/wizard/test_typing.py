@@ -129,7 +129,7 @@ def test_a_long_list_of_groups_is_taken_and_the_review_says_what_it_loses(start,
     user.upload(staff)
     user.protect()
     for count in (200, 1000):
-        towns = ", ".join(f"Town number {n}" for n in range(count))
+        towns = ", ".join(f"Évry number {n}" for n in range(count))
         assert "Saved" in user.ask(kind="count", by0="region", keys0=towns)
     page = words(user.spend())
     assert (page.count("Capitals do not matter"), page.count("capitals must match")) == (1, 1)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -220,6 +221,16 @@ def is_one_of(text: pl.Expr, values: Iterable[object]) -> pl.Expr:
 
 def folded(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().str.normalize("NFC").str.to_lowercase()
+
+
+def fold(value: object) -> str:
+    """What `folded` makes of a cell that holds this value."""
+    return normalize("NFC", str(value).strip()).lower()
+
+
+def accent_forms(text: str) -> list[str]:
+    """A query does not normalise accents, so it lists both ways of writing them."""
+    return list(dict.fromkeys([normalize("NFC", text), normalize("NFD", text)]))
 
 
 def plain_number(text: pl.Expr, decimal: str, thousands: str) -> pl.Expr:

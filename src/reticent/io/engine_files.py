@@ -7,12 +7,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 from urllib.parse import unquote
 
 from reticent.core.errors import InvalidInputError
 from reticent.core.plan.types import STRING, DataType
-from reticent.io.conversion import replacements
+from reticent.io.conversion import accent_forms, replacements
 from reticent.io.engine_tables import EngineName, EngineTable, Host, engine_table
 from reticent.io.parquet import text_folders
 from reticent.io.passwords import has_password, masked
@@ -136,8 +135,7 @@ def _literal(text: str) -> str:
 
 
 def _codes(dtype: DataType, spec: ColumnSpec) -> dict[Any, Any]:
-    """An engine does not normalise accents, so both ways of writing them are listed."""
     codes = replacements(dtype, spec)
     if dtype != STRING:
         return codes
-    return {normalize(form, old): new for old, new in codes.items() for form in ("NFC", "NFD")}
+    return {form: new for old, new in codes.items() for form in accent_forms(old)}

@@ -26,6 +26,7 @@ from reticent.core.plan.types import STRING
 from reticent.frontends.context.context import Context
 from reticent.frontends.declared import Budget, Declaration, Key, Positive, Section
 from reticent.frontends.frame import Hints
+from reticent.io.conversion import accent_forms, fold
 from reticent.models.choosing import Progress
 from reticent.models.design import AIM, MST
 from reticent.models.forecast import ColumnForecast, forecast
@@ -153,7 +154,7 @@ def declared_query(
 
 def _respelled(name: str, keys: Sequence[Any]) -> Expr:
     """A column's text as the key that it is exactly, or else the first that it is in any case."""
-    folded = {key.strip().lower(): key for key in reversed(keys)}
+    folded = {form: key for key in reversed(keys) for form in accent_forms(fold(key))}
     text = Call("lowercase", (Call("strip", (Column(name),), (None, True, True)),))
     mapping = tuple(folded), STRING, tuple(folded.values()), STRING
     loose = Call("lookup", (text, expressions.Literal(None, STRING)), mapping)

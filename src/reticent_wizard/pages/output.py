@@ -40,7 +40,7 @@ def _lacking() -> str:
     try:
         require_mbi()
     except ReticentError as error:
-        return f"{error}\nThen start the wizard again, with: {current().command}"
+        return current().plain(error)
     return ""
 
 
