@@ -17,7 +17,8 @@ from common import CACHE, in_process, peak_megabytes, peer, seconds, table
 
 import reticent as dp
 
-ROWS, REPEATS = 10_000_000, 2
+ROWS, REPEATS, LEAST_SECONDS = 10_000_000, 2, 1
+"""A quick query is repeated until it has taken that long, since its time varies more."""
 X, Y, W, BOUNDS = pl.col.value, pl.col.other, pl.col.weight, (0, 100)
 WEIGHTED = {"weights": "weight", "weight_bounds": (0, 3)}
 DECILES = [i / 10 for i in range(1, 10)]
@@ -177,7 +178,7 @@ def measure(cell, rows):
     opened(cell, path)
     small = min(seconds(lambda: private(cell, tenth)) for _ in range(REPEATS))
     times, peak = [], None
-    for _ in range(REPEATS):
+    while len(times) < REPEATS or sum(each["ours"] for each in times) < LEAST_SECONDS:
         ours = seconds(lambda: private(cell, path))
         peak, query = peak or peak_megabytes(), plain(cell, path)
         engines = ["streaming", "in-memory"]
