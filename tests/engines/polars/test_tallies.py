@@ -52,6 +52,7 @@ def test_totals_and_histograms_are_those_of_python(keys, often, monkeypatch):
         for name, value in {"MOST_CELLS": 0, "_IN_CACHE": 150, "_ROWS_A_CARRY": 400}.items():
             monkeypatch.setattr(tallies, name, value)
         monkeypatch.setattr(tallies, "_ROWS_A_SORT", 400)
+        monkeypatch.setattr("reticent.engines.polars.running._WORTH_A_THREAD", 1)
     grid, weights = Grid(1.0, 0, 3), GridSum(0, Grid(4.0, 0, 7))
     histograms = [Histogram(0, grid), Histogram(0, grid, weights), Histogram(0, (0.5, 2.0))]
     histograms.append(Histogram(0, grid, pooled=True))
@@ -134,8 +135,8 @@ def test_each_value_is_in_the_bin_that_a_search_gives(edges):
     edges = np.array(edges, float)
     near = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
     values = np.concatenate([edges, *near, [-np.inf, -0.0, np.inf], rng.normal(0, 50, 500)])
-    found = tallies.edges_at_most(tuple(edges))(np.append(values, np.nan))
-    assert found[:-1].tolist() == edges.searchsorted(values, side="right").tolist()
+    found = tallies.edges_at_most(tuple(edges))(values)
+    assert found.tolist() == edges.searchsorted(values, side="right").tolist()
 
 
 def test_sums_past_63_bits_of_terms_are_exact():
@@ -170,3 +171,10 @@ def test_a_null_enum_stays_among_the_products_of_public_keys():
     query = dp.Context.compositor(rows, dp.unit_of(contributions=1), dp.testing.unlimited()).query()
     counts = query.group_by("b", "e").agg(dp.len()).release().collect()
     assert (counts.height, counts["len"].sum()) == (12, 2)
+
+
+def test_a_batch_that_fails_in_its_thread_fails_the_pass(monkeypatch):
+    monkeypatch.setattr("reticent.engines.polars.running._WORTH_A_THREAD", 1)
+    monkeypatch.setattr(tallies._Sums, "add", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        reading(ROWS.lazy(), None).cells([Rows()])

@@ -14,7 +14,7 @@ from reticent.core.totals import Clipped, Distinct, Exact, Need, Norms, Rows, Ro
 from reticent.engines.lowering import IsSeeded, Pins
 from reticent.engines.polars import totals
 from reticent.engines.polars.clipping import People
-from reticent.engines.polars.keys import as_keys, numbered, place_among
+from reticent.engines.polars.keys import as_keys, numbered, rough_place
 from reticent.engines.polars.running import Passes, flags, join, run_together
 from reticent.engines.polars.tables import Lowering, Tables
 from reticent.engines.polars.tallies import tally
@@ -106,15 +106,16 @@ class PolarsReading:
         return run_together([self.passes(needs)])[0]
 
     def passes(self, needs: Sequence[Need]) -> Passes[Cells]:
-        """A hash table that has to find or match the keys also takes the totals that it can."""
+        """A hash table that has to find or match the keys also takes the totals, if it can."""
         needs = list(dict.fromkeys(needs))
         of_people = [need for need in needs if isinstance(need, Clipped | Norms)]
         keys = self._people.keys if of_people else self.keys if self.by else pl.DataFrame()
-        place = None if keys is None else place_among(keys)
+        place = None if keys is None else rough_place(keys)
         plain = [need for need in needs if isinstance(need, RowTotal)]
         hashed: list[RowTotal] = []
         if place is None or any(isinstance(need, Distinct) for need in plain):
-            hashed = [need for need in plain if totals.fits_a_word(need, self.may_be_long)]
+            are_short = all(totals.fits_a_word(need, self.may_be_long) for need in plain)
+            hashed = [need for need in plain if are_short or isinstance(need, Distinct)]
         integers: dict[Total, Ints] = {}
         if hashed or keys is None:
             terms, sums = totals.sum_up_terms(hashed or [Rows()])

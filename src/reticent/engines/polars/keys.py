@@ -48,6 +48,14 @@ def numbered(rows: pl.LazyFrame, keys: pl.DataFrame) -> tuple[pl.LazyFrame, pl.E
     return rows, pl.col("group")
 
 
+def rough_place(keys: pl.DataFrame) -> pl.Expr | None:
+    """As `place_among`, but a row that has no key may get any integer that is no key's place."""
+    if span := consecutive(keys):
+        key = pl.col(keys.columns[0])
+        return (key - span[0] if span[0] else key).fill_null(-1)
+    return place_among(keys)
+
+
 def place_among(keys: pl.DataFrame) -> pl.Expr | None:
     """The place of a row among distinct keys, or one past the last. None where a join is needed.
 

@@ -1,7 +1,9 @@
 """Running and joining lazy frames."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from threading import Thread
 from typing import Any, TypeAlias, TypeVar
@@ -18,6 +20,7 @@ Passes: TypeAlias = Generator[pl.LazyFrame, pl.DataFrame, _Result]
 
 _FIRST_PROCESS = os.getpid()
 _PATIENCE_SECONDS = 5
+_WORTH_A_THREAD = 2**14
 CAN_SHARE = tuple(map(int, pl.__version__.split(".")[:2])) >= (2, 2)
 """Older Polars can panic when it runs several queries as one."""
 
@@ -49,6 +52,26 @@ def run_together(works: Sequence[Passes[_Result]]) -> list[_Result]:
                 results[i] = finished.value
         answers = dict(zip(asked, _run_all(list(asked.values())), strict=True))
     return [results[i] for i in range(len(works))]
+
+
+def each_batch(rows: pl.LazyFrame, work: Callable[[pl.DataFrame], None]) -> Passes[None]:
+    """Work on each batch of rows once, in any order and on any thread.
+
+    Polars waits for a sink, so long batches are handed to as many threads as it may use.
+    """
+    keep_freed_memory()
+    waiting: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(most := pl.thread_pool_size()) as threads:
+
+        def take(batch: pl.DataFrame) -> None:
+            if batch.height < _WORTH_A_THREAD or most < 2:
+                return work(batch)
+            waiting.append(threads.submit(work, batch))
+            return waiting.popleft().result() if len(waiting) > 2 * most else None
+
+        yield rows.sink_batches(take, maintain_order=False, lazy=True)
+        for each in waiting:
+            each.result()
 
 
 def _run_all(queries: Sequence[pl.LazyFrame]) -> list[pl.DataFrame]:

@@ -29,7 +29,7 @@ from reticent.core.totals import (
     RowTotal,
     ValueSum,
 )
-from reticent.engines.polars.running import Passes, keep_freed_memory
+from reticent.engines.polars.running import Passes, each_batch
 from reticent.engines.polars.totals import largest_term
 
 Words: TypeAlias = NDArray[np.int64]
@@ -81,6 +81,11 @@ class Terms:
             self._present[place] = None if found.all() else found
         return self._present[place]
 
+    def filled(self, place: int) -> Floats:
+        """The input, with 0 where it is missing."""
+        present = self.present(place)
+        return self.inputs[place] if present is None else np.where(present, self.inputs[place], 0)
+
     def of(self, total: RowTotal) -> Words | int:
         """A single number is what every row adds."""
         if total not in self._known:
@@ -115,36 +120,39 @@ class Terms:
 def tally(
     rows: pl.LazyFrame, place: pl.Expr | None, groups: int, needs: Sequence[Tallied]
 ) -> Passes[Exact]:
-    """A row whose `place` is `groups` is left out. With none, as for marginals, all are one."""
-    inputs, adding = inputs_of(needs), Lock()
-    tallies = {need: _tally_for(need, groups) for need in needs}
+    """A row whose `place` is no group's is left out. With none, as for marginals, all are one."""
+    inputs = inputs_of(needs)
+    tallies = {need: (_tally_for(need, groups), Lock()) for need in needs}
     wanted = {f"input {i}": x for i, x in inputs.items()}
     if place is not None or not wanted:
         wanted["place"] = pl.lit(0, pl.Int64) if place is None else place
 
     def add(batch: pl.DataFrame) -> None:
-        """Batches come in any order, and on any thread."""
         columns = [column.to_numpy() for column in batch]
         for start in range(0, batch.height, _IN_CACHE):
             own = [column[start : start + _IN_CACHE] for column in columns]
             terms = Terms(dict(zip(inputs, own, strict=False)))
-            places = None if place is None else own[-1].astype(np.int64, copy=False)
-            cells = _Cells(places, groups, terms)
-            found = [(x, cells.of(need), terms.of(_total(need))) for need, x in tallies.items()]
-            with adding:
-                for each, *added in found:
-                    each.add(*added, len(own[0]))
+            cells = _Cells(None if place is None else _among(own[-1], groups), groups, terms)
+            for need, (each, adding) in tallies.items():
+                found = cells.of(need), terms.of(_total(need))
+                with adding:
+                    each.add(*found, len(own[0]))
 
-    keep_freed_memory()
     # Adding columns keeps the number of rows, where selecting constants would not.
-    named = rows.with_columns(**wanted).select(*wanted)
-    yield named.sink_batches(add, maintain_order=False, lazy=True)
+    yield from each_batch(rows.with_columns(**wanted).select(*wanted), add)
+    done = {need: each for need, (each, _) in tallies.items()}
     return Exact(
         groups,
-        {need: x.dense() for need, x in tallies.items() if isinstance(need, RowTotal)},
-        {need: x.binned(_bins(need)) for need, x in tallies.items() if isinstance(need, Histogram)},
-        {n: x.dense().reshape(n.shape) for n, x in tallies.items() if isinstance(n, Marginal)},
+        {need: x.dense() for need, x in done.items() if isinstance(need, RowTotal)},
+        {need: x.binned(_bins(need)) for need, x in done.items() if isinstance(need, Histogram)},
+        {n: x.dense().reshape(n.shape) for n, x in done.items() if isinstance(n, Marginal)},
     )
+
+
+def _among(places: NDArray[Any], groups: int) -> Words:
+    """Any place outside the groups, negative ones too, becomes one past the last."""
+    unsigned = places.astype(np.int64, copy=False).view(np.uint64)
+    return np.minimum(unsigned, np.uint64(groups)).view(np.int64)
 
 
 def _total(need: Tallied) -> RowTotal:
@@ -190,7 +198,7 @@ class _Cells:
         if isinstance(need.bins, Grid):
             cells = np.asarray(self._terms.of(GridSum(need.input, need.bins)))
         else:
-            cells = edges_at_most(need.bins)(self._terms.inputs[need.input])
+            cells = edges_at_most(need.bins)(self._terms.filled(need.input))
         size = _size(need, self._groups)
         if self._places is not None:
             cells = cells if need.pooled else self._places * _bins(need) + cells
@@ -200,7 +208,7 @@ class _Cells:
 
     def _of_marginal(self, need: Marginal) -> Words:
         for i in {*need.inputs} - {*self._codes}:
-            self._codes[i] = np.fmax(self._terms.inputs[i], 0.0).astype(np.int64)
+            self._codes[i] = self._terms.filled(i).astype(np.int64)
         cells = self._codes[need.inputs[0]]
         for i, length in zip(need.inputs[1:], need.shape[1:], strict=True):
             cells = cells * length + self._codes[i]
@@ -279,7 +287,7 @@ def edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Words]:
     """A search whose branches do not depend on the values, and so is several times as quick.
 
     Buckets never fall as values rise, so an edge in an earlier bucket than a value's is below it,
-    and one in a later bucket above. Only those in its own are compared with it. NaN gets any place.
+    and one in a later bucket above. Only those in its own are compared with it.
     """
     if not listed:
         return lambda x: np.zeros(len(x), np.int64)
@@ -288,7 +296,7 @@ def edges_at_most(listed: tuple[float, ...]) -> Callable[[Floats], Words]:
 
     def evenly(x: Floats) -> Words:
         with np.errstate(under="ignore"):
-            return np.asarray((np.fmax(x, low).clip(low, high) - low) * scale, np.int64)
+            return np.asarray((x.clip(low, high) - low) * scale, np.int64)
 
     def by_size(x: Floats) -> Words:
         return x.view(np.int64) >> 49
