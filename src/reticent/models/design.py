@@ -175,7 +175,7 @@ _FIXED_BINS = 20
 
 # These tags and names are part of a stored plan.
 TAGS: Tags = {
-    Axis: "Axis name dtype keys cuts span",
+    Axis: "Axis name dtype keys cuts span tilts",
     Count: "Count by weight",
     AIM: "AIM oneway oneway_split max_size queries measure_split rounds",
     MST: "MST oneway oneway_split max_size measure_split num_selections",
