@@ -11,6 +11,8 @@ from reticent.core.plan.types import DataType, Kind, Schema, to_polars
 from reticent.engines.polars.running import join
 
 _MOST_CODES = 2**22
+_MOST_TEXTS = 2**17
+"""For more keys than this, making an enum of them costs more than a join."""
 
 
 def as_key(values: pl.Expr, dtype: DataType) -> pl.Expr:
@@ -81,7 +83,7 @@ def _code(listed: pl.Series) -> tuple[pl.Expr, int] | None:
     key, values = pl.col(listed.name), listed.drop_nulls() if listed.has_nulls() else listed
     if values.is_empty():
         return None
-    if listed.dtype == pl.String:
+    if listed.dtype == pl.String and len(values) <= _MOST_TEXTS:
         levels = values.unique().sort()
         size = len(levels)
         code = key.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.UInt32).fill_null(size)
